@@ -1,6 +1,9 @@
 """The one record that every failure becomes."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 Kind = Literal[
@@ -25,7 +28,7 @@ class Span(NamedTuple):
 
     @property
     def line(self) -> int:
-        return self.source.text.count("\n", 0, self.start) + 1
+        return bisect_right(_line_ends(self.source.text), self.start) + 1
 
     @property
     def column(self) -> int:
@@ -34,6 +37,11 @@ class Span(NamedTuple):
     @property
     def text(self) -> str:
         return self.source.text[self.start : self.end]
+
+
+@lru_cache(4)
+def _line_ends(text: str) -> list[int]:
+    return list(accumulate(len(line) + 1 for line in text.split("\n")[:-1]))
 
 
 class Problem(Exception):

@@ -33,8 +33,13 @@ class _Arguments(NamedTuple):
 def _span(parts: Parts) -> Span:
     """From the first part to the last one that is present."""
     opening = parts[0].span
-    closing = next(part for part in reversed(parts) if part is not None).span
+    closing = (parts[-1] or next(filter(None, reversed(parts)))).span
     return Span(opening.source, opening.start, closing.end)
+
+
+def _enclosed(parts: Parts) -> Parts:
+    """The list between two brackets, which may be empty."""
+    return parts[1] if len(parts) > 2 else []
 
 
 # Lists and optional clauses
@@ -150,9 +155,9 @@ def signature(parts: Parts) -> Parts:
 
 
 def model(parts: Parts) -> tree.Model:
-    _, title, formals, body = parts
-    formals = None if formals is None else checks.distinct_formals(formals)
-    return tree.Model(_span(parts), title, formals, body.statements)
+    _, title, *formals, body = parts
+    distinct = checks.distinct_formals(*formals) if formals else None
+    return tree.Model(_span(parts), title, distinct, body.statements)
 
 
 def import_module(parts: Parts) -> tree.Import:
@@ -162,8 +167,8 @@ def import_module(parts: Parts) -> tree.Import:
 
 
 def use(parts: Parts) -> tree.Use:
-    _, method, given = parts
-    options = checks.named_options(method, given.positional, given.keywords) if given else ()
+    method, given = parts[1], parts[-1]
+    options = checks.named_options(method, given.positional, given.keywords) if parts[2:] else ()
     return tree.Use(_span(parts), method, options)
 
 
@@ -176,7 +181,7 @@ def plot(parts: Parts) -> tree.Plot:
 
 
 def explain(parts: Parts) -> tree.Explain:
-    return tree.Explain(_span(parts), parts[1])
+    return tree.Explain(_span(parts), parts[1] if parts[1:] else None)
 
 
 def show(parts: Parts) -> tree.Show:
@@ -263,7 +268,7 @@ def keyword_argument(parts: Parts) -> tuple[tree.Name, tree.Expression]:
 
 
 def call_arguments(parts: Parts) -> _Arguments:
-    return _Arguments(_span(parts), *checks.split_arguments(parts[1] or []))
+    return _Arguments(_span(parts), *checks.split_arguments(_enclosed(parts)))
 
 
 def call(parts: Parts) -> tree.Call:
@@ -327,7 +332,7 @@ def bracketed(parts: Parts) -> tree.Expression:
 
 
 def vector(parts: Parts) -> tree.Vector:
-    return tree.Vector(_span(parts), tuple(parts[1] or ()))
+    return tree.Vector(_span(parts), tuple(_enclosed(parts)))
 
 
 def comprehension(parts: Parts) -> tree.Comprehension:
@@ -340,7 +345,7 @@ def entry(parts: Parts) -> tuple[tree.Expression, tree.Expression]:
 
 
 def record(parts: Parts) -> tree.Record:
-    return tree.Record(_span(parts), checks.keyed_entries(parts[1] or []))
+    return tree.Record(_span(parts), checks.keyed_entries(_enclosed(parts)))
 
 
 def finite_set(parts: Parts) -> tree.Set:

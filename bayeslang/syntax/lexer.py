@@ -52,8 +52,7 @@ _TOKEN = re.compile(
 class Token:
     """A piece of text. Its kind is its spelling, or a class such as NAME."""
 
-    __slots__ = ("closer", "depth", "kind", "span", "text", "type", "within")
-    type: str  # the kind's name in Lark's tables
+    __slots__ = ("closer", "depth", "kind", "span", "text", "within")
 
     def __init__(self, kind: str, span: Span, within: Token | None = None) -> None:
         self.kind = kind
@@ -71,11 +70,6 @@ class Token:
     @property
     def ends_block(self) -> bool:
         return self.kind == "}" and self.within is not None and self.within.kind == "BLOCK"
-
-    @property
-    def start_pos(self) -> int:
-        """The offset, under the name that Lark's errors ask for."""
-        return self.span.start
 
 
 def normalized(source: Source) -> Source:

@@ -1,14 +1,13 @@
-"""Feeds a script's tokens to the LALR parser."""
+"""Runs a script's tokens through the LALR tables."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from lark import UnexpectedToken
-
 from bayeslang.errors import Problem, Source, Span
+from bayeslang.syntax import builder
 from bayeslang.syntax.lexer import LAYOUT, MAX_NESTING, OPENERS, Token, normalized, tokenize
-from bayeslang.syntax.tables import load_parser
+from bayeslang.syntax.tables import load_tables
 from bayeslang.syntax.tree import Statement
 
 # Tokens and tree take some hundred bytes for each character; bulk data belongs in a file.
@@ -55,22 +54,31 @@ def _run(source: Source) -> tuple[Statement, ...]:
     everything = tokenize(normalized(source))
     tokens = [token for token in everything if token.kind not in LAYOUT]
     tokens.append(Token("$END", everything[-1].span, everything[-1].within))
+    return _shift_and_reduce(tokens)
 
-    parser = load_parser()
-    terminals = {terminal.pattern.value: terminal.name for terminal in parser.terminals}
-    machine: Any = parser.parse_interactive("")
-    pending = machine.parser_state.state_stack
+
+def _shift_and_reduce(tokens: list[Token]) -> tuple[Statement, ...]:
+    moves, jumps, rules = load_tables()
+    states = [0]
+    parts: list[Any] = []  # the token or tree that led to each state but the first
     for index, token in enumerate(tokens):
-        token.type = terminals.get(token.kind, token.kind)
-        try:
-            statements = machine.feed_token(token)
-        except UnexpectedToken as error:
-            kinds = {name: kind for kind, name in terminals.items()}
-            raise _Stuck(tokens, index, {kinds.get(n, n) for n in error.expected}) from None
+        while (move := moves[states[-1]].get(token.kind)) is not None and move < 0:
+            rule, size, built_by = rules[~move]
+            start = len(parts) - size
+            if built_by:
+                parts[start:] = [getattr(builder, built_by)(parts[start:])]
+            del states[start + 1 :]
+            states.append(jumps[states[-1]][rule])
+            if rule == "start":
+                return parts[0]
+        if move is None:
+            raise _Stuck(tokens, index, set(moves[states[-1]]))
+        states.append(move)
+        parts.append(token)
         depth = token.depth + (token.kind in OPENERS)
-        if depth > MAX_NESTING or len(pending) > MAX_PENDING:
+        if depth > MAX_NESTING or len(states) > MAX_PENDING:
             raise _too_deep(token, depth)
-    return statements
+    raise AssertionError("the last token ends the script, or is refused")
 
 
 def _too_deep(token: Token, depth: int) -> Problem:

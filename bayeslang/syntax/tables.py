@@ -1,69 +1,76 @@
-"""The Lark parser, with its LALR tables cached between runs."""
+"""The grammar's LALR tables.
 
+Lark works them out, and they are kept in the user's cache folder as plain data, so that later runs
+need not even import it.
+"""
+
+import json
 import os
-import sys
 import zlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import lark
+from typing import NamedTuple
 
 from bayeslang import __version__
 from bayeslang.resources import GRAMMAR
-from bayeslang.syntax import builder
 
 
-class _Callbacks:
-    """The builder's functions, on an object that Lark can save with its tables."""
+class Tables(NamedTuple):
+    """The first state is the start. A move is the next state, or `~k` to apply rule k."""
 
-    def __getattr__(self, rule: str) -> Any:
-        return getattr(builder, rule)
+    moves: list[dict[str, int]]  # in each state, by the kind of the next token
+    jumps: list[dict[str, int]]  # in each state, the next one by the rule just applied
+    rules: list[tuple[str, int, str]]  # its name, its number of parts, and its builder if any
 
 
 @cache
-def load_parser() -> lark.Lark:
+def load_tables() -> Tables:
     grammar = (GRAMMAR / "bayeslang.lark").read_text(encoding="utf-8")
-    folder = _private_folder()
-    if folder is None:
-        return _build(grammar)
-    version = zlib.crc32(f"{grammar}{__version__}{lark.__version__}{sys.version}".encode())
-    tables = folder / f"parser-{version:08x}.pickle"
-    with suppress(Exception), tables.open("rb") as file:  # a damaged pickle may raise anything
-        return lark.Lark.load(file)
-    parser = _build(grammar)
-    _save(parser, tables)
-    return parser
+    name = f"tables-{zlib.crc32(f'{grammar}{__version__}'.encode()):08x}.json"
+    with suppress(OSError, RuntimeError, ValueError, TypeError):  # absent or damaged
+        return Tables(*json.loads((_cache_folder() / name).read_bytes()))
+    tables = _build(grammar)
+    with suppress(OSError, RuntimeError):
+        _save(tables, _cache_folder() / name)
+    return tables
 
 
-def _build(grammar: str) -> lark.Lark:
-    return lark.Lark(
-        grammar, parser="lalr", lexer="basic", keep_all_tokens=True, transformer=_Callbacks()
-    )
+def _build(grammar: str) -> Tables:
+    from lark import Lark
+    from lark.parsers.lalr_analysis import Shift
+
+    lark = Lark(grammar, parser="lalr", lexer="basic", keep_all_tokens=True)
+    automaton = lark.parse_interactive("").parser_state.parse_conf
+    kinds = {terminal.name: terminal.pattern.value for terminal in lark.terminals}
+    states = sorted(automaton.states, key=lambda state: state != automaton.start_state)
+    tables = Tables([], [], [])
+    for rule in lark.rules:
+        name, size = str(rule.origin.name), len(rule.expansion)
+        is_inlined = rule.options.expand1 and size == 1  # `?rule` hands its one part on
+        tables.rules.append((name, size, str(rule.alias or ("" if is_inlined else name))))
+    for state in states:
+        row = {
+            str(symbol): states.index(target) if action is Shift else ~lark.rules.index(target)
+            for symbol, (action, target) in automaton.states[state].items()
+        }
+        tables.moves.append({kinds.get(s, s): move for s, move in row.items() if s.isupper()})
+        tables.jumps.append({s: move for s, move in row.items() if s.islower()})
+    return tables
 
 
-def _save(parser: lark.Lark, tables: Path) -> None:
-    """Lark's `cache` option writes in place; after a rename no process can see half a file."""
-    draft = tables.with_suffix(f".{os.getpid()}")
-    with suppress(OSError):
-        try:
-            with draft.open("wb") as file:
-                parser.save(file)
-            draft.replace(tables)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-def _private_folder() -> Path | None:
-    """The user's cache folder, unless others can write there: the tables are a pickle."""
+def _save(tables: Tables, path: Path) -> None:
+    """By renaming a draft, so that no other process can see half a file."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}")
     try:
-        root = Path(os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "")
-        folder = (root if root.is_absolute() else Path.home() / ".cache") / "bayeslang"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-    except (OSError, RuntimeError):
-        return None
-    if sys.platform != "win32" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
-        return None
-    return folder
+        with draft.open("x", encoding="ascii") as file:
+            json.dump(tables, file, separators=(",", ":"))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _cache_folder() -> Path:
+    root = Path(os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "")
+    return (root if root.is_absolute() else Path.home() / ".cache") / "bayeslang"

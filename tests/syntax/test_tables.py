@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import lark
-import pytest
 
 import bayeslang
 from bayeslang.resources import GRAMMAR
@@ -14,13 +13,13 @@ import sys
 from bayeslang.errors import Source
 from bayeslang.syntax import parse
 print(parse(Source("", "let x = 1"))[0].name.name)
-print([name for name in ("numpy", "pygments", "bayeslang.syntax.formatter") if name in sys.modules])
+print([name for name in sys.argv[1:] if name in sys.modules])
 """
 
 
-def start(cache):
+def start(cache, *modules):
     return subprocess.Popen(
-        [sys.executable, "-c", PROBE],
+        [sys.executable, "-c", PROBE, "numpy", "pygments", "bayeslang.syntax.formatter", *modules],
         cwd=Path(bayeslang.__file__).parent.parent,
         env={**os.environ, "XDG_CACHE_HOME": str(cache)},
         stdout=subprocess.PIPE,
@@ -64,10 +63,6 @@ def test_no_cache_folder_is_needed(tmp_path):
     assert works(start(tmp_path / "file"))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
-def test_a_folder_that_others_can_write_is_not_used(tmp_path):
-    folder = tmp_path / "bayeslang"
-    folder.mkdir()
-    folder.chmod(0o777)
-    assert works(start(tmp_path))
-    assert not list(folder.iterdir())
+def test_lark_is_imported_only_to_fill_the_cache(tmp_path):
+    outputs = [start(tmp_path, "lark").communicate()[0] for _ in range(2)]
+    assert outputs == ["x\n['lark']\n", "x\n[]\n"]
