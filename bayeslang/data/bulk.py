@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayeslang.data.columns import Cells, gather
+from bayeslang.data.columns import Cells, Split, gather
 from bayeslang.data.separator import SPACES, blanks
 from bayeslang.data.spelling import MISSING_NUMBER
 
 ARROW_FROM = 4_000_000  # bytes; from here on Arrow's speed repays its import
-
-Split = list[Cells | np.ndarray]
 
 
 def split_columns(
@@ -22,14 +20,12 @@ def split_columns(
     """The columns of UTF-8 rows, or None. Those in `fractions` become numbers if they all are."""
     blank = f"[{re.escape(blanks(sep))}]" + ('|""' if width > 1 else "")
     body = re.sub(rf"\n(?:{blank})++(?=\n|\Z)".encode(), b"", body)  # empty rows
-    large = len(body) >= ARROW_FROM and sep != SPACES
-    for numeric in (fractions, ()) if fractions else ((),):
-        try:
-            columns = (_by_arrow if large else _by_numpy)(body, sep, width, numeric, mark)
-        except ValueError:
-            continue
-        return None if any(map(_is_doubtful, columns)) else columns
-    return None
+    split = _by_arrow if len(body) >= ARROW_FROM and sep != SPACES else _by_numpy
+    try:
+        columns = split(body, sep, width, fractions, mark)
+    except ValueError:
+        return None
+    return None if any(map(_is_doubtful, columns)) else columns
 
 
 def _is_doubtful(column: Cells | np.ndarray) -> bool:
@@ -40,24 +36,31 @@ def _is_doubtful(column: Cells | np.ndarray) -> bool:
     return "\n" in text or '\0 "' in text
 
 
-def _by_numpy(body: bytes, sep: str, width: int, numeric: Collection[int], mark: str) -> Split:
-    fields = [("", float if place in numeric and mark == "." else object) for place in range(width)]
-    delimiter = None if sep == SPACES else sep
-    lines = io.TextIOWrapper(io.BytesIO(body), "utf-8")
-    rows = np.loadtxt(lines, fields, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
+def _by_numpy(body: bytes, sep: str, width: int, fractions: Collection[int], mark: str) -> Split:
+    def load(numeric: Collection[int]) -> np.ndarray:
+        fields = [("", float if place in numeric else object) for place in range(width)]
+        delimiter = None if sep == SPACES else sep
+        lines = io.TextIOWrapper(io.BytesIO(body), "utf-8")
+        return np.loadtxt(lines, fields, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
+
+    try:
+        rows = load(fractions if mark == "." else ())
+    except ValueError:  # a missing or stray cell
+        rows = load(())
     columns = [rows[name] for name in rows.dtype.names or ()]
     return [gather(c.tolist()) if c.dtype == object else c.copy() for c in columns]
 
 
-def _by_arrow(body: bytes, sep: str, width: int, numeric: Collection[int], mark: str) -> Split:
+def _by_arrow(body: bytes, sep: str, width: int, fractions: Collection[int], mark: str) -> Split:
+    """A column with a fraction in it can only be inferred to be floats, or else text."""
     import pyarrow as pa
     from pyarrow import csv
 
     text = pa.dictionary(pa.int32(), pa.string())
-    types = {str(place): pa.float64() if place in numeric else text for place in range(width)}
+    types = {str(place): text for place in range(width) if place not in fractions}
     table = csv.read_csv(
         pa.BufferReader(body),
-        csv.ReadOptions(column_names=list(types)),
+        csv.ReadOptions(column_names=[str(place) for place in range(width)]),
         csv.ParseOptions(delimiter=sep, newlines_in_values=b'"' in body),
         csv.ConvertOptions(column_types=types, null_values=MISSING_NUMBER, decimal_point=mark),
     )
@@ -68,6 +71,8 @@ def _from_arrow(array: Any) -> Cells | np.ndarray:
     """Reads the buffers, because Arrow's own to_numpy imports pandas where it is installed."""
     if hasattr(array, "dictionary"):
         return Cells(np.from_dlpack(array.indices), array.dictionary.to_pylist())
+    if array.type != "double":
+        return Cells(np.arange(len(array)), array.to_pylist())
     validity, content = array.buffers()
     values = np.frombuffer(content, np.float64, len(array))
     if not array.null_count:

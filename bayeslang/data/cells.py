@@ -11,7 +11,7 @@ from bayeslang.data.columns import (
     LARGEST_EXACT,
     Cells,
     Column,
-    TextColumn,
+    Split,
     distinct_names,
     quoted,
     text_column,
@@ -20,6 +20,7 @@ from bayeslang.data.spelling import MISSING, MISSING_NUMBER, OTHER_MARK, TRUTHS
 from bayeslang.errors import Problem
 
 _TOTALS = {"total", "totals", "grand total", "sum", "celkem", "součet", "spolu", "súčet", "summe"}
+_GLANCE = 50  # cells, spread over a column, that tell whether it is meant as numbers
 
 
 class Origin(NamedTuple):
@@ -29,85 +30,109 @@ class Origin(NamedTuple):
     row_number: Callable[[int], int]  # of the i-th cell, as an editor or a spreadsheet counts
     marks: str  # the decimal marks allowed, the one usual for such a file first
 
-    def cell(self, name: str, cells: Cells, chosen: Sequence[bool]) -> str:
+    def cell(self, name: str, cells: Cells, chosen: Sequence[bool] | np.ndarray) -> str:
         """Names the first cell with a chosen spelling, to open a sentence."""
-        first = int(np.array(chosen)[cells.codes].argmax())
+        first = int(np.asarray(chosen)[cells.codes].argmax())
         text = quoted(cells.spellings[cells.codes[first]])
         return f"In {self.file}, row {self.row_number(first)} of column {quoted(name)} holds {text}"
 
 
 def interpret(
-    names: Sequence[str],
-    columns: Sequence[Cells | np.ndarray],
-    origin: Origin,
-    marks_seen: Collection[str] = (),
+    names: Sequence[str], columns: Split, origin: Origin, marks_seen: Collection[str] = ()
 ) -> dict[str, Column]:
     """The table. Arrays are numbers already, read with the decimal marks in marks_seen."""
-    names = [spelling.unescape(" ".join(name.split()), is_name=True) for name in names]
+    names = [spelling.unescape(" ".join(name.split()), is_header=True) for name in names]
     kept = [
         (name, column)
-        for name, column in zip(names, columns, strict=True)
-        if name or not isinstance(column, Cells) or any(map(str.strip, column.spellings))
+        for name, column in zip(names, map(_stripped, columns), strict=True)
+        if name or not isinstance(column, Cells) or any(column.spellings)
     ]
-    names = distinct_names([name for name, _ in kept])
+    names, columns = distinct_names([name for name, _ in kept]), [column for _, column in kept]
+    if _ends_in_total(columns, origin.marks):
+        columns = list(map(_without_last, columns))
     table: dict[str, Column] = dict.fromkeys(names, np.empty(0))
     seen, undecided = set(marks_seen), []
-    for name, (_, column) in zip(names, kept, strict=True):
-        if not isinstance(column, Cells):
-            table[name] = column
+    for name, cells in zip(names, columns, strict=True):
+        if not isinstance(cells, Cells):
+            table[name] = cells
             continue
-        cells = Cells(column.codes, list(map(str.strip, column.spellings)))
-        readings = _readings(cells.spellings, origin.marks)
-        if len(readings) == 1:
-            [(mark, values)] = readings.items()
-            seen.update(mark)
-            table[name] = _identifiers(name, cells, values, origin) or values[cells.codes]
-        elif readings:
+        readings = _readings(cells, origin.marks)
+        strays = {mark: _strays(cells, values) for mark, values in readings.items()}
+        sound = [mark for mark in readings if not strays[mark].any()]
+        if len(sound) > 1:
             undecided.append((name, cells, readings))
+        elif sound:
+            seen.update(sound[0])
+            values = readings[sound[0]]
+            table[name] = _identifiers(name, cells, values, origin) or values[cells.codes]
         else:
-            table[name] = _words(name, cells, origin)
+            table[name] = _words(cells, _stray_sentence(name, cells, strays.values(), origin))
     for name, cells, readings in undecided:
         table[name] = readings[_settle_mark(name, cells, seen, origin)][cells.codes]
-    return _without_totals(table)
+    return table
 
 
-def _without_totals(table: dict[str, Column]) -> dict[str, Column]:
-    """Leaves out a last row that is labelled as a total and does add up the rows above it."""
-    label = next(iter(table.values()), None)
-    if not isinstance(label, TextColumn) or len(label.codes) < 3 or label.codes[-1] < 0:
-        return table
-    if label.levels[label.codes[-1]].lower().rstrip(":") not in _TOTALS:
-        return table
-    numbers = [column for column in table.values() if not isinstance(column, TextColumn)]
+def _stripped(column: Cells | np.ndarray) -> Cells | np.ndarray:
+    if isinstance(column, Cells):
+        return Cells(column.codes, list(map(str.strip, column.spellings)))
+    return column
+
+
+def _ends_in_total(columns: Split, marks: str) -> bool:
+    """Whether the last row is labelled as a total, and does add up a column above it."""
+    if not (columns and isinstance(label := columns[0], Cells) and len(label.codes) > 2):
+        return False
+    if label.spellings[label.codes[-1]].lower().rstrip(":") not in _TOTALS:
+        return False
+    numbers = [column for column in columns if not isinstance(column, Cells)]
+    for cells in columns:
+        if isinstance(cells, Cells):
+            numbers += [values[cells.codes] for values in _readings(cells, marks).values()]
     with np.errstate(all="ignore"):
-        if not any(np.isclose(np.nansum(c[:-1]), c[-1], rtol=0.005) for c in numbers):
-            return table
-
-    def shorter(column: Column) -> Column:
-        if not isinstance(column, TextColumn):
-            return column[:-1]
-        used = set(column.codes[:-1].tolist())
-        labels = [level if i in used else None for i, level in enumerate(column.levels)]
-        return text_column(column.codes[:-1], [*labels, None], column.stray)
-
-    return {name: shorter(column) for name, column in table.items()}
+        return any(np.isclose(np.nansum(x[:-1]), x[-1], rtol=0.005) for x in numbers)
 
 
-def _missing(spellings: Sequence[str]) -> np.ndarray:
-    return np.fromiter(map(MISSING_NUMBER.__contains__, spellings), bool, len(spellings))
+def _without_last(column: Cells | np.ndarray) -> Cells | np.ndarray:
+    if not isinstance(column, Cells):
+        return column[:-1]
+    used, codes = np.unique(column.codes[:-1], return_inverse=True)
+    return Cells(codes, [column.spellings[i] for i in used])
 
 
-def _readings(spellings: Sequence[str], marks: str) -> dict[str, np.ndarray]:
-    """The values under each mark that makes numbers of them all; "" when no mark is used."""
-    present = ~_missing(spellings)
-    texts = list(compress(spellings, present.tolist()))
-    joined = "".join(texts)
-    readings = {}
-    for mark in marks if "." in joined or "," in joined else [""]:
-        if (values := spelling.numbers(texts, mark or ".")) is not None:
-            readings[mark] = np.full(len(spellings), np.nan)
-            readings[mark][present] = values
-    return readings
+def _readings(cells: Cells, marks: str) -> dict[str, np.ndarray]:
+    """Each spelling's value under the likeliest marks, if the column is mostly numbers.
+
+    The mark is "" where no cell has one.
+    """
+    joined = "".join(cells.spellings)
+    used = marks if "." in joined or "," in joined else [""]
+    spread = (cells.spellings[code] for code in cells.codes[:: len(cells.codes) // _GLANCE + 1])
+    sample = [text for text in spread if text not in MISSING_NUMBER]
+    fits = {mark: ~np.isnan(spelling.numbers(sample, mark or ".")) for mark in used}
+    if 2 * np.any(list(fits.values()), axis=0).sum() < len(sample):
+        return {}
+    most = max(fit.sum() for fit in fits.values())
+    likeliest = [mark for mark, fit in fits.items() if fit.sum() == most]
+    return {mark: spelling.numbers(cells.spellings, mark or ".") for mark in likeliest}
+
+
+def _strays(cells: Cells, values: np.ndarray) -> np.ndarray:
+    """Which spellings are neither numbers nor missing."""
+    strays = np.isnan(values)
+    strays[strays] = [text not in MISSING_NUMBER for text in compress(cells.spellings, strays)]
+    return strays
+
+
+def _stray_sentence(
+    name: str, cells: Cells, candidates: Collection[np.ndarray], origin: Origin
+) -> str:
+    """Names the first stray cell, under the mark that leaves the fewest."""
+    if not candidates:
+        return ""
+    strays = min(candidates, key=lambda strays: strays[cells.codes].sum())
+    is_mixed = all(map(spelling.is_number, compress(cells.spellings, strays)))
+    reason = "is not a number with the decimal mark in use" if is_mixed else "is not a number"
+    return f"{origin.cell(name, cells, strays)}, which {reason}."
 
 
 def _settle_mark(name: str, cells: Cells, seen: set[str], origin: Origin) -> str:
@@ -133,7 +158,7 @@ def _identifiers(name: str, cells: Cells, values: np.ndarray, origin: Origin) ->
     padded = [text[:1] == "0" and len(text) > 1 for text in cells.spellings]
     if any(padded):
         why = f"{origin.cell(name, cells, padded)}, whose leading zero makes the column text."
-    elif any(long := (values >= LARGEST_EXACT).tolist()):
+    elif (long := values >= LARGEST_EXACT).any():
         why = f"{origin.cell(name, cells, long)}, which has too many digits for a number."
     else:
         return None
@@ -141,26 +166,10 @@ def _identifiers(name: str, cells: Cells, values: np.ndarray, origin: Origin) ->
     return text_column(cells.codes, labels, why)
 
 
-def _words(name: str, cells: Cells, origin: Origin) -> Column:
+def _words(cells: Cells, stray: str) -> Column:
     """A column that is not numbers: truth values, or text."""
     if all(text in MISSING_NUMBER or text.lower() in TRUTHS for text in cells.spellings):
         truths = np.array([TRUTHS.get(text.lower(), np.nan) for text in cells.spellings])
         return (truths if np.isnan(truths).any() else truths.astype(bool))[cells.codes]
     labels = [None if text in MISSING else spelling.unescape(text) for text in cells.spellings]
-    return text_column(cells.codes, labels, _stray(name, cells, origin))
-
-
-def _stray(name: str, cells: Cells, origin: Origin) -> str:
-    """A sentence on the first cell that keeps a column of mostly numbers from being one."""
-    counts = np.bincount(cells.codes, minlength=len(cells.spellings))
-    numeric = np.array([spelling.is_number(text) for text in cells.spellings])
-    missing = _missing(cells.spellings)
-    if 2 * counts[numeric].sum() < counts[~missing].sum():
-        return ""
-    fits = [
-        np.array([spelling.is_number(text, mark) for text in cells.spellings])
-        for mark in origin.marks
-    ]
-    strays = ~(max(fits, key=lambda fit: counts[fit].sum()) | missing)
-    mixed = " with the decimal mark in use" if numeric[strays].all() else ""
-    return f"{origin.cell(name, cells, strays.tolist())}, which is not a number{mixed}."
+    return text_column(cells.codes, labels, stray)

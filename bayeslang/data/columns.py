@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -27,6 +29,14 @@ class Cells(NamedTuple):
     spellings: Sequence[str]
 
 
+Split = Sequence[Cells | np.ndarray]  # a table's columns; an array is numbers already
+
+
+def _composed(text: str) -> str:
+    """Unicode has two ways to write an accented letter; names in a script use this one."""
+    return normalize("NFC", text)
+
+
 def gather(cells: Sequence[str]) -> Cells:
     """Cells with each spelling kept once, so that it is examined once."""
     positions = dict(zip(dict.fromkeys(cells), range(len(cells)), strict=False))
@@ -35,14 +45,16 @@ def gather(cells: Sequence[str]) -> Cells:
 
 def text_column(codes: np.ndarray, labels: Sequence[str | None], stray: str = "") -> TextColumn:
     """The column labels[codes]. Labels may repeat, and None is missing."""
-    levels = sorted({label for label in labels if label is not None})
-    positions: dict[str | None, int] = {level: i for i, level in enumerate(levels)}
-    recoded = np.array([positions.get(label, -1) for label in labels], np.intp)
+    labels = [label and _composed(label) for label in labels]
+    levels = sorted(label for label in dict.fromkeys(labels) if label is not None)
+    positions: dict[str | None, int] = dict(zip(levels, range(len(levels)), strict=True))
+    recoded = np.fromiter(map(positions.get, labels, repeat(-1)), np.intp, len(labels))
     return TextColumn(np.asarray(recoded[codes]), tuple(levels), stray)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
     """Names every column: a blank by its place (x3), and repeats by number (y_1, y_2)."""
+    names = list(map(_composed, names))
     uses = Counter(names)
     taken = set(names)
     seen: Counter[str] = Counter()

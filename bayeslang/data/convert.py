@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from numbers import Number
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from bayeslang.data.columns import (
     quoted,
     text_column,
 )
+from bayeslang.data.spelling import MISSING_NUMBER
 from bayeslang.errors import Problem
 
 MAX_NESTING = 32  # of records within records
 # How JSON, which has no such numbers, spells them among numbers.
-_SPECIAL = {"inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity", "NaN", "nan", "NA", ""}
+_INFINITIES = {"inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity"}
 
 
 def to_column(values: object, name: str) -> Column | dict[str, Column]:
@@ -127,10 +128,11 @@ def _from_objects(array: np.ndarray, name: str) -> Column:
     items = [_scalar(item, name) for item in items]
     words = [i for i, item in enumerate(items) if isinstance(item, str)]
     count = len(items) - items.count(None) - len(words)  # of numbers
-    strays = [i for i in words if not count or items[i] not in _SPECIAL]
+    special = MISSING_NUMBER | _INFINITIES if count else ()
+    strays = [i for i in words if items[i] not in special]
     if not strays:
         for i in words:
-            items[i] = None if items[i] in ("NA", "") else float(items[i])
+            items[i] = None if items[i] in MISSING_NUMBER else float(items[i])
         return np.array(items, np.float64).reshape(array.shape)
     stray = ""
     if count >= len(strays):
@@ -149,8 +151,8 @@ def _scalar(item: Any, name: str) -> Any:
         return None
     if isinstance(item, int | np.integer) and abs(int(item)) >= LARGEST_EXACT:
         return str(item)  # an identifier, which a float would spoil
-    if isinstance(item, Number | np.bool_) and not isinstance(item, complex | np.complexfloating):
-        value = float(item)  # type: ignore[arg-type]
+    if isinstance(item, Real | np.bool_) or type(item).__name__ == "Decimal":
+        value = float(item)
         return None if math.isnan(value) else value
     if hasattr(item, "isoformat"):
         return date_text(item)

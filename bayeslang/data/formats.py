@@ -9,7 +9,6 @@ import numpy as np
 
 from bayeslang.data.columns import Column, quoted
 from bayeslang.data.convert import to_column
-from bayeslang.data.decoding import decode
 from bayeslang.errors import Problem
 
 MAX_CELLS = 200_000_000  # A small compressed file must not unpack into all of memory.
@@ -41,7 +40,7 @@ def _as_table(values: object, file: str) -> dict[str, Column]:
     return table if isinstance(table, dict) else {"x1": table}
 
 
-def read_json(content: bytes, file: str, encoding: str | None = None) -> dict[str, Column]:
+def read_json(text: str, file: str) -> dict[str, Column]:
     import json
 
     def record(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -53,7 +52,6 @@ def read_json(content: bytes, file: str, encoding: str | None = None) -> dict[st
             fields[key] = value
         return fields
 
-    text = decode(content, file, encoding)
     try:
         values = json.loads(text, object_pairs_hook=record)
     except json.JSONDecodeError as error:

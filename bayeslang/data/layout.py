@@ -5,7 +5,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from bayeslang.data.columns import Cells, gather, quoted
-from bayeslang.data.spelling import MISSING_NUMBER, is_number, is_word
+from bayeslang.data.spelling import MISSING_NUMBER, is_name, is_number, is_word
 from bayeslang.errors import Problem
 
 SAMPLE_ROWS = 30  # Enough to see past a preamble, and few enough to cost no time.
@@ -73,7 +73,8 @@ def _top(rows: Sequence[Row], numeric: Sequence[int]) -> int:
 
     def heads_numbers(row: Row) -> bool:
         above = [row.cells[place] for place in numeric if place < len(row.cells)]
-        return row.filled >= full and any(above) and all(is_word(c) for c in above if c.strip())
+        are_words = any(above) and all(is_word(cell) for cell in above if cell.strip())
+        return row.filled >= full and are_words and any(map(is_name, row.cells))
 
     for top, (row, below) in enumerate(pairwise(rows)):
         if row.is_comment and (len(row.cells) != width or not _starts_numbers([below], numeric)):
@@ -117,15 +118,16 @@ def _is_header(first: Row, rest: Sequence[Row], numeric: Sequence[int], file: st
     figures = {place: cell for place, cell in above.items() if is_number(cell)}
     words = [cell for cell in above.values() if is_word(cell)]
     corner = not first.cells[0].strip()  # the unnamed column of row labels
-    if not figures:
+    if not figures and (not words or any(map(is_name, first.cells))):
         return bool(words) or not numeric or (corner and any(map(is_word, first.cells)))
     if not words and not _could_be_names(figures, first, rest):
         return False
     raise Problem(
         "data",
-        f"Row {first.line} of {file} holds {quoted(next(iter(figures.values())))}, "
+        f"Row {first.line} of {file} holds {quoted([*figures.values(), *words][0])}, "
         "so it may be the names of the columns or the first row of data.",
-        "Give header = true if it names the columns, or header = false if it is data.",
+        "Give header = true if it names the columns, header = false if it is data, "
+        "or skip for lines above the table.",
     )
 
 

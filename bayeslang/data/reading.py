@@ -5,12 +5,31 @@ from pathlib import Path
 from typing import Any
 
 from bayeslang.data.columns import Column
+from bayeslang.data.formats import read_json, read_matlab, read_parquet
 from bayeslang.errors import Problem, did_you_mean
 
 MAX_FILE_BYTES = 1_000_000_000  # A table is held in memory, several times over while it is read.
-_UNSUPPORTED = {
-    ".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".rds", ".rdata", ".gz", ".zip",
-}  # fmt: skip
+_UNSUPPORTED = (
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".numbers",
+    ".sav",
+    ".dta",
+    ".rds",
+    ".rdata",
+    ".gz",
+    ".zip",
+)
+# What each option must be, as a test and in words.
+_OPTIONS: dict[str, tuple[Callable[[Any], object], str]] = {
+    "sep": (
+        lambda sep: len(sep) == 1 and sep.isascii() and sep not in '"\r\n\0',
+        'one character, such as ";", or "\\t" for a tab',
+    ),
+    "decimal": (lambda mark: mark in (".", ","), '"." or ","'),
+    "skip": (lambda lines: 0 <= lines < 2**31, "a number of lines"),
+}
 
 
 def read(
@@ -19,78 +38,67 @@ def read(
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-    skip: float | None = None,
+    skip: int | None = None,
     header: bool | None = None,
     sheet: str | float | None = None,
+    notes: list[str] | None = None,
 ) -> dict[str, Column]:
-    """The file's columns, by name. An option left as None is worked out from the file."""
-    options = _checked(
-        sep=sep, decimal=decimal, encoding=encoding, skip=skip, header=header, sheet=sheet
-    )
+    """The file's columns, by name. An option left as None is worked out from the file.
+
+    What the user should know about that is added to `notes`.
+    """
+    given = {
+        "sep": "\t" if sep == "\\t" else sep,
+        "decimal": decimal,
+        "encoding": encoding,
+        "skip": skip,
+        "header": header,
+        "sheet": sheet,
+    }
+    options = {option: value for option, value in given.items() if value is not None}
     reader, accepted = _reader(path)
-    if unused := options.keys() - accepted:
-        message = f"The option {min(unused)} does not apply to {path.name}."
-        raise Problem("value", message, "Leave it out.")
+    _check(options, accepted, path.name)
     try:
-        return reader(_content(path), path.name, **options)
+        if "encoding" not in accepted:
+            return reader(_content(path), path.name, **options)
+        from bayeslang.data.decoding import decode
+
+        options.pop("encoding", None)
+        text = decode(_content(path), path.name, encoding, [] if notes is None else notes)
+        return reader(text, path.name, **options)
     except MemoryError:
         message = f"{path.name} does not fit in memory."
         raise Problem("limit", message, "Save only the columns that the model needs.") from None
 
 
 def _reader(path: Path) -> tuple[Callable[..., dict[str, Column]], set[str]]:
-    """The reader for the file's extension, and the options that it takes."""
-    suffix = path.suffix.lower()
-    if suffix in _UNSUPPORTED:
-        message = f"{path.name} is in a format that read does not take."
-        raise Problem("data", message, "Save it as .csv, .xlsx, .json, .mat or .parquet.")
-    if suffix in (".xlsx", ".xlsm"):
-        from bayeslang.data.workbook import read_workbook
+    """The reader for the file's extension, and its options. With an encoding, it takes text."""
+    match path.suffix.lower():
+        case ".xlsx" | ".xlsm":
+            from bayeslang.data.workbook import read_workbook
 
-        return read_workbook, {"decimal", "skip", "header", "sheet"}
-    if suffix in (".json", ".mat", ".parquet"):
-        from bayeslang.data.formats import read_json, read_matlab, read_parquet
-
-        reader = {".json": read_json, ".mat": read_matlab, ".parquet": read_parquet}[suffix]
-        return reader, {"encoding"} if suffix == ".json" else set()
+            return read_workbook, {"decimal", "skip", "header", "sheet"}
+        case ".json":
+            return read_json, {"encoding"}
+        case ".mat":
+            return read_matlab, set()
+        case ".parquet":
+            return read_parquet, set()
+        case suffix if suffix in _UNSUPPORTED:
+            message = f"{path.name} is in a format that read does not take."
+            raise Problem("data", message, "Save it as .csv, .xlsx, .json, .mat or .parquet.")
     from bayeslang.data.delimited import read_delimited
 
     return read_delimited, {"sep", "decimal", "encoding", "skip", "header"}
 
 
-def _checked(**options: Any) -> dict[str, Any]:
-    """The options given, as plain Python values."""
-
-    def is_count(value: Any) -> bool:
-        return isinstance(value, int | float) and 0 <= value < 2**31 and value == int(value)
-
-    def is_separator(value: Any) -> bool:
-        return (
-            isinstance(value, str)
-            and len(value) == 1
-            and value.isascii()
-            and value not in '"\r\n\0'
-        )
-
-    rules: dict[str, tuple[Callable[[Any], bool], str]] = {
-        "sep": (is_separator, 'one character, such as ";", or "\\t" for a tab'),
-        "decimal": (lambda value: value in (".", ","), '"." or ","'),
-        "encoding": (lambda value: isinstance(value, str), 'a name, such as "windows-1250"'),
-        "skip": (is_count, "a number of lines"),
-        "header": (lambda value: value in (True, False), "true or false"),
-        "sheet": (lambda value: isinstance(value, str) or is_count(value), "a name or a position"),
-    }
-    checked = {}
-    for option, value in options.items():
-        if value is None:
-            continue
-        value = value.tolist() if hasattr(value, "tolist") else value
-        value = "\t" if (option, value) == ("sep", "\\t") else value
-        is_valid, wanted = rules[option]
-        if not is_valid(value):
+def _check(options: dict[str, Any], accepted: set[str], file: str) -> None:
+    if unused := options.keys() - accepted:
+        message = f"The option {min(unused)} does not apply to {file}."
+        raise Problem("value", message, "Leave it out.")
+    for option, (is_valid, wanted) in _OPTIONS.items():
+        if option in options and not is_valid(options[option]):
             raise Problem("value", f"The option {option} must be {wanted}.")
-        checked[option] = int(value) if isinstance(value, float) else value
-    return checked
 
 
 def _content(path: Path) -> bytes:

@@ -15,6 +15,7 @@ from bayeslang.errors import Problem
 SPACES = " "  # any run of spaces and tabs
 NO_SEPARATOR = "\x1f"  # for a single column
 _CANDIDATES = "\t;|,"  # A tie goes to the one that is rarer inside cells.
+_QUOTED_THEN_SPACE = re.compile(r'"[^"\n]*" +"')  # how R's write.table opens a file
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -38,6 +39,8 @@ def split_rows(text: str, sep: str, file: str, skip: int, strict: bool = False) 
     line, blank = skip + 1, blanks(sep)
     try:
         for cells in reader:
+            if sep == SPACES and cells[:1] in (["#"], ["%"]):  # a comment stays in one piece
+                cells = [" ".join(cells)]
             # In a single column, "" is a missing value and not an empty row.
             if "".join(cells).strip(blank) or (sep == NO_SEPARATOR and cells == [""]):
                 yield Row(line, cells)
@@ -93,7 +96,7 @@ def find_separator(text: str, file: str, skip: int, decimal: str | None) -> str:
     if len(trials) > 1:
         trials = [max(trials, key=lambda t: (t.is_regular, t.digits, len(t.table)))]
     best = trials[0] if trials else None
-    if (spaced := attempt(SPACES)) and _is_spaced(spaced, best):
+    if (spaced := attempt(SPACES)) and (_QUOTED_THEN_SPACE.match(text) or _is_spaced(spaced, best)):
         best = spaced
     if best is None or (best.sep in ", " and _is_one_column(best, lines, file, decimal)):
         return NO_SEPARATOR

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
+from math import isnan
 
 import numpy as np
 
@@ -10,37 +12,59 @@ OTHER_MARK = {".": ",", ",": "."}
 MISSING = frozenset({"", "NA"})
 # These are missing only among numbers: in a column of text, "None" is a label.
 MISSING_NUMBER = MISSING | {
-    "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "None", "missing",
-}  # fmt: skip
+    *("na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN"),
+    *("null", "NULL", "None", "missing"),
+}
 TRUTHS = {"true": 1.0, "false": 0.0}
 
-_GAPS = " '\u2019\u00a0\u2009\u202f"  # between thousands, whatever the decimal mark
-_MINUS = "\u2212"
+_GAPS = "'\u2019\u00a0\u2009\u202f"  # between thousands, whatever the decimal mark
+_PLAIN_SIGNS = str.maketrans(dict.fromkeys(_GAPS, " ") | {"\u2212": "-"})
 _FORMULA = r"['\s]*[-=+@]"
+_BLOCK = 500  # cells; an odd one slows down only its own block
 
 
 @cache
-def _number(mark: str) -> re.Pattern[str]:
+def _pattern(mark: str) -> re.Pattern[str]:
     """Matches a number whose decimal mark is given, once its gaps and minus are plain."""
     whole = rf"[0-9]++|[1-9][0-9]?[0-9]?(?:(?: [0-9]{{3}})+|(?:[{OTHER_MARK[mark]}][0-9]{{3}})+)"
     digits = rf"(?:{whole})(?:[{mark}][0-9]*+)?|[{mark}][0-9]++"
     return re.compile(rf"[-+]?(?:(?:{digits})(?:[eE][-+]?[0-9]++| ?%)?|[iI]nf(?:inity)?)")
 
 
-def _plain(text: str) -> str:
-    for gap in _GAPS[1:]:
-        text = text.replace(gap, " ")
-    return text.replace(_MINUS, "-")
+def _number(cell: str, mark: str) -> float:
+    """The value of a cell, or NaN if it is not a number."""
+    if cell[:1].isalpha() and cell[0] not in "iI":  # most text is told at a glance
+        return np.nan
+    cell = cell.strip().translate(_PLAIN_SIGNS)
+    if not _pattern(mark).fullmatch(cell):
+        return np.nan
+    digits = cell.replace(" ", "").replace(OTHER_MARK[mark], "")
+    return float(digits.replace(mark, ".").replace("%", "e-2"))
+
+
+def numbers(cells: Sequence[str], mark: str) -> np.ndarray:
+    """The values of cells under a decimal mark, with NaN for each that is not a number."""
+    values = np.empty(len(cells))
+    for start in range(0, len(cells), _BLOCK):
+        values[start : start + _BLOCK] = _block(cells[start : start + _BLOCK], mark)
+    return values
+
+
+def _block(cells: Sequence[str], mark: str) -> list[float]:
+    """On digits, signs and the mark alone, `float` agrees with the pattern and is much faster."""
+    if (
+        not "".join(cells)
+        .encode(errors="replace")
+        .translate(None, f"0123456789+-eE{mark}".encode())
+    ):
+        with suppress(ValueError):
+            return [float(cell.replace(mark, ".")) for cell in cells]
+    return [_number(cell, mark) for cell in cells]
 
 
 def is_number(cell: str, marks: str = ".,") -> bool:
     """Whether the cell is a number under one of the decimal marks."""
-    if cell[:1].isalpha() and cell[0] not in "iI":
-        return False
-    cell = cell.strip() if cell.isascii() and "'" not in cell else _plain(cell.strip())
-    return _number(marks[0]).fullmatch(cell) is not None or (
-        len(marks) > 1 and ("," in cell or "." in cell) and is_number(cell, marks[1:])
-    )
+    return any(not isnan(_number(cell, mark)) for mark in marks)
 
 
 def is_word(cell: str) -> bool:
@@ -48,34 +72,24 @@ def is_word(cell: str) -> bool:
     return cell.strip() not in MISSING_NUMBER and not is_number(cell)
 
 
+def is_name(cell: str) -> bool:
+    """Whether the cell is a word that is not a spoilt number, as <0.5 and 2.9x may be."""
+    return is_word(cell) and not re.match(r"[<>=~\s]*[-+]?[.,]?[0-9]", cell)
+
+
 def shows_mark(cell: str, mark: str) -> bool:
     """Whether the cell is a fraction that only this decimal mark explains: 1.5, not 1.500."""
     return mark in cell and is_number(cell, mark) and not is_number(cell, OTHER_MARK[mark])
 
 
-def numbers(cells: Sequence[str], mark: str) -> np.ndarray | None:
-    """The values of stripped cells under a decimal mark, or None if one is not a number."""
-    if not cells:
-        return np.empty(0)
-    if not is_number(cells[0], mark):  # Most text is told at a glance.
-        return None
-    if (digits := "".join(cells)).isascii() and digits.isdigit():
-        return np.array(cells, np.float64)
-    text = _plain("\0".join(cells))
-    if not all(map(_number(mark).fullmatch, text.split("\0"))):
-        return None
-    text = text.replace(" ", "").replace(OTHER_MARK[mark], "").replace(mark, ".")
-    return np.array(text.replace("%", "e-2").split("\0"), np.float64)
+def _needs_escape(text: str, is_header: bool) -> bool:
+    return bool(re.match(_FORMULA, text)) or (is_header and not is_name(text.lstrip("'")))
 
 
-def _needs_escape(text: str, is_name: bool) -> bool:
-    return bool(re.match(_FORMULA, text)) or (is_name and not is_word(text.lstrip("'")))
-
-
-def escape(text: str, is_name: bool = False) -> str:
+def escape(text: str, is_header: bool = False) -> str:
     """Puts an apostrophe before a would-be formula, and before a name that looks like data."""
-    return "'" + text if _needs_escape(text, is_name) else text
+    return "'" + text if _needs_escape(text, is_header) else text
 
 
-def unescape(text: str, is_name: bool = False) -> str:
-    return text[1:] if text.startswith("'") and _needs_escape(text, is_name) else text
+def unescape(text: str, is_header: bool = False) -> str:
+    return text[1:] if text[:1] == "'" and _needs_escape(text, is_header) else text

@@ -32,7 +32,7 @@ def read_workbook(
     decimal: str | None = None,
     skip: int | None = None,
     header: bool | None = None,
-    sheet: str | int | None = None,
+    sheet: str | float | None = None,
 ) -> dict[str, Column]:
     with parsing(file, "a workbook", "Save it again as .xlsx or .csv, without a password."):
         size = sum(part.file_size for part in ZipFile(io.BytesIO(content)).infolist())
@@ -46,7 +46,7 @@ def read_workbook(
     return interpret(names, columns, Origin(file, lambda i: rows[i].line, decimal or ".,"))
 
 
-def _choose_sheet(sheets: list[Any], wanted: str | int | None, file: str) -> Any:
+def _choose_sheet(sheets: list[Any], wanted: str | float | None, file: str) -> Any:
     """The sheet asked for, or else the only visible one with numbers, or with anything at all."""
     if wanted is None:
         found = [s for s in sheets if s.sheet_state == "visible" and any(_sheet_rows(s, file))]
@@ -59,7 +59,8 @@ def _choose_sheet(sheets: list[Any], wanted: str | int | None, file: str) -> Any
         for place, sheet in enumerate(sheets, 1):
             if wanted in (place, sheet.title):
                 return sheet
-        found, message = sheets, f"{file} has no sheet {quoted(str(wanted))}."
+        name = quoted(wanted) if isinstance(wanted, str) else f"{wanted:g}"
+        found, message = sheets, f"{file} has no sheet {name}."
     choices = " or ".join(f"sheet = {quoted(sheet.title)}" for sheet in found[:12])
     raise Problem("data", message, f"Give {choices}.")
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeslang.data.columns import Column, TextColumn, distinct_names, quoted
 from bayeslang.data.convert import number_text
+from bayeslang.data.spelling import escape
 from bayeslang.errors import Problem
 
 _ROWS_AT_ONCE = 10_000  # Bounds the memory that cells take as separate strings.
@@ -108,11 +109,9 @@ def _objects(column: Column) -> np.ndarray:
 
 
 def _delimited(table: dict[str, Column], sep: str) -> bytes:
-    from bayeslang.data.spelling import escape
-
-    def text_cell(text: str, is_name: bool = False) -> str:
+    def text_cell(text: str, is_header: bool = False) -> str:
         # Quotes guard every usual separator, whichever one a spreadsheet splits on.
-        text = escape(text, is_name)
+        text = escape(text, is_header)
         is_plain = text and not any(sign in text for sign in ',;|\t "\r\n')
         return text if is_plain else '"' + text.replace('"', '""') + '"'
 
@@ -128,7 +127,7 @@ def _delimited(table: dict[str, Column], sep: str) -> bytes:
                 yield from (number_text(value) if value == value else "NA" for value in values)
 
     content = io.BytesIO()
-    names = [text_cell(name, is_name=True) for name in table]
+    names = [text_cell(name, is_header=True) for name in table]
     rows = chain([names], zip(*map(cells, table.values()), strict=True))
     content.writelines(f"{sep.join(row)}\n".encode(errors="replace") for row in rows)
     return content.getvalue()

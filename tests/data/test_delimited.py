@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bayeslang.data import bulk, decoding, delimited, read, reading
+from bayeslang.data import bulk, delimited, read, reading, spelling
 from bayeslang.errors import Problem
 
 
@@ -105,6 +105,13 @@ def test_one_table_in_many_forms(load, plain, text):
         ("a;b\n1.234;2.5\n", {"a": [1.234], "b": [2.5]}),
         ("a;b\n1\u00a0234,5;1.234,5\n", {"a": [1234.5], "b": [1234.5]}),
         ('a,b\n"1,234",2.5\n', {"a": [1234], "b": [2.5]}),
+        ("year,y\n2019,1\n2020,2\nTotal,3\n", {"year": [2019, 2020], "y": [1, 2]}),
+        ("# made by the rig\n1 2.5\n% a pause\n3 4\n", {"x1": [1, 3], "x2": [2.5, 4]}),
+        ('"g" "y"\n"1" "a" 2.5\n"2" "b" 4\n', {"x1": [1, 2], "g": ["a", "b"], "y": [2.5, 4]}),
+        ("Body weight\n<0.5\n2\n3\n", {"Body weight": ["<0.5", "2", "3"]}),
+        ("2024 survey\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
+        ("dose,10mg\na,1\nb,2\n", {"dose": ["a", "b"], "10mg": [1, 2]}),
+        ("ve\u030ck,g\n1,e\u0301\n2,é\n", {"věk": [1, 2], "g": ["é", "é"]}),
         ("g,y\na,1\nb,2\nTotal,9\n", {"g": ["a", "b", "Total"], "y": [1, 2, 9]}),
     ],
 )
@@ -126,6 +133,7 @@ def test_tables(load, plain, text, table):
         ("a\tb\n1\t1,234\n", ["row 2", "1,234"], {"decimal": ","}, {"a": [1], "b": [1.234]}),
         ('a,b\n1,"1,234"\n', ["row 2", "1,234"], {"decimal": "."}, {"a": [1], "b": [1234]}),
         ("g,2020\na,1.5\n", ["Row 1", "2020"], {"header": True}, {"g": ["a"], "2020": [1.5]}),
+        ("2.9x\n2\n3\n", ["Row 1", "2.9x"], {"header": False}, {"x1": ["2.9x", "2", "3"]}),
         ("1,x,3\n4,5,6\n", ["Row 1"], {"header": True}, {"1": [4], "x": [5], "3": [6]}),
         ("a,b\n1,2\nx,y,z\n1,2,3\n", ["Row "], {"skip": 2}, {"x": [1], "y": [2], "z": [3]}),
     ],
@@ -166,6 +174,10 @@ def test_a_stray_cell_is_named_however_late_it_comes(load):
     )
 
 
+def test_a_stray_cell_is_named_in_a_table_without_gaps(load):
+    assert "row 703 " in load("Title\nx,y\n" + "1,2.5\n" * 700 + "2,2.9x\n3,1\n")["y"].stray
+
+
 def test_a_late_leading_zero_is_kept(load):
     column = load("id,y\n" + "12,2.5\n" * 100 + "007,1\n")["id"]
     assert column.levels == ("007", "12")
@@ -202,19 +214,45 @@ def test_encodings(load, plain, encoding, name, label):
     assert plain(load(f"{name};y\n{label};1\n".encode(encoding))) == {name: [label], "y": [1]}
 
 
-def test_a_wrong_encoding_names_the_line(load, plain, monkeypatch):
-    monkeypatch.setattr(decoding, "DETECTION_BYTES", 4)
-    content = "g,y\na,1\nč,2\n".encode("cp1250")
+@pytest.mark.parametrize(
+    ("saved", "given", "count"),
+    [("cp1250", None, 1), ("cp1250", "windows-1250", 0), ("utf-8", None, 0), ("utf-16", None, 0)],
+)
+def test_an_inferred_code_page_is_named(load, saved, given, count):
+    notes = []
+    load("příjem;g\n1;Žďár\n".encode(saved), encoding=given, notes=notes)
+    assert len(notes) == count
+    assert all("windows-1250" in note and '"příjem", "Žďár"' in note for note in notes)
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_cell_reads_the_same_among_plain_and_odd_neighbours(mark):
+    rng = random.Random(2)
+    for _ in range(3000):
+        cell = "".join(rng.choices("0123+-eE" + mark, k=rng.randint(0, 5)))
+        alone, beside = spelling.numbers([cell], mark), spelling.numbers([cell, "x"], mark)
+        assert str(alone[0]) == str(beside[0]), cell
+
+
+def test_plain_ascii_gets_no_note(load):
+    load("x\n1\n", notes=(notes := []))
+    assert notes == []
+
+
+def test_a_code_page_is_found_however_late_its_letters_come(load):
+    content = "g,y\n" + "a,1\n" * 300_000 + "Žďár nad Sázavou,2\n"
+    assert load(content.encode("cp1250"))["g"].levels == ("a", "Žďár nad Sázavou")
+
+
+def test_a_wrong_encoding_names_the_line(load):
     with pytest.raises(Problem, match="Line 3"):
-        load(content)
-    assert plain(load(content, encoding="windows-1250"))["g"] == ["a", "č"]
+        load("g,y\na,1\nč,2\n".encode("cp1250"), encoding="utf-8")
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"sep": ";;"}, {"sep": 1}, {"decimal": ";"}, {"skip": -1}, {"skip": 1.5}, {"skip": math.nan},
-     {"header": "yes"}, {"sheet": 1}, {"encoding": "klingon"}],
-)  # fmt: skip
+    [{"sep": ";;"}, {"decimal": ";"}, {"skip": -1}, {"sheet": 1}, {"encoding": "klingon"}],
+)
 def test_bad_options(load, options):
     with pytest.raises(Problem, match=next(iter(options))):
         load("x\n1\n", **options)

@@ -1,6 +1,8 @@
 import datetime
 import io
 import math
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -76,7 +78,7 @@ def test_sheets(load, plain):
         ('[{"g": "a", "y": 1}, {"y": 2}]', {"g": ["a", None], "y": [1, 2]}),
         ('{"rows": [{"y": 1}, {"y": 2}]}', {"y": [1, 2]}),
         ('{"n": 1, "prior": {"sd": 2}}', {"n": 1, "prior.sd": 2}),
-        ('\ufeff{"y": [1, "-inf", "NaN"], "g": "007"}', {"y": [1, -math.inf, None], "g": "007"}),
+        ('\ufeff{"y": [1, "-inf", "n/a"], "g": "007"}', {"y": [1, -math.inf, None], "g": "007"}),
         ("[1, 2]", {"x1": [1, 2]}),
     ],
 )
@@ -155,6 +157,7 @@ def test_frames(plain, frame):
         ("a", "a"),
         (None, None),
         ([], []),
+        ([Decimal("1.5"), Fraction(1, 4)], [1.5, 0.25]),
         (range(3), [0, 1, 2]),
         ([["a", "b"], ["b", None]], [["a", "b"], ["b", None]]),
         (np.array(["b", "a"]), ["b", "a"]),
