@@ -19,7 +19,6 @@ def _beta_density(a: Node, b: Node, x: Node, _: Node) -> Node:
     return g.exp(g.xlogy(a - 1, x) + g.xlogy(b - 1, 1 - x) - g.lbeta(a, b))
 
 
-normal_quantile = _special("ndtri")
 student_cdf = _special("stdtr", bounds=g.UNIT)
 student_quantile = _special("stdtrit")
 gamma_cdf = _special("gammainc", None, _gamma_density, bounds=g.UNIT)

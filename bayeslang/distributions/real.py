@@ -72,7 +72,7 @@ Normal = _location_scale(
     },
     log_density=lambda z: -0.5 * z**2 - g.LOG_ROOT_TAU,
     cdf=g.normal_cdf,
-    quantile=f.normal_quantile,
+    quantile=g.normal_quantile,
     mean=lambda: 0,
     variance=lambda: 1,
     entropy=lambda: g.LOG_ROOT_TAU + 0.5,

@@ -1,13 +1,45 @@
-"""Expression graphs: their primitives, their derivatives and their compilation to NumPy."""
+"""Expression graphs: their primitives, their derivatives and their compilation to NumPy.
 
-from bayeslang.graph.algebra import *  # noqa: F403
-from bayeslang.graph.arrays import *  # noqa: F403
-from bayeslang.graph.derivative import *  # noqa: F403
-from bayeslang.graph.layout import *  # noqa: F403
-from bayeslang.graph.linear_algebra import *  # noqa: F403
-from bayeslang.graph.mapping import *  # noqa: F403
-from bayeslang.graph.node import *  # noqa: F403
-from bayeslang.graph.pointwise import *  # noqa: F403
-from bayeslang.graph.program import *  # noqa: F403
-from bayeslang.graph.recurrence import *  # noqa: F403
-from bayeslang.graph.reductions import *  # noqa: F403
+These are the names that other layers use. A primitive with one user is defined beside that user.
+"""
+
+# ruff: noqa: F401, I001
+# fmt: off
+from bayeslang.graph.algebra import (
+    at_zero, is_affine, is_discrete, linear_arguments, solved_for, switches,
+)
+from bayeslang.graph.arrays import (
+    broadcast, concatenate, expand, flatten, lanes_of, move_axis, pick, positions, reduce, reshape,
+    reverse, scatter, stack, stack_last, sum_last, take, take_last, total, transpose, widen,
+)
+from bayeslang.graph.derivative import gradient, jacobian
+from bayeslang.graph.groups import distinct, summing_by
+from bayeslang.graph.layout import assemble, elements, positions_in
+from bayeslang.graph.linear_algebra import (
+    as_matrices, cholesky, determinant, diagonal, dot, each_matrix, inverse, log_det, matmul, outer,
+    row_times, whitener,
+)
+from bayeslang.graph.mapping import (
+    for_each_element, hoist, opaque, stated_cost, vectorise, vectorise_all,
+)
+from bayeslang.graph.node import (
+    ANYWHERE, Array, Bounds, Constant, Like, Node, POSITIVE, PRIMITIVES, Shape, UNIT, Variable,
+    apply, as_node, broadcast_shapes, constant, equals, free_in, in_order, rebuild, require_size,
+    shared, substitute, substitute_all, value_of, walk,
+)
+from bayeslang.graph.pointwise import (
+    Operation, Partial, absolute, add, arctan, at_most, both, ceil, cos, divide, either,
+    elementwise, equal, exp, expm1, floor, guard, is_guard, is_nan, is_nonnegative, less, log,
+    log1p, log_add_exp, logistic, logit, maximum, minimum, multiply, negation, negative, number,
+    power, sign, sin, softplus, sqrt, square, subtract, tan, tanh, times, truth, where, xlogy,
+)
+from bayeslang.graph.powers import powers_of, product_of, scalar_and_array
+from bayeslang.graph.program import Program, evaluate, in_parallel, probes
+from bayeslang.graph.recurrence import scan
+from bayeslang.graph.reductions import (
+    argmax, argsort, cumsum, log_sum_exp, log_total, lookup, softmax,
+)
+from bayeslang.graph.special_functions import (
+    LOG_ROOT_TAU, digamma, lbeta, lgamma, normal_cdf, normal_quantile, special,
+)
+from bayeslang.graph.terms import Sum, add_all, weighted

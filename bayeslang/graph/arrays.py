@@ -1,34 +1,31 @@
-"""Primitives that rearrange or reduce arrays. Positions count from 0."""
+"""Primitives that rearrange arrays. Positions count from 0."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import pointwise as el
+from bayeslang.graph.groups import summing_by
 from bayeslang.graph.node import (
-    PRIMITIVES,
     Array,
     Constant,
     Like,
     Node,
-    Primitive,
     Shape,
     apply,
     as_node,
+    broadcast_shapes,
     constant,
+    define,
     equals,
     shared,
     value_of,
 )
 
-_MAX_PUSHED = 64
-
-
-def define(name: str, *fields: Any, **traits: Any) -> None:
-    PRIMITIVES[name] = Primitive(name, *fields, **traits)
+_MAX_PUSHED = 64  # nodes of a formula into which an index is pushed
 
 
 def reshape(x: Node, shape: Sequence[int]) -> Node:
@@ -107,7 +104,7 @@ def concatenate(parts: Sequence[Node]) -> Node:
 
 def stack(parts: Sequence[Like]) -> Node:
     nodes = [as_node(part) for part in parts]
-    shape = el.broadcast_shapes(*[node.shape for node in nodes])
+    shape = broadcast_shapes(*[node.shape for node in nodes])
     return concatenate([reshape(broadcast(node, shape), (1, *shape)) for node in nodes])
 
 
@@ -131,37 +128,18 @@ def sum_last(x: Node) -> Node:
     return total(x, (-1,))
 
 
-def log_sum_exp(x: Node) -> Node:
-    return apply("log_sum_exp", x, static=((-1,),))
-
-
-def softmax(x: Node) -> Node:
-    return el.exp(x - expand(log_sum_exp(x)))
-
-
-def cumsum(x: Node) -> Node:
-    return apply("cumsum", x)
-
-
-def argsort(x: Node) -> Node:
-    return apply("argsort", x)
-
-
-def argmax(x: Node) -> Node:
-    return apply("argmax", x)
-
-
-def lookup(x: Node, table: Sequence[float] | Array) -> Node:
-    """The position of each value in a sorted table, or -1 where it is absent."""
-    return apply("lookup", x, constant(table))
-
-
 def reverse(x: Node) -> Node:
     return take_last(x, np.arange(x.shape[-1])[::-1])
 
 
-def lanes_of(values: Sequence[Array]) -> int:
-    return max(value.shape[-1] for value in values)
+def lanes_of(values: Iterable[Array]) -> int:
+    return max([value.shape[-1] for value in values], default=1)
+
+
+def widen(value: Array, lanes: int) -> Array:
+    if value.shape[-1] == lanes:
+        return value
+    return np.broadcast_to(value, (*value.shape[:-1], lanes))
 
 
 def _require_inside(index: Node, length: int) -> None:
@@ -208,6 +186,14 @@ def _is_short_formula(x: Node) -> bool:
     return False
 
 
+def _take_from_arguments(x: Node, index: Node) -> Node | None:
+    """f(a, b)[i] is f(a[i], b[i]), and an argument without the first axis stays whole."""
+    if any(arg.ndim == x.ndim and arg.shape[0] != x.shape[0] for arg in x.args):
+        return None
+    parts = [take(arg, index) if arg.ndim == x.ndim else arg for arg in x.args]
+    return parts[0] if x.op == "broadcast" else apply(x.op, *parts)
+
+
 def _simplify_take(x: Node, index: Node) -> Node | None:
     if not isinstance(index, Constant):
         return None
@@ -224,10 +210,7 @@ def _simplify_take(x: Node, index: Node) -> Node | None:
         first, last = np.searchsorted(starts, index.bounds, side="right") - 1
         return take(x.args[first], at - starts[first]) if first == last else None
     if at.size < x.shape[0] and (x.op == "broadcast" or _is_short_formula(x)):
-        spans = [a.ndim == x.ndim and a.shape[0] == x.shape[0] for a in x.args]
-        if all(span or a.ndim < x.ndim for span, a in zip(spans, x.args, strict=True)):
-            parts = [take(a, index) if span else a for span, a in zip(spans, x.args, strict=True)]
-            return parts[0] if x.op == "broadcast" else apply(x.op, *parts)
+        return _take_from_arguments(x, index)
     if x.op == "matmul" and x.ndim == 2 and at.ndim == 1 and at.size < x.shape[0]:
         return apply("matmul", take(x.args[0], index), x.args[1])
     if x.op == "reshape" and x.args[0].shape[:1] == x.shape[:1]:
@@ -244,7 +227,7 @@ def _scatter_kernel(node: Node) -> Callable[..., Array]:
         cells = np.arange(width * lanes).reshape(width, lanes)
         starts = np.clip(np.nan_to_num(at), 0, length - 1).astype(np.intp) * cells.size
         flat = (starts.reshape(index.size, 1, -1) + cells).ravel()
-        weights = np.broadcast_to(x, (*x.shape[:-1], lanes)).ravel()
+        weights = widen(x, lanes).ravel()
         sums = np.bincount(flat, weights, length * cells.size)
         return sums.astype(float, copy=False).reshape(*node.shape, lanes)
 
@@ -254,40 +237,11 @@ def _scatter_kernel(node: Node) -> Callable[..., Array]:
     return lambda x, _: add_up(x.reshape(index.size, -1)).reshape(*node.shape, -1)
 
 
-def summing_by(index: Array, length: int) -> Callable[[Array], Array]:
-    """A function that sums the rows of a matrix into `length` groups.
-
-    Groups of like size are padded with a row of zeros, gathered into a block and summed at once,
-    which is several times faster than `reduceat` when rows hold a batch.
-    """
-    order = np.append(np.argsort(index, kind="stable"), len(index))
-    counts = np.bincount(index, minlength=length)
-    starts = np.cumsum(counts) - counts
-    present = np.flatnonzero(counts)
-    classes = np.ceil(1.5 * np.log2(counts[present].clip(4)))
-    blocks = []
-    for size_class in np.unique(classes):
-        groups = present[classes == size_class]
-        place = np.arange(counts[groups].max())[:, None]
-        blocks.append((groups, order[np.where(place < counts[groups], starts[groups] + place, -1)]))
-    is_padded = sum(members.size for _, members in blocks) > len(index)
-
-    def add_up(rows: Array) -> Array:
-        sums = np.zeros((length, rows.shape[1]), rows.dtype if rows.dtype.kind == "f" else float)
-        if rows.size < 600 * len(blocks):
-            sums[present] = np.add.reduceat(rows[order[:-1]], starts[present], 0, sums.dtype)
-            return sums
-        rows = np.concatenate([rows, sums[:1]]) if is_padded else rows
-        for groups, members in blocks:
-            sums[groups] = rows.take(members, axis=0).sum(axis=0)
-        return sums
-
-    return add_up
-
-
 def _simplify_scatter(x: Node, index: Node, length: int) -> Node | None:
     if equals(x, 0):
         return constant(0)
+    if x.op == "negative" and length < index.size:
+        return -scatter(x.args[0], index, length)
     if isinstance(index, Constant) and np.array_equal(index.value.ravel(), np.arange(length)):
         return reshape(x, (length, *x.shape[index.ndim :]))
     return None
@@ -295,9 +249,7 @@ def _simplify_scatter(x: Node, index: Node, length: int) -> Node | None:
 
 def _concatenate(*parts: Array) -> Array:
     lanes = lanes_of(parts)
-    return np.concatenate(
-        [p if p.shape[-1] == lanes else np.broadcast_to(p, (*p.shape[:-1], lanes)) for p in parts]
-    )
+    return np.concatenate([widen(part, lanes) for part in parts])
 
 
 def _piece(node: Node, cotangent: Node, i: int) -> Node:

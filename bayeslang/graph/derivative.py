@@ -55,7 +55,7 @@ def pull_back(node: Node, cotangent: Node, i: int, masked: bool = False) -> Node
     if node.op == "where" and i:
         branches = (cotangent, 0.0) if i == 1 else (0.0, cotangent)
         return unbroadcast(el.where(node.args[0], *branches), arg.shape)
-    rules = el.PARTIALS[node.op]
+    rules = node.primitive.partials
     if i < len(rules) and (rule := rules[i]):
         partial = as_node(rule(*node.args, node))
     else:
@@ -65,6 +65,8 @@ def pull_back(node: Node, cotangent: Node, i: int, masked: bool = False) -> Node
         return None
     if not partial.shape and not masked:
         return partial * unbroadcast(cotangent, arg.shape)
+    if partial.op == "divide" and equals(partial.args[0], 1) and not masked:
+        return unbroadcast(cotangent / partial.args[1], arg.shape)
     product = el.times if masked else el.multiply
     return unbroadcast(product(cotangent, partial), arg.shape)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from bayeslang.graph import pointwise as el
 from bayeslang.graph.arrays import (
-    define,
     flatten,
     leading,
     reshape,
@@ -17,7 +16,18 @@ from bayeslang.graph.arrays import (
     transpose,
     unbroadcast,
 )
-from bayeslang.graph.node import Array, Like, Node, Shape, apply, as_node, constant, equals
+from bayeslang.graph.node import (
+    Array,
+    Like,
+    Node,
+    Shape,
+    apply,
+    as_node,
+    broadcast_shapes,
+    constant,
+    define,
+    equals,
+)
 
 
 def matmul(left: Like, right: Like) -> Node:
@@ -94,7 +104,7 @@ def _by_lane(x: Array, rank: int) -> Array:
 
 
 def _matmul_shape(a: Shape, b: Shape) -> Shape:
-    return (*el.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+    return (*broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
 
 
 def _simplify_matmul(a: Node, b: Node) -> Node | None:

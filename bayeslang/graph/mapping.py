@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslang.graph.arrays import broadcast, define, lanes_of, leading, reshape, with_axis
+from bayeslang.graph.arrays import broadcast, lanes_of, leading, reshape, with_axis
 from bayeslang.graph.node import (
     ANYWHERE,
     Array,
@@ -15,13 +15,14 @@ from bayeslang.graph.node import (
     Shape,
     Variable,
     apply,
+    broadcast_shapes,
+    define,
     free_in,
     in_order,
     substitute,
     substitute_all,
     walk,
 )
-from bayeslang.graph.pointwise import broadcast_shapes
 
 
 def opaque(

@@ -23,6 +23,8 @@ Bounds: TypeAlias = tuple[float, float]
 Like: TypeAlias = "Node | float | np.ndarray"
 
 ANYWHERE: Bounds = (-math.inf, math.inf)
+POSITIVE: Bounds = (0.0, math.inf)
+UNIT: Bounds = (0.0, 1.0)
 MAX_ELEMENTS = 150_000_000  # 1.2 GB; ten million rows by ten columns fit
 MAX_AXES = 30  # some of NumPy stops at 32, and the batch takes one
 _REMEMBERED = 2048  # numbers, and results of operations on single numbers
@@ -42,11 +44,16 @@ class Primitive(NamedTuple):
     elementwise: bool = False
     moves: slice | None = None  # the arguments whose elements it only rearranges
     truth: bool = False
+    partials: tuple[Callable[..., Like] | None, ...] = ()  # an elementwise one's, for its pullback
 
 
 PRIMITIVES: dict[str, Primitive] = {}
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[Any, Node] = weakref.WeakValueDictionary()
+
+
+def define(name: str, *fields: Any, **traits: Any) -> None:
+    PRIMITIVES[name] = Primitive(name, *fields, **traits)
 
 
 class Node:
@@ -57,7 +64,6 @@ class Node:
     args: tuple[Node, ...] = ()
     static: tuple[Any, ...] = ()
     free: frozenset[Variable] = frozenset()
-    bounds: Bounds = ANYWHERE
     is_truth = False
     primitive: Primitive
 
@@ -65,6 +71,11 @@ class Node:
         self.shape = shape
         self.size = require_size(shape) if shape else 1
         self.serial = next(_serials)  # arguments are older than their users
+
+    @functools.cached_property
+    def bounds(self) -> Bounds:
+        """The range of its elements; whoever builds the node may know a narrower one."""
+        return ANYWHERE
 
     @property
     def ndim(self) -> int:
@@ -142,14 +153,11 @@ class Constant(Node):
         self.is_truth = self.value.dtype == bool
         self.error = error
         self.method = method
-        self._bounds: Bounds | None = None
 
-    @property
-    def bounds(self) -> Bounds:  # type: ignore[override]
-        if self._bounds is None:
-            low, high = (self.value.min(), self.value.max()) if self.size else ANYWHERE
-            self._bounds = (float(low), float(high)) if low <= high else ANYWHERE
-        return self._bounds
+    @functools.cached_property
+    def bounds(self) -> Bounds:
+        low, high = (self.value.min(), self.value.max()) if self.size else ANYWHERE
+        return (float(low), float(high)) if low <= high else ANYWHERE
 
     def __repr__(self) -> str:
         return str(self.value) if self.size < 5 else f"constant{self.shape}"
@@ -204,12 +212,20 @@ def shared(array: Array) -> Constant:
 
 
 def as_node(value: Like) -> Node:
+    """Python's numbers are remembered, except zero, which a cache cannot tell from -0.0."""
     if isinstance(value, Node):
         return value
     return _number(value) if isinstance(value, int | float) and value else constant(value)
 
 
 _number = functools.lru_cache(_REMEMBERED, typed=True)(constant)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    longest = max(shapes, key=len)
+    if all(not shape or shape == longest for shape in shapes):
+        return longest
+    return np.broadcast_shapes(*shapes)
 
 
 def value_of(node: Node) -> Array:

@@ -8,30 +8,22 @@ import numpy as np
 
 from bayeslang.graph.node import (
     ANYWHERE,
-    PRIMITIVES,
+    POSITIVE,
     Array,
     Bounds,
     Constant,
     Like,
     Node,
-    Primitive,
-    Shape,
     apply,
+    broadcast_shapes,
     constant,
+    define,
     equals,
 )
 
 Operation = Callable[..., Node]
 Partial = Callable[..., Like]  # of the arguments, then the result
-PARTIALS: dict[str, tuple[Partial | None, ...]] = {}
 _ON_TRUTHS = {"number", "and", "or", "not", "where"}
-
-
-def broadcast_shapes(*shapes: Shape) -> Shape:
-    longest = max(shapes, key=len)
-    if all(not shape or shape == longest for shape in shapes):
-        return longest
-    return np.broadcast_shapes(*shapes)
 
 
 def elementwise(
@@ -44,7 +36,11 @@ def elementwise(
     on_constants: Callable[..., Array] | None = None,
     **traits: Any,
 ) -> Operation:
-    """Define a primitive. A partial that is None or absent is taken by finite differences."""
+    """Define a primitive. A partial that is None or absent is taken by finite differences.
+
+    `rising` says that it never falls as an argument grows, which gives its range. `on_constants`
+    stands in for `function` where every argument is known.
+    """
 
     def kernel(node: Node) -> Callable[..., Array]:
         chosen = on_constants if on_constants and not node.free else function
@@ -65,10 +61,8 @@ def elementwise(
         simpler = simplify(*args) if simplify else None
         return _before_take(name, args) if simpler is None else simpler
 
-    PARTIALS[name] = partials
-    PRIMITIVES[name] = Primitive(
-        name, kernel, broadcast_shapes, None, simplified, range_of, elementwise=True, **traits
-    )
+    traits |= {"elementwise": True, "partials": partials}
+    define(name, kernel, broadcast_shapes, simplify=simplified, bounds=range_of, **traits)
     return lambda *args: apply(name, *args)
 
 
@@ -83,17 +77,6 @@ def _before_take(name: str, args: tuple[Node, ...]) -> Node | None:
     if any(arg.args[1] is not index or arg.args[0].shape != source.shape for arg in arrays):
         return None
     return apply("take", apply(name, *[a.args[0] if a.shape else a for a in args]), index)
-
-
-def special(name: str) -> Callable[..., Array]:
-    """A function of scipy.special, which is slow to import and so is loaded on first use."""
-
-    def call(*values: Array) -> Array:
-        import scipy.special
-
-        return getattr(scipy.special, name)(*values)
-
-    return call
 
 
 def is_nonnegative(node: Node) -> bool:
@@ -168,7 +151,25 @@ def _times(a: Node, b: Node) -> Node | None:
 def _divide(a: Node, b: Node) -> Node | None:
     if equals(b, 1) or equals(a, 0):
         return a
+    if b.op == "exp" and a.op == "multiply" and b in a.args:  # as when a scale is taken out again
+        return a.args[a.args[0] is b]
     return None
+
+
+def _square(a: Node) -> Node | None:
+    return a.args[0] if a.op == "sqrt" and is_nonnegative(a.args[0]) else None
+
+
+def _minimum(a: Node, b: Node) -> Node | None:
+    if a.bounds[1] <= b.bounds[0]:
+        return a
+    return b if b.bounds[1] <= a.bounds[0] else None
+
+
+def _maximum(a: Node, b: Node) -> Node | None:
+    if a.bounds[0] >= b.bounds[1]:
+        return a
+    return b if b.bounds[0] >= a.bounds[1] else None
 
 
 def _power(a: Node, b: Node) -> Node | None:
@@ -199,8 +200,10 @@ def _log(a: Node) -> Node | None:
             return log(x) - log(y)
         case "subtract", (one, x) if equals(one, 1):
             return apply("broadcast", log1p(-x), static=(a.shape,))
+        case "add", (known, x) if not known.free and known.bounds[0] > 0 and x.op == "exp":
+            return log(known) + softplus(x.args[0] - log(known))
         case "normal_cdf", (x,):
-            return log_normal_cdf(x)
+            return apply("log_normal_cdf", x)
         case "broadcast", (x,):
             return log(x)
     return None
@@ -265,18 +268,6 @@ def _log_add_exp(a: Array, b: Array) -> Array:
     return high
 
 
-def _known_lgamma(x: Array) -> Array:
-    if x.size > 4096 or not np.all((x > 0) & (x < 1e300)):
-        return special("gammaln")(x)
-    return np.asarray(np.frompyfunc(math.lgamma, 1, 1)(x), float)
-
-
-def _known_lbeta(a: Array, b: Array) -> Array:
-    if not np.all((a + b < 1e4) & (a > 0) & (b > 0)):
-        return special("betaln")(a, b)
-    return _known_lgamma(a) + _known_lgamma(b) - _known_lgamma(a + b)
-
-
 def _flat(*_: Node) -> float:
     return 0.0
 
@@ -286,7 +277,6 @@ def _one(*_: Node) -> float:
 
 
 # fmt: off
-POSITIVE, UNIT = (0.0, math.inf), (0.0, 1.0)
 add = elementwise("add", np.add, _one, _one, rising=True, simplify=_add)
 subtract = elementwise("subtract", np.subtract, _one, lambda a, b, y: -1.0, simplify=_subtract,
                        bounds=lambda a, b: (a[0] - b[1], a[1] - b[0]))
@@ -302,10 +292,8 @@ divide = elementwise("divide", np.divide, lambda a, b, y: 1 / b, lambda a, b, y:
                      simplify=_divide)
 power = elementwise("power", np.power, lambda a, b, y: times(b, a ** (b - 1)),
                     lambda a, b, y: times(y, log(a)), bounds=_power_bounds, simplify=_power)
-square = elementwise("square", np.square, lambda a, y: 2 * a,
-                     bounds=lambda a: _power_bounds(a, (2, 2)),
-                     simplify=lambda a: a.args[0] if a.op == "sqrt"
-                     and is_nonnegative(a.args[0]) else None)
+square = elementwise("square", np.square, lambda a, y: 2 * a, simplify=_square,
+                     bounds=lambda a: _power_bounds(a, (2, 2)))
 sqrt = elementwise("sqrt", np.sqrt, lambda a, y: 0.5 / y, rising=True, bounds=POSITIVE,
                    simplify=lambda a: absolute(a.args[0]) if a.op == "square" else None)
 absolute: Operation = elementwise("abs", np.abs, lambda a, y: sign(a), bounds=_size_bounds,
@@ -328,11 +316,9 @@ tanh = elementwise("tanh", np.tanh, lambda a, y: 1 - square(y), rising=True)
 floor = elementwise("floor", np.floor, _flat, rising=True)
 ceil = elementwise("ceil", np.ceil, _flat, rising=True)
 minimum = elementwise("minimum", np.minimum, lambda a, b, y: a <= b, lambda a, b, y: a > b,
-                      rising=True, simplify=lambda a, b: a if a.bounds[1] <= b.bounds[0]
-                      else b if b.bounds[1] <= a.bounds[0] else None)
+                      rising=True, simplify=_minimum)
 maximum = elementwise("maximum", np.maximum, lambda a, b, y: a >= b, lambda a, b, y: a < b,
-                      rising=True, simplify=lambda a, b: a if a.bounds[0] >= b.bounds[1]
-                      else b if b.bounds[0] >= a.bounds[1] else None)
+                      rising=True, simplify=_maximum)
 
 number = elementwise("number", lambda a: a.astype(float), _flat, bounds=lambda a: a)
 less = elementwise("less", np.less, _flat, _flat, simplify=_less, truth=True)
@@ -346,24 +332,15 @@ negation = elementwise("not", np.logical_not, _flat, truth=True,
                        simplify=lambda a: truth(a.args[0]) if a.op == "not" else None)
 where = elementwise("where", np.where, _flat, lambda c, a, b, y: truth(c), lambda c, a, b, y: ~c,
                     simplify=_where, moves=slice(1, 3))
-
-lgamma = elementwise("lgamma", special("gammaln"), lambda a, y: digamma(a),
-                     on_constants=_known_lgamma)
-digamma: Operation = elementwise("digamma", special("digamma"), lambda a, y: zeta(2, a))
-zeta: Operation = elementwise("zeta", special("zeta"), None, lambda s, a, y: -s * zeta(s + 1, a))
-lbeta = elementwise("lbeta", special("betaln"), lambda a, b, y: digamma(a) - digamma(a + b),
-                    lambda a, b, y: digamma(b) - digamma(a + b), on_constants=_known_lbeta)
-LOG_ROOT_TAU = 0.5 * math.log(math.tau)
-normal_cdf = elementwise("normal_cdf", special("ndtr"),
-                         lambda a, y: exp(-0.5 * square(a) - LOG_ROOT_TAU), bounds=UNIT)
-log_normal_cdf = elementwise("log_normal_cdf", special("log_ndtr"),
-                             lambda a, y: exp(-0.5 * square(a) - LOG_ROOT_TAU - y),
-                             bounds=(-math.inf, 0))
 # fmt: on
 
 
 def truth(node: Node) -> Node:
     return node if node.is_truth else ~equal(node, 0)
+
+
+def logit(p: Node) -> Node:
+    return log(p) - log1p(-p)
 
 
 def xlogy(a: Like, b: Like) -> Node:

@@ -2,14 +2,17 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayeslang.graph.arrays import lanes_of, widen
 from bayeslang.graph.mapping import stated_cost
 from bayeslang.graph.node import Array, Node, Variable, free_in, in_order, value_of, walk
 
+_Step = tuple[Callable[..., Array], list[int], int, list[int]]  # slots read, written and freed
 _BLOCK = 65_536  # elements in the largest array of a block of lanes: it stays in the cache
 _NO_POSITIONAL_OUT = ("minimum", "maximum")
 _WORTH_THREADS = 1_500_000  # element operations
@@ -30,21 +33,7 @@ class Program:
         self._outputs = [slot[node] for node in outputs]
         work = [node for node in nodes if node.args]
         assert free_in(outputs) <= set(inputs), free_in(outputs) - set(inputs)
-        kernels = {node: node.primitive.kernel(node) for node in work}
-        last_use = {arg: node for node in work for arg in node.args}
-        # Anything but an elementwise result may be a view, and keeps its argument's buffer alive.
-        kept = {arg for node in work if not node.primitive.elementwise for arg in node.args}
-        kept.update(outputs)
-        self._steps = []
-        for node in work:
-            args = [slot[arg] for arg in node.args]
-            dead = [a for a in node.args if last_use[a] is node and slot[a] not in self._outputs]
-            spare = [a for a in dead if a.args and a.primitive.elementwise and a not in kept]
-            spare = [a for a in spare if a.shape == node.shape and not a.is_truth]
-            takes_out = isinstance(kernels[node], np.ufunc) and node.op not in _NO_POSITIONAL_OUT
-            if spare and takes_out and not node.is_truth:
-                args.append(slot[spare[0]])
-            self._steps.append((kernels[node], args, slot[node], [slot[a] for a in dead]))
+        self._steps = _steps(work, slot, set(outputs))
         self.cost = sum(map(_cost, work)) + 1  # element operations for one lane
         widest = max([node.size for node in work] + [16])
         # An opaque function moves whole rows of lanes about, which is slow when they are short.
@@ -62,7 +51,7 @@ class Program:
         return [slots[i] for i in self._outputs]
 
     def __call__(self, *values: Array) -> list[Array]:
-        lanes = max([value.shape[-1] for value in values], default=1)
+        lanes = lanes_of(values)
         values = tuple(widen(value, lanes) for value in values)
 
         def run(part: slice) -> list[Array]:
@@ -87,22 +76,32 @@ class Program:
         return [whole[slot] for slot in self._outputs]
 
 
+def _steps(work: list[Node], slot: dict[Node, int], outputs: set[Node]) -> list[_Step]:
+    """Where it can, a ufunc writes its result over an argument that nothing needs any more."""
+    last_use = {arg: node for node in work for arg in node.args}
+    # Anything but an elementwise result may be a view, and keeps its argument's buffer alive.
+    viewed = {arg for node in work if not node.primitive.elementwise for arg in node.args}
+    numbers = {node for node in work if node.primitive.elementwise and not node.is_truth}
+    reusable, steps = numbers - viewed, []
+    for node in work:
+        kernel, args = node.primitive.kernel(node), list(node.args)
+        dead = [arg for arg in args if last_use[arg] is node and arg not in outputs]
+        if node in numbers and isinstance(kernel, np.ufunc) and node.op not in _NO_POSITIONAL_OUT:
+            args += [arg for arg in dead if arg in reusable and arg.shape == node.shape][:1]
+        steps.append((kernel, [slot[a] for a in args], slot[node], [slot[a] for a in dead]))
+    return steps
+
+
 def _cost(node: Node) -> int:
     """An opaque function or a matrix routine does much more than one operation an element."""
     is_heavy = node.op in ("opaque", "inverse", "cholesky", "whitener", "log_det")
     return node.size + is_heavy * 15 * sum(arg.size for arg in node.args) + int(stated_cost(node))
 
 
-def widen(value: Array, lanes: int) -> Array:
-    if value.shape[-1] == lanes:
-        return value
-    return np.broadcast_to(value, (*value.shape[:-1], lanes))
-
-
 def evaluate(nodes: Sequence[Node], values: Mapping[Variable, Array]) -> list[Array]:
     """Compile and run once; the results have as many lanes as the values."""
     inputs = in_order(free_in(nodes))
-    lanes = max([value.shape[-1] for value in values.values()], default=1)
+    lanes = lanes_of(values.values())
     return [widen(x, lanes) for x in Program(inputs, nodes)(*[values[v] for v in inputs])]
 
 
@@ -115,8 +114,6 @@ def _pool() -> Any:
 
 def in_parallel(function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
     """Map on all cores; NumPy releases the interpreter lock. A nested call stays on its thread."""
-    import threading
-
     if threading.current_thread().name.startswith("bayeslang"):
         return [function(job) for job in jobs]
     return list(_pool().map(function, jobs))

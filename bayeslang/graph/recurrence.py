@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from bayeslang.graph.arrays import concatenate, define, lanes_of, stack, take, total
+from bayeslang.graph.arrays import concatenate, lanes_of, stack, take, total, widen
 from bayeslang.graph.derivative import gradient
 from bayeslang.graph.mapping import vectorise
-from bayeslang.graph.node import Array, Node, Variable, apply, substitute, walk
-from bayeslang.graph.program import Program, widen
+from bayeslang.graph.node import Array, Node, Variable, apply, define, substitute, walk
+from bayeslang.graph.program import Program
 
 
 def scan(step: Node, state: Variable, first: Node, sequences: Mapping[Variable, Node]) -> Node:

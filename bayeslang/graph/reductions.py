@@ -1,24 +1,39 @@
 """The primitives that reduce, accumulate or search along an axis."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from bayeslang.graph import pointwise as el
-from bayeslang.graph.arrays import (
-    broadcast,
-    cumsum,
-    define,
-    flatten,
-    leading,
-    reshape,
-    reverse,
-    softmax,
-    total,
-)
-from bayeslang.graph.node import Array, Bounds, Node, Shape, apply
+from bayeslang.graph.arrays import broadcast, expand, flatten, leading, reshape, reverse, total
+from bayeslang.graph.node import Array, Bounds, Node, Shape, apply, constant, define
+
+
+def log_sum_exp(x: Node) -> Node:
+    return apply("log_sum_exp", x, static=((-1,),))
+
+
+def softmax(x: Node) -> Node:
+    return el.exp(x - expand(log_sum_exp(x)))
+
+
+def cumsum(x: Node) -> Node:
+    return apply("cumsum", x)
+
+
+def argsort(x: Node) -> Node:
+    return apply("argsort", x)
+
+
+def argmax(x: Node) -> Node:
+    return apply("argmax", x)
+
+
+def lookup(x: Node, table: Sequence[float] | Array) -> Node:
+    """The position of each value in a sorted table, or -1 where it is absent."""
+    return apply("lookup", x, constant(table))
 
 
 def _reduced_shape(shape: Shape, axes: Shape) -> Shape:
@@ -47,9 +62,10 @@ def _sum(x: Array, axes: Shape) -> Array:
     return np.add.reduce(x, axes)
 
 
-def _log_sum_exp(x: Array, axes: Shape) -> Array:
-    top = np.nan_to_num(x.max(axes, keepdims=True), nan=0, posinf=0, neginf=0)
-    return np.log(np.exp(x - top).sum(axes)) + top.squeeze(axes)
+def log_total(x: Array, axis: Shape | int | None = None) -> Array:
+    """log(sum(exp(x))) of an array, without overflow."""
+    top = np.nan_to_num(np.max(x, axis, keepdims=True), nan=0, posinf=0, neginf=0)
+    return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
 
 
 def _simplify_sum(x: Node, axes: Shape) -> Node | None:
@@ -83,7 +99,7 @@ _reduction("sum", _sum, lambda node, g, _: broadcast(_restored(node, g), node.ar
            _simplify_sum, _sum_bounds)
 _reduction("max", np.maximum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
 _reduction("min", np.minimum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
-_reduction("log_sum_exp", _log_sum_exp,
+_reduction("log_sum_exp", log_total,
            lambda node, g, _: _restored(node, g) * softmax(node.args[0]))
 define("cumsum", lambda _: lambda x: np.cumsum(x, axis=-2, dtype=float), lambda shape: shape,
        lambda node, g, _: reverse(cumsum(reverse(g))), mapped=leading,

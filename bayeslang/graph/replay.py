@@ -13,7 +13,7 @@ import numpy as np
 
 from bayeslang.graph.node import Array, Node, Variable, value_of, walk
 
-_WIDEN_UP_TO = 20_000  # elements; a constant is laid out in full, as broadcasting is slow to start
+_WIDEN_UP_TO = 70_000  # elements; a constant is laid out in full, as broadcasting is slow to start
 
 
 class Replay:

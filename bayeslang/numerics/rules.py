@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bayeslang.graph import Array
+from bayeslang.graph import Array, log_total
 
+log_sum_exp = log_total
 DEGREE = 16
 _ANGLES = np.pi * np.arange(DEGREE, -1, -1) / DEGREE
 _ORDERS = np.arange(DEGREE + 1)
@@ -54,11 +55,6 @@ def interpolate(values: Array, x: Array, order: int = 8, nodes: Array = None) ->
 def triangle(rows: Array) -> Array:
     """R of the QR factorisation, for a matrix or a stack of them: R'R = rows' rows."""
     return np.linalg.qr(rows, mode="r")
-
-
-def log_sum_exp(x: Array, axis: int | None = None) -> Array:
-    top = np.nan_to_num(np.max(x, axis, keepdims=True), nan=0, posinf=0, neginf=0)
-    return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
 
 
 def normalised(log_weights: Array) -> Array:

@@ -97,6 +97,38 @@ def test_sum_finds_sufficient_statistics():
     assert {term: g.value_of(w) for term, w in terms.items()} == {g.log(rate): 5, rate: -3}
 
 
+def test_a_few_zero_weights_do_not_copy_a_finite_formula():
+    x, weights = g.Variable("x", (4,)), g.constant([1, 0, 2, 1])
+    assert x * DATA in g.walk([g.weighted(weights, x * DATA)])
+    at = {x: np.array([[1.0], [0], [2], [4]])}
+    assert g.evaluate([g.weighted(weights, 1 / x)], at)[0] == 2.25
+
+
+@pytest.mark.parametrize("lanes", [1, 40])
+def test_sums_by_uneven_groups_keep_an_infinity_to_its_own(lanes):
+    rng = np.random.default_rng(0)
+    index, rows = rng.geometric(0.1, 500), rng.normal(size=(500, lanes))
+    rows[np.argmin(index)], right = np.inf, np.zeros((200, lanes))
+    np.add.at(right, index, rows)
+    assert_allclose(g.summing_by(index, 200)(rows), right)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p: 3 - 2 * g.exp(p),
+        lambda p: p / (1 - p),
+        lambda p: 2 / g.logit(p),
+        lambda p: g.logistic(p + 3 * p) ** 3,
+        lambda p: g.log1p(p**2),
+    ],
+)
+def test_solving_undoes_a_function(function):
+    p = g.Variable("p", bounds=g.UNIT)
+    assert g.value_of(g.solved_for(p, function(p), function(g.constant(0.3)))) == pytest.approx(0.3)
+    assert g.solved_for(p, function(p) + g.sin(p), g.constant(1)) is None
+
+
 def test_powers_of():
     x, y = g.Variable("x", bounds=g.POSITIVE), g.Variable("y")
     scale, powers = g.powers_of(-3 * y * y / g.sqrt(4 * x) * x**3)
