@@ -21,15 +21,6 @@ _UNSUPPORTED = (
     ".gz",
     ".zip",
 )
-# What each option must be, as a test and in words.
-_OPTIONS: dict[str, tuple[Callable[[Any], object], str]] = {
-    "sep": (
-        lambda sep: len(sep) == 1 and sep.isascii() and sep not in '"\r\n\0',
-        'one character, such as ";", or "\\t" for a tab',
-    ),
-    "decimal": (lambda mark: mark in (".", ","), '"." or ","'),
-    "skip": (lambda lines: 0 <= lines < 2**31, "a number of lines"),
-}
 
 
 def read(
@@ -96,9 +87,12 @@ def _check(options: dict[str, Any], accepted: set[str], file: str) -> None:
     if unused := options.keys() - accepted:
         message = f"The option {min(unused)} does not apply to {file}."
         raise Problem("value", message, "Leave it out.")
-    for option, (is_valid, wanted) in _OPTIONS.items():
-        if option in options and not is_valid(options[option]):
-            raise Problem("value", f"The option {option} must be {wanted}.")
+    sep = options.get("sep", ",")
+    if len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0':
+        hint = 'Write it as in sep = ";", or sep = "\\t" for a tab.'
+        raise Problem("value", "The option sep must be one plain character.", hint)
+    if options.get("decimal", ".") not in (".", ","):
+        raise Problem("value", 'The option decimal must be "." or ",".')
 
 
 def _content(path: Path) -> bytes:

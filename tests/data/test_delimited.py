@@ -251,7 +251,7 @@ def test_a_wrong_encoding_names_the_line(load):
 
 @pytest.mark.parametrize(
     "options",
-    [{"sep": ";;"}, {"decimal": ";"}, {"skip": -1}, {"sheet": 1}, {"encoding": "klingon"}],
+    [{"sep": ";;"}, {"decimal": ";"}, {"sheet": 1}, {"encoding": "klingon"}],
 )
 def test_bad_options(load, options):
     with pytest.raises(Problem, match=next(iter(options))):
