@@ -18,9 +18,8 @@ from bayeslang.display.report import output_html
 from bayeslang.display.terminal import Terminal
 from bayeslang.errors import Problem, Source, Span, did_you_mean
 from bayeslang.runtime.values import Output
-from bayeslang.syntax import parse, tree
-
-_QUESTIONS = tree.Show | tree.Plot | tree.Explain | tree.Assert
+from bayeslang.scripts import only_show
+from bayeslang.syntax import parse
 
 
 def _names(text: str) -> list[str]:
@@ -59,7 +58,7 @@ class BayesMagics(Magics):
             options = parse_argstring(self.bayes, line)
             with Visit():
                 source = Source("", cell)
-                only_asks = all(isinstance(statement, _QUESTIONS) for statement in parse(source))
+                only_asks = only_show(parse(source))
                 inputs = {name: value_of(name, self._variable(name)) for name in options.input}
             if options.reset or options.seed is not None:
                 self._session, self._before = Session(seed=options.seed or 0), {}
@@ -97,7 +96,7 @@ class BayesMagics(Magics):
         undone = [self._before.pop(cell) for cell in cells[cells.index(self._cell) :]]
         self._session.interpreter.restore(undone[0])
         later = counted(len(undone) - 1, "later cell")
-        return [f"Running this cell again took back what {later} did."] * (len(undone) > 1)
+        return [f"Running this cell again took back what {later} did."] if len(undone) > 1 else []
 
     def _show(self, output: Output) -> None:
         protected = self._session.interpreter.protected

@@ -12,11 +12,9 @@ from typing import Any
 from bayeslang.api.answers import Answer, Note, answer_of
 from bayeslang.api.host import Guest, Visit, value_of
 from bayeslang.display.outputs import output_text
-from bayeslang.display.sources import read_script, replaces_names
 from bayeslang.display.terminal import Terminal
-from bayeslang.errors import Problem, Source, did_you_mean
-from bayeslang.runtime.walking import descendants
-from bayeslang.syntax import parse, tree
+from bayeslang.errors import Problem, Source
+from bayeslang.scripts import is_expression, read_script, replaces_names, require_takers
 
 _CALLER = 3  # frames from `_remark` up to the code that called the API
 
@@ -69,7 +67,7 @@ class Session:
         answers: list[Answer] = []
         with Visit():
             source = Source("", str(expression))
-            if [type(statement) for statement in parse(source)] != [tree.Show]:
+            if not is_expression(source):
                 hint = "Give statements to the method run."
                 raise Problem("syntax", "A question is one expression, such as E(p).", hint)
             self._run(source, self.folder, answers, [])
@@ -130,7 +128,7 @@ def run(
     interpreter = session.interpreter
     with Visit():
         script, session.folder = _script(source, session.folder)
-        _require_mentions(script, data or ())
+        require_takers(script, data or ())
         interpreter.allow_replacing(replaces_names(script))
         session._run(script, session.folder, session.answers, notes)
         interpreter.allow_replacing(True)
@@ -151,15 +149,6 @@ def _script(source: str | PathLike[str], folder: Path) -> tuple[Source, Path]:
         hint = f"For a file, give pathlib.Path({source!r})."
         raise Problem("type", "A string is taken as the text of a script, not as its name.", hint)
     return Source("", source), folder
-
-
-def _require_mentions(script: Source, names: Iterable[str]) -> None:
-    """A misspelt name would leave the script with its own value, in silence."""
-    mentioned = {node.name for node in descendants(parse(script)) if isinstance(node, tree.Name)}
-    for name in names:
-        if name not in mentioned:
-            hint = did_you_mean(name, mentioned) or "Leave it out of the data."
-            raise Problem("name", f"The script does not use the name {name}.", hint)
 
 
 def _remark(notes: Iterable[str]) -> None:

@@ -1,19 +1,20 @@
 """The command line's grammar, and which module answers each subcommand."""
 
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
-from collections.abc import Callable
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, HelpFormatter, RawDescriptionHelpFormatter
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from bayeslang import __version__
+from bayeslang.display.terminal import terminal_of
 from bayeslang.errors import did_you_mean
 
 
 class _Command(NamedTuple):
     summary: str
     module: str  # its `main` takes the arguments, and returns the exit status
-    passes_name: bool = False  # the module serves several commands, so the name comes first
 
 
 _COMMANDS = {
@@ -21,17 +22,15 @@ _COMMANDS = {
     "check": _Command("look for mistakes in scripts, without inference", "cli.check"),
     "fmt": _Command("lay scripts out in the standard style", "cli.fmt"),
     "report": _Command("run a script and write it up as one HTML page", "cli.report"),
-    "examples": _Command("list, run or copy the examples", "course", passes_name=True),
-    "learn": _Command("work through the examples as exercises", "course", passes_name=True),
+    "examples": _Command("list, run or copy the examples", "course.examples"),
+    "learn": _Command("work through the examples as exercises", "course.tutor"),
     "lsp": _Command("serve an editor, by the Language Server Protocol", "editor"),
 }
 
 
 def dispatch(arguments: list[str]) -> int:
     if arguments and (command := _COMMANDS.get(arguments[0])):
-        module = import_module(f"bayeslang.{command.module}")
-        main: Callable[[list[str]], int] = module.main
-        return main(arguments if command.passes_name else arguments[1:])
+        return import_module(f"bayeslang.{command.module}").main(arguments[1:])
     parser = _parser()
     if arguments and not arguments[0].startswith("-"):
         parser.error(_no_such_command(arguments[0]))
@@ -43,7 +42,12 @@ def dispatch(arguments: list[str]) -> int:
 
 def parser_for(name: str) -> ArgumentParser:
     summary = _COMMANDS[name].summary
-    return ArgumentParser(f"bayeslang {name}", description=f"{summary[0].upper()}{summary[1:]}.")
+    return ArgumentParser(
+        f"bayeslang {name}",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        # Left to find the width, argparse would import shutil on every run.
+        formatter_class=partial(HelpFormatter, width=terminal_of(sys.stdout).width),
+    )
 
 
 def add_seed(parser: ArgumentParser) -> None:

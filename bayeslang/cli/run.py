@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from bayeslang.cli.arguments import add_overrides, add_seed, parser_for
 from bayeslang.display.printers import JsonPrinter, TextPrinter
-from bayeslang.display.sources import read_script, replaces_names
 from bayeslang.errors import Source
+from bayeslang.scripts import read_script, replaces_names
 
 if TYPE_CHECKING:
     from bayeslang.runtime.interpreter import Interpreter

@@ -49,11 +49,10 @@ def everything() -> list[Path]:
 
 def find(name: str, scripts: list[Path]) -> Path:
     """A lesson answers to its number, its topic, or both: 4, priors or 04_priors."""
+    wanted = name.removesuffix(".bayes").lstrip("0")
     for script in scripts:
         number, topic = _number_and_topic(script)
-        if name.removesuffix(".bayes").lstrip("0") in {number, topic, script.stem.lstrip("0")} - {
-            ""
-        }:
+        if wanted and wanted in (number, topic, script.stem.lstrip("0")):
             return script
     topics = [_number_and_topic(script)[1] for script in scripts]
     hint = did_you_mean(name, topics) or f"Choose one of {', '.join(topics)}."

@@ -10,13 +10,12 @@ from bayeslang.cli.arguments import parser_for
 from bayeslang.course.examples import find, lessons
 from bayeslang.course.lesson import Step, steps_of
 from bayeslang.display.printers import TextPrinter
-from bayeslang.display.sources import read_script
 from bayeslang.display.terminal import Style, is_live, terminal_of
 from bayeslang.errors import Problem, Source
 from bayeslang.graph import Constant
 from bayeslang.runtime.interpreter import Interpreter
 from bayeslang.runtime.values import Value, describe, size_words
-from bayeslang.syntax import parse, tree
+from bayeslang.scripts import is_expression, read_script
 
 _TOLERANCE = 0.005  # relative; an answer rounded to three digits is always within it
 _PROMPT = "answer> "
@@ -89,7 +88,7 @@ def _examine(step: Step, interpreter: Interpreter, ask: Callable[[], str]) -> bo
 def _value_of(text: str, interpreter: Interpreter) -> Value:
     """The value of one expression. The lesson goes on as if it had never been evaluated."""
     source = Source("", text)
-    if [type(statement) for statement in parse(source)] != [tree.Show]:
+    if not is_expression(source):
         raise Problem("syntax", "An answer is one expression.", _HELP)
     before = interpreter.snapshot()
     try:

@@ -16,12 +16,12 @@ import numpy as np
 from bayeslang import __version__
 from bayeslang.display.outputs import output_text
 from bayeslang.display.problems import problem_text
-from bayeslang.display.sources import REPLACES_NAMES
 from bayeslang.display.terminal import Style, Terminal, harmless
 from bayeslang.errors import Problem, Source, Span
 from bayeslang.runtime.context import blaming
 from bayeslang.runtime.interpreter import Interpreter
 from bayeslang.runtime.values import Output
+from bayeslang.scripts import REPLACES_NAMES
 from bayeslang.syntax import parse
 
 _TERMINAL = Terminal(width=92, colour=True)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from bayeslang.cli.check import Rehearsal
+from bayeslang.cli.rehearsal import Rehearsal
 from bayeslang.display.problems import fault_text
-from bayeslang.display.sources import replaces_names
 from bayeslang.errors import Problem, Source
 from bayeslang.repl.session import Session
+from bayeslang.scripts import replaces_names
 from bayeslang.syntax import parse
 from bayeslang.syntax.lexer import tokenize
 
@@ -28,8 +28,7 @@ class Findings(NamedTuple):
 
 def examine(source: Source, folder: Path) -> Findings:
     """After a syntax problem, the statements above it are still checked."""
-    remarks, session = [], Session()
-    session.interpreter = Rehearsal(interactive=replaces_names(source))
+    remarks, session = [], Session(interpreter=Rehearsal(interactive=replaces_names(source)))
     try:
         parse(source)
     except Problem as problem:
@@ -56,6 +55,5 @@ def _remark(problem: Problem, source: Source) -> Remark:
     text, span = f"{problem.message}\n{problem.hint}".strip(), problem.span
     if span and span.source == source:
         return Remark(span.start, max(span.start, span.end), problem.kind, text)
-    return Remark(
-        0, 0, problem.kind, f"In {span.source.name}:{span.line}: {text}" if span else text
-    )
+    place = f"In {span.source.name}:{span.line}: " if span else ""
+    return Remark(0, 0, problem.kind, place + text)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from bayeslang.display.layout import counted, fields
 from bayeslang.display.numbers import number
-from bayeslang.display.sources import read_script
 from bayeslang.display.terminal import terminal_of
 from bayeslang.errors import Problem, did_you_mean
 from bayeslang.repl import overview
 from bayeslang.repl.session import Session
 from bayeslang.repl.transcript import has_stranded_paths, script_of
 from bayeslang.runtime.catalogue import CATALOGUE
+from bayeslang.scripts import read_script
 
 TOPICS = {
     "statements": "statement",

@@ -10,10 +10,12 @@ from bayeslang.display.values import row_count
 from bayeslang.errors import Problem, did_you_mean
 from bayeslang.inference.model import Unknown, label_text
 from bayeslang.repl.session import Session
-from bayeslang.repl.transcript import MODELLING, declared_in, edited
+from bayeslang.repl.transcript import edited
 from bayeslang.runtime import values as v
 from bayeslang.runtime.catalogue import CATALOGUE
+from bayeslang.runtime.inquiries import is_belief
 from bayeslang.runtime.walking import descendants, mentions
+from bayeslang.scripts import MODELLING, declared_in
 from bayeslang.syntax import tree
 
 
@@ -76,7 +78,7 @@ def _gist(value: v.Value) -> str:
         return f"{role}, {v.size_words(node.shape)}" if node.shape else role
     if isinstance(value, v.Record) and (count := row_count(value)) is not None:
         return f"a table of {counted(count, 'row')}: {', '.join(map(label_text, value.fields))}"
-    if hasattr(plain, "posterior"):  # naming its family could take inference
+    if is_belief(plain):  # naming its family could take inference
         return "a prior or posterior distribution"
     return phrase(value, 6)
 
@@ -91,9 +93,8 @@ def _standing(session: Session) -> list[tree.Statement]:
         if isinstance(statement, tree.Prior):
             target = statement.target.span.text
             kept = [s for s in kept if not (type(s) is tree.Prior and s.target.span.text == target)]
-        is_random = isinstance(statement, tree.Let) and mentions(statement.value, _names(kept))
         is_modelling = any(isinstance(n, MODELLING | tree.Use) for n in descendants(statement))
-        if is_modelling or (is_random and _is_still_random(statement, session)):
+        if is_modelling or _is_built_on(statement, kept, session):
             kept.append(statement)
     return kept
 
@@ -102,9 +103,11 @@ def _names(statements: list[tree.Statement]) -> set[str]:
     return set(declared_in(statements))
 
 
-def _is_still_random(statement: tree.Statement, session: Session) -> bool:
-    """One that is gone was dropped with a parameter, and takes what was built on it along."""
-    value = session.interpreter.names().get(statement.name.name)  # type: ignore[union-attr]
+def _is_built_on(statement: tree.Statement, model: list[tree.Statement], session: Session) -> bool:
+    """Whether it names a random quantity. One that is gone takes what was built on it along."""
+    if not (isinstance(statement, tree.Let) and mentions(statement.value, _names(model))):
+        return False
+    value = session.interpreter.names().get(statement.name.name)
     return value is None or v.is_random(value)
 
 
@@ -119,7 +122,8 @@ def _without(statements: list[tree.Statement], replaced: set[str]) -> list[tree.
             gone |= names
         elif is_unknown and names & replaced:
             gone |= names & replaced
-            kept += [statement] * bool(names - replaced)
+            if names - replaced:
+                kept.append(statement)
         elif isinstance(statement, tree.Let) or not names & replaced:
             kept.append(statement)
     return kept
@@ -132,13 +136,10 @@ def _with_names(statement: tree.Statement, session: Session) -> str:
         match node:
             case tree.Call(function=tree.Name(name=name)) if name[0].isupper() and name[1:]:
                 signature = signature_of(name, session) or ""
-                for (start, end), given in zip(
-                    argument_spans(signature), node.arguments, strict=False
-                ):
+                arguments = (spellings(signature[a:b]) for a, b in argument_spans(signature))
+                for words, given in zip(arguments, node.arguments, strict=False):
                     at = _start_of(given, node)
-                    edits += [
-                        (at, at, f"{word} = ") for word in spellings(signature[start:end])[:1]
-                    ]
+                    edits += [(at, at, f"{word} = ") for word in words[:1]]
     return edited(statement.span, edits)
 
 

@@ -10,13 +10,13 @@ from bayeslang.display.printers import TextPrinter
 from bayeslang.display.progress import progress
 from bayeslang.display.terminal import terminal_of
 from bayeslang.errors import Problem, Source, Span
+from bayeslang.inference.model import Model
 from bayeslang.repl.transcript import Entry
 from bayeslang.runtime.interpreter import Interpreter
 from bayeslang.runtime.values import Output
+from bayeslang.scripts import only_show
 from bayeslang.syntax import parse, tree
 from bayeslang.syntax.lexer import normalized
-
-_ONLY_SHOW = tree.Show | tree.Plot | tree.Explain | tree.Assert
 
 
 class _Step(NamedTuple):
@@ -28,9 +28,9 @@ class _Step(NamedTuple):
 
 
 class Session:
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, interpreter: Interpreter | None = None) -> None:
         self.seed = seed
-        self.interpreter = Interpreter(seed, interactive=True)
+        self.interpreter = interpreter or Interpreter(seed, interactive=True)
         self.entries: tuple[Entry, ...] = ()
         self.saved: set[Path] = set()  # scripts that `:save` wrote, and may write again
         self.is_timing = self.is_over = False
@@ -44,14 +44,7 @@ class Session:
         try:
             TextPrinter().show(self.interpreter.run(source, Path()), self.interpreter.protected)
             if statements and isinstance(statements[-1], tree.Observe | tree.Factor | tree.For):
-                from bayeslang.repl.live import movement
-
-                lines = []
-                # The observation stands without its line; a query would report the failure.
-                with suppress(Exception), progress(sys.stderr):
-                    lines = movement(model, self.interpreter.model)
-                for line in lines:
-                    self.say(line)
+                self._show_movement(model)
         except BaseException:
             self._return_to(step)
             raise
@@ -95,6 +88,16 @@ class Session:
     def say(self, text: str) -> None:
         print("\n".join(terminal_of(sys.stdout).wrap(text, "faint", "  ")), flush=True)
 
+    def _show_movement(self, before: Model) -> None:
+        from bayeslang.repl.live import movement
+
+        lines = []
+        # The observation stands without its line; a query would report the failure.
+        with suppress(Exception), progress(sys.stderr):
+            lines = movement(before, self.interpreter.model)
+        for line in lines:
+            self.say(line)
+
     def _step(self, label: str) -> _Step:
         return _Step(label, self.interpreter.snapshot(), self.entries)
 
@@ -105,5 +108,5 @@ class Session:
     def _record(self, step: _Step, entry: Entry) -> None:
         if entry.span.text.strip():
             self.entries = (*self.entries, entry)
-        if not all(isinstance(statement, _ONLY_SHOW) for statement in entry.statements):
+        if not only_show(entry.statements):
             self._steps.append(step)

@@ -1,4 +1,4 @@
-"""What has been entered so far, as a script and as a model."""
+"""What has been entered so far, as a script."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayeslang.display.phrases import quoted
-from bayeslang.display.sources import REPLACES_NAMES
 from bayeslang.errors import Span
 from bayeslang.runtime.walking import descendants
+from bayeslang.scripts import REPLACES_NAMES, declared_in
 from bayeslang.syntax import tree
 
-MODELLING = tree.Param | tree.Prior | tree.Observe | tree.Predict | tree.Factor
 _Edit = tuple[int, int, str]  # where it starts and ends, and what goes there
 _PATH_PLACES = {"read": 0, "save": 1}
 
@@ -24,27 +23,12 @@ class Entry(NamedTuple):
     folder: Path
 
 
-def declared_in(statements: Sequence[tree.Statement]) -> Iterator[str]:
-    """The names that the statements may declare; a function's ends in `(`."""
-    for statement in statements:
-        match statement:
-            case tree.Let(name=name) | tree.Model(name=name, formals=None):
-                yield name.name
-            case tree.Function(name=name) | tree.LogDensity(name=name) | tree.Model(name=name):
-                yield f"{name.name}("
-            case tree.Param():
-                yield from (target.name.name for target in statement.targets)
-            case tree.Predict():
-                yield statement.target.name.name
-            case tree.If():
-                yield from {*declared_in(statement.then), *declared_in(statement.otherwise)}
-
-
 def script_of(entries: Sequence[Entry], folder: Path, seed: int) -> str:
     """A script for this folder that gives the answers that the entries gave."""
     names = [name for entry in entries for name in declared_in(entry.statements)]
-    lines = [REPLACES_NAMES] * (len(set(names)) < len(names))
-    lines += [f"# Run with --seed {seed} for the same answers."] * (seed != 0)
+    lines = [REPLACES_NAMES] if len(set(names)) < len(names) else []
+    if seed:
+        lines.append(f"# Run with --seed {seed} for the same answers.")
     for entry in entries:
         moved = [_moved(path, entry.folder, folder) for path in _paths(entry.statements)]
         text = edited(entry.span, [edit for edit in moved if edit])

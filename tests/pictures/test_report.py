@@ -10,7 +10,7 @@ import pytest
 
 from bayeslang.cli import main
 from bayeslang.display.report import output_html
-from bayeslang.display.sources import REPLACES_NAMES
+from bayeslang.scripts import REPLACES_NAMES
 
 SCRIPT = """# A coin
 #
