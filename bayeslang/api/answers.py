@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslang.display.outputs import output_text
+from bayeslang.display.outputs import error_of, output_text
 from bayeslang.display.terminal import Terminal
 from bayeslang.graph import Array, Constant
 from bayeslang.runtime import values as v
@@ -47,7 +47,7 @@ def answer_of(output: v.Output) -> Answer:
     return Answer(
         value,
         output.method,
-        _error(v.unlabelled(output.value)),
+        None if (error := error_of(output.value)) is None else _own(error),
         output.value.labels if isinstance(output.value, v.Labelled) else None,
         output.notes,
         output.span.line,
@@ -66,15 +66,9 @@ def _python(value: v.Value) -> Any:
             return {key: _python(each) for key, each in value.fields.items()}
         case v.Items():
             return [_python(each) for each in value.values]
-        case v.Text():
+        case v.Text():  # the word "inf" stays a word
             return to_plain(value)
     return _with_infinities(to_plain(value))
-
-
-def _error(value: v.Value) -> Any:
-    if not isinstance(value, Constant) or value.is_truth:
-        return None
-    return _own(np.zeros(value.shape) + (0 if value.error is None else value.error))
 
 
 def _own(array: Array) -> Any:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslang import __version__
+from bayeslang import graph as g
 from bayeslang.data.columns import distinct_names
 from bayeslang.errors import Problem, did_you_mean
 from bayeslang.graph import Array, Node
-from bayeslang.inference.model import Model
+from bayeslang.inference.model import Model, Prior, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.checking import row_log_likelihoods
 from bayeslang.queries.comparison import observed_values
@@ -19,10 +21,13 @@ from bayeslang.runtime import coerce
 from bayeslang.runtime import values as v
 from bayeslang.runtime.interpreter import Interpreter
 
-MAX_LOG_LIKELIHOODS = 50_000_000  # rows times draws: 400 MB
-_LEAVE_OUT = "Export the draws with log_likelihood=False."
+MAX_GROUP_SIZE = 50_000_000  # rows times draws: 400 MB
+_LEAVE_OUT = "Export the draws with {}=False."
 _OBSERVED = "observed"  # one variable for all rows, in the order in which `loo` scores them
 _SAMPLE_AXES = ("chain", "draw")
+# Many short chains are joined into this many, as for the nested R-hat. ArviZ's split R-hat would
+# read high on them even when they have converged.
+_CHAINS = 4
 
 
 class _Quantity(NamedTuple):
@@ -32,7 +37,11 @@ class _Quantity(NamedTuple):
 
 
 def to_arviz(
-    interpreter: Interpreter, names: Iterable[str] | None, block: str | None, log_likelihood: bool
+    interpreter: Interpreter,
+    names: Iterable[str] | None,
+    block: str | None,
+    log_likelihood: bool,
+    replicates: bool,
 ) -> Any:
     try:
         import arviz
@@ -43,14 +52,16 @@ def to_arviz(
 
     posterior, scope = interpreter.posterior(), interpreter.names()
     if block is not None:
-        if not isinstance(named := _look_up(block, scope), v.NamedModel):
-            raise coerce.wrong(named, block, "a model")
+        named = coerce.named_model(_look_up(block, scope), block)
         posterior, scope = posterior.with_model(named.model), named.names
     wanted = _unknowns(posterior.model) if names is None else _named(names, scope)
     if not wanted:
         hint = 'Declare one with param. For a model block, write to_arviz(model="m").'
         raise Problem("value", "There is no parameter to export.", hint)
-    groups, method = _groups(posterior, wanted, log_likelihood)
+    rowwise = _row_logs(posterior) if log_likelihood else {}
+    if replicates:
+        posterior, rowwise["posterior_predictive"] = _with_replicates(posterior)
+    groups, method = _groups(posterior, wanted, rowwise)
     origin = {
         "inference_library": "bayeslang",
         "inference_library_version": __version__,
@@ -92,50 +103,65 @@ def _named(names: Iterable[str], scope: Mapping[str, v.Value]) -> dict[str, _Qua
 
 
 def _groups(
-    posterior: Posterior, wanted: dict[str, _Quantity], log_likelihood: bool
+    posterior: Posterior, wanted: dict[str, _Quantity], rowwise: dict[str, Node]
 ) -> tuple[dict[str, dict[str, Any]], str]:
     """The arguments of each DataArray, group by group, and the method that made the draws."""
     nodes = [each.node for each in wanted.values()]
-    logs = _row_logs(posterior) if log_likelihood else []
-    if logs:
-        _require_room(logs[0].size, posterior.draws(nodes)[0][0].shape[-1])
-    draws, method, chains = posterior.draws([*nodes, *logs])
-    chains = chains or 1
-    groups: dict[str, dict[str, Any]] = {"posterior": {}}
+    observed = observed_values(posterior.model)
+    for group, node in rowwise.items():
+        _require_room(group, node.size, posterior.draws(nodes)[0][0].shape[-1])
+    draws, method, chains = posterior.draws([*nodes, *rowwise.values()])
+    chains = _CHAINS if chains and chains % _CHAINS == 0 else chains or 1
+
+    groups: dict[str, dict[str, Any]] = defaultdict(dict)
     for (name, quantity), values in zip(wanted.items(), draws, strict=False):
         is_forecast = getattr(quantity.node, "is_prediction", False)
         axes = {f"{name}_dim_{i}": labels for i, labels in enumerate(quantity.labels)}
         parts = _sampled(values, chains, axes)
         parts["attrs"] = {"levels": list(quantity.levels)} if quantity.levels else {}
         key = f"{name}_" if name in _SAMPLE_AXES else name  # xarray keeps one name space
-        groups.setdefault("predictions" if is_forecast else "posterior", {})[key] = parts
-    if logs:
-        groups["log_likelihood"] = {_OBSERVED: _sampled(draws[-1], chains, {"row": None})}
-    if len(observed := observed_values(posterior.model)):
-        axis = "cell" if logs and logs[0].size != len(observed) else "row"
-        coords = {axis: _coordinates(None, len(observed))}
-        groups["observed_data"] = {_OBSERVED: {"data": observed, "dims": axis, "coords": coords}}
-    return {name: arrays for name, arrays in groups.items() if arrays}, method
+        groups["predictions" if is_forecast else "posterior"][key] = parts
+    are_rows = all(node.size == len(observed) for node in rowwise.values())
+    cells = "row" if are_rows else "cell"  # a multivariate row has several
+    for group, values in zip(rowwise, draws[len(nodes) :], strict=True):
+        axis = "row" if group == "log_likelihood" else cells
+        groups[group][_OBSERVED] = _sampled(values, chains, {axis: None})
+    if len(observed):
+        coords = {cells: _coordinates(None, len(observed))}
+        groups["observed_data"][_OBSERVED] = {"data": observed, "dims": cells, "coords": coords}
+    return groups, method
 
 
-def _row_logs(posterior: Posterior) -> list[Node]:
+def _with_replicates(posterior: Posterior) -> tuple[Posterior, Node]:
+    """Adds a fresh draw for each value that was observed to come from a distribution."""
+    model = posterior.model
+    replicates: list[Node] = []
+    for observation in model.observations:
+        if observation.dist and observation.value is not None and not observation.value.free:
+            replicate = Unknown("replicate", observation.value.shape, is_prediction=True)
+            model = model.declare(replicate).with_prior(Prior(replicate, observation.dist))
+            replicates.append(g.flatten(replicate))
+    if not replicates or sum(part.size for part in replicates) != len(observed_values(model)):
+        message = "Replicates need data that were all given as observe y ~ F."
+        raise Problem("value", message, "Declare them with predict, and export its draws.")
+    return posterior.with_model(model), g.concatenate(replicates)
+
+
+def _row_logs(posterior: Posterior) -> dict[str, Node]:
     """The log likelihood of every row as one vector, if the model has rows."""
     try:
-        return [row_log_likelihoods(posterior)]
+        return {"log_likelihood": row_log_likelihoods(posterior)}
     except Problem as problem:
         if problem.kind == "value":
-            return []
-        problem.hint = _LEAVE_OUT
+            return {}
+        problem.hint = _LEAVE_OUT.format("log_likelihood")
         raise
 
 
-def _require_room(rows: int, draws: int) -> None:
-    if rows * draws > MAX_LOG_LIKELIHOODS:
-        message = (
-            f"The log likelihood of {rows:,} rows in {draws:,} draws "
-            f"has more than {MAX_LOG_LIKELIHOODS:,} numbers."
-        )
-        raise Problem("limit", message, _LEAVE_OUT)
+def _require_room(group: str, rows: int, draws: int) -> None:
+    if rows * draws > MAX_GROUP_SIZE:
+        message = f"{rows:,} rows in {draws:,} draws are more than {MAX_GROUP_SIZE:,} numbers."
+        raise Problem("limit", message, _LEAVE_OUT.format(group))
 
 
 def _sampled(draws: Array, chains: int, axes: dict[str, Any]) -> dict[str, Any]:

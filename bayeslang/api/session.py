@@ -97,6 +97,7 @@ class Session:
         *,
         model: str | None = None,
         log_likelihood: bool = True,
+        posterior_predictive: bool = False,
     ) -> Any:
         """Draws of the named quantities, or of every unknown, in the installed ArviZ's own type.
 
@@ -105,7 +106,7 @@ class Session:
         from bayeslang.api.export import to_arviz
 
         with Visit():
-            return to_arviz(self.interpreter, names, model, log_likelihood)
+            return to_arviz(self.interpreter, names, model, log_likelihood, posterior_predictive)
 
     def _run(self, source: Source, folder: Path, answers: list[Answer], notes: list[str]) -> None:
         for output in self.interpreter.run(source, folder):

@@ -103,12 +103,12 @@ def _statistics(dist: Distribution, terminal: Terminal) -> list[str]:
 
 def _digits_for(dist: Distribution) -> int:
     """Four significant digits, and more when the distribution lies far from zero for its width."""
-    low, high = _quantiles(dist, [0.25, 0.75])
+    low, high = quantiles(dist, [0.25, 0.75])
     offset = max(abs(low), abs(high)) / (high - low) if high > low else 1.0
     return int(np.clip(3 + np.nan_to_num(np.log10(offset)), 4, 15))
 
 
-def _quantiles(dist: Distribution, levels: list[float]) -> Array:
+def quantiles(dist: Distribution, levels: Array) -> Array:
     return g.value_of(dist.quantile(g.constant(levels))).astype(float)
 
 
@@ -121,7 +121,7 @@ def _picture(dist: Distribution, terminal: Terminal) -> list[str]:
         likeliest = np.argsort(-g.value_of(dist.log_density(g.constant(values))), kind="stable")
         lines = _bars(dist, np.sort(values[likeliest[:MOST_BARS]]), terminal)
         return lines + terminal.wrap(f"The likeliest of {len(values):,} values.", "faint")
-    low, first, third, high = _quantiles(dist, [_TAIL, 0.25, 0.75, 1 - _TAIL])
+    low, first, third, high = quantiles(dist, [_TAIL, 0.25, 0.75, 1 - _TAIL])
     if support.discrete and high - low < MOST_BARS:
         return _bars(dist, np.arange(low, high + 1), terminal)
     if reach := 4 * (third - first):  # heavy tails would squeeze the bulk into one cell

@@ -8,9 +8,11 @@ import numpy as np
 
 from bayeslang.display.layout import aside
 from bayeslang.display.terminal import Terminal, harmless
-from bayeslang.graph import Constant
+from bayeslang.graph import Array, Constant
 from bayeslang.runtime.context import guarding
-from bayeslang.runtime.values import Output, Text, unlabelled
+from bayeslang.runtime.inquiries import is_belief
+from bayeslang.runtime.plain import to_plain
+from bayeslang.runtime.values import Output, Text, Value, unlabelled
 
 
 def output_text(output: Output, terminal: Terminal, protected: Collection[Path] = ()) -> str:
@@ -26,27 +28,33 @@ def output_text(output: Output, terminal: Terminal, protected: Collection[Path] 
 
 def output_object(output: Output, protected: Collection[Path] = ()) -> dict[str, Any] | None:
     """The line that `run --json` writes. A plot is saved if it has a file, and shows no value."""
-    from bayeslang.runtime.plain import to_plain
-
     with guarding(output.span):
-        if output.kind == "plot" and output.path:
-            _lines(output, Terminal(), protected)
         if output.kind == "plot":
+            if output.path:
+                _lines(output, Terminal(), protected)
             return None
-        value = unlabelled(output.value)
         shown = {
             "line": output.span.line,
             "value": to_plain(output.value),
             "method": output.method,
-            "error": None,
+            "error": _json_error(output.value),
             "seconds": round(output.seconds, 6),
         }
-        if isinstance(value, Constant) and not value.is_truth:
-            has_error = value.error is not None and np.any(value.error)
-            shown["error"] = (
-                to_plain(Constant(value.error + np.zeros(value.shape))) if has_error else 0
-            )
     return shown | {"notes": list(output.notes)} if output.notes else shown
+
+
+def error_of(value: Value) -> Array | None:
+    """The error of each element, if the value is numbers."""
+    numbers = unlabelled(value)
+    if not isinstance(numbers, Constant) or numbers.is_truth:
+        return None
+    return np.zeros(numbers.shape) + (0 if numbers.error is None else numbers.error)
+
+
+def _json_error(value: Value) -> Any:
+    if (error := error_of(value)) is None:
+        return None
+    return to_plain(Constant(error)) if error.any() else 0
 
 
 def _lines(output: Output, terminal: Terminal, protected: Collection[Path]) -> list[str]:
@@ -73,7 +81,7 @@ def _print_line(output: Output, terminal: Terminal) -> str:
     def printed(value: Any) -> str:
         if isinstance(value, Text) and not value.shape:
             return cell(value)
-        return belief_phrase(value) if hasattr(value, "posterior") else phrase(value)
+        return belief_phrase(value) if is_belief(value) else phrase(value)
 
     line = harmless(" ".join(map(printed, output.value.values)), keep_layout=True)
     origin = origin_of(output.value, output.method)

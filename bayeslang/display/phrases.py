@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslang import graph as g
 from bayeslang.display.layout import GAP, ends
 from bayeslang.display.numbers import DIGITS, ROUNDING, number, provenance
 from bayeslang.distributions import Distribution
@@ -73,7 +74,7 @@ def cell(value: Any, at: tuple[int, ...] = (), digits: int = DIGITS) -> str:
     """One element of known numbers, truth values or text; text goes without quotes."""
     value = v.unlabelled(value)
     if isinstance(value, v.Text):
-        return level(value.levels, value.codes.value[at])  # type: ignore[attr-defined]
+        return level(value.levels, g.value_of(value.codes)[at])
     x = value.value[at]
     if value.is_truth or (isinstance(value, v.PartialTruth) and x == x):
         return "true" if x else "false"
@@ -119,7 +120,7 @@ def _error(value: Constant, at: tuple[int, ...]) -> float:
 def _array(value: Any, at: tuple[int, ...], most: int) -> str:
     inner = v.unlabelled(value)
     if len(at) == len(inner.shape):
-        is_word = isinstance(inner, v.Text) and inner.codes.value[at] >= 0  # type: ignore[attr-defined]
+        is_word = isinstance(inner, v.Text) and g.value_of(inner.codes)[at] >= 0
         return quoted(cell(inner, at)) if is_word else cell(inner, at)
     labels = v.labels_of(value)[len(at)]
     positions = range(inner.shape[len(at)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from bayeslang.runtime.values import Output
 
 
-class Printer:
+class Printer(ABC):
     def show(self, outputs: Iterator[Output], protected: Collection[Path]) -> None:
         """Writes each output as soon as it is there, and shows progress in between."""
         while True:
@@ -41,11 +42,11 @@ class Printer:
             traceback.print_exception(error)
         self.report(error)
 
-    def text_of(self, output: Output, protected: Collection[Path]) -> str | None:
-        raise NotImplementedError
+    @abstractmethod
+    def text_of(self, output: Output, protected: Collection[Path]) -> str | None: ...
 
-    def report(self, error: Exception) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def report(self, error: Exception) -> None: ...
 
 
 class TextPrinter(Printer):
@@ -66,7 +67,7 @@ class TextPrinter(Printer):
         first, *rest = output.span.text.splitlines() or [""]
         statement = f"> {first.expandtabs(2).rstrip()}{' …' * bool(rest)}"
         heading = terminal.wrap(statement, "accent", "  ")[:3]
-        return "\n".join([""] * bool(earlier) + [*heading, text])
+        return ("\n" if earlier else "") + "\n".join([*heading, text])
 
     def report(self, error: Exception) -> None:
         terminal = terminal_of(sys.stderr)
@@ -101,10 +102,10 @@ def _with_notes_carried(outputs: Iterator[Output]) -> Iterator[Output]:
         return tuple(f"{note} (line {old.span.line})" for old in waiting for note in old.notes)
 
     for output in outputs:
-        if output.kind in ("note", "plot"):
-            waiting += [output] * bool(output.notes)
-        else:
+        if output.kind not in ("note", "plot"):
             output, waiting = output._replace(notes=notes() + output.notes), []
+        elif output.notes:
+            waiting.append(output)
         if output.kind != "note":
             yield output
     if waiting:

@@ -176,9 +176,10 @@ def _prose(comments: str) -> Iterator[str]:
             yield _preformatted(harmless("\n".join(run), keep_layout=True))
         elif kind == "text":
             lead, *items = re.split(r"(?m)^- ", "\n".join(run))
-            yield from [f"<p>{_inline(lead)}</p>"] * bool(lead)
-            listed = "".join(f"<li>{_inline(item)}</li>" for item in items)
-            yield from [f"<ul>{listed}</ul>"] * bool(items)
+            if lead:
+                yield f"<p>{_inline(lead)}</p>"
+            if items:
+                yield "<ul>" + "".join(f"<li>{_inline(item)}</li>" for item in items) + "</ul>"
 
 
 def _line_kind(line: str) -> str:

@@ -11,6 +11,7 @@ from bayeslang.display.layout import GAP, ends, fields, table
 from bayeslang.display.naming import listed_in
 from bayeslang.display.numbers import DIGITS, number, percent
 from bayeslang.display.phrases import MOST_IN_LINE, cell, figure, level, origin_of, phrase
+from bayeslang.display.summaries import method_lines
 from bayeslang.display.terminal import Terminal
 from bayeslang.errors import Problem, Span
 from bayeslang.graph import Constant
@@ -41,7 +42,7 @@ class _Sheet:
 
     def finished(self, method: str | None = None) -> list[str]:
         origin = origin_of(Items(tuple(self.numbers)), method)
-        return self.lines + (self.terminal.wrap(f"Method: {origin}", "faint") if origin else [])
+        return self.lines + method_lines(origin, self.terminal)
 
     def say(self, sentence: str) -> None:
         self.lines += self.terminal.wrap(sentence, "strong")
@@ -218,13 +219,13 @@ def _sensitivity(sheet: _Sheet, result: Result) -> None:
             "likelihood": "",
             "mean_shift": "in sds, when the prior's weight doubles",
         }
-        return sheet.fields(report, meanings)
+        sheet.fields(report, meanings)
+        return
     count = len(report.verdict)
     names = listed_in(sheet.span, count) or [f"{result.subject}[{i + 1}]" for i in range(count)]
     _columns(sheet, "", names, report, ["prior", "likelihood", "mean_shift"])
     verdicts = list(zip(names, report.verdict, strict=True))
     sheet.lines += fields(verdicts[:_MOST_ROWS], sheet.terminal)
-    return None
 
 
 def _columns(sheet: _Sheet, title: str, names: list[str], report: Any, header: list[str]) -> None:

@@ -28,8 +28,12 @@ def summary_lines(summary: Summary, terminal: Terminal) -> list[str]:
     lines = table(["", *header], rows, terminal)
     if left_out := len(summary.rows.keys() - cells.keys()):
         lines += terminal.wrap(f"{left_out:,} more rows are left out; --json and save give all.")
-    method = method_phrase(summary.method, summary.diagnostics)
-    return lines + terminal.wrap(f"Method: {method}", "faint")
+    return lines + method_lines(method_phrase(summary.method, summary.diagnostics), terminal)
+
+
+def method_lines(method: str, terminal: Terminal) -> list[str]:
+    """The line under a table; none where no inference ran."""
+    return terminal.wrap(f"Method: {method}", "faint") if method else []
 
 
 def method_phrase(method: str, diagnostics: Any) -> str:

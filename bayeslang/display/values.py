@@ -1,5 +1,6 @@
 """Any value as lines of text."""
 
+from collections.abc import Callable
 from typing import Any
 
 from bayeslang import graph as g
@@ -7,13 +8,14 @@ from bayeslang.display.layout import GAP, aside, counted, ends, fields, table
 from bayeslang.display.naming import listed_in
 from bayeslang.display.phrases import cell, origin_of, phrase
 from bayeslang.display.results import hpd_lines, result_lines
-from bayeslang.display.summaries import summary_lines
+from bayeslang.display.summaries import method_lines, summary_lines
 from bayeslang.display.terminal import Terminal
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Span
 from bayeslang.inference.model import label_text
 from bayeslang.queries.table import Summary
 from bayeslang.runtime import values as v
+from bayeslang.runtime.inquiries import is_belief
 
 MOST_ROWS, MOST_COLUMNS, MOST_ELEMENTS = 21, 12, 60  # the middle of what is longer is left out
 
@@ -43,25 +45,50 @@ def value_lines(
         return _nested(_members(inner), terminal)
     origin = origin_of(value, method)
     if lines := _laid_out(value, terminal):
-        return lines + (terminal.wrap(f"Method: {origin}", "faint") if origin else [])
+        return lines + method_lines(origin, terminal)
     shape = inner.shape if _is_known(value) else ()
-    remarks = [counted(shape[0], "value")] if shape and shape[0] > MOST_ELEMENTS else []
-    remark = "; ".join(remarks + [origin] * bool(origin))
+    size = counted(shape[0], "value") if shape and shape[0] > MOST_ELEMENTS else ""
+    remark = "; ".join(filter(None, [size, origin]))
     text = phrase(value, MOST_ELEMENTS if len(shape) < 2 else 4)
     return terminal.wrap(text + aside(remark), indent=" ")
 
 
 def grid_lines(matrix: Any, labels: v.Labels, terminal: Terminal) -> list[str]:
-    def name(axis: int, i: int | None) -> str:
-        return GAP if i is None else label_text(own[i]) if (own := labels[axis]) else str(i + 1)
+    def name(axis: int, i: int) -> str:
+        return label_text(own[i]) if (own := labels[axis]) else str(i + 1)
 
-    height, width = matrix.shape
-    rows, columns = ends(height, MOST_ROWS), ends(width, MOST_COLUMNS)
+    return _grid(matrix.shape, MOST_COLUMNS, name, lambda i, j: cell(matrix, (i, j)), terminal)
+
+
+def _table_lines(columns: dict[str, Any], count: int, terminal: Terminal) -> list[str]:
+    names = list(columns)
+    return _grid(
+        (count, len(names)),
+        3 * MOST_COLUMNS,
+        lambda axis, i: names[i] if axis else str(i + 1),
+        lambda i, j: cell(columns[names[j]], (i,)),
+        terminal,
+    )
+
+
+def _grid(
+    shape: g.Shape,
+    most_columns: int,
+    name: Callable[[int, int], str],
+    entry: Callable[[int, int], str],
+    terminal: Terminal,
+) -> list[str]:
+    """`name` takes an axis and a position on it; `entry` a row and a column."""
+    height, width = shape
+    rows, columns = ends(height, MOST_ROWS), ends(width, most_columns)
+    header = ["", *[GAP if j is None else name(1, j) for j in columns]]
     body = [
-        [name(0, i), *[GAP if i is None or j is None else cell(matrix, (i, j)) for j in columns]]
+        [GAP] * len(header)
+        if i is None
+        else [name(0, i), *[GAP if j is None else entry(i, j) for j in columns]]
         for i in rows
     ]
-    lines = table(["", *[name(1, j) for j in columns]], body, terminal)
+    lines = table(header, body, terminal)
     size = f"{counted(height, 'row')}, {counted(width, 'column')}"
     return lines + (terminal.wrap(size, "faint") if None in rows + columns else [])
 
@@ -80,7 +107,7 @@ def _laid_out(value: Any, terminal: Terminal) -> list[str]:
     if isinstance(value, v.Record) and value.fields:
         columns = {label_text(name): field for name, field in value.fields.items()}
         if (count := row_count(value)) is not None:
-            return _rows(columns, count, terminal)
+            return _table_lines(columns, count, terminal)
         return fields([(name, phrase(field)) for name, field in columns.items()], terminal)
     inner = v.unlabelled(value)
     if not _is_known(value) or 0 in inner.shape:
@@ -92,22 +119,9 @@ def _laid_out(value: Any, terminal: Terminal) -> list[str]:
             [GAP, GAP] if i is None else [label_text(labels[i]), cell(inner, (i,))]
             for i in ends(len(labels), MOST_ELEMENTS)
         ]
-        size = [counted(len(labels), "value")] * (len(labels) > MOST_ELEMENTS)
+        size = [counted(len(labels), "value")] if len(labels) > MOST_ELEMENTS else []
         return table(None, rows, terminal) + size
     return []
-
-
-def _rows(columns: dict[str, Any], count: int, terminal: Terminal) -> list[str]:
-    names = list(columns)
-    header = [None if j is None else names[j] for j in ends(len(names), 3 * MOST_COLUMNS)]
-    body = [
-        [GAP if i is None else str(i + 1)]
-        + [GAP if i is None or name is None else cell(columns[name], (i,)) for name in header]
-        for i in ends(count, MOST_ROWS)
-    ]
-    lines = table(["", *[GAP if name is None else name for name in header]], body, terminal)
-    size = f"{counted(count, 'row')}, {counted(len(names), 'column')}"
-    return lines + (terminal.wrap(size, "faint") if len(body) != count or None in header else [])
 
 
 def _is_known(value: Any) -> bool:
@@ -131,7 +145,7 @@ def _needs_lines(value: Any) -> bool:
     inner = v.unlabelled(value)
     if isinstance(inner, v.Record | v.Items):
         return any(map(_needs_lines, _members(inner).values()))
-    return isinstance(inner, v.Result | Summary) or hasattr(inner, "posterior")
+    return isinstance(inner, v.Result | Summary) or is_belief(inner)
 
 
 def _nested(members: dict[str, Any], terminal: Terminal) -> list[str]:

@@ -69,14 +69,11 @@ def _help(session: Session, topic: str) -> None:
         return _show(fields([listed[topic]], terminal))
     if topic:
         return _show(overview.help_lines(topic.removesuffix("()"), session, terminal))
-    return _show([
-        *terminal.wrap("State a model line by line, then ask about it:"),
-        *[f"  {line}" for line in _FIRST_STEPS],
-        "",
-        *fields(list(listed.values()), terminal),
-        "",
-        *terminal.wrap(f":help also lists {', '.join(TOPICS)}. Tab completes a name."),
-    ])  # fmt: skip
+    lines = terminal.wrap("State a model line by line, then ask about it:")
+    lines += [f"  {line}" for line in _FIRST_STEPS]
+    lines += ["", *fields(list(listed.values()), terminal), ""]
+    lines += terminal.wrap(f":help also lists {', '.join(TOPICS)}. Tab completes a name.")
+    return _show(lines)
 
 
 def _undo(session: Session, _: str) -> None:

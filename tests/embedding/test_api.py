@@ -126,6 +126,8 @@ def test_data_that_the_script_passes_over_are_not_dropped_in_silence():
     with pytest.raises(Problem, match="Did you mean faulty"):
         bayeslang.run("data faulty = 7\n" + COIN, {"fauly": 3})
     with pytest.warns(Note, match="did not use the value given for n"):
+        bayeslang.run("if false { data n = 1 }", {"n": 5})
+    with pytest.raises(Problem, match="n cannot be set"):
         bayeslang.run("model m { data n = 1 }", {"n": 5})
 
 

@@ -29,11 +29,12 @@ def test_chains_and_labels_are_kept(sampled):
 
     exported = sampled.to_arviz()
     brno = exported.posterior["mu"].sel(mu_dim_0="Brno")
-    assert brno.dims == ("chain", "draw") and brno.sizes["chain"] > 1
+    assert brno.dims == ("chain", "draw") and brno.sizes["chain"] == 4
     np.testing.assert_array_equal(brno.values.ravel(), sampled['draws(mu["Brno"])'])
     assert exported.posterior.attrs["method"].startswith("hmc")
     table = arviz.summary(exported, round_to="none")
     np.testing.assert_allclose(table.loc[["mu[Brno]", "mu[Zlín]"], "mean"], [1.5, 0.375], atol=0.06)
+    assert table["r_hat"].max() < 1.02
     assert exported.predictions["next"].values.std() == pytest.approx(1.25**0.5, rel=0.1)
 
 
@@ -49,6 +50,26 @@ def test_the_log_likelihood_belongs_to_the_same_draws(sampled):
     score = arviz.loo(exported)
     elpd = score.elpd_loo if arviz.__version__.startswith("0.") else score.elpd
     assert elpd == pytest.approx(expected, abs=0.2)
+
+
+def test_replicates_scatter_around_the_same_draws(sampled):
+    exported = sampled.to_arviz(posterior_predictive=True)
+    means = exported.posterior["mu"].sel(mu_dim_0=TOWN).values
+    residuals = exported.posterior_predictive["observed"].values - means
+    assert stats.kstest(residuals.ravel(), stats.norm.cdf).pvalue > 0.001
+
+
+def test_replicates_follow_the_observed_rows():
+    script = """
+    param p ~ Beta(1, 1)
+    observe [3, missing, 500] ~ Binomial([10, 50, 1000], p)
+    observe 40 ~ Binomial(100, p)
+    """
+    with pytest.warns(bayeslang.Note, match="missing"):
+        fit = bayeslang.run(script)
+    replicates = fit.to_arviz(posterior_predictive=True).posterior_predictive["observed"]
+    expected = np.array([10, 1000, 100]) * 544 / 1112
+    np.testing.assert_allclose(replicates.mean(["chain", "draw"]), expected, rtol=0.03)
 
 
 def test_named_quantities_share_their_draws(sampled):
@@ -84,10 +105,11 @@ def test_axes_words_and_awkward_names():
 def test_a_multivariate_row_has_one_log_likelihood():
     y = np.array([[1.0, 2.0], [0.0, 1.0], [2.0, 2.0]])
     script = "param m[2] ~ Normal(0, 1)\nobserve y ~ MvNormal(m, eye(2))"
-    exported = bayeslang.run(script, {"y": y}).to_arviz()
+    exported = bayeslang.run(script, {"y": y}).to_arviz(posterior_predictive=True)
     expected = stats.norm.logpdf(y, exported.posterior["m"].values[:, :, None]).sum(-1)
     np.testing.assert_allclose(exported.log_likelihood["observed"], expected)
     np.testing.assert_array_equal(exported.observed_data["observed"], y.ravel())
+    assert exported.posterior_predictive["observed"].dims == ("chain", "draw", "cell")
 
 
 def test_a_huge_log_likelihood_is_refused():

@@ -102,7 +102,7 @@ def test_data_and_set_replace_or_supply_names(script):
     ("options", "words"),
     [
         ("--set sise=1", "Did you mean size?"),
-        ("--set p=0.5", "cannot set p"),
+        ("--set p=0.5", "p cannot be set"),
         ("--set size=1 --set size=2", "twice"),
         ("--set size=1;2", "one expression"),
         ("--set size=1+", "For text"),

@@ -7,9 +7,11 @@ import math
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.display.distributions import LEVEL, quantiles
 from bayeslang.display.naming import Subject, as_written
 from bayeslang.display.phrases import family_phrase, level
 from bayeslang.display.plots import densities, joints, known, series
+from bayeslang.display.plots.laws import region_of
 from bayeslang.display.plots.marks import MOST_PANELS, MOST_ROWS, Chart, require_few
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem, Span
@@ -35,7 +37,7 @@ def _asked_for(picture: v.Picture, subject: Subject) -> Chart:
         case "curve":
             return _curve(first.value, v.unlabelled(picture.subjects[1]), subject.title)
         case "contours" | "surface":
-            chance, is_raised = options.get("level") or densities.LEVEL, picture.kind == "surface"
+            chance, is_raised = options.get("level") or LEVEL, picture.kind == "surface"
             names = subject.element_names()
             return joints.pair_chart(first, names, chance, options["log"], is_raised)
         case "slices" if first.node.size > 1:
@@ -121,9 +123,9 @@ def _forest(subject: Subject) -> Chart:
 
 
 def _row(dist: Distribution) -> Row:
-    spans = densities.region_of(dist)
+    spans = region_of(dist)
     ends = (spans.min(), spans.max()) if len(spans) else None
-    return Row(None, None, densities.quantiles(dist, 0.5), ends)
+    return Row(None, None, quantiles(dist, 0.5), ends)
 
 
 def _curve(x: Array, heights: v.Value, name: str) -> Chart:

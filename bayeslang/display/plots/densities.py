@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.display.distributions import LEVEL, quantiles
 from bayeslang.display.numbers import number, percent, to_step
 from bayeslang.display.phrases import family_phrase, is_named, level
+from bayeslang.display.plots.laws import (
+    Function,
+    bulk,
+    has_learnt,
+    heights,
+    law_of,
+    log_density_of,
+    region_of,
+    role_of,
+)
 from bayeslang.display.plots.marks import (
     INK,
     MAIN,
@@ -39,13 +50,9 @@ from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.hpd import hpd
 
-LEVEL = 0.95
 MOST_BARS = 60  # more whole numbers than this make a curve
 _POINTS = 400
-_TAIL = 0.001  # the probability that a picture leaves out on each side
 _PRIOR_REACH = 1.0  # how far the picture grows on each side for the prior, in posterior widths
-
-Function = Callable[[Array], Array]
 
 
 class _Update(NamedTuple):
@@ -57,9 +64,8 @@ class _Update(NamedTuple):
 
 
 def density_chart(dist: Distribution, name: str) -> Chart:
-    if isinstance(dist, Belief):
-        return Chart([density_panel(dist, name)], f"Method: {dist.method}")
-    return Chart([density_panel(dist, name)])
+    caption = f"Method: {dist.method}" if isinstance(dist, Belief) else ""
+    return Chart([density_panel(dist, name)], caption)
 
 
 def density_panel(dist: Distribution, name: str) -> Panel:
@@ -110,46 +116,6 @@ def overlay_chart(dists: Mapping[str, Distribution]) -> Chart:
     return Chart([Panel(marks, y=Axis("probability" if is_whole else "density", (0, 1.06 * top)))])
 
 
-def law_of(dist: Distribution) -> Distribution:
-    return dist.law or dist if isinstance(dist, Belief) else dist
-
-
-def role_of(dist: Distribution) -> str:
-    if not isinstance(dist, Belief):
-        return ""
-    return "posterior" if _has_learnt(dist) else "prior"
-
-
-def quantiles(dist: Distribution, levels: Array) -> Array:
-    return g.value_of(dist.quantile(g.constant(levels))).astype(float)
-
-
-def bulk(quantile: Function, tail: float = _TAIL) -> tuple[float, float]:
-    """Nearly all of a distribution, but not tails so long that they would squeeze the rest."""
-    low, first, third, high = quantile(np.array([tail, 0.1, 0.9, 1 - tail]))
-    reach = 2 * (third - first) or np.inf
-    return max(low, first - reach), min(high, third + reach)
-
-
-def heights(law: Distribution, x: Array) -> Array:
-    return np.exp(_log_density(law)(x))
-
-
-def _has_learnt(belief: Belief) -> bool:
-    model = belief.posterior.whole_model([belief.node])[1]
-    return belief.posterior.with_data and bool(model.observations or model.seen)
-
-
-def _log_density(law: Distribution) -> Function:
-    """Of a law with atoms, the part between them."""
-    atoms = [g.value_of(atom) for atom in law.atoms()]
-    if isinstance(law, Empirical) and atoms and (free := ~np.isin(law.draws, atoms)).any():
-        rest = Empirical(law.draws[free], law.weights[free], law.support.bounds)
-        return lambda x: rest.log_pdf(x) + np.log(law.weights[free].sum())
-    log = function_of(law.log_density)
-    return lambda x: np.where(np.isin(x, atoms), np.nan, log(x))
-
-
 def _kernel(posterior: Posterior, node: Node) -> Function | None:
     """The log density up to a constant, when the node is the only unknown that it involves."""
     value, joint = posterior.joint_behind(node)
@@ -164,35 +130,20 @@ def _kernel(posterior: Posterior, node: Node) -> Function | None:
 def _update(belief: Belief) -> _Update:
     """The likelihood is posterior over prior, which integrates out the other parameters."""
     is_forecast = any(getattr(unknown, "is_prediction", False) for unknown in belief.node.free)
-    if is_forecast or not _has_learnt(belief) or law_of(belief).atoms():
+    if is_forecast or not has_learnt(belief) or law_of(belief).atoms():
         return _Update()
     before, node, law = belief.posterior.prior(), belief.node, None
     before.choice = Choice()  # a method chosen by name is meant for the posterior
     with suppress(Problem):  # an improper prior has no law, but it may have a kernel
         law = Belief(before, node, belief.levels).law
     law = law if law and law.is_proper else None
-    prior = _log_density(law) if law else _kernel(before, node)
+    prior = log_density_of(law) if law else _kernel(before, node)
     after = _kernel(belief.posterior, node)
     if after is None and not isinstance(belief.law, Empirical):
-        after = _log_density(law_of(belief))
+        after = log_density_of(law_of(belief))
     if prior is None or after is None or isinstance(law, Empirical):  # a ratio would be noise
         return _Update(prior, None, law)
     return _Update(prior, lambda x: after(x) - prior(x), law)
-
-
-def region_of(law: Distribution) -> Array:
-    """The HPD region, as a row for each interval or run of whole numbers."""
-    try:
-        region = hpd(law, LEVEL)
-    except Problem as problem:
-        if problem.kind != "limit":
-            raise
-        return np.zeros((0, 2))
-    if region.intervals is not None:
-        return region.intervals.value
-    assert region.values is not None
-    runs = np.split(region.values.value, np.flatnonzero(np.diff(region.values.value) != 1) + 1)
-    return np.array([run[[0, -1]] for run in runs])
 
 
 def _window(law: Distribution, update: _Update, spans: Array) -> tuple[float, float]:

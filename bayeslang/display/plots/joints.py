@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.display.distributions import LEVEL, quantiles
 from bayeslang.display.numbers import number, percent
-from bayeslang.display.plots.densities import bulk, heights, law_of, quantiles, role_of
+from bayeslang.display.plots.laws import Function, bulk, heights, law_of, role_of
 from bayeslang.display.plots.marks import (
     INK,
     MOST_PANELS,
@@ -39,8 +40,6 @@ _CELLS, _COSTLY_CELLS = 141, 61  # along each side; a costly one takes an integr
 _SDS_ACROSS = 7  # a side of the grid, roughly
 _DECADES = 6  # that a log scale shows below the peak
 
-LogDensity = Callable[[Array], Array]
-
 
 def draws_of(dist: Distribution, count: int) -> tuple[Array, str]:
     """Along a last axis, and the method behind them."""
@@ -57,7 +56,7 @@ def draws_of(dist: Distribution, count: int) -> tuple[Array, str]:
 def pair_chart(
     pair: Distribution,
     names: Sequence[str],
-    level: float = 0.95,
+    level: float = LEVEL,
     log: bool = False,
     is_raised: bool = False,
 ) -> Chart:
@@ -116,7 +115,7 @@ def _scatter(
     return Chart([Panel([Dots(*spread)], axes[0], axes[1])], caption)
 
 
-def _exact(pair: Distribution) -> tuple[LogDensity | None, int]:
+def _exact(pair: Distribution) -> tuple[Function | None, int]:
     """The density itself, where a grid of it is affordable, and the size of that grid."""
     if (law := pair.law if isinstance(pair, Belief) else pair) is not None:
         point = g.Variable("point", (2,))

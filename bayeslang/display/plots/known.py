@@ -31,7 +31,8 @@ def data_chart(values: Array, name: str) -> Chart:
     steps, finite = np.arange(1, len(values) + 1), values[np.isfinite(values)]
     is_whole, is_short = bool((finite % 1 == 0).all()), len(finite) < _FEWEST_FOR_BINS
     marks: list[Mark] = [Line(*thinned(steps, values), is_thin=True)]
-    marks += [Dots(steps[np.isfinite(values)], finite)] * is_short
+    if is_short:
+        marks.append(Dots(steps[np.isfinite(values)], finite))
     panels = [Panel(marks, Axis("position", is_whole=True), Axis(name, is_whole=is_whole))]
     if not is_short:
         edges = bin_edges(finite, is_whole, len(finite))

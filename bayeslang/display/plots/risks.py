@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.display.distributions import quantiles
 from bayeslang.display.phrases import level, phrase
-from bayeslang.display.plots.densities import bulk, law_of, quantiles
 from bayeslang.display.plots.known import named_chart
+from bayeslang.display.plots.laws import bulk, law_of
 from bayeslang.display.plots.marks import (
     INK,
     MOST_PANELS,

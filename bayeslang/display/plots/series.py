@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -129,7 +130,7 @@ def check_chart(replicate: Distribution, seen: Array, name: str) -> Chart:
 
 def _draws(dist: Distribution) -> tuple[Array, str]:
     """A row for each element."""
-    size = int(np.prod(dist.shape))
+    size = math.prod(dist.shape)
     require_few(size, _DRAWN_ELEMENTS // 20, "predicted values")
     draws, method = draws_of(dist, min(_DRAWN_ELEMENTS // size, 4000))
     return draws.reshape(size, -1), method

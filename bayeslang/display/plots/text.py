@@ -17,15 +17,14 @@ _WIDEST = 84
 
 def chart_text(chart: Chart, terminal: Terminal) -> str:
     terminal = terminal._replace(width=min(terminal.width, _WIDEST))
-    lines: list[str] = []
-    legends = []
-    for panel in chart.panels:
-        rows = 7 if len(chart.panels) > 1 else 19 if isinstance(panel.marks[0], Field) else 14
-        drawn, canvas = _panel(panel, min(rows, terminal.width // 3), terminal)
-        lines += [""] * bool(lines) + drawn
-        legends.append(_legend(panel, canvas, terminal))
+    is_field = isinstance(chart.panels[0].marks[0], Field)
+    rows = min(7 if len(chart.panels) > 1 else 19 if is_field else 14, terminal.width // 3)
+    (lines, canvas), *others = (_panel(panel, rows, terminal) for panel in chart.panels)
+    for drawn, _ in others:
+        lines += ["", *drawn]
+    lines += _legend(chart.panels[0], canvas, terminal)
     caption = terminal.wrap(chart.caption, "faint") if chart.caption else []
-    return "\n".join(line.rstrip() for line in lines + legends[0] + caption)
+    return "\n".join(line.rstrip() for line in lines + caption)
 
 
 def _panel(panel: Panel, rows: int, terminal: Terminal) -> tuple[list[str], Canvas]:
@@ -42,7 +41,11 @@ def _panel(panel: Panel, rows: int, terminal: Terminal) -> tuple[list[str], Canv
         name = beside.get(row, "")
         edge = terminal.paint(spelled("┤" if name else "│", terminal), "faint")
         lines.append(f"{' ' * (margin - width_of(name))}{name} {edge}{line}")
+    return lines + _level_axis(panel, canvas, margin, terminal), canvas
 
+
+def _level_axis(panel: Panel, canvas: Canvas, margin: int, terminal: Terminal) -> list[str]:
+    columns = terminal.width - margin - 2
     rule, numbers = ["─"] * columns, ""
     for x, name in _ticks(panel.x, panel.limits(0), max(columns // 10, 2)).items():
         column, name = int(canvas.place(x, 0)), clipped(name, columns // 2, terminal)
@@ -50,12 +53,11 @@ def _panel(panel: Panel, rows: int, terminal: Terminal) -> tuple[list[str], Canv
         if start > width_of(numbers):
             rule[column] = "┬"
             numbers += " " * (start - width_of(numbers)) + name
-    label = clipped(panel.x.label, columns, terminal)
-    lines += [terminal.paint(spelled(" " * margin + " └" + "".join(rule), terminal), "faint")]
-    lines += [numbers] + [" " * (margin + 2 + (columns - width_of(label)) // 2) + label] * bool(
-        label
-    )
-    return lines, canvas
+    edge = spelled(" " * margin + " └" + "".join(rule), terminal)
+    lines = [terminal.paint(edge, "faint"), numbers]
+    if label := clipped(panel.x.label, columns, terminal):
+        lines.append(" " * (margin + 2 + (columns - width_of(label)) // 2) + label)
+    return lines
 
 
 def _ticks(axis: Axis, limits: tuple[float, float], count: int) -> dict[float, str]:
