@@ -7,7 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.display.layout import aside, table
 from bayeslang.display.naming import as_written
-from bayeslang.display.numbers import number, percent, to_step
+from bayeslang.display.numbers import digits_apart, number, percent, to_step
 from bayeslang.display.phrases import cell, family_phrase, figure, is_named, level
 from bayeslang.display.results import hpd_phrase
 from bayeslang.display.summaries import method_phrase, summary_lines
@@ -104,8 +104,7 @@ def _statistics(dist: Distribution, terminal: Terminal) -> list[str]:
 def _digits_for(dist: Distribution) -> int:
     """Four significant digits, and more when the distribution lies far from zero for its width."""
     low, high = quantiles(dist, [0.25, 0.75])
-    offset = max(abs(low), abs(high)) / (high - low) if high > low else 1.0
-    return int(np.clip(3 + np.nan_to_num(np.log10(offset)), 4, 15))
+    return digits_apart(low, high, 4)
 
 
 def quantiles(dist: Distribution, levels: Array) -> Array:

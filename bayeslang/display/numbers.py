@@ -31,6 +31,13 @@ def to_step(value: float, step: float) -> str:
     return _to_place(value, max(_place(step), _place(value or step) - 15))
 
 
+def digits_apart(low: float, high: float, fewest: int) -> int:
+    """Enough significant digits to show the first three of the difference."""
+    if not 0 < high - low < math.inf:
+        return fewest
+    return max(fewest, min(_place(max(abs(low), abs(high))) - _place(high - low) + 3, 15))
+
+
 def percent(share: float) -> str:
     return f"{number(100 * share)}%"
 

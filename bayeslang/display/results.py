@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslang.display.layout import GAP, ends, fields, table
 from bayeslang.display.naming import listed_in
-from bayeslang.display.numbers import DIGITS, number, percent
+from bayeslang.display.numbers import DIGITS, digits_apart, number, percent
 from bayeslang.display.phrases import MOST_IN_LINE, cell, figure, level, origin_of, phrase
 from bayeslang.display.summaries import method_lines
 from bayeslang.display.terminal import Terminal
@@ -34,11 +34,11 @@ class _Sheet:
         self.lines: list[str] = []
         self.numbers: list[Constant] = []
 
-    def figure(self, value: Any, at: tuple[int, ...] = ()) -> str:
+    def figure(self, value: Any, at: tuple[int, ...] = (), digits: int = _DIGITS) -> str:
         if not isinstance(value, Constant):
             return str(value)
         self.numbers.append(value)
-        return phrase(value) if value.ndim > len(at) else figure(value, at, _DIGITS)
+        return phrase(value) if value.ndim > len(at) else figure(value, at, digits)
 
     def finished(self, method: str | None = None) -> list[str]:
         origin = origin_of(Items(tuple(self.numbers)), method)
@@ -85,10 +85,10 @@ def hpd_lines(results: Sequence[Result], names: Sequence[str], terminal: Termina
 def hpd_phrase(region: Hpd, digits: int = DIGITS) -> str:
     """Its intervals, or its values with runs of whole numbers written as ranges."""
     if (limits := region.intervals) is not None:
-        parts = [
-            f"[{cell(limits, (i, 0), digits)}, {cell(limits, (i, 1), digits)}]"
-            for i in range(limits.shape[0])
-        ]
+        parts = []
+        for i, (low, high) in enumerate(limits.value):
+            enough = digits_apart(low, high, digits)
+            parts.append(f"[{cell(limits, (i, 0), enough)}, {cell(limits, (i, 1), enough)}]")
         return " and ".join(parts)
     assert region.values is not None
     values = region.values.value
@@ -183,10 +183,14 @@ def _best_action(sheet: _Sheet, decision: Any, noun: str) -> None:
     if not isinstance(expected, dict):
         return sheet.say(f"{best}, {sheet.figure(expected)}.")
     sheet.say(f"{best}.")
-    rows = list(expected.items())
-    return sheet.table(
-        ["action", noun], len(rows), lambda i: [label_text(rows[i][0]), sheet.figure(rows[i][1])]
-    )
+    actions, values = list(expected), list(expected.values())
+    sizes = [float(value.value) for value in values]
+    digits = digits_apart(min(sizes), max(sizes), _DIGITS)
+
+    def row(i: int) -> list[str]:
+        return [label_text(actions[i]), sheet.figure(values[i], digits=digits)]
+
+    return sheet.table(["action", noun], len(actions), row)
 
 
 def _score(sheet: _Sheet, result: Result) -> None:

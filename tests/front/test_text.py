@@ -186,3 +186,10 @@ def test_the_caret_stays_under_its_cause_in_a_long_line():
         terminal = Terminal(width, unicode=rng.random() < 0.5)
         _, line, caret, _ = problem_text(problem, terminal).splitlines()
         assert line.index("X") == caret.index("^") and len(line) <= width
+
+
+def test_numbers_far_from_zero_keep_the_digits_that_tell_them_apart(script):
+    done = script("param m ~ Normal(12345.678, 0.01)\nhpd [m, m]\ndecide loss {a: m, b: m + 0.125}")
+    low, high = stats.norm(12345.678, 0.01).interval(0.95)
+    assert f"[{low:.4f}, {high:.4f}]" in done.out
+    assert "12345.678\n" in done.out and "12345.803\n" in done.out
