@@ -28,7 +28,8 @@ def _format(script: Path, only_check: bool) -> int:
         if tidy == source.text:
             return 0
         if not only_check:
-            write_atomically(script, tidy.encode(), protected=())
+            line_end = "\r\n" if b"\r\n" in script.read_bytes() else "\n"
+            write_atomically(script, tidy.replace("\n", line_end).encode(), protected=())
     except Problem as problem:
         TextPrinter().failure(problem)
         return 1

@@ -13,12 +13,16 @@ from bayeslang.syntax.lexer import CONSTANTS
 Assignments = list[tuple[str, str]]
 
 
-def overrides_for(script: Source, files: Assignments, settings: Assignments) -> dict[str, Value]:
+def overrides_for(
+    script: Source, files: Assignments, settings: Assignments, read_files: set[Path]
+) -> dict[str, Value]:
+    """The files that the values come from are added to `read_files`."""
+    read_files.update(Path(path) for _, path in files)
     names = [name for name, _ in files + settings]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise Problem("name", f"The command line gives {repeated[0]} twice.", "Keep one of them.")
     require_takers(script, names)
-    values = {name: _setting(name, text) for name, text in settings}
+    values = {name: _setting(name, text, read_files) for name, text in settings}
     if files:
         from bayeslang.data import read
 
@@ -26,7 +30,7 @@ def overrides_for(script: Source, files: Assignments, settings: Assignments) -> 
     return values
 
 
-def _setting(name: str, text: str) -> Value:
+def _setting(name: str, text: str, read_files: set[Path]) -> Value:
     """A bare word is text; anything else is an expression."""
     if text.isidentifier() and text not in {*CONSTANTS, "pi"}:
         return word(text)
@@ -39,4 +43,5 @@ def _setting(name: str, text: str) -> Value:
         if problem.kind in ("syntax", "name"):
             problem.hint = f"For text, write --set '{name}=\"{text}\"'."
         raise
+    read_files |= interpreter.protected - {Path(source.name)}
     return interpreter.names()[name]

@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> int:
     add_seed(parser)
     add_overrides(parser)
     options = parser.parse_args(arguments)
-    source, interpreter = prepare(options)
+    source, interpreter = prepare(options, set())
     target = options.output or options.script.with_suffix(".html")
     if target.suffix.lower() not in (".html", ".htm"):
         message = f"A report is a web page, but {target.name} is not named as one."

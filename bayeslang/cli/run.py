@@ -32,31 +32,30 @@ def main(arguments: list[str]) -> int:
     return _run(options, set())
 
 
-def prepare(options: Namespace) -> tuple[Source, Interpreter]:
-    """The script, and an interpreter with the seed and the values that the options give."""
+def prepare(options: Namespace, files: set[Path]) -> tuple[Source, Interpreter]:
+    """The script, and an interpreter with the seed and the values that the options give.
+
+    The files that they name are added to `files`, and protected.
+    """
     from bayeslang.runtime.interpreter import Interpreter
 
+    files.add(options.script)
     source, overrides = read_script(options.script), {}
     if options.data or options.set:
         from bayeslang.cli.overrides import overrides_for
 
-        overrides = overrides_for(source, options.data, options.set)
+        overrides = overrides_for(source, options.data, options.set, files)
     interpreter = Interpreter(options.seed, replaces_names(source), overrides)
-    interpreter.protected |= _named_files(options)
+    interpreter.protected |= files
     return source, interpreter
-
-
-def _named_files(options: Namespace) -> set[Path]:
-    return {options.script, *[Path(path) for _, path in options.data]}
 
 
 def _run(options: Namespace, files: set[Path]) -> int:
     """Adds to `files` those that the run read, however it ends."""
     printer = JsonPrinter() if options.json else TextPrinter(echo=True)
-    files |= _named_files(options)
     interpreter = None
     try:
-        source, interpreter = prepare(options)
+        source, interpreter = prepare(options, files)
         printer.show(interpreter.run(source, options.script.parent), interpreter.protected)
     except Exception as error:
         printer.failure(error)

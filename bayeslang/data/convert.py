@@ -100,6 +100,9 @@ def _array(values: Any, name: str) -> np.ndarray:
         if not hasattr(values, "__array__"):
             return np.array(values, object)
         array = np.asarray(values)
+        as_list = getattr(values, "to_pylist", None) or getattr(values, "to_list", None)
+        if as_list and array.dtype == float and (np.abs(array) >= LARGEST_EXACT).any():
+            return np.array(as_list(), object)  # a gap may have turned long codes into floats
         if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
             return np.array([np.asarray(row).tolist() for row in array], object)
         return array

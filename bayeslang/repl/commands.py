@@ -1,6 +1,7 @@
 """The commands that start with a colon."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -35,6 +36,8 @@ class Command(NamedTuple):
 
 def respond(session: Session, entry: str) -> None:
     """Carries out a command, or runs statements."""
+    if re.search("[\udc80-\udcff]", entry):  # how Python holds bytes that it could not decode
+        raise Problem("data", "This entry is not UTF-8 text.", "Send it in the UTF-8 encoding.")
     if not entry.lstrip().startswith(":"):
         return _timed(session, entry) if session.is_timing else session.enter(entry)
     word, *rest = entry.strip().split(maxsplit=1)

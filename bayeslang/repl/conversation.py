@@ -60,7 +60,7 @@ def _plain_entries(is_typed: bool) -> Iterator[str]:
         try:
             if is_typed:
                 print(CONTINUATION if lines else PROMPT, end="", file=sys.stderr, flush=True)
-            line = sys.stdin.buffer.readline().decode("utf-8-sig", errors="replace")
+            line = sys.stdin.buffer.readline().decode("utf-8-sig", errors="surrogateescape")
         except KeyboardInterrupt:
             if not is_typed:
                 raise

@@ -1,8 +1,8 @@
 """A conversation's state. An entry takes effect whole or not at all, and can be taken back."""
 
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
+from inspect import GEN_CLOSED, getgeneratorstate, isgenerator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from bayeslang.errors import Problem, Source, Span
 from bayeslang.inference.model import Model
 from bayeslang.repl.transcript import Entry
 from bayeslang.runtime.interpreter import Interpreter
-from bayeslang.runtime.values import Output
 from bayeslang.scripts import only_show
 from bayeslang.syntax import parse, tree
 from bayeslang.syntax.lexer import normalized
@@ -25,6 +24,15 @@ class _Step(NamedTuple):
     label: str
     snapshot: object
     entries: tuple[Entry, ...]
+
+
+def _above(
+    failure: BaseException, statements: tuple[tree.Statement, ...], source: Source
+) -> tuple[tree.Statement, ...]:
+    """The statements above a problem in this source; none after any other failure."""
+    if not (isinstance(failure, Problem) and failure.span and failure.span.source == source):
+        return ()
+    return tuple(each for each in statements if each.span.end <= failure.span.start)
 
 
 class Session:
@@ -53,20 +61,14 @@ class Session:
     def load(self, source: Source, folder: Path) -> None:
         """After a problem the statements above it stay, so that the cause can be looked into."""
         step, statements = self._step(f":load {source.name}"), parse(source)
-        stopped_at: list[int] = []
-
-        def outputs() -> Iterator[Output]:
-            try:
-                yield from self.interpreter.run(source, folder)
-            except Problem as problem:
-                if problem.span and problem.span.source == source:
-                    stopped_at.append(problem.span.start)
-                raise
-
+        outputs = self.interpreter.run(source, folder)
         try:
-            TextPrinter(echo=True).show(outputs(), self.interpreter.protected)
-        except BaseException:
-            if done := tuple(s for s in statements if stopped_at and s.span.end <= stopped_at[0]):
+            TextPrinter(echo=True).show(outputs, self.interpreter.protected)
+        except BaseException as failure:
+            # The interpreter undoes a statement that fails, but not one whose answer fails to show.
+            is_undone = isgenerator(outputs) and getgeneratorstate(outputs) == GEN_CLOSED
+            done = _above(failure, statements, source)
+            if done and (is_undone or only_show(statements[len(done) :][:1])):
                 self._record(step, Entry(Span(source, 0, done[-1].span.end), done, folder))
             else:
                 self._return_to(step)

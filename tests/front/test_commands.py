@@ -157,3 +157,15 @@ def test_fmt_rewrites_only_when_asked_and_only_what_parses(script, command):
     assert Path("bad.bayes").read_text() == "let x=("
     assert Path("a.bayes").read_text() == "let x = 1 + 2  # sum\n"
     assert command("fmt", "--check", "a.bayes") == (0, "", "")
+
+
+def test_a_file_read_by_a_setting_is_protected(script):
+    Path("d.csv").write_text("y\n1\n")
+    done = script('save({y: 2 * d.y}, "d.csv")', "--set", 'd=read("d.csv")')
+    assert "overwrite" in done.err and Path("d.csv").read_text() == "y\n1\n"
+
+
+def test_fmt_keeps_windows_line_ends(command):
+    Path("a.bayes").write_bytes(b"let x=1\r\nx\r\n")
+    assert command("fmt", "a.bayes").status == 0
+    assert Path("a.bayes").read_bytes() == b"let x = 1\r\nx\r\n"

@@ -1,6 +1,8 @@
 """The prompt's commands and completions, without a terminal."""
 
+import io
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -178,3 +180,16 @@ def test_completion(session, typed, first):
 )
 def test_the_hint_marks_the_argument_being_typed(session, typed, marked):
     assert "".join(text for style, text in signature_hint(typed, session) if style) == marked
+
+
+def test_a_load_keeps_what_stands_above_an_answer_that_cannot_be_shown(piped):
+    Path("a.bayes").write_text('let x = 41\nplot [1, 2] to "x.bmp"\nlet y = 1\n')
+    done = piped(":load a.bayes\nx + 1\ny\n")
+    assert "42" in done.out and "x.bmp" in done.err and "y is not declared" in done.err
+
+
+def test_a_pipe_in_another_encoding_is_refused(command, monkeypatch):
+    content = '"Plzeň"\n1 + 1\n'.encode("cp1250")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    done = command()
+    assert (done.status, done.out) == (1, "2\n") and "not UTF-8" in done.err
