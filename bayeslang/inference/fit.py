@@ -14,11 +14,13 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.diagnostics import pareto_tail, weight_size
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.tails import DIVERGENT, tail_indices
 from bayeslang.inference.target import Values
 
 TOLERANCE = 1e-7  # asked of quadrature, relative; the contract is ten times looser
 GROUPS = 32  # stretches of draws that count as independent when an error is estimated
 _HALVES = 16
+_JUDGED = 200  # elements; the tails of a larger array are not looked into
 _KEPT = 25_000_000  # numbers that one set of points remembers
 
 
@@ -163,38 +165,47 @@ class Sample(Fit):
         sums = np.add.reduceat(terms, self._starts[:-1], axis=-1)
         error = 1.1 * np.sqrt((sums**2).sum(-1) * GROUPS / (GROUPS - 1))
         error = np.maximum(error, 0 if self.chains else np.sqrt((terms**2).sum(-1)))
-        size = min(weight_size(self.weights), self.diagnostics.get("ess", np.inf))
         if node.bounds[0] >= 0 and node.bounds[1] <= 1:  # a rare event may have had no draw at all
-            return Estimate(
-                mean, np.hypot(error, 2 / size * (np.minimum(mean, 1 - mean) < 20 / size))
-            )
-        if not np.isfinite(node.bounds).all() and node.size <= 200 and np.isfinite(mean).all():
-            error = _with_tails(terms.reshape(-1, self.count), error.ravel(), self.method).reshape(
-                node.shape
-            )
-        return Estimate(mean, error)
+            size = min(weight_size(self.weights), self.diagnostics.get("ess", np.inf))
+            one_more = max(2 / size, self.weights.max())
+            is_rare = np.minimum(mean, 1 - mean) < 10 * one_more
+            return Estimate(mean, np.hypot(error, one_more * is_rare))
+        if np.isfinite(node.bounds).all() or node.size > _JUDGED or not np.isfinite(mean).all():
+            return Estimate(mean, error)
+        indices = self.tail_indices(node, values)
+        below, above = np.where(indices < DIVERGENT, np.inf, 0)
+        error = self._widened(terms.reshape(-1, self.count), error.ravel(), indices.min(0))
+        return Estimate(mean + (above - below).reshape(node.shape), error.reshape(node.shape))
+
+    def tail_indices(self, node: Node, draws: Array) -> Array:
+        """See `tails.tail_indices`; the draws are the node's."""
+        chosen = resample(self.weights, np.random.default_rng(0), min(self.count, 8000))
+        values = {v: x[..., chosen] for v, x in self.values.items()}
+        return tail_indices(self.joint, node, values, draws[..., chosen])
+
+    def _widened(self, terms: Array, error: Array, index: Array) -> Array:
+        """The errors of averages with these tail indices. One that a few draws rule is refused."""
+        sizes = np.abs(terms)
+        largest, whole = sizes.max(-1), sizes.sum(-1)
+        shape = np.where(index > DIVERGENT, 1 / index, 0)  # Pareto's k
+        for row in np.flatnonzero(np.isnan(index) & (largest**2 > 0.02 * (sizes**2).sum(-1))):
+            if np.count_nonzero(np.diff(np.sort(sizes[row])[-50:])) >= 8:  # not a few repeats
+                shape[row] = pareto_tail(sizes[row])[0]
+        error = np.hypot(error, 1.5 * largest) * (1 + 8 * (shape - 0.3).clip(0))
+        error = np.where(index < DIVERGENT, 0, error)
+        is_ruled = (shape > 0.75) & (largest > 0.02 * whole)
+        is_vague = error > 0.25 * whole
+        if self.method == "importance" and (is_ruled | is_vague).any():  # perhaps by the weights
+            raise Handover("a few of the weighted draws rule this average")
+        if not (is_ruled | (is_vague & (shape > 0.5))).any():
+            return error
+        raise Problem(
+            "unreliable",
+            f"This average is ruled by a few extreme draws (Pareto k = {shape.max():.2f}), "
+            "so it may not exist.",
+            "Ask for a median, an interval or a probability instead.",
+        )
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
         chosen = resample(self.weights, rng, count)
         return {v: x[..., chosen] for v, x in self.values.items()}
-
-
-def _with_tails(terms: Array, error: Array, method: str) -> Array:
-    """Widen the error of a heavy-tailed average; refuse one that may not exist."""
-    sizes = np.abs(terms)
-    share = sizes.max(-1) ** 2 / (sizes**2).sum(-1)
-    shape = np.where(share > 0.02, pareto_tail(sizes)[0], 0) if (share > 0.02).any() else 0 * share
-    for row in np.flatnonzero(shape > 0.5):  # a few values that repeat are no tail
-        shape[row] *= len(np.unique(np.sort(sizes[row])[-50:])) > 8
-    error = error * (1 + 8 * np.nan_to_num(shape - 0.3).clip(0))
-    is_ruled = (shape > 0.75) & (sizes.max(-1) > 0.02 * sizes.sum(-1))
-    if (is_ruled | ((shape > 0.5) & (error > 0.25 * sizes.sum(-1)))).any():
-        if method == "importance":  # the weights may be to blame
-            raise Handover(f"a few draws rule this average (Pareto k = {shape.max():.2f})")
-        raise Problem(
-            "unreliable",
-            "This average is ruled by a few extreme draws "
-            f"(Pareto k = {shape.max():.2f}), so it may not exist.",
-            "Ask for a median, an interval or a probability instead.",
-        )
-    return error

@@ -147,11 +147,18 @@ def jeffreys_log_density(resolver: Resolver, prior: Prior) -> Node:
     information = g.add_all(
         fisher_information(d.substitute(bounded), shape, own) for d, shape in draws
     )
-    log = 0.5 * (
-        g.log(g.reshape(information, ())) if information.size == 1 else g.log_det(information)
-    )
+    log = 0.5 * _log_det(information)
     log = _simplest(log, own, {bounded[u]: support for u, support in ranges.items()}, names)
     return g.substitute(log, {v: u for u, v in bounded.items()})
+
+
+def _log_det(information: Node) -> Node:
+    """NaN where nothing but rounding is left of the determinant."""
+    if information.size == 1:
+        return g.log(g.reshape(information, ()))
+    roots = g.sqrt(g.diagonal(information))
+    share = g.determinant(information / g.outer(roots, roots))
+    return 2 * g.total(g.log(roots)) + g.log(share - 1e-14)
 
 
 def _range(resolver: Resolver, unknown: Unknown) -> Support:

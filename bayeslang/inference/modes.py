@@ -43,6 +43,7 @@ def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], 
         raise Problem(
             "limit",
             f"{v.name} has too many values to maximise over beside continuous parameters.",
+            f"Ask for the mode of one element, or for E({v.name})." if v.shape else "",
         )
     results = []
     for option in map(g.constant, joint.supports[v].enumerate()):

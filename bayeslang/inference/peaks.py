@@ -5,21 +5,64 @@ import numpy as np
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.joint import listed
+from bayeslang.inference.scouting import ripples, spikes
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit, climb
 
 _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
 _NEGLIGIBLE = 25  # nats of mass below the best peak
+_RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
+_SCOUTINGS = 4
+_MAX_PEAKS = 1000
 
 
 def find_peaks(target: Target, precision: float = 1e-3, least_starts: int = 4) -> list[Summit]:
     """The peaks that hold mass, largest first. The search is the same on every run."""
-    rng = np.random.default_rng(1)
-    by_slope = not target.is_opaque and (
-        target.size > 8 or target.size**2 * target.cost > 3e5 and target.size > 3
-    )
+    by_slope = target.prefers_slopes
     lanes = 12 + (3 * target.size if by_slope else target.size * (target.size + 1))
     wanted = int(np.clip(_SEARCH_WORK / (target.cost * lanes), least_starts, 24))
+
+    def climbed(starts: Array) -> list[Summit]:
+        return climb(target.log_density, starts, target.gradient if by_slope else None, precision)
+
+    summits = climbed(_starts(target, wanted))
+    peaks = _weighty(summits)
+    for _ in range(0 if target.is_concave else _SCOUTINGS):
+        best, starts = peaks[0], _scouted(target, peaks[0], summits)
+        for batch in np.split(starts, [wanted], axis=1):
+            if batch.size and peaks[0].height < best.height + 1:
+                _require_few(target, batch.shape[1])
+                peaks = _weighty(climbed(np.column_stack([*[p.point for p in peaks], batch])))
+        if peaks[0].height < best.height + 1:  # otherwise, look again from the better peak
+            break
+    return peaks
+
+
+def _scouted(target: Target, peak: Summit, summits: list[Summit]) -> Array:
+    """Further starts that are high enough to matter, the highest first."""
+    smooth = [summit for summit in summits if summit.is_round]
+    starts = spikes(target, peak)
+    if len(smooth) >= _RUGGED:
+        starts = np.column_stack([starts, ripples(target, peak, smooth)])
+    if not starts.size:
+        return starts
+    heights = target.log_density(starts)
+    high = heights > max(heights.max(), peak.height) - _NEGLIGIBLE
+    return starts[:, high][:, np.argsort(-heights[high])]
+
+
+def _require_few(target: Target, count: int) -> None:
+    if count > _MAX_PEAKS:
+        raise Problem(
+            "unreliable",
+            f"The posterior of {target.joint.names} has more than {_MAX_PEAKS:,} peaks.",
+            "Narrow the prior of a frequency or a position, or widen a very narrow component.",
+        )
+
+
+def _starts(target: Target, wanted: int) -> Array:
+    """Of a pool of scattered points, the highest and as many others."""
+    rng = np.random.default_rng(1)
     pool = int(np.clip(_SEARCH_WORK / target.cost, 4 * wanted, 400))
     if target.is_concave:
         wanted, pool = 1, 2
@@ -32,18 +75,20 @@ def find_peaks(target: Target, precision: float = 1e-3, least_starts: int = 4) -
     if not len(usable):
         raise not_found(target, np.isnan(heights).all())
     best = usable[np.argsort(-heights[usable])][: -(-wanted // 2)]
-    chosen = np.append(best, np.setdiff1d(usable, best)[: wanted // 2])
-    peaks = climb(
-        target.log_density, candidates[:, chosen], target.gradient if by_slope else None, precision
-    )
-    if any(peak.is_round for peak in peaks) and not peaks[0].is_round:
-        top = max(peak.height for peak in peaks if peak.is_round)
-        peaks = [peak for peak in peaks if peak.is_round or peak.height > top + 1e-3]
-    elif peaks[0].is_round:
-        peaks = [peak for peak in peaks if peak.is_round]
-    heaviest = max(peak.log_volume if peak.is_round else -np.inf for peak in peaks)
-    peaks = [p for p in peaks if not p.is_round or p.log_volume >= heaviest - _NEGLIGIBLE]
-    return [p for p in peaks if p.is_round or p.height >= peaks[0].height - _NEGLIGIBLE]
+    return candidates[:, np.append(best, usable[~np.isin(usable, best)][: wanted // 2])]
+
+
+def _weighty(peaks: list[Summit]) -> list[Summit]:
+    """A search that ended on no smooth peak counts only if it got higher than all those."""
+    smooth = [peak for peak in peaks if peak.is_round]
+    top = max([peak.height + 1e-3 for peak in smooth], default=-np.inf)
+    least_height = max(top, peaks[0].height - _NEGLIGIBLE)
+    least_volume = max([peak.log_volume for peak in smooth], default=0) - _NEGLIGIBLE
+    return [
+        peak
+        for peak in peaks
+        if (peak.log_volume >= least_volume if peak.is_round else peak.height >= least_height)
+    ]
 
 
 def is_neck(target: Target, peak: Summit) -> bool:

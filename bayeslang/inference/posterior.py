@@ -19,7 +19,7 @@ from bayeslang.inference.expectation import expectation, require_defined
 from bayeslang.inference.fit import Handover, Sample
 from bayeslang.inference.joint import Joint, listed, parents_first
 from bayeslang.inference.laws import Cloud, clouds, law
-from bayeslang.inference.methods.auto import Solution, solve
+from bayeslang.inference.methods.auto import SKIPPABLE, Solution, solve
 from bayeslang.inference.model import Model, Unknown
 from bayeslang.inference.network import Network
 from bayeslang.inference.pieces import Part, Piece, independent, join, require_acyclic
@@ -140,6 +140,11 @@ class Posterior:
         return independent(pieces)
 
     def _solution(self, pieces: list[Piece], choice: Choice, skipped: int) -> Solution:
+        if skipped:
+            earlier = self._solution(pieces, choice, skipped - 1)
+            if earlier.fit.method != SKIPPABLE[skipped - 1]:
+                return earlier
+
         def make() -> tuple[Solution, object]:
             joint = join(pieces)
             try:
@@ -176,7 +181,7 @@ class Posterior:
 
     def _with_fallback(self, attempt: Callable[[int], T]) -> T:
         """If a method lets a question down, ask it again of the next."""
-        for skipped in range(3 if self.choice.name == "auto" else 1):
+        for skipped in range(len(SKIPPABLE) + 1 if self.choice.name == "auto" else 1):
             try:
                 return attempt(skipped)
             except Handover as failure:

@@ -10,7 +10,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Noise, Support
 from bayeslang.distributions.composite import Mixture
-from bayeslang.distributions.support import between
+from bayeslang.distributions.support import REAL, between
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.funnels import location_and_scale, standardise
 from bayeslang.inference.joint import Joint, guarded_sum, parents_first
@@ -81,8 +81,15 @@ class Target:
             for term, weight in self._total.terms.items()
             for piece in _tiles(weight, term, g.dot if term in linked else g.weighted)
         )
-        self._density = self.compile([self.node])
-        self.cost = g.Program(list(self.coordinates.values()), [self.node]).cost
+
+    def uncentred(self) -> Target:
+        """Where a funnel has a peak, and a scale that can shrink for ever shows as a level ray."""
+        centring = {v: np.zeros(v.shape) for v in self.funnels}
+        return Target(self.joint, centring) if centring else self
+
+    def with_density(self, node: Node) -> Target:
+        """Another log density in the same coordinates."""
+        return Target(Joint(dict.fromkeys(self.coordinates.values(), REAL), (node,)))
 
     def express(self, nodes: Sequence[Node]) -> list[Node]:
         return g.substitute_all(nodes, self.definitions)
@@ -93,13 +100,26 @@ class Target:
         cuts = [(self.slices[v], u.shape) for v, u in self.coordinates.items()]
         return lambda points: program(*[points[at].reshape(*shape, -1) for at, shape in cuts])
 
+    @cached_property
+    def cost(self) -> int:
+        """Element operations for one point."""
+        return g.Program(list(self.coordinates.values()), [self.node]).cost
+
+    @cached_property
+    def _density(self) -> Callable[[Array], list[Array]]:
+        return self.compile([self.node])
+
     def log_density(self, points: Array) -> Array:
         """Without `known`. NaN means that the density cannot be computed there."""
         return self._density(points)[0]
 
     @cached_property
     def slopes(self) -> list[Node]:
-        return g.gradient(self.node, list(self.coordinates.values()))
+        coordinates = list(self.coordinates.values())
+        hidden = [arg.size for n in g.walk([self.node]) if n.op == "opaque" for arg in n.args]
+        if sum(hidden) > 2 * self.size:  # fewer differences than through the opaque arguments
+            return [_differences(self.node, u) for u in coordinates]
+        return g.gradient(self.node, coordinates)
 
     @cached_property
     def _gradient(self) -> Callable[[Array], list[Array]]:
@@ -114,6 +134,12 @@ class Target:
     def is_opaque(self) -> bool:
         """Whether a gradient would need finite differences."""
         return any(node.op == "opaque" for node in g.walk([self.node]))
+
+    @property
+    def prefers_slopes(self) -> bool:
+        """Whether a Hessian is cheaper from differences of gradients than of densities."""
+        is_large = self.size > 8 or (self.size > 3 and self.size**2 * self.cost > 3e5)
+        return is_large and not self.is_opaque
 
     @cached_property
     def is_concave(self) -> bool:
@@ -159,6 +185,13 @@ class Target:
                 )
         points = self.points(values)
         return np.where(np.isfinite(points), points, spread)
+
+
+def _differences(node: Node, u: Variable) -> Node:
+    step = 1e-5 + 1e-9 * g.absolute(u)
+    steps = step * np.eye(u.size).reshape(u.size, *u.shape)
+    change = g.vectorise(node, {u: u + steps}) - g.vectorise(node, {u: u - steps})
+    return g.reshape(change, u.shape) / (2 * step)
 
 
 def _is_quick_to_draw(prior: Distribution) -> bool:

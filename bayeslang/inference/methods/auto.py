@@ -28,6 +28,7 @@ from bayeslang.inference.rewrites.shocks import as_shocks, has_shocks
 from bayeslang.inference.target import Target, location_and_scale
 from bayeslang.numerics.optimise import Summit
 
+SKIPPABLE = ("quadrature", "importance")
 _IMPORTANCE_UP_TO = 60  # dimensions
 _CONCAVE_UP_TO = 250
 _DIFFERENCES_UP_TO = 12  # dimensions in which HMC can afford finite differences
@@ -42,7 +43,7 @@ class Solution(NamedTuple):
 
 
 def solve(joint: Joint, choice: Choice, rng: np.random.Generator, skipped: int = 0) -> Solution:
-    """After a query was let down, `skipped` rules out quadrature (1), or importance too (2)."""
+    """After a query was let down, the first `skipped` of the `SKIPPABLE` methods are left out."""
     if not joint.known > -math.inf:
         raise nowhere_possible(joint.names)
     if choice.name == "auto":
@@ -102,9 +103,7 @@ def _require_proper_scales(joint: Joint) -> None:
     scale of zero."""
     scales = [found[1] for prior in joint.priors.values() if (found := location_and_scale(prior))]
     if joint.doubtful & g.free_in(scales) and joint.dimension > 2 and not joint.discrete:
-        from bayeslang.inference.methods.centring import uncentred
-
-        loose = uncentred(Target(joint))
+        loose = Target(joint).uncentred()
         starts = 0.3 * np.random.default_rng(0).standard_normal((loose.size, 2))
         require_proper(loose, starts, np.zeros((loose.size, 0)))
 

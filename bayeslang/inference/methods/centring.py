@@ -11,13 +11,6 @@ _MARGINAL = 1 / 3  # of the information with the other variables fixed, what cou
 _MAX_PULL = 4.0  # standard errors between an element and the value that its data suggest
 
 
-def uncentred(target: Target) -> Target:
-    """Where a funnel has a peak, and a scale that can shrink for ever shows as a level ray."""
-    if not target.funnels:
-        return target
-    return Target(target.joint, {v: np.zeros(v.shape) for v in target.funnels})
-
-
 def recentred(target: Target, points: Array, slopes: Array, rng: np.random.Generator) -> Target:
     """From typical points of a target that has a centring already, and its gradients there."""
     found = {v: _likelihood(target, v, points, slopes, rng) for v in target.funnels}

@@ -11,7 +11,7 @@ from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import convergence
 from bayeslang.inference.fit import Estimate, Handover, Sample
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.centring import recentred, uncentred
+from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.importance import Proposal, bridge, log_weights
 from bayeslang.inference.methods.metric import leading_directions
 from bayeslang.inference.peaks import (
@@ -43,7 +43,7 @@ def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Summit]]:
 
     With `rough`, the caller fits the centring itself unless there are several peaks.
     """
-    target = uncentred(Target(joint))
+    target = Target(joint).uncentred()
     if joint.discrete or target.size > _MAX_SEARCHED:
         return target, []
     peaks = find_peaks(target)
@@ -59,7 +59,7 @@ def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Summit]]:
 def require_proper_at(joint: Joint, values: Values, rng: np.random.Generator) -> None:
     """From where the chains are, along the directions in which they may be drifting."""
     if joint.doubtful:
-        loose = uncentred(Target(joint))
+        loose = Target(joint).uncentred()
         points = loose.points(values)
         offsets = np.nan_to_num(points - points.mean(1, keepdims=True))
         directions = np.column_stack([leading_directions(offsets, 1, rng), points[:, 0]])

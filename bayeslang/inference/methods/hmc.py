@@ -10,7 +10,7 @@ from bayeslang.graph import Array
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.fit import Handover, Sample
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.centring import recentred, uncentred
+from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.chains import (
     Goal,
     jump,
@@ -185,7 +185,7 @@ def _straightened(chains: _Chains) -> tuple[_Chains, Callable[[Array], Values]]:
         warped = warp(declared, points)
         if warped is None:
             break
-        target = uncentred(Target(warped.joint))
+        target = Target(warped.joint).uncentred()
         trial = _Chains(target, target.points(warped.new_values(read(best.points))), chains.rng)
         _warm_up(trial, bool(target.funnels))
         if trial.leaps >= best.leaps:

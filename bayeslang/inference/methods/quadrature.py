@@ -29,6 +29,7 @@ _LATTICE_WORK = 1e8  # element operations; a finer lattice that would cost more 
 _ADAPTIVE_WORK = 2e5  # element operations for one point, above which two nested rules are too slow
 _COSTLY = 20_000  # element operations for one point, above which interpolation pays
 _ACCEPTABLE = 1e-5  # relative; an adaptive rule that ends above this has failed
+_MAX_CELLS = 1100  # into which the peaks cut the space; each gets its own rules
 _CONDITIONALS = 4000  # beyond this many draws, neighbours share their first coordinate
 
 
@@ -36,7 +37,7 @@ class Quadrature(Fit):
     def __init__(self, joint: Joint) -> None:
         super().__init__("quadrature", joint, dimensions=joint.dimension)
         self.target = target = Target(joint)
-        self.peaks = find_peaks(target)[:8]
+        self.peaks = _to_follow(find_peaks(target), target.size)
         require_proper_around(target, self.peaks)
         self._axes = [
             joint.supports[v].axis for v, u in target.coordinates.items() for _ in range(u.size)
@@ -110,6 +111,8 @@ class Quadrature(Fit):
         (value,) = self.target.express([node])
         offset = _offset(self.target.compile([value])(_around(self.peaks[0]))[0].astype(float))
         mean, error = self._average(value - offset, tolerance)
+        if np.isfinite(node.bounds).all() and np.isinf(mean).any():
+            raise Handover("quadrature found mass far out, where the density is only rounding")
         return Estimate(mean + offset, error + 4 * EPSILON * np.abs(offset))
 
     def _over_marginal(self, node: Node, tolerance: float) -> Estimate | None:
@@ -310,6 +313,13 @@ class Quadrature(Fit):
         owner = np.arange(count) * distinct // count
         second = Cumulative(self._inner([], 0, 1e-3)(outer)).inverse(rng.random(count), owner)
         return self.target.values(np.array([outer[owner], second]))
+
+
+def _to_follow(peaks: list[Summit], size: int) -> list[Summit]:
+    """Every smooth peak, and a few of the searches that ended on a ridge or at a corner."""
+    if sum(peak.is_round for peak in peaks) ** size > _MAX_CELLS:
+        raise Handover("the posterior has too many peaks for quadrature")
+    return [peak for i, peak in enumerate(peaks) if peak.is_round or i < 8]
 
 
 def _around(peak: Summit) -> Array:

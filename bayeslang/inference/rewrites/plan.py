@@ -9,6 +9,7 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.chain import sum_chain
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.kernels import integrate_kernel, integrate_tail
+from bayeslang.inference.rewrites.process import integrate_process
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.inference.rewrites.summation import sum_out
 
@@ -76,10 +77,10 @@ def apply_rules(joint: Joint, rules: Sequence[Rule], keep: Collection[Variable] 
 
 def eliminate(joint: Joint, keep: Collection[Variable] = ()) -> Plan:
     """The plan that leaves the least. One elimination can bar another, so two orders are tried."""
-    first = apply_rules(joint, [integrate_gaussian, _kernels, sums], keep)
+    first = apply_rules(joint, [integrate_process, integrate_gaussian, _kernels, sums], keep)
     if first.difficulty <= 1 + sum(v.size for v in keep) or not first.steps:
         return first
-    blocks = [step for step in first.steps if step.parts]
+    blocks = [step for step in first.steps if step.conditional.name == "MvNormal"]
     if not joint.discrete and blocks and 2 * blocks[0].variable.size > joint.dimension:
         return first
     second = apply_rules(joint, [_vector_sums, _kernels, integrate_gaussian, sums], keep)

@@ -1,0 +1,100 @@
+"""Places where a density may have peaks that a search from scattered starts would not meet."""
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.graph import Array, Node
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Summit
+from bayeslang.numerics.roots import find_roots
+
+_GLANCE_WORK = 1e6  # element operations spent on seeing whether there are any spikes at all
+_SCAN_WORK = 2e8  # and on finding all peaks of either kind
+_MAX_STEPS = 200_000  # of one scan
+_SCANNED_AXES = 4
+_AT_ONCE = 200  # residuals
+_LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
+_LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
+_ASIDE = np.array([[0], [0.003], [-0.003], [0.03], [-0.03], [0.3], [-0.3]])  # of the distance
+
+
+def ripples(target: Target, peak: Summit, others: list[Summit]) -> Array:
+    """The crests along the coordinates in which the known peaks lie farthest apart.
+
+    A frequency, or the place of a line in a spectrum, can have hundreds.
+    """
+    widths = 1 / np.linalg.norm(np.linalg.pinv(peak.frame), axis=0)  # with the others held
+    offsets = np.abs([other.point - peak.point for other in others])
+    axes = np.argsort(-np.median(offsets, axis=0) / widths)[:_SCANNED_AXES]
+    drawn = np.column_stack([target.scatter(np.random.default_rng(0), 400), peak.point])
+    most = min(_SCAN_WORK / (len(axes) * target.cost), _MAX_STEPS)
+    crests = []
+    for axis in axes:
+        steps = _steps(drawn[axis], widths[axis], most)
+        points = np.repeat(peak.point[:, None], len(steps), axis=1)
+        points[axis] = steps
+        heights = target.log_density(points)
+        crests.append(points[:, 1:-1][:, heights[1:-1] > np.maximum(heights[:-2], heights[2:])])
+    return np.column_stack(crests)
+
+
+def _steps(drawn: Array, width: float, most: float) -> Array:
+    """About a width apart where the draws are dense, and reaching well beyond them."""
+    marks = np.quantile(drawn, np.linspace(0, 1, 41))
+    spread = marks[-5] - marks[4]
+    marks = np.concatenate([marks[:1] - spread, marks, marks[-1:] + spread])
+    count = int(max(min(2 * spread / width, most), 200))
+    return np.interp(np.linspace(0, 1, count), np.linspace(0, 1, len(marks)), marks)
+
+
+def spikes(target: Target, peak: Summit) -> Array:
+    """Narrow peaks, such as those of a narrow component in a mixture.
+
+    Such a term is large only where some residual vanishes, so each is followed to its root.
+    """
+    residuals = _residuals(target.node)
+    if residuals is None:
+        return np.zeros((target.size, 0))
+    each_costs = len(_ASIDE) * target.cost
+    chosen = np.random.default_rng(0).permutation(residuals.size)
+    glance = int(np.clip(_GLANCE_WORK / each_costs, 8, _AT_ONCE))
+    found = [_spikes_of(target, peak, g.take(residuals, chosen[:glance]))]
+    if found[0].size:
+        for start in range(glance, min(residuals.size, int(_SCAN_WORK / each_costs)), _AT_ONCE):
+            batch = g.take(residuals, chosen[start : start + _AT_ONCE])
+            found.append(_spikes_of(target, peak, batch))
+    return np.column_stack(found)
+
+
+def _residuals(log_density: Node) -> Node | None:
+    """What is squared inside a function that may level off, so that its pull is not felt afar."""
+    inside = [arg for node in g.walk([log_density]) if node.op in _LEVELLING for arg in node.args]
+    bases = [node.args[0] for node in g.walk(inside) if node.op in ("square", "abs")]
+    signed = [g.flatten(base) for base in bases if base.bounds[0] < 0 < base.bounds[1]]
+    return g.concatenate(signed) if signed else None
+
+
+def _spikes_of(target: Target, peak: Summit, residuals: Node) -> Array:
+    program, each = target.compile([residuals]), np.arange(residuals.size)
+    frame = peak.frame if peak.is_round else np.eye(target.size)
+    nearby = program(peak.point[:, None] + np.column_stack([0 * peak.point, 0.01 * frame]))[0]
+    slopes = (nearby[:, 1:] - nearby[:, :1]).T
+    steepest = frame @ np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0))
+
+    def points(distance: Array) -> Array:
+        """Distances end in one for each residual, which has a line of its own."""
+        moves = steepest[:, None, :] * np.atleast_2d(distance)
+        return peak.point[:, None] + moves.reshape(target.size, -1)
+
+    def values(distance: Array) -> Array:
+        return program(points(distance))[0].reshape(len(each), -1, len(each))[each, :, each].T
+
+    signs = np.sign(values(np.tile(_LADDER[:, None], len(each))))
+    crossed = signs[1:] * signs[:-1] <= 0
+    rung = np.where(crossed, np.abs(_LADDER[1:] + _LADDER[:-1])[:, None], np.inf).argmin(0)
+    low, high = _LADDER[rung], _LADDER[rung + crossed.any(0)]
+    root = find_roots(lambda distance: values(distance)[0], low, high, 1e-12)
+    around = root + _ASIDE * (np.abs(root) + 1)
+    heights = target.log_density(points(around)).reshape(around.shape)
+    stands_out = (heights[0] > np.maximum(heights[1::2], heights[2::2]) + 0.1).any(0)
+    return points(root)[:, crossed.any(0) & stands_out]
