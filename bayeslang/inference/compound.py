@@ -237,7 +237,8 @@ def _moved(base: Distribution, shift: Node, scale: Node) -> Distribution | None:
 
 def _sum_of(v: Variable, dist: Distribution) -> Distribution | None:
     def added(x: g.Like) -> Node:
-        return g.total(g.broadcast(x, v.shape))
+        each = g.as_node(x)
+        return g.total(g.broadcast(each, v.shape)) if each.shape else v.size * each
 
     if not isinstance(dist, Member):
         return None

@@ -1,27 +1,15 @@
 """Reading an event as a set of values of one quantity."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 
 _COMPARISONS = ("less", "at_most", "equal")
-_FLAT_SPOTS = {
-    "where",
-    "minimum",
-    "maximum",
-    "max",
-    "min",
-    "concatenate",
-    "abs",
-    "times",
-    "opaque",
-    "scan",
-}
+_CORNERS = ("where", "minimum", "maximum", "max", "min", "abs")
+_FLAT_SPOTS = {*_CORNERS, "concatenate", "times", "opaque", "scan"}
 
 
 class Region(NamedTuple):
@@ -75,25 +63,63 @@ def _in_terms_of(leaf: Node, tested: Node) -> Node:
     )
 
 
+def each_of(event: Node) -> Node | None:
+    """The array of events, when the event says that all of them hold."""
+    event = opposite(event.args[0]) if event.op == "not" else event
+    if event.op in ("less", "at_most") and not event.shape:
+        low, high = event.args
+        if event.op == "at_most" and g.equals(high, 0) and low.op == "sum":
+            return opposite(low.args[0]) if low.args[0].is_truth else None
+        if low.op == "max":
+            return g.rebuild(event, [low.args[0], high])
+        if high.op == "min":
+            return g.rebuild(event, [low, high.args[0]])
+    return None
+
+
+def opposite(event: Node) -> Node:
+    if event.op == "not":
+        return event.args[0]
+    if event.op in ("less", "at_most"):
+        low, high = event.args
+        return high <= low if event.op == "less" else high < low
+    return ~event
+
+
+def rounded(x: Node, scale: float) -> Node:
+    """To the nearest multiple of 1 / scale; a half goes away from zero."""
+    return g.sign(x) * g.floor(g.absolute(x) * scale + 0.5) / scale + 0.0
+
+
+def unrounded(quantity: Node, value: Node) -> Node | None:
+    """The event that some elements lie in ranges, if the quantity is those elements rounded."""
+    signed = [node.args[0] for node in g.walk([quantity]) if node.op == "sign"]
+    scale = quantity.args[1].bounds[0] if quantity.op == "divide" else 1.0
+    known = g.value_of(value)
+    if quantity.op in ("floor", "ceil"):
+        x, low = quantity.args[0], known - (quantity.op == "ceil")
+        keeps_low, keeps_high = quantity.op == "floor", quantity.op == "ceil"
+    elif signed and quantity is rounded(signed[-1], scale):
+        x, low, keeps_low, keeps_high = signed[-1], known - 0.5 / scale, known > 0, known < 0
+    else:
+        return None
+    if g.positions_in(x, g.in_order(x.free)) is None:
+        return None
+    if not g.equals(g.equal(rounded(value, scale), value), True):
+        return g.constant(False)
+    high = low + 1 / scale
+    low, high = (
+        np.where(keeps_low, just_below(low), low),
+        np.where(keeps_high, high, just_below(high)),
+    )
+    return (x > low) & (x <= high)
+
+
 def settle_equalities(root: Node) -> Node:
     """A continuous quantity has a given value with probability zero, though a grid may hit it."""
     found = {node: _equal(*node.args) for node in g.walk([root]) if node.op == "equal"}
     changed = {old: g.broadcast(new, old.shape) for old, new in found.items() if new is not old}
     return g.substitute(root, changed) if changed else root
-
-
-def require_not_null(event: Node, definitions: Mapping[Any, Node]) -> None:
-    """An equality of a continuous expression has no single meaning as a condition."""
-    if event.op == "equal" and not g.is_discrete(
-        g.substitute(event.args[0] - event.args[1], definitions)
-    ):
-        raise Problem(
-            "value",
-            "A continuous expression has any one value with probability zero. Only a parameter or "
-            "a prediction itself can be set equal to a value.",
-            "Observe the value from its own distribution, as in observe 1 ~ Normal(m, 0.5) for a "
-            "mean of four, or give a range: 0.95 < e < 1.05.",
-        )
 
 
 def _equal(a: Node, b: Node) -> Node:

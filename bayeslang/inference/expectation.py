@@ -13,7 +13,7 @@ from bayeslang.distributions.composite import Point
 from bayeslang.errors import Problem
 from bayeslang.graph import Constant, Node
 from bayeslang.inference.compound import compound
-from bayeslang.inference.events import just_below, region_of
+from bayeslang.inference.events import each_of, just_below, opposite, region_of
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.narrowing import narrowed
 from bayeslang.inference.network import Network
@@ -117,6 +117,8 @@ def _average_over(network: Network, node: Node, v: g.Variable) -> Node:
     dist = network.conditionals[v]
     if node.is_truth and (chance := _probability(network, node)) is not None:
         return chance
+    if node.is_truth and (chance := _for_all_elements(node, v, dist)) is not None:
+        return chance
     if g.is_affine(node, [v]) and (_has_mean(dist) or not dist.free):
         return g.substitute(node, {v: g.broadcast(dist.mean(), v.shape)})
     if (
@@ -144,18 +146,31 @@ def _probability(network: Network, event: Node) -> Node | None:
         for side, other in (event.args, event.args[::-1]):
             dist = compound(side, network.conditionals, keep=other.free)
             if not isinstance(dist, Point):
-                is_left = side is event.args[0]
-                tail = dist.cdf(other) if is_left else dist.sf(other)
-                tie = g.exp(dist.log_mass(other)) * g.equal(
-                    other,
-                    g.floor(other)
-                    if dist.support.values is None and dist.support.discrete
-                    else other,
-                )
-                return g.broadcast(
-                    tail + (is_left == (event.op == "less")) * (-1 if is_left else 1) * tie,
-                    event.shape,
-                )
+                return _comparison(event, side, dist)
+    return None
+
+
+def _comparison(event: Node, side: Node, dist: Distribution) -> Node:
+    """The probability of a comparison, given the distribution of one side."""
+    is_left, is_strict = side is event.args[0], event.op == "less"
+    other = event.args[is_left]
+    chance = dist.cdf(other) if is_left else dist.sf(other)
+    if is_left == is_strict:
+        is_counted = dist.support.discrete and dist.support.values is None
+        tie = g.exp(dist.log_mass(other)) * (g.equal(other, g.floor(other)) if is_counted else 1)
+        chance = chance - tie if is_left else chance + tie
+    return g.broadcast(chance, event.shape)
+
+
+def _for_all_elements(event: Node, v: g.Variable, dist: Distribution) -> Node | None:
+    """The probability that all of v's independent elements, or any, pass a limit."""
+    for version in (event, opposite(event)) if v.shape and not dist.event_shape else ():
+        each = each_of(version)
+        if each is None or each.op not in ("less", "at_most") or each.shape != v.shape:
+            continue
+        if [side for side in each.args if v in side.free] == [v]:
+            log = g.total(g.log1p(-_comparison(opposite(each), v, dist)))
+            return g.exp(log) if version is event else -g.expm1(log)
     return None
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from bayeslang import graph as g
 from bayeslang.graph import Node
+from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import listed
-from bayeslang.inference.target import location_and_scale
 
 if TYPE_CHECKING:
     from bayeslang.inference.posterior import Posterior
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
     network, values, solutions = posterior.network(nodes)
-    solutions = [s for s in solutions if s.plan.steps or s.plan.core.supports]
+    solutions = [s for s in solutions if s.solved or s.plan.steps or s.plan.core.supports]
     resolver = posterior.resolver(nodes)
     lines = []
     for observation in resolver.model.observations:
@@ -31,13 +31,14 @@ def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
     if len(solutions) > 1:
         lines.append(f"The model falls into {len(solutions)} independent parts.")
     eliminated = {step.variable for s in solutions for step in s.plan.steps}
-    for plan, fit, reasons in solutions:
+    for plan, fit, reasons, solved in solutions:
+        lines += [f"Solved an observed equality for {v.name}." for v in solved]
         lines += [f"{_sentence(step.note)}." for step in plan.steps]
         if plan.definitions:
             lines.append(f"Wrote {listed(v.name for v in plan.definitions)} in independent shocks.")
         if any(node.op == "softplus" and node.size > 1 for node in g.walk(plan.core.terms)):
             lines.append("A logistic link was fused with its family.")
-        funnels = [v.name for v, prior in plan.core.priors.items() if location_and_scale(prior)]
+        funnels = [v.name for v, p in plan.core.priors.items() if v.shape and location_and_scale(p)]
         if funnels and fit.method.startswith("hmc"):
             lines.append(f"The centring of {listed(funnels)} was chosen element by element.")
         lines += [f"Handed over: {failure}." for failure in reasons[:-1]]

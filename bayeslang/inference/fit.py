@@ -167,7 +167,8 @@ class Sample(Fit):
         error = np.maximum(error, 0 if self.chains else np.sqrt((terms**2).sum(-1)))
         if node.bounds[0] >= 0 and node.bounds[1] <= 1:  # a rare event may have had no draw at all
             size = min(weight_size(self.weights), self.diagnostics.get("ess", np.inf))
-            one_more = max(2 / size, self.weights.max())
+            # A chain stays in a tail for several draws once it gets there.
+            one_more = max((4 if self.chains else 2) / size, self.weights.max())
             is_rare = np.minimum(mean, 1 - mean) < 10 * one_more
             return Estimate(mean, np.hypot(error, one_more * is_rare))
         if np.isfinite(node.bounds).all() or node.size > _JUDGED or not np.isfinite(mean).all():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,9 +18,6 @@ from bayeslang.numerics.optimise import climb, crawl
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.rules import log_sum_exp
-
-if TYPE_CHECKING:
-    pass
 
 _INNER_DRAWS = 3000
 

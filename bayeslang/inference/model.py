@@ -11,6 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
+from bayeslang.inference.events import each_of, unrounded
 
 T = TypeVar("T")
 _ELEMENTWISE = ("flat", "level", "empirical")  # special priors that treat each element alone
@@ -174,15 +175,6 @@ class Observation(Cached):
         self.log_likelihood, self.value, self.dist = log_likelihood, value, dist
 
 
-def _all_of(event: Node) -> Node | None:
-    """The array of events, when the event says that none of them fails."""
-    if event.op == "not" and event.args[0].op == "less" and g.equals(event.args[0].args[0], 0):
-        count = event.args[0].args[1]
-        if count.op == "sum" and not count.shape and count.args[0].is_truth:
-            return ~count.args[0]
-    return None
-
-
 class Model(NamedTuple):
     unknowns: tuple[Unknown, ...] = ()
     priors: tuple[Prior, ...] = ()
@@ -220,7 +212,7 @@ class Model(NamedTuple):
         """Condition on an event. An equality with a known value fixes the unknown at it."""
         if event.op == "and":
             return self.given(event.args[0]).given(event.args[1])
-        if (each := _all_of(event)) is not None:
+        if (each := each_of(event)) is not None:
             return self.given(each)
         if event.op in ("less", "at_most") and event.args[0].op == "abs":
             inner, limit = event.args[0].args[0], event.args[1]
@@ -229,6 +221,8 @@ class Model(NamedTuple):
             for target, value in (event.args, event.args[::-1]):
                 if not value.free and target.shape == event.shape and cells_of(target):
                     return self.see(target, g.value_of(value))
+                if not value.free and (within := unrounded(target, value)) is not None:
+                    return self.given(within)
         return self.observe(Observation(g.guard(event, 0.0)))
 
     def joined(self, other: Model) -> Model:

@@ -10,11 +10,10 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.engine import Choice
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.marginal import Marginal
-from bayeslang.inference.methods.auto import solve
+from bayeslang.inference.methods.auto import automatic
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.rewrites.plan import eliminate, is_finite_sum
 
@@ -27,7 +26,7 @@ _MAX_CASES = 200  # values of discrete parameters that a maximisation tries one 
 def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], float]:
     discrete = [v for v in keep if v.discrete]
     if not keep:
-        return {}, float(solve(joint, Choice(), np.random.default_rng(0)).fit.log_evidence().value)
+        return {}, _log_integral(joint, np.random.default_rng(0))
     if not discrete:
         marginal = Marginal(joint, keep)
         values, errors, height = marginal.maximum()
@@ -56,6 +55,13 @@ def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], 
             if problem.kind != "impossible":
                 raise
     return max(results, key=lambda result: result[1])
+
+
+def _log_integral(joint: Joint, rng: np.random.Generator) -> float:
+    try:
+        return float(automatic(joint, {}, rng).fit.log_evidence().value)
+    except Handover as failure:
+        raise Problem("unreliable", f"No reliable answer: {failure}.") from None
 
 
 def _coordinates(posterior: Posterior, node: Node) -> tuple[Node, Joint, list[Variable]]:
@@ -98,14 +104,7 @@ def joint_log_density(posterior: Posterior, node: Node) -> Callable[[Array], Arr
         raise Problem("type", "A joint density needs distinct continuous parameters.")
     marginal = Marginal(joint, keep)
     marginal.require_sound(marginal.peaks[0].point[marginal.kept])
-    try:
-        total = (
-            solve(joint, Choice(), posterior.engine.rng("fit", joint.names))
-            .fit.log_evidence()
-            .value
-        )
-    except Handover as failure:
-        raise Problem("unreliable", f"No reliable answer: {failure}.") from None
+    total = _log_integral(joint, posterior.engine.rng("fit", joint.names))
     starts = np.cumsum([0] + [v.size for v in keep])
     places: Array = g.positions_in(value, keep)
     order = np.argsort(places.ravel())

@@ -1,10 +1,9 @@
-"""Finding a density's peaks, and checking that it can be normalised."""
+"""Finding a density's peaks."""
 
 import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.inference.joint import listed
 from bayeslang.inference.scouting import ripples, spikes
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit, climb
@@ -25,34 +24,36 @@ def find_peaks(target: Target, precision: float = 1e-3, least_starts: int = 4) -
     def climbed(starts: Array) -> list[Summit]:
         return climb(target.log_density, starts, target.gradient if by_slope else None, precision)
 
+    def joined(peaks: list[Summit], starts: Array) -> list[Summit]:
+        known = [peak.point for peak in peaks]
+        return _weighty(climbed(np.column_stack([*known, starts]))) if starts.size else peaks
+
     summits = climbed(_starts(target, wanted))
     peaks = _weighty(summits)
     for _ in range(0 if target.is_concave else _SCOUTINGS):
-        best, starts = peaks[0], _scouted(target, peaks[0], summits)
-        for batch in np.split(starts, [wanted], axis=1):
-            if batch.size and peaks[0].height < best.height + 1:
-                _require_few(target, batch.shape[1])
-                peaks = _weighty(climbed(np.column_stack([*[p.point for p in peaks], batch])))
-        if peaks[0].height < best.height + 1:  # otherwise, look again from the better peak
-            break
+        height = peaks[0].height
+        starts, gaps = _scouted(target, peaks[0], summits)
+        peaks = joined(peaks, starts[:, :wanted])
+        if peaks[0].height < height + 1:  # otherwise, look again from the better peak
+            _require_few(target, gaps)
+            return joined(peaks, starts[:, wanted:_MAX_PEAKS])
     return peaks
 
 
-def _scouted(target: Target, peak: Summit, summits: list[Summit]) -> Array:
-    """Further starts that are high enough to matter, the highest first."""
+def _scouted(target: Target, peak: Summit, summits: list[Summit]) -> tuple[Array, Array]:
+    """Further starts that matter, the highest first, and how far each lies below the top."""
     smooth = [summit for summit in summits if summit.is_round]
     starts = spikes(target, peak)
     if len(smooth) >= _RUGGED:
         starts = np.column_stack([starts, ripples(target, peak, smooth)])
-    if not starts.size:
-        return starts
-    heights = target.log_density(starts)
-    high = heights > max(heights.max(), peak.height) - _NEGLIGIBLE
-    return starts[:, high][:, np.argsort(-heights[high])]
+    heights = target.log_density(starts) if starts.size else np.zeros(0)
+    gaps = heights.max(initial=peak.height) - heights
+    order = np.argsort(gaps)[: np.count_nonzero(gaps < _NEGLIGIBLE)]
+    return starts[:, order], gaps[order]
 
 
-def _require_few(target: Target, count: int) -> None:
-    if count > _MAX_PEAKS:
+def _require_few(target: Target, gaps: Array) -> None:
+    if np.exp(-gaps[_MAX_PEAKS:]).sum() > 1e-7:
         raise Problem(
             "unreliable",
             f"The posterior of {target.joint.names} has more than {_MAX_PEAKS:,} peaks.",
@@ -135,59 +136,3 @@ def nowhere_possible(names: str) -> Problem:
         + (f" for every value of {names}." if names else "."),
         "Check that the data lie where the model allows them.",
     )
-
-
-def improper(names: str) -> Problem:
-    return Problem(
-        "improper",
-        f"The posterior of {names} is improper: its density does not fall off, so it has no "
-        "finite integral. An improper prior meets data that cannot pin it down, such as perfectly "
-        "separated outcomes, or a scale that the data allow to be zero.",
-        f"Give {names} a proper prior.",
-    )
-
-
-def require_proper(target: Target, points: Array, directions: Array) -> None:
-    """Follow rays from typical points: along an axis, or one of the given directions (columns).
-
-    If the density stays level for ever along one, a tube around it has infinite mass.
-    """
-    doubtful = [i for v in target.joint.doubtful for i in range(target.size)[target.slices[v]]]
-    if not doubtful:
-        return
-    doubtful = sorted(doubtful)[:: -(-len(doubtful) // 40)]
-    logarithmic = np.zeros((target.size, 1), bool)
-    for v, at in target.slices.items():
-        logarithmic[at] = target.joint.supports[v].axis.logarithmic
-    # Directions are split by kind of axis: a mixed ray can still be climbing where it is probed.
-    parts = [directions * logarithmic, directions * ~logarithmic]
-    rays = np.column_stack([np.eye(target.size)[:, doubtful], *parts])
-    rays = rays[:, np.isfinite(rays).all(0) & rays.any(0)]
-    rays = np.column_stack([rays, -rays])
-    rays /= np.abs(rays).max(0)
-    is_log = (rays * logarithmic).any(0)
-    for start in points.T:
-        reach = np.where(is_log, 1, 1e3 * (np.abs(start).max() + 1))
-        steps = np.where(is_log, np.array([[25.0], [35], [50]]), np.array([[1.0], [30], [1e3]]))
-        far = start[:, None, None] + rays[:, None, :] * steps * reach
-        log = target.log_density(far.reshape(target.size, -1)).reshape(3, -1)
-        power = np.where(is_log, 0, np.log(steps))  # a power tail must fall faster than 1 / x
-        level = (np.diff(log + 0.999 * power, axis=0) > -1e-4).all(0) & np.isfinite(log).all(0)
-        if level.any():
-            moved = np.abs(rays[:, np.argmax(level)]) > 0.05
-            raise improper(listed(target.name_of(int(i)) for i in np.flatnonzero(moved)))
-
-
-def require_proper_around(target: Target, peaks: list[Summit]) -> None:
-    if target.joint.doubtful and not (
-        target.is_concave and peaks[0].is_round and _is_firm(target, peaks[0])
-    ):
-        peak = peaks[0]
-        widest = np.linalg.svd(peak.frame)[0][:, :2]
-        require_proper(target, peak.point[:, None], np.column_stack([widest, peak.point]))
-
-
-def _is_firm(target: Target, peak: Summit) -> bool:
-    """Whether the density drops within some standard deviations; a concave one then goes on."""
-    steps = 6 * np.column_stack([peak.frame, -peak.frame])
-    return bool((target.log_density(peak.point[:, None] + steps) < peak.height - 1).all())

@@ -9,6 +9,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
+from bayeslang.inference.equalities import Equality, solved
 from bayeslang.inference.joint import Joint, parents_first
 from bayeslang.inference.rewrites.squares import sufficient
 
@@ -23,6 +24,7 @@ class Piece(NamedTuple):
     hints: Mapping[Variable, Distribution] = {}  # where to look for mass, if not the conditionals
     may_diverge: bool = False
     constant: Literal["included", "missing", "arbitrary"] = "included"
+    equality: Equality | None = None  # an observation that is yet to be solved for a variable
 
     @staticmethod
     def of(supports: dict[Variable, Support], logs: Iterable[Node], **traits: Any) -> Piece:
@@ -40,7 +42,7 @@ class Piece(NamedTuple):
     def free(self) -> frozenset[Variable]:
         limits = [end for support in self.supports.values() for end in support[:2]]
         args = [arg for dist in self.conditionals.values() for arg in dist.args]
-        return g.free_in([*self.terms, *self.supports, *limits, *args])
+        return g.free_in([*self.terms, *self.supports, *limits, *args, *(self.equality or ())])
 
 
 class Part(NamedTuple):
@@ -48,7 +50,8 @@ class Part(NamedTuple):
     pieces: list[Piece]
 
 
-def join(pieces: Iterable[Piece]) -> Joint:
+def join(pieces: list[Piece]) -> tuple[Joint, dict[Variable, Node]]:
+    """Their density, and the variables that equalities have turned into expressions."""
     supports: dict[Variable, Support] = {}
     priors: dict[Variable, Distribution] = {}
     logs: list[Node] = []
@@ -60,7 +63,8 @@ def join(pieces: Iterable[Piece]) -> Joint:
         if piece.may_diverge:
             doubtful |= set(piece.supports) or piece.free
     supports = {v: supports[v] for v in g.in_order(supports)}
-    return Joint.of(supports, logs, priors=priors, doubtful=frozenset(doubtful))
+    joint = Joint.of(supports, logs, priors=priors, doubtful=frozenset(doubtful))
+    return solved(joint, [piece.equality for piece in pieces if piece.equality])
 
 
 def independent(pieces: list[Piece]) -> list[Part]:

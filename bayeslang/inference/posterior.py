@@ -15,13 +15,15 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.compound import compound
 from bayeslang.inference.engine import AUTO, Choice, Engine
+from bayeslang.inference.equalities import marginal_density
 from bayeslang.inference.expectation import expectation, require_defined
 from bayeslang.inference.fit import Handover, Sample
 from bayeslang.inference.joint import Joint, listed, parents_first
 from bayeslang.inference.laws import Cloud, clouds, law
-from bayeslang.inference.methods.auto import SKIPPABLE, Solution, solve
+from bayeslang.inference.methods.auto import SKIPPABLE, Solution, automatic
 from bayeslang.inference.model import Model, Unknown
 from bayeslang.inference.network import Network
+from bayeslang.inference.peaks import nowhere_possible
 from bayeslang.inference.pieces import Part, Piece, independent, join, require_acyclic
 from bayeslang.inference.resolve import Resolver
 from bayeslang.inference.simulation import simulate
@@ -118,6 +120,13 @@ class Posterior:
         observed = [resolver.likelihood(observation) for observation in resolver.model.observations]
         seen = [resolver.piece(prior) for u in resolver.seen for prior in resolver.priors_of(u)]
         asked = ancestry(wanted)
+        for i, own in enumerate(observed):
+            if own.equality:
+                others = [p.free for p in observed + seen if p is not own]
+                above = [piece(v).free - piece(v).supports.keys() for v in own.free]
+                used = set(ancestry(set(asked).union(*others, *above)))
+                unseen = {v: piece(v).conditionals[v] for v in own.free - used if not must_fit(v)}
+                observed[i] = self._marginalised(own, unseen)
         fitted = ancestry(set(filter(must_fit, asked)).union(*[p.free for p in observed + seen]))
         priors = {id(p): p for p in [*map(piece, fitted), *seen]}
         following = {v: piece(v).conditionals[v] for v in asked if id(piece(v)) not in priors}
@@ -126,12 +135,25 @@ class Posterior:
         )
         return [*priors.values(), *observed], following
 
+    def _marginalised(self, piece: Piece, unseen: dict[Variable, Distribution]) -> Piece:
+        """An observed sum, say, needs only its own distribution while its terms are not wanted."""
+
+        def make() -> Piece:
+            log = marginal_density(piece.equality, unseen) if piece.equality else None
+            return piece if log is None else Piece.of({}, [log])
+
+        key = (piece.equality, *[(v, unseen[v].args) for v in g.in_order(unseen)])
+        return self.engine.remember(key, make)
+
     def joint_behind(self, node: Node) -> tuple[Node, Joint]:
         """The node in the variables of inference, and the density of all that bears on it."""
         resolver = self.resolver([node])
         value = resolver.resolve(node)
         parts = independent(self._pieces(resolver, value.free, everything=True)[0])
-        return value, join(p for part in parts if part.variables & value.free for p in part.pieces)
+        joint, solved = join(
+            [p for part in parts if part.variables & value.free for p in part.pieces]
+        )
+        return g.substitute(value, solved), joint
 
     def _parts(self, pieces: list[Piece]) -> list[Part]:
         """Independent parts are fitted apart, unless a start or a proposal lists them together."""
@@ -146,15 +168,16 @@ class Posterior:
                 return earlier
 
         def make() -> tuple[Solution, object]:
-            joint = join(pieces)
+            joint, solved = join(pieces)
             try:
-                found = solve(joint, choice, self.engine.rng("fit", joint.names), skipped)
+                found = _solve(joint, choice, self.engine.rng("fit", joint.names), skipped)
             except Problem as problem:
                 if problem.kind != "improper" or self.with_data:
                     raise
                 message = f"The prior of {joint.names} is improper: it has no finite integral."
                 raise Problem("improper", message, "Ask for the posterior instead.") from None
-            return found, (pieces, choice)  # kept alive, so that the identities in the key are safe
+            kept_alive = pieces, choice  # so that the identities in the key are safe
+            return found._replace(solved=solved), kept_alive
 
         return self.engine.remember((*map(id, pieces), choice.key, skipped), make)[0]
 
@@ -170,9 +193,7 @@ class Posterior:
         steps = [step for solution in solutions for step in solution.plan.steps]
         conditionals |= {step.variable: step.conditional for step in steps}
         fits = {v: s.fit for s in solutions for v in s.plan.core.supports if v not in conditionals}
-        for merged in filter(
-            None, [step.parts for step in steps] + [s.plan.definitions for s in solutions]
-        ):
+        for merged in [m for solution in solutions for m in solution.replacements]:
             conditionals = {v: dist.substitute(merged) for v, dist in conditionals.items()}
             values = g.substitute_all(values, merged)
             fits = {v: fit for v, fit in fits.items() if v not in merged}
@@ -302,3 +323,13 @@ class Posterior:
         from bayeslang.inference.explain import explanation
 
         return explanation(self, self._subjects(node))
+
+
+def _solve(joint: Joint, choice: Choice, rng: np.random.Generator, skipped: int) -> Solution:
+    if not joint.known > -np.inf:
+        raise nowhere_possible(joint.names)
+    if choice.name == "auto":
+        return automatic(joint, choice.options, rng, skipped)
+    from bayeslang.inference.methods.registry import by_name
+
+    return by_name(joint, choice, rng)

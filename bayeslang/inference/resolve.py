@@ -18,7 +18,8 @@ from bayeslang.distributions.composite import Point
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.events import require_not_null, settle_equalities
+from bayeslang.inference.equalities import as_equality
+from bayeslang.inference.events import settle_equalities
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Inherited, Model, Observation, Prior, Special, Unknown
 from bayeslang.inference.pieces import Piece, circular
@@ -96,9 +97,12 @@ class Resolver:
         def reduce() -> Piece:
             if observation.dist:
                 require_in_range(observation.dist, self.resolve, self.supports)
-            log = self.resolve(observation.log_likelihood)
-            if not log.free and g.is_guard(observation.log_likelihood) and not observation.dist:
-                require_not_null(observation.log_likelihood.args[0], self.definitions)
+            term = observation.log_likelihood
+            if not observation.dist and g.is_guard(term) and term.args[0].op == "equal":
+                sides = [g.broadcast(self.resolve(side), term.shape) for side in term.args[0].args]
+                if g.equals(term.args[1], 0) and (equality := as_equality(*sides)):
+                    return Piece({}, (), 0.0, equality=equality)
+            log = self.resolve(term)
             is_bounded = observation.dist is not None or log.bounds[1] < np.inf
             return Piece.of({}, [log], may_diverge=not is_bounded)
 

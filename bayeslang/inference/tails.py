@@ -47,7 +47,7 @@ def tail_indices(joint: Joint, node: Node, values: Values, draws: Array) -> Arra
         last = offsets[side, element].argmax()
         start = target.points({v: values[v][..., [last]] for v in joint.supports})
         offset = (2 * int(side) - 1) * (g.take(flat, element) - middle[element])
-        indices[side, element] = _index(target, *target.express([g.log(offset)]), start)
+        indices[side, element] = _index(target, target.express([g.log(offset)])[0], start)
     return indices
 
 
@@ -68,5 +68,8 @@ def _index(target: Target, log_size: Node, point: Array) -> float:
         if size(point)[0][0] < aim - 4 * _WIDTH:  # the density falls too fast to get there
             return np.inf
         masses.append(summits[0].log_volume if summits[0].is_round else np.nan)
-    earlier, last = -np.diff(masses[1:]) / _STRIDE
-    return last if abs(last - earlier) < 0.1 or min(earlier, last) > 2.5 else np.nan
+    slopes = -np.diff(masses) / _STRIDE
+    if slopes[1:].min() > 2.5:
+        return float(slopes[-1])
+    # The first slope may not have settled yet, and rounding may have spoilt the last.
+    return float(slopes[1]) if (np.abs(np.diff(slopes)) < 0.02).any() else np.nan

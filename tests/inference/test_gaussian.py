@@ -74,3 +74,28 @@ def test_a_predictor_far_from_zero_keeps_its_slope():
     np.testing.assert_allclose(
         session["parameters(posterior b)"], [4, line.slope, line.stderr], 1e-5
     )
+
+
+@pytest.mark.parametrize("measured", ["f[1..18]", "A @ f"])
+def test_a_latent_process_is_integrated_out_through_its_covariance(measured):
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(0, 5, 20), rng.normal(size=18)
+    rows = rng.normal(size=(18, 20)) if "A" in measured else np.eye(18, 20)
+    script = f"""param ell in {{0.5, 1, 2}} ~ flat
+    let K = [[exp(-((a - b) / ell) ^ 2) for b in x] for a in x] + 1e-9 * eye(20)
+    param f[20] ~ MvNormal(rep(0.3, 20), K)
+    observe y ~ Normal({measured}, 0.7)
+    log_evidence(); E(f[20]); var(f[20])"""
+    data = {"x": x, "y": y} | ({"A": rows} if "A" in measured else {})
+    found = bayeslang.run(script, data=data).answers
+    chances, means, variances = [], [], []
+    for ell in (0.5, 1, 2):
+        prior = np.exp(-(((x[:, None] - x) / ell) ** 2)) + 1e-9 * np.eye(20)
+        spread, gap = rows @ prior @ rows.T + 0.49 * np.eye(18), y - 0.3 * rows.sum(1)
+        gain = np.linalg.solve(spread, rows @ prior[-1])
+        chances.append(stats.multivariate_normal(cov=spread).pdf(gap) / 3)
+        means.append(0.3 + gain @ gap)
+        variances.append(prior[-1, -1] - gain @ rows @ prior[-1])
+    mean = np.average(means, weights=chances)
+    variance = np.average(variances + (means - mean) ** 2, weights=chances)
+    assert [a.value for a in found] == pytest.approx([np.log(sum(chances)), mean, variance])

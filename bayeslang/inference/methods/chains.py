@@ -14,12 +14,8 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.importance import Proposal, bridge, log_weights
 from bayeslang.inference.methods.metric import leading_directions
-from bayeslang.inference.peaks import (
-    find_peaks,
-    not_found,
-    require_proper,
-    require_proper_around,
-)
+from bayeslang.inference.peaks import find_peaks, not_found
+from bayeslang.inference.propriety import require_proper, require_proper_around
 from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 

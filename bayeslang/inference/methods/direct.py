@@ -18,6 +18,7 @@ from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.importance import adapt, weighted_sample
 from bayeslang.inference.methods.quadrature import Quadrature
+from bayeslang.inference.rewrites.plan import is_finite_sum
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit, climb
 from bayeslang.numerics.rules import log_sum_exp, normalised
@@ -31,6 +32,8 @@ _BATCH = 2_000_000  # numbers proposed at a time
 
 def inverse(joint: Joint, rng: np.random.Generator, goal: Goal) -> Sample:
     count = goal.draws or DEFAULT_DRAWS
+    if joint.discrete and not is_finite_sum(joint):
+        raise Handover(f"inverse cannot list the values of {joint.names}")
     if joint.continuous:
         integral = Quadrature(joint)
         values, evidence = integral.draw(rng, count), integral.log_evidence

@@ -111,11 +111,7 @@ class _Chains:
         return exact | ({"acceptance": float(np.mean(rates))} if rates else {})
 
 
-def gibbs(joint: Joint, rng: np.random.Generator, goal: Goal) -> Sample:
-    return gibbs_from(Target(joint), [], rng, goal)
-
-
-def gibbs_from(
+def gibbs(
     target: Target,
     peaks: list[Summit],
     rng: np.random.Generator,

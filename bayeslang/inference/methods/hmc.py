@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from bayeslang.graph import Array
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.fit import Handover, Sample
-from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.chains import (
     Goal,
@@ -18,7 +18,6 @@ from bayeslang.inference.methods.chains import (
     require_proper_at,
     run_chains,
     starting_points,
-    survey,
     work_of,
 )
 from bayeslang.inference.methods.metric import Metric, estimate_metric, leading_directions
@@ -190,18 +189,13 @@ def _straightened(chains: _Chains) -> tuple[_Chains, Callable[[Array], Values]]:
         _warm_up(trial, bool(target.funnels))
         if trial.leaps >= best.leaps:
             break
-        best, read = trial, lambda x, w=warped, t=trial.target: w.old_values(t.values(x))  # type: ignore[misc]
+        best, read = trial, partial(warped.old_values, trial.target)
         if best.leaps < _MANY_LEAPS:
             break
     return best, read
 
 
-def hmc(joint: Joint, peaks: list[Summit], rng: np.random.Generator, goal: Goal) -> Sample:
-    """`peaks` are those of the joint as declared; without any, they are searched for."""
-    return hmc_from(*((Target(joint), peaks) if peaks else survey(joint, rough=True)), rng, goal)
-
-
-def hmc_from(
+def hmc(
     target: Target, peaks: list[Summit], rng: np.random.Generator, goal: Goal, start: Array = None
 ) -> Sample:
     # Chains are added until the arithmetic outweighs the fixed cost of the calls.

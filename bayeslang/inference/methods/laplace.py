@@ -22,7 +22,6 @@ from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.rules import gauss_hermite
 
-MAX_DIMENSION = 1000  # the covariance is a dense matrix
 _STEP = 0.01  # standard deviations
 _DRAWS = 20_000
 

@@ -24,7 +24,6 @@ from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit
 
-MAX_DIMENSION = 200  # a random walk in more would take hours
 _CHAINS = 32
 _MAX_WINDOWS = 40
 

@@ -15,7 +15,8 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover, Points
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.lattice import Lattice
-from bayeslang.inference.peaks import find_peaks, improper, nowhere_possible, require_proper_around
+from bayeslang.inference.peaks import find_peaks, nowhere_possible
+from bayeslang.inference.propriety import improper, require_proper_around
 from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.cumulative import Cumulative
 from bayeslang.numerics.optimise import Summit

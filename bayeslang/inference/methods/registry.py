@@ -1,44 +1,119 @@
-"""The methods that `use` can name. A method's module is imported when it first runs."""
+"""The methods that `use` can name. One definition here is all that a method needs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
 
 from bayeslang.errors import Problem
+from bayeslang.inference.engine import Choice
+from bayeslang.inference.fit import Fit, Handover
+from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.methods import direct, grids
+from bayeslang.inference.methods.auto import Solution, automatic, unreliable
+from bayeslang.inference.methods.chains import survey
+from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.methods.gibbs import gibbs
+from bayeslang.inference.methods.hmc import hmc
+from bayeslang.inference.methods.importance import importance
+from bayeslang.inference.methods.laplace import Laplace
+from bayeslang.inference.methods.metropolis import metropolis
+from bayeslang.inference.methods.options import (
+    Options,
+    goal_of,
+    points_of,
+    proposal_of,
+    start_of,
+    step_of,
+)
+from bayeslang.inference.methods.quadrature import Quadrature
+from bayeslang.inference.methods.smc import outline, smc
+from bayeslang.inference.peaks import find_peaks, is_neck
+from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
+from bayeslang.inference.rewrites.shocks import SHORT_SERIES, with_shocks
 
-if TYPE_CHECKING:
-    import numpy as np
+Run = Callable[[Joint, Options, Generator], Fit]  # raises `Handover` when it misses its accuracy
+Rewrite = Callable[[Joint, Options], Plan]
 
-    from bayeslang.inference.fit import Fit
-    from bayeslang.inference.joint import Joint
 
-Options = Mapping[str, Any]
-Run = Callable[["Joint", Options, "np.random.Generator"], "Fit"]
+def _summed(joint: Joint, options: Options) -> Plan:
+    return apply_rules(joint, [sums]) if joint.continuous else Plan(joint)
+
+
+def _without_funnels(joint: Joint, options: Options) -> Plan:
+    plan = _summed(joint, options)
+    is_short = plan.core.dimension <= SHORT_SERIES
+    return with_shocks(plan) if is_short and "start" not in options else plan
 
 
 class Method(NamedTuple):
+    name: str
     doc: str
+    fit: Run
     options: tuple[str, ...]
-    run: Run  # raises `Handover` when it misses its accuracy
-    max_dimension: int | None = None  # above it, conjugate variables are integrated out first
-    sums_discrete: bool = True  # whether discrete variables are summed out first
+    rewrite: Rewrite = _summed
+    most: float = math.inf  # dimensions
+    is_narrow: bool = False  # then a model beyond `most` gets every rewrite first
+    takes_discrete: bool = True  # if not, a finite sum is simply added up
+
+    def run(self, joint: Joint, options: Options, rng: Generator) -> Fit:
+        size = joint.dimension + sum(v.size for v in joint.discrete)
+        if is_finite_sum(joint) and not self.takes_discrete:
+            return FiniteSum(joint)
+        if joint.discrete and not self.takes_discrete:
+            names = listed(v.name for v in joint.discrete)
+            raise Handover(f"{self.name} needs continuous parameters, and cannot sum out {names}")
+        if size > self.most:
+            most = f"at most {self.most} dimensions"
+            raise Handover(f"{self.name} works in {most}, not the {size} of {joint.names}")
+        return self.fit(joint, options, rng)
 
 
-def _lazily(module: str, function: str) -> Run:
-    return lambda *args: getattr(import_module(f"{__package__}.{module}"), function)(*args)
+METHODS: dict[str, Method] = {}
 
 
-def _automatic(joint: Joint, options: Options, rng: np.random.Generator) -> Fit:
-    """The fit of what is left after the rewrites."""
-    from bayeslang.inference.engine import Choice
-    from bayeslang.inference.methods.auto import solve
+def method(*options: str, **traits: Any) -> Callable[[Run], Run]:
+    """Registers a function `use_NAME`. Its docstring is the method's help."""
 
-    return solve(joint, Choice("auto", options), rng).fit
+    def register(fit: Run) -> Run:
+        name = fit.__name__.removeprefix("use_")
+        METHODS[name] = Method(name, fit.__doc__ or "", fit, options, **traits)
+        return fit
+
+    return register
 
 
-def _no_closed_form(joint: Joint, options: Options, rng: np.random.Generator) -> Fit:
+def by_name(joint: Joint, choice: Choice, rng: Generator) -> Solution:
+    chosen = METHODS[choice.name]
+    plan = chosen.rewrite(joint, choice.options)
+    if chosen.is_narrow and plan.core.dimension > chosen.most:
+        plan = eliminate(joint)
+    if not plan.core.supports:
+        return Solution(plan, FiniteSum(plan.core))
+    try:
+        fit = chosen.run(plan.core, choice.options, rng)
+    except Handover as failure:
+        remedy = "Try use auto, which picks a method that suits the model."
+        raise unreliable(joint, [str(failure)], remedy) from None
+    if isinstance(fit, Laplace):
+        plan = Plan(plan.core, (*plan.steps, fit.as_step()))
+    return Solution(plan, fit, (f"{choice.name} was chosen by name",))
+
+
+@method("ess")
+def use_auto(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """The cheapest method that is accurate. A sampler stops at an effective sample size of ess."""
+    return automatic(joint, options, rng).fit
+
+
+@method(rewrite=lambda joint, _: eliminate(joint), takes_discrete=False)
+def use_exact(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Refuses to approximate: only formulas and finite sums will do."""
     raise Problem(
         "unreliable",
         f"The posterior of {joint.names} has no closed form and is not a finite sum.",
@@ -46,75 +121,83 @@ def _no_closed_form(joint: Joint, options: Options, rng: np.random.Generator) ->
     )
 
 
-METHODS: dict[str, Method] = {
-    "auto": Method(
-        "The cheapest method that is accurate. A sampler stops at an effective sample size of ess.",
-        ("ess",),
-        _automatic,
-    ),
-    "exact": Method(
-        "Refuses to approximate: only formulas and finite sums will do.", (), _no_closed_form
-    ),
-    "quadrature": Method(
-        "Adaptive numerical integration, in one or two dimensions.",
-        (),
-        _lazily("named", "quadrature"),
-        2,
-    ),
-    "grid": Method(
-        "A sum over an even grid, with this many points for each dimension.",
-        ("points",),
-        _lazily("named", "grid"),
-        4,
-    ),
-    "hermite": Method(
-        "The Gauss-Hermite rule at the peak, with this many points for each dimension.",
-        ("points",),
-        _lazily("named", "hermite"),
-        6,
-    ),
-    "laplace": Method(
-        "A Normal approximation around the peak, on the scale on which parameters were written.",
-        (),
-        _lazily("named", "laplace"),
-    ),
-    "inverse": Method(
-        "Independent draws through the inverse distribution function, in one or two dimensions.",
-        ("draws",),
-        _lazily("named", "inverse"),
-        2,
-    ),
-    "rejection": Method(
-        "Independent draws, accepted under a multiple of the proposal's density.",
-        ("draws", "proposal"),
-        _lazily("named", "rejection"),
-        10,
-    ),
-    "importance": Method(
-        "Weighted draws from a proposal; by default a Student-t fitted to each peak.",
-        ("draws", "proposal"),
-        _lazily("named", "importance"),
-        60,
-    ),
-    "metropolis": Method(
-        "Metropolis-Hastings chains: a tuned random walk, or proposal = fn(x) = F.",
-        ("draws", "proposal", "start"),
-        _lazily("named", "metropolis"),
-    ),
-    "gibbs": Method(
-        "Chains that draw each parameter in turn, given all the others.",
-        ("draws", "start"),
-        _lazily("named", "gibbs"),
-        sums_discrete=False,
-    ),
-    "hmc": Method(
-        "Hamiltonian Monte Carlo chains, which follow the gradient of the log density.",
-        ("draws", "start"),
-        _lazily("named", "hmc"),
-    ),
-    "smc": Method(
-        "Sequential Monte Carlo: particles that move by stages from a wide start to the posterior.",
-        ("draws",),
-        _lazily("named", "smc"),
-    ),
-}
+@method(most=2, is_narrow=True, takes_discrete=False)
+def use_quadrature(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Adaptive numerical integration, in one or two dimensions."""
+    return Quadrature(joint)
+
+
+@method("points", most=4, is_narrow=True, takes_discrete=False)
+def use_grid(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """A sum over an even grid, with this many points for each dimension."""
+    return grids.Grid(*outline(joint, np.random.default_rng(0)), points_of(options))
+
+
+@method("points", most=6, is_narrow=True, takes_discrete=False)
+def use_hermite(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """The Gauss-Hermite rule at the peak, with this many points for each dimension."""
+    return grids.Hermite(*outline(joint, np.random.default_rng(0)), points_of(options))
+
+
+@method(most=1000, takes_discrete=False)  # the covariance is a dense matrix
+def use_laplace(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """A Normal approximation around the peak, on the scale on which parameters were written."""
+    for name in ("quadrature", "importance"):  # an accurate fit gives the approximation's error
+        with suppress(Handover):
+            accurate = METHODS[name].run(joint, {}, rng)
+            break
+    else:
+        accurate = use_hmc(joint, {}, rng)
+    return Laplace(joint, accurate)
+
+
+@method("draws", most=2, is_narrow=True)
+def use_inverse(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Independent draws through the inverse distribution function, in one or two dimensions."""
+    return direct.inverse(joint, rng, goal_of(options, joint))
+
+
+@method("draws", "proposal", most=10, is_narrow=True)
+def use_rejection(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Independent draws, accepted under a multiple of the proposal's density."""
+    goal, proposal = goal_of(options, joint), proposal_of(options)
+    return direct.rejection(*outline(joint, rng), rng, goal, proposal)
+
+
+@method("draws", "proposal", most=60, is_narrow=True)
+def use_importance(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Weighted draws from a proposal; by default a Student-t fitted to each peak."""
+    goal, proposal = goal_of(options, joint), proposal_of(options)
+    if proposal:
+        return direct.stated_importance(*outline(joint, rng), rng, goal, proposal)
+    return importance(*outline(joint, rng), rng, *goal)
+
+
+@method("draws", "proposal", "start", most=200)  # a random walk in more would take hours
+def use_metropolis(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Metropolis-Hastings chains: a tuned random walk, or proposal = fn(x) = F."""
+    goal, step, (target, peaks) = goal_of(options, joint), step_of(options), survey(joint)
+    return metropolis(target, peaks, rng, goal, start_of(options, target), step)
+
+
+@method("draws", "start", rewrite=lambda joint, _: Plan(joint))
+def use_gibbs(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Chains that draw each parameter in turn, given all the others."""
+    goal, (target, peaks) = goal_of(options, joint), survey(joint)
+    return gibbs(target, peaks, rng, goal, start_of(options, target))
+
+
+@method("draws", "start", rewrite=_without_funnels)
+def use_hmc(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Hamiltonian Monte Carlo chains, which follow the gradient of the log density."""
+    goal, (target, peaks) = goal_of(options, joint), survey(joint)
+    return hmc(target, peaks, rng, goal, start_of(options, target))
+
+
+@method("draws", rewrite=_without_funnels, most=300)  # random walks in more do not settle
+def use_smc(joint: Joint, options: Options, rng: Generator) -> Fit:
+    """Sequential Monte Carlo: particles that move by stages from a wide start to the posterior."""
+    goal, (target, peaks) = goal_of(options, joint), survey(joint)
+    if peaks and any(is_neck(target, peak) for peak in find_peaks(target)):
+        raise Handover("the posterior has a funnel, whose neck the particles of smc would miss")
+    return smc(target, peaks, rng, goal)

@@ -11,7 +11,8 @@ import numpy as np
 from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import weight_size
 from bayeslang.inference.fit import GROUPS, Estimate, Handover, Sample
-from bayeslang.inference.methods.chains import MAX_WORK, Goal
+from bayeslang.inference.joint import Joint
+from bayeslang.inference.methods.chains import MAX_WORK, Goal, survey
 from bayeslang.inference.methods.importance import Proposal, log_weights, tempered
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit
@@ -21,7 +22,6 @@ _KEPT = 0.6  # of the effective size, at each stage
 _MAX_STAGES = 300
 _MAX_SWEEPS = 80
 _LEAST_PARTICLES = 32 * GROUPS
-_MAX_DIMENSION = 300  # random walks in more do not settle in any reasonable time
 
 
 def _wide_start(target: Target, peaks: list[Summit], rng: np.random.Generator) -> Proposal:
@@ -112,8 +112,6 @@ class _Particles:
 
 
 def smc(target: Target, peaks: list[Summit], rng: np.random.Generator, goal: Goal) -> Sample:
-    if target.size > _MAX_DIMENSION:
-        raise Handover(f"smc moves at most {_MAX_DIMENSION} numbers, and here are {target.size}")
     count = max(goal.draws or int(5 * goal.ess), _LEAST_PARTICLES)
     while True:
         particles = _Particles(target, peaks, rng, count)
@@ -147,12 +145,17 @@ def _worth(points: Array, weights: Array) -> float:
     return float(np.nanmin([*sizes, weight_size(weights)]))
 
 
-def rounded(target: Target, peaks: list[Summit], rng: np.random.Generator) -> list[Summit]:
-    """The peaks if all are smooth; otherwise one stand-in with the posterior's mean and spread."""
+def outline(joint: Joint, rng: np.random.Generator) -> tuple[Target, list[Summit]]:
+    """For the methods that need a centre and a spread even where there is no smooth peak.
+
+    There, one stand-in has the mean and the spread of a few particles.
+    """
+    target, peaks = survey(joint)
     if peaks and all(peak.is_round for peak in peaks):
-        return peaks
+        return target, peaks
     particles = _Particles(target, peaks, rng, 2 * _LEAST_PARTICLES)
     points = particles.points
     spread = np.atleast_2d(np.cov(points))
     frame = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-300))
-    return [Summit(points.mean(1), float((particles.base + particles.ratio).max()), frame, True)]
+    height = float((particles.base + particles.ratio).max())
+    return target, [Summit(points.mean(1), height, frame, True)]

@@ -26,8 +26,8 @@ class Warp(NamedTuple):
     definitions: dict[Variable, Node]  # of every old variable
     inverses: dict[Variable, Node]  # of every new one
 
-    def old_values(self, new: Values) -> Values:
-        return _evaluated(self.definitions, new)
+    def old_values(self, new: Target, points: Array) -> Values:
+        return _evaluated(self.definitions, new.values(points))
 
     def new_values(self, old: Values) -> Values:
         return _evaluated(self.inverses, old)

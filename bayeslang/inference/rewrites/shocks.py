@@ -11,21 +11,24 @@ from bayeslang.distributions.support import REAL
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.rewrites.plan import Plan
 from bayeslang.inference.rewrites.squares import Squares, as_squares, root_of
 
+SHORT_SERIES = 120  # dimensions up to which shocks are the best coordinates for a sampler
 _MAX_FIXED = 1500  # elements, when the vector is a known linear map of its shocks
 _MAX_VARYING = 150  # when that map has to be inverted anew at every point
 
 
-def as_shocks(joint: Joint) -> tuple[Joint, dict[Variable, Node]]:
-    """The joint with every such vector replaced, and what each one then stands for."""
+def with_shocks(plan: Plan) -> Plan:
+    """With every such vector in the core replaced."""
+    joint = plan.core
     definitions: dict[Variable, Node] = {}
-    for v in list(joint.supports):
+    for v in plan.core.supports:
         if has_shocks(joint, v) and (found := _replace(joint, v)):
             joint, value = found
             definitions = {w: g.substitute(x, {v: value}) for w, x in definitions.items()}
             definitions[v] = value
-    return joint, definitions
+    return Plan(joint, plan.steps, definitions)
 
 
 def has_shocks(joint: Joint, v: Variable) -> bool:

@@ -1,0 +1,76 @@
+"""Checking that a density can be normalised, where an improper prior leaves that in doubt."""
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.errors import Problem
+from bayeslang.graph import Array
+from bayeslang.inference.funnels import location_and_scale
+from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Summit
+
+
+def improper(names: str) -> Problem:
+    return Problem(
+        "improper",
+        f"The posterior of {names} is improper: its density does not fall off, so it has no "
+        "finite integral. An improper prior meets data that cannot pin it down, such as perfectly "
+        "separated outcomes, or a scale that the data allow to be zero.",
+        f"Give {names} a proper prior.",
+    )
+
+
+def require_proper(target: Target, points: Array, directions: Array) -> None:
+    """Follow rays from typical points: along an axis, or one of the given directions (columns).
+
+    If the density stays level for ever along one, a tube around it has infinite mass.
+    """
+    doubtful = [i for v in target.joint.doubtful for i in range(target.size)[target.slices[v]]]
+    if not doubtful:
+        return
+    doubtful = sorted(doubtful)[:: -(-len(doubtful) // 40)]
+    logarithmic = np.zeros((target.size, 1), bool)
+    for v, at in target.slices.items():
+        logarithmic[at] = target.joint.supports[v].axis.logarithmic
+    # Directions are split by kind of axis: a mixed ray can still be climbing where it is probed.
+    parts = [directions * logarithmic, directions * ~logarithmic]
+    rays = np.column_stack([np.eye(target.size)[:, doubtful], *parts])
+    rays = rays[:, np.isfinite(rays).all(0) & rays.any(0)]
+    rays = np.column_stack([rays, -rays])
+    rays /= np.abs(rays).max(0)
+    is_log = (rays * logarithmic).any(0)
+    for start in points.T:
+        reach = np.where(is_log, 1, 1e3 * (np.abs(start).max() + 1))
+        steps = np.where(is_log, np.array([[25.0], [35], [50]]), np.array([[1.0], [30], [1e3]]))
+        far = start[:, None, None] + rays[:, None, :] * steps * reach
+        log = target.log_density(far.reshape(target.size, -1)).reshape(3, -1)
+        power = np.where(is_log, 0, np.log(steps))  # a power tail must fall faster than 1 / x
+        level = (np.diff(log + 0.999 * power, axis=0) > -1e-4).all(0) & np.isfinite(log).all(0)
+        if level.any():
+            moved = np.abs(rays[:, np.argmax(level)]) > 0.05
+            raise improper(listed(target.name_of(int(i)) for i in np.flatnonzero(moved)))
+
+
+def require_proper_around(target: Target, peaks: list[Summit]) -> None:
+    if target.joint.doubtful and not (
+        target.is_concave and peaks[0].is_round and _is_firm(target, peaks[0])
+    ):
+        peak = peaks[0]
+        widest = np.linalg.svd(peak.frame)[0][:, :2]
+        require_proper(target, peak.point[:, None], np.column_stack([widest, peak.point]))
+
+
+def _is_firm(target: Target, peak: Summit) -> bool:
+    """Whether the density drops within some standard deviations; a concave one then goes on."""
+    steps = 6 * np.column_stack([peak.frame, -peak.frame])
+    return bool((target.log_density(peak.point[:, None] + steps) < peak.height - 1).all())
+
+
+def require_proper_scales(joint: Joint) -> None:
+    """Before any elimination: only the standardised model can be followed to a scale of zero."""
+    scales = [found[1] for prior in joint.priors.values() if (found := location_and_scale(prior))]
+    if joint.doubtful & g.free_in(scales) and joint.dimension > 2 and not joint.discrete:
+        loose = Target(joint).uncentred()
+        starts = 0.3 * np.random.default_rng(0).standard_normal((loose.size, 2))
+        require_proper(loose, starts, np.zeros((loose.size, 0)))

@@ -1,0 +1,106 @@
+"""What draws and scattered starts do not show: narrow peaks, many peaks, and far tails."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import bayeslang
+
+
+def answer(script, **data):
+    return bayeslang.run(script, data=data).answers[-1]
+
+
+def is_near(found, truth, slack=1e-9):
+    return abs(found.value - truth) <= 3 * found.error + slack
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_narrow_component_puts_a_peak_at_each_observation(seed):
+    rng = np.random.default_rng(seed)
+    y, width = rng.normal(0, 5, 2 + seed), 10 ** rng.uniform(-7, -4)
+    found = answer(
+        """param x ~ Normal(0, 10)
+        observe y ~ Mixture([0.5, 0.5], [Normal(x, width), Normal(0, 5)])
+        E(x)""",
+        y=y,
+        width=width,
+    )
+    # Beside the case in which no row is narrow, just one is: two would have to coincide.
+    odds = stats.norm.pdf(y, 0, np.hypot(10, width)) / stats.norm.pdf(y, 0, 5)
+    assert is_near(found, odds @ y / (1 + odds.sum()), 1e-7)
+
+
+def test_narrow_peaks_are_found_in_three_dimensions():
+    y = np.array([1.3, 7.7, -4.1])
+    found = answer(
+        """param x ~ Normal(0, 10); param a, b ~ Logistic(0, 1)
+        observe y ~ Mixture([0.5, 0.5], [Normal(x + a + b, 0.1), Normal(0, 5)])
+        P(x + a + b > 7)""",
+        y=y,
+    )
+    prior = stats.norm(0, np.sqrt(100 + 2 * np.pi**2 / 3))  # the sum is all but Normal
+    odds = prior.pdf(y) / stats.norm.pdf(y, 0, 5)
+    assert is_near(found, (prior.sf(7) + odds[1]) / (1 + odds.sum()), 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_alias_of_a_frequency_counts(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(0, 30 * 4**seed, 10)
+    y = np.sin(2 * np.pi * 0.731 * t) + rng.normal(0, 0.3, 10)
+    found = answer(
+        "param f ~ Uniform(0.1, 3); observe y ~ Normal(sin(2 * pi * f * t), 0.3); E(f)", t=t, y=y
+    )
+    f = 0.1 + 2.9 * (np.arange(600_000) + 0.5) / 600_000
+    weights = special.softmax(-0.5 * ((y - np.sin(2 * np.pi * np.outer(f, t))) ** 2).sum(1) / 0.09)
+    assert is_near(found, weights @ f, 1e-7)
+
+
+SEPARATED = """param b[3] ~ Cauchy(0, 2.5)
+let eta = b[1] + b[2] * [-3, -2, -1, 1, 2, 3] + b[3] * [1, 0, 1, 0, 1, 1]
+observe [0, 0, 0, 1, 1, 1] ~ Bernoulli(logit = eta)
+"""
+FEW_ROWS = """param a, b ~ flat; param s in (0, inf) ~ density(1 / s)
+observe [1, 2.5, 3, 4.7] ~ Logistic(a + b * [1, 2, 3, 4], s)
+"""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        SEPARATED + "E(b[2])",  # the likelihood levels off, which leaves the prior's tail
+        FEW_ROWS + "sd(b)",  # as in a Normal regression, the tail of a t with 4 - 2 degrees
+        "param m[3] ~ flat; observe [1, 2, 3] ~ StudentT(1.5, m + 0.01 * sum(m), 1); var(m[1])",
+    ],
+)
+def test_a_sampler_finds_that_a_moment_is_infinite(script):
+    assert answer(script).value == np.inf
+
+
+def test_a_sampler_finds_that_a_mean_does_not_exist():
+    with pytest.raises(bayeslang.Problem) as raised:
+        answer("param m[3] ~ flat; observe [1, 2, 3] ~ Cauchy(m + 0.01 * sum(m), 1); E(m[1])")
+    assert raised.value.kind == "undefined"
+
+
+def test_a_heavy_tail_keeps_the_mean_that_it_has():
+    found = answer("param m[3] ~ flat; observe [1, 2, 3] ~ StudentT(3, m + sum(m), 1); E(m[1])")
+    assert is_near(found, 1 - 6 / 4)
+
+
+def test_rounding_in_a_density_gives_no_infinite_probability():
+    model = """data x = -2..2; param a, b
+    let w = logistic(a + b * x) * logistic(-a - b * x)
+    prior [a, b] ~ {}
+    observe [0, 0, 0, 4, 4] ~ Binomial(4, logistic(a + b * x))
+    P(-a / b > 0.5)"""
+    x, (middle, log_b) = np.arange(-2, 3), np.meshgrid(*[np.arange(-4.99, 5, 0.02)] * 2)
+    b = np.exp(log_b)  # with a = -b * (middle + 0.5); a negative slope has no mass to speak of
+    eta = b[..., None] * (x - middle[..., None] - 0.5)
+    w = special.expit(eta) * special.expit(-eta)
+    pairs = np.einsum("...i,ij,...j", w, (x[:, None] - x) ** 2, w)
+    weights = np.sqrt(pairs) * np.exp(4 * special.log_expit(np.sign(x - 0.5) * eta).sum(-1)) * b**2
+    truth = weights[middle > 0].sum() / weights.sum()
+    for prior in ("jeffreys", "density(sqrt(sum(w) * sum(w * x ^ 2) - sum(w * x) ^ 2))"):
+        assert is_near(answer(model.format(prior)), truth, 1e-4)
