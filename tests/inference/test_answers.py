@@ -146,7 +146,7 @@ REFUSALS = {
         "undefined",
     ),
     "an equality of a continuous expression": (
-        "param m ~ Normal(0, 1); predict a[4] ~ Normal(m, 1); observe a[1] == a[2]; E(m)",
+        "param m ~ Normal(0, 1); predict a[4] ~ Normal(m, 1); observe a[1] == m; E(m)",
         "value",
     ),
     "particles in a funnel": (

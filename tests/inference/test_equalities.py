@@ -83,7 +83,7 @@ def test_a_sum_of_trials_keeps_its_conjugate_family():
         ("param x, y ~ Poisson(1); E(x given x + y == 2.5)", "impossible"),
         ("param x, y ~ Uniform(0, 1); E(x given x + y == 2.5)", "impossible"),
         (TRIALS + "observe sum(y) == 31; E(p)", "impossible"),
-        (ROUNDED + "E(m given round(w[1]) == 0.5)", "impossible"),
+        (NORMALS + "E(a given round(b) == 0.5)", "impossible"),
     ],
 )
 def test_an_equality_that_has_no_answer(script, kind):
