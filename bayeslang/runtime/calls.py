@@ -3,45 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from bayeslang.errors import Problem, Span, did_you_mean
-from bayeslang.graph import Node
+from bayeslang.resources import STDLIB
 from bayeslang.runtime import coerce, domains
 from bayeslang.runtime.context import MAX_CALL_DEPTH, Context, blaming, handles
 from bayeslang.runtime.scope import Scope
-from bayeslang.runtime.values import Function, Value, describe
+from bayeslang.runtime.values import Conditioned, Function, Value, describe
 from bayeslang.syntax import tree
 
-_TAKE_CONDITIONS = {"P", "E", "posterior", "prior", "hpd", "interval", "draws", "hpd_region"}
-_TAKE_CONDITIONS |= {"mean", "sd", "var", "median", "mode", "quantile"}
 _TRACED_DEPTH = 100  # of calls in a traced loop, where each check goes through all earlier ones
-
-
-class Conditioned(NamedTuple):
-    """`subject given condition`, on its way to a query."""
-
-    subject: Value
-    condition: Node
 
 
 @handles(tree.Given)
 def _given(run: Context, node: tree.Given, scope: Scope) -> Conditioned:
     subject = run.evaluate(node.subject, scope)
     condition = run.evaluate(node.condition, scope)
+    hint = f"Say what is known of it, as in given {node.condition.span.text} == 3."
     with blaming(node.condition.span):
-        return Conditioned(subject, domains.event(run, condition))
+        return Conditioned(subject, domains.event(run, condition, "What follows given", hint))
 
 
 @handles(tree.Call)
 def _call(run: Context, node: tree.Call, scope: Scope) -> Value:
     function = callee(run, node.function, scope)
-    masks = tuple(m for m in run.masks if not (m.shape and function.mixes_elements))
+    masks = run.scalar_masks() if function.mixes_elements else run.masks
     with run.within(masks=masks, written=node.arguments):
         arguments = [run.evaluate(argument, scope) for argument in node.arguments]
         named = {name.name: run.evaluate(value, scope) for name, value in node.keywords}
         for place, value in enumerate([*arguments, *named.values()]):
-            if isinstance(value, Conditioned) and (place or function.name not in _TAKE_CONDITIONS):
+            if isinstance(value, Conditioned) and (place or not function.takes_condition):
                 hint = "Write it in a query, as in P(a given b) or posterior e given b."
                 raise Problem("type", f"{function.name} takes no condition here.", hint)
         try:
@@ -81,8 +72,6 @@ def callee(run: Context, node: tree.Expression, scope: Scope) -> Function:
 
 
 def _module_hint(name: str) -> str:
-    from bayeslang.resources import STDLIB
-
     for path in sorted(STDLIB.glob("*.bayes")):
         if any(f"\n{kind} {name}(" in path.read_text("utf-8") for kind in ("fn", "model")):
             return f"Write import {path.stem} first."

@@ -9,17 +9,18 @@ from typing import Literal, NamedTuple
 from bayeslang.distributions import FAMILIES, Family
 from bayeslang.inference.methods.registry import METHODS
 from bayeslang.resources import STDLIB
-from bayeslang.runtime import library  # noqa: F401
 from bayeslang.runtime.calls import signature_of
 from bayeslang.runtime.library.define import BUILT_INS
 from bayeslang.runtime.library.queries import COIN
 from bayeslang.runtime.statements import read_source
 from bayeslang.syntax import parse, tree
 
+Kind = Literal["statement", "family", "function", "method", "prior"]
+
 
 class Entry(NamedTuple):
     name: str
-    kind: Literal["statement", "family", "function", "method", "prior"]
+    kind: Kind
     signature: str
     doc: str
     example: str  # a whole script
@@ -200,16 +201,15 @@ def _prelude() -> Iterator[Entry]:
 def _entries() -> Iterator[Entry]:
     for name, each in BUILT_INS.items():
         doc = " ".join((inspect.getdoc(each.body) or "").split())
-        kind = "prior" if name == "density" else each.kind
-        yield Entry(name, kind, each.signature, doc, each.example)  # type: ignore[arg-type]
+        kind: Kind = "prior" if name == "density" else each.kind
+        yield Entry(name, kind, each.signature, doc, each.example)
     yield from _prelude()
     for name, family in FAMILIES.items():
         yield Entry(name, "family", family.signature, family.doc, _family_example(family))
     for name, method in METHODS.items():
-        options = (
-            f"({', '.join(f'{option} =' for option in method.options)})" if method.options else ""
-        )
-        yield Entry(name, "method", f"use {name}{options}", method.doc, f"{COIN}use {name}\nE(p)")
+        options = ", ".join(f"{option} =" for option in method.options)
+        signature = f"use {name}({options})" if options else f"use {name}"
+        yield Entry(name, "method", signature, method.doc, f"{COIN}use {name}\nE(p)")
     for name, doc, example in _PRIORS:
         yield Entry(name, "prior", f"param x ~ {name}", doc, example)
     for name, signature, doc, example in _STATEMENTS:

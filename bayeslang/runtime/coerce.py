@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.model import Special
@@ -18,6 +21,7 @@ from bayeslang.runtime.values import (
     Value,
     describe,
     is_random,
+    size_words,
     unlabelled,
 )
 
@@ -34,6 +38,27 @@ def wrong(value: Value, role: str, needed: str, hint: str = "") -> Problem:
     return Problem("type", f"{role} must be {needed}, but it is {describe(value)}.", hint)
 
 
+def _is_ragged(value: Value) -> bool:
+    """Whether this is a list of arrays of numbers that differ in size."""
+    if not isinstance(value, Items):
+        return False
+    items = [unlabelled(item) for item in value.values]
+    return all(isinstance(x, Node) for x in items) and len({x.shape for x in items}) > 1
+
+
+def ragged(items: Sequence[Value]) -> Problem:
+    first, second, *_ = map(size_words, dict.fromkeys(item.shape for item in items))
+    message = f"The items have unequal lengths: {first} and {second}."
+    return Problem("type", message, "To join vectors end to end, write concat(a, b).")
+
+
+def joined(value: Value) -> Value:
+    """Quantities of different sizes, as in `[beta, sigma]`, end to end. Anything else as it is."""
+    if not _is_ragged(value):
+        return value
+    return g.concatenate([g.flatten(unlabelled(item)) for item in value.values])
+
+
 def numbers(value: Value, role: str = "This") -> Node:
     if isinstance(value, Node):
         return value
@@ -44,10 +69,10 @@ def numbers(value: Value, role: str = "This") -> Node:
     if isinstance(value, Function):
         message = f"There is no value called {value.name}: that is a {value.kind}."
         raise Problem("name", message, f"Declare the value, or call {value.signature}.")
-    if isinstance(value, Items) and all(isinstance(item, Node) for item in value.values):
-        raise Problem("type", "The rows of this list have unequal lengths.", _HINTS[Items])
+    if _is_ragged(value):
+        raise ragged(value.values)
     hint = _HINTS.get(type(value), "")
-    if hasattr(value, "log_density"):
+    if isinstance(value, Distribution):
         hint = "For a quantity with this distribution, write predict x ~ F and use x."
     raise wrong(value, role, "a number or an array of numbers", hint)
 
@@ -77,9 +102,8 @@ def number(value: Value, role: str = "This") -> float:
 def count(value: Value, role: str = "This", least: int = 0) -> int:
     x = number(value, role)
     if x < least or (x != np.inf and x % 1):
-        raise Problem(
-            "value", f"{role} must be a whole number, {least} or more, but it is {x:.10g}."
-        )
+        message = f"{role} must be a whole number, {least} or more, but it is {x:.10g}."
+        raise Problem("value", message)
     return g.require_size([x])
 
 
@@ -136,3 +160,9 @@ def codes_or_numbers(value: Value, role: str = "This") -> tuple[Node, tuple[str,
     """The node behind numbers or text, with the text's levels."""
     value = unlabelled(value)
     return (value.codes, value.levels) if isinstance(value, Text) else (numbers(value, role), None)
+
+
+def present_codes(value: Value, role: str = "This") -> Array:
+    """Known numbers, or the codes of known text, with nothing missing."""
+    node, levels = codes_or_numbers(value, role)
+    return present(node if levels is None else g.where(node < 0, np.nan, node), role)

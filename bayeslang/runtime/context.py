@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,18 +16,18 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem, Source, Span
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.engine import Choice, Engine
-from bayeslang.inference.model import Model
+from bayeslang.inference.model import Model, Prior
 from bayeslang.runtime.scope import Scope
-from bayeslang.runtime.values import Items, Output, Record, Value, count_parts
+from bayeslang.runtime.values import Items, Output, Record, Value, require_moderate
 from bayeslang.syntax import tree
 
 if TYPE_CHECKING:
     from bayeslang.inference.posterior import Posterior
 
 MAX_CALL_DEPTH = 1000  # deeper recursion is almost always endless
+_FRAMES_PER_CALL = 20  # Python frames behind one call in a script
 MAX_STEPS = 1_000_000  # expressions evaluated for one statement: some seconds of work
 ELEMENTS_PER_STEP = 4000  # making a large array counts as many steps
-MAX_PARTS = 1_000_000  # of a list or record, with those nested in it
 _MAKING = {tree.Call, tree.Binary, tree.Vector, tree.Record, tree.Comprehension}
 _WIDE_PASS, _LARGE_TRACE = 1000, 20_000_000  # elements in one pass, and in all of them
 
@@ -56,6 +57,19 @@ class Offence(NamedTuple):
         return f" at position {numbers}" if numbers else ""
 
 
+class _Settings:
+    """A class, because entering one is three times as fast as entering a generator."""
+
+    def __init__(self, attributes: dict[str, Any], settings: dict[str, Any]) -> None:
+        self.attributes, self.held = attributes, settings
+
+    def _swap(self, *_: object) -> None:
+        for name, value in self.held.items():
+            self.attributes[name], self.held[name] = value, self.attributes[name]
+
+    __enter__ = __exit__ = _swap
+
+
 class Context:
     def __init__(self, seed: int, prelude: Scope) -> None:
         self.engine = Engine(seed)
@@ -75,6 +89,7 @@ class Context:
         # What holds for one part of a statement; see `within`.
         self.lanes: dict[Variable, Node] = {}  # the traced loops' indices, a value for each pass
         self.masks: tuple[Node, ...] = ()  # the conditions of the branches being evaluated
+        self.traced_priors: list[Prior] = []  # those that the traced loops have given so far
         self.calls: tuple[str, ...] = ()
         self.in_function = False
         self.written: tuple[Any, ...] = ()  # the arguments of the call being made, as trees
@@ -108,9 +123,8 @@ class Context:
     def _weigh(self, made: Value) -> None:
         if isinstance(made, g.Constant):
             self.steps += made.size // ELEMENTS_PER_STEP
-        elif isinstance(made, Record | Items) and count_parts(made, MAX_PARTS) > MAX_PARTS:
-            message = f"This list or record has more than {MAX_PARTS:,} parts."
-            raise Problem("limit", message, "Keep numbers in vectors and matrices.")
+        elif isinstance(made, Record | Items):
+            require_moderate(made)
 
     def read(self, node: Any, scope: Scope, convert: Callable[..., Any], *details: Any) -> Any:
         """Evaluates and converts; a value of the wrong kind is blamed on this expression."""
@@ -118,25 +132,23 @@ class Context:
         with blaming(node.span):
             return convert(value, *details)
 
-    @contextmanager
-    def within(self, **settings: Any) -> Iterator[None]:
-        before = {name: getattr(self, name) for name in settings}
-        vars(self).update(settings)
-        try:
-            yield
-        finally:
-            vars(self).update(before)
+    def within(self, **settings: Any) -> _Settings:
+        """Gives attributes these values for the length of a `with` block."""
+        return _Settings(vars(self), settings)
 
-    def masked(self, condition: Node) -> Any:
+    def masked(self, condition: Node) -> _Settings:
         """Checks made in here pass over the elements where the condition fails."""
         masks = self.masks
         if masks and masks[-1].shape == condition.shape and not masks[-1].free | condition.free:
             masks, condition = masks[:-1], masks[-1] & condition  # or a recursion piles them up
         return self.within(masks=(*masks, condition))
 
-    def rearranging(self) -> Any:
+    def rearranging(self) -> _Settings:
         """For what is summed or reordered, so that masks no longer line up with its elements."""
-        return self.within(masks=tuple(mask for mask in self.masks if not mask.shape))
+        return self.within(masks=self.scalar_masks())
+
+    def scalar_masks(self) -> tuple[Node, ...]:
+        return self.masks and tuple(mask for mask in self.masks if not mask.shape)
 
     def emit(self, span: Span, value: Value, kind: Any = "value", **details: Any) -> None:
         self.require_untraced()
@@ -218,6 +230,8 @@ class Untraceable(Exception):
 @contextmanager
 def guarding(statement: Span) -> Iterator[None]:
     """For a whole statement: infinities are values, and running out of room is a refusal."""
+    usual_depth = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual_depth, MAX_CALL_DEPTH * _FRAMES_PER_CALL))
     try:
         with np.errstate(all="ignore"), blaming(statement):
             yield
@@ -227,12 +241,19 @@ def guarding(statement: Span) -> Iterator[None]:
     except MemoryError:
         message = "This statement needs more memory than there is."
         raise Problem("limit", message, "Work with fewer values at a time.", statement) from None
+    finally:
+        sys.setrecursionlimit(usual_depth)
 
 
-@contextmanager
-def blaming(span: Span) -> Iterator[None]:
-    try:
-        yield
-    except Problem as problem:
-        problem.span = problem.span or span
-        raise
+class blaming:
+    """A problem that has no place yet, and arises in this `with` block, is placed at the span."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        if isinstance(failure, Problem):
+            failure.span = failure.span or self.span

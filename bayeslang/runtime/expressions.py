@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem, did_you_mean
 from bayeslang.graph import Node
-from bayeslang.runtime import calls, coerce, domains, indexing, operators  # noqa: F401
+from bayeslang.runtime import domains, indexing, operators, shapes
 from bayeslang.runtime.context import Context, Untraceable, blaming, handles
 from bayeslang.runtime.missing import has_gaps, outside_model
 from bayeslang.runtime.scope import Scope
@@ -19,6 +17,7 @@ from bayeslang.runtime.values import (
     Text,
     Value,
     is_random,
+    labels_of,
     unknowns_in,
     unlabelled,
     with_labels,
@@ -31,7 +30,7 @@ from bayeslang.syntax import tree
 @handles(tree.Number)
 @handles(tree.Truth)
 def _literal(run: Context, node: tree.Number | tree.Truth, scope: Scope) -> Node:
-    return g.constant(node.value)
+    return g.as_node(node.value)
 
 
 @handles(tree.String)
@@ -44,7 +43,7 @@ def _name(run: Context, node: tree.Name, scope: Scope) -> Value:
     value = scope.value(node.name)
     if value is None and (value := scope.function(node.name)) is None:
         raise _unknown_name(node.name, scope)
-    if isinstance(value, Untraceable):
+    if isinstance(value, Untraceable):  # declared in a branch that only some passes take
         raise value
     if node.name in run.overrides:
         run.used_overrides.add(node.name)
@@ -66,12 +65,11 @@ def _unknown_name(name: str, scope: Scope) -> Problem:
     return Problem("name", f"{message} {near}".strip(), hint)
 
 
-def _noting_gaps(run: Context, node: tree.Name | tree.Field, value: Value) -> Value:
+def _noting_gaps(run: Context, node: tree.Expression, value: Value) -> Value:
     """Remembers the name behind a missing value, for the message if it reaches a model."""
     plain = unlabelled(value)
-    if has_gaps(plain) or (
-        isinstance(plain, Text) and not plain.codes.free and plain.codes.bounds[0] < 0
-    ):
+    lacks_words = isinstance(plain, Text) and not plain.codes.free and plain.codes.bounds[0] < 0
+    if lacks_words or has_gaps(plain):
         run.gap = node.span.text
     elif isinstance(plain, Node) and plain.free:
         run.gap = run.gaps.get(plain, run.gap)
@@ -90,11 +88,11 @@ def _record(run: Context, node: tree.Record, scope: Scope) -> Record:
 
 @handles(tree.Unary)
 def _unary(run: Context, node: tree.Unary, scope: Scope) -> Value:
+    if node.operator == "-" and isinstance(node.operand, tree.Number):
+        return g.as_node(-node.operand.value)
     value = run.evaluate(node.operand, scope)
     if node.operator == "not":
-        return with_labels(
-            operators.negate(domains.event(run, value)), operators.conforming([value])
-        )
+        return with_labels(operators.negate(domains.event(run, value)), labels_of(value))
     operation = g.negative if node.operator == "-" else lambda x: x + 0
     return operators.elementwise(run, node.operator, operation, value)
 
@@ -109,11 +107,8 @@ def _binary(run: Context, node: tree.Binary, scope: Scope) -> Value:
         spine.append(spine[-1].left)
     value = run.evaluate(spine[-1].left, scope)
     for step in reversed(spine):
-        try:
+        with blaming(step.span):
             value = _combine(run, step, value, scope)
-        except Problem as problem:
-            problem.span = problem.span or step.span
-            raise
     return value
 
 
@@ -126,11 +121,9 @@ def _combine(run: Context, node: tree.Binary, left: Value, scope: Scope) -> Valu
         return plain
     if operator in operators.ARITHMETIC:
         return operators.elementwise(run, operator, operators.ARITHMETIC[operator], left, right)
-    return (
-        _range(run, left, right)
-        if operator == ".."
-        else operators.compare(run, operator, left, right)
-    )
+    if operator == "..":
+        return domains.whole_numbers(run, left, right)
+    return operators.compare(run, operator, left, right)
 
 
 def _connective(run: Context, node: tree.Binary, left: Value, scope: Scope) -> Value:
@@ -148,29 +141,13 @@ def _connective(run: Context, node: tree.Binary, left: Value, scope: Scope) -> V
         if is_decided and problem.kind in ("value", "data"):
             return left
         raise
-    labels = operators.conforming([left, right])
+    labels = shapes.conforming([left, right])
     return with_labels(operators.connect(node.operator, first, second), labels)
 
 
 def _recurses(run: Context, node: tree.Expression) -> bool:
     names = (part.name for part in descendants(node) if isinstance(part, tree.Name))
     return bool(run.calls) and not set(run.calls).isdisjoint(names)
-
-
-def _range(run: Context, low: Value, high: Value) -> Value:
-    ends = [coerce.numbers(end, "The end of a range") for end in (low, high)]
-    if run.lanes and any(end.free for end in ends) and all(map(run.is_known, ends)):
-        widths = np.unique(coerce.present(run.across(ends[1] - ends[0])))
-        if len(widths) == 1 and not ends[0].shape:  # a window that slides with the loop
-            domains.require_whole(run, ends[0], "The end of a range")
-            return ends[0] + np.arange(coerce.count(g.constant(max(widths[0] + 1, 0))))
-    first, last = (coerce.number(end, "The end of a range") for end in ends)
-    whole_numbers = domains.interval(run, low, high, whole=True)
-    if math.isinf(first) or math.isinf(last):
-        return whole_numbers
-    values = np.arange(float(g.require_size([max(last - first + 1, 0)])))
-    values += first
-    return g.constant(values)
 
 
 @handles(tree.Conditional)
@@ -186,15 +163,15 @@ def _conditional(run: Context, node: tree.Conditional, scope: Scope) -> Value:
         then = run.evaluate(node.then, scope)
     with run.masked(operators.holds(operators.negate(condition))):
         otherwise = run.evaluate(node.otherwise, scope)
-    sides = [side for side in (then, otherwise) if hasattr(unlabelled(side), "shape")]
+    sides = [side for side in (then, otherwise) if hasattr(side, "shape")]
     forms = {(x.shape, getattr(x, "is_truth", False)) for x in map(unlabelled, sides)}
     if len(forms) > 1 and not condition.shape and not is_random(condition):
-        run.require_untraced()
+        run.require_untraced()  # the kind of the result differs from pass to pass
     is_multivariate = any(
         isinstance(s, Distribution) and s.event_shape for s in map(unlabelled, sides)
     )
-    labels = operators.conforming(sides if is_multivariate else [given, *sides])
-    chosen = operators.branch(condition, then, otherwise)
+    labels = shapes.conforming(sides if is_multivariate else [given, *sides])
+    chosen = operators.branch(run, condition, then, otherwise)
     if has_gaps(chosen) and not run.gap and not run.masks and "missing" not in node.span.text:
         raise Problem("value", "The branch that is taken has no value for some element.")
     return with_labels(chosen, labels)
@@ -206,7 +183,7 @@ def _subscript(run: Context, node: tree.Subscript, scope: Scope) -> Value:
         target = run.evaluate(node.target, scope)
     indices = [index and run.evaluate(index, scope) for index in node.indices]
     found = indexing.subscript(run, target, indices)
-    return _noting_gaps(run, node, found) if isinstance(target, Record) else found  # type: ignore[arg-type]
+    return _noting_gaps(run, node, found) if isinstance(target, Record) else found
 
 
 @handles(tree.Field)

@@ -11,9 +11,9 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
-from bayeslang.runtime import coerce, domains, operators, results, text
+from bayeslang.runtime import coerce, domains, operators, ranges, results, shapes, text
 from bayeslang.runtime.context import Context
-from bayeslang.runtime.missing import has_gaps, is_missing, missing_predictor
+from bayeslang.runtime.missing import has_gaps, missing_predictor, require_present
 from bayeslang.runtime.values import (
     Items,
     Label,
@@ -25,11 +25,14 @@ from bayeslang.runtime.values import (
     Text,
     Value,
     describe,
+    is_belief,
     is_random,
+    is_truth,
     labels_of,
     size_words,
     unlabelled,
     with_labels,
+    with_levels,
 )
 
 
@@ -61,38 +64,51 @@ def subscript(run: Context, target: Value, indices: Sequence[Value | None]) -> V
         message = f"There are {len(indices)} indices for {size_words(plain.shape)}."
         raise Problem("type", message if plain.shape else "A single value cannot be indexed.")
     labels = labels_of(target)
-    if len(indices) == 1 and _is_mask(indices[0]) and len(labels_of(indices[0])) > 1:
+    if len(indices) == 1 and is_truth(mask := unlabelled(indices[0])) and mask.ndim > 1:
         return _masked_cells(run, target, indices[0])
     axes = [i for i, index in enumerate(indices) if index is not None]
-    at = [_positions(run, indices[i], plain.shape[i], labels[i]) for i in axes]
     if not axes:
         return target
-    picked = operators.conforming(at)
-    at = [unlabelled(each) for each in at]
-    shape = g.broadcast_shapes(*[each.shape for each in at])
-    start = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+    at = [_positions(run, indices[i], plain.shape[i], labels[i]) for i in axes]
+    picked = shapes.conforming(at) or (None,) * max(len(each.shape) for each in at)
+    start = axes[0] if axes[-1] - axes[0] < len(axes) else 0  # as in NumPy
     rest = tuple(each for i, each in enumerate(labels) if i not in axes)
-    kept = (*rest[:start], *(picked or (None,) * len(shape)), *rest[start:])
-    return with_labels(_taken(run, plain, axes, at, start), kept)
+    taken = _taken(run, plain, axes, [unlabelled(each) for each in at], start)
+    return with_labels(taken, (*rest[:start], *picked, *rest[start:]))
 
 
 def _taken(run: Context, plain: Value, axes: list[int], at: list[Node], start: int) -> Value:
+    """A position of -1, which only a branch not taken can hold, gives a missing value.
+
+    So if a function then mixes that element with the others, they do not come out wrong.
+    """
+    absent = [x < 0 for x in at if run.masks and x.shape and run.is_known(x) and x.bounds[0] < 0]
+    taken = _elements(plain, axes, [_inside(run, x) for x in at], start)
+    for flags in absent:
+        if isinstance(taken, Node) and not taken.is_truth and taken.shape == flags.shape:
+            taken = taken * g.where(flags, math.nan, 1.0)
+    return taken
+
+
+def _inside(run: Context, at: Node) -> Node:
+    return g.maximum(at, 0) if run.masks and run.is_known(at) and at.bounds[0] < 0 else at
+
+
+def _elements(plain: Value, axes: list[int], at: list[Node], start: int) -> Value:
     if isinstance(plain, Items):
         return _among(plain.values, at[0])
     if isinstance(plain, Text):
         return plain._replace(codes=_take(plain.codes, axes, at, start))
+    if is_belief(plain):
+        return type(plain)(plain.posterior, _take(plain.node, axes, at, start), plain.levels)
     if isinstance(plain, Distribution):
-        if hasattr(plain, "posterior"):
-            node = _take(plain.node, axes, at, start)  # type: ignore[attr-defined]
-            return type(plain)(plain.posterior, node, plain.levels)  # type: ignore[call-arg]
         cells = g.constant(np.arange(math.prod(plain.shape)).reshape(plain.shape))
         return plain.marginals().select(_take(cells, axes, at, start), plain.shape)
     taken = _take(plain, axes, at, start)
-    return (
-        PartialTruth(g.value_of(taken))
-        if isinstance(plain, PartialTruth) and has_gaps(taken)
-        else taken
-    )
+    if isinstance(plain, PartialTruth) and not taken.free:
+        truths = g.value_of(taken)
+        return PartialTruth(truths) if has_gaps(taken) else g.constant(truths == 1)
+    return taken
 
 
 def _take(x: Node, axes: list[int], at: list[Node], start: int) -> Node:
@@ -108,47 +124,41 @@ def _take(x: Node, axes: list[int], at: list[Node], start: int) -> Node:
     return taken
 
 
-def _is_mask(index: Value) -> bool:
-    plain = unlabelled(index)
-    return isinstance(plain, PartialTruth) or (isinstance(plain, Node) and plain.is_truth)
-
-
 def _kept(index: Value, shape: g.Shape) -> g.Array:
     mask = operators.holds(unlabelled(index))
     if mask.free:
         hint = "Keep the length fixed, as in sum(if c then x else 0)."
-        raise Problem(
-            "type", "A random condition cannot pick elements: their number is unknown.", hint
-        )
+        message = "A random condition cannot pick elements: their number is unknown."
+        raise Problem("type", message, hint)
     if mask.shape != shape:
         if not mask.shape:
             hint = "To choose by a truth value, write if c then a else b."
             raise Problem("type", "One truth value is not a position.", hint)
-        raise operators.unequal(shape, mask.shape)
+        raise shapes.unequal(shape, mask.shape)
     return np.flatnonzero(g.value_of(mask))
 
 
 def _masked_cells(run: Context, target: Value, index: Value) -> Value:
     node, levels = coerce.codes_or_numbers(target)
-    operators.conforming([target, index])
-    taken = g.take(g.flatten(node), _kept(index, node.shape))
-    return taken if levels is None else Text(taken, levels)
+    shapes.conforming([target, index])
+    return with_levels(g.take(g.flatten(node), _kept(index, node.shape)), levels)
 
 
 def _positions(run: Context, index: Value, length: int, labels: tuple[Label, ...] | None) -> Value:
     """Positions from 0, with the labels that the result's axes get."""
-    if _is_mask(index):
-        operators.common_labels([(labels,), labels_of(index)])
+    if is_truth(unlabelled(index)):
+        shapes.common_labels([(labels,), labels_of(index)])
         kept = _kept(index, (length,))
         return with_labels(g.shared(kept), (labels and tuple(labels[i] for i in kept),))
-    if labels:
-        at = text.positions_of(run, index, labels)
-        if at.bounds[0] < 0 and run.offence(at < 0):
-            raise missing_predictor(run)
-        at = g.maximum(at, 0) if run.is_known(at) and at.bounds[0] < 0 else at
-    else:
-        at = _counted(run, index, length)
+    at = _by_label(run, index, labels) if labels else _counted(run, index, length)
     return with_labels(at, labels_of(index))
+
+
+def _by_label(run: Context, key: Value, labels: Sequence[Label], noun: str = "label") -> Node:
+    at = text.positions_of(run, key, labels, noun)
+    if at.bounds[0] < 0 and run.offence(at < 0):
+        raise missing_predictor(run)
+    return at
 
 
 def _counted(run: Context, index: Value, length: int) -> Node:
@@ -157,22 +167,20 @@ def _counted(run: Context, index: Value, length: int) -> Node:
         raise Problem("type", "This has no labels, so text cannot index it.", hint)
     node = coerce.numbers(index, "An index")
     if not run.is_known(node):
-        domains.require_positions(run, node, length)
+        ranges.require_positions(run, node, length)
         return node - 1
-    if (
-        not node.free
-        and not node.shape
-        and (x := float(g.value_of(node))) % 1 == 0
-        and 1 <= x <= length
-    ):
-        return g.shared(np.array(x - 1, np.intp))
-    if run.offence(is_missing(node)):
-        raise missing_predictor(run)
+    if not node.free and 1 <= node.bounds[0] <= node.bounds[1] <= length:
+        positions = g.value_of(node).astype(np.intp)
+        if (positions == g.value_of(node)).all():
+            return g.shared(np.asarray(positions - 1))
+    require_present(run, node)
     domains.require_whole(run, node, "An index")
     if bad := run.offence((node < 1) | (node > length), node):
         hint = "Positions count from 1." if bad.value < 1 else ""
         raise Problem("value", f"The index {bad.value:.10g} is outside 1..{length}.", hint)
-    return g.where(run.taken(node.shape), node - 1, 0.0)
+    if not run.masks:
+        return node - 1
+    return g.where((node >= 1) & (node <= length) & g.equal(node, g.floor(node)), node - 1, -1.0)
 
 
 def _in_record(run: Context, record: Record, indices: Sequence[Value | None]) -> Value:
@@ -184,27 +192,24 @@ def _in_record(run: Context, record: Record, indices: Sequence[Value | None]) ->
         hint = 'Write d.name, d["name"] or d[rows]; matrix(d) makes a matrix.'
         raise Problem("type", "A record takes one index.", hint)
     key = unlabelled(indices[0])
-    if _is_mask(key) and key.shape or not (isinstance(key, Text) or float in map(type, keys)):
+    names_a_field = isinstance(key, Text) or float in map(type, keys)
+    if (is_truth(key) and key.shape) or not names_a_field:
         return _rows(run, record, key)
-    at = text.positions_of(run, key, keys, "field")
-    if at.bounds[0] < 0 and run.offence(at < 0):
-        raise missing_predictor(run)
+    at = _inside(run, _by_label(run, key, keys, "field"))
     values = list(record.fields.values())
     if at.shape and not at.free and all(getattr(value, "shape", ()) for value in values):
         return Record({keys[int(i)]: values[int(i)] for i in g.value_of(at).ravel()})
-    found = _among(values, g.maximum(at, 0) if run.is_known(at) else at)
+    found = _among(values, at)
     return with_labels(found, labels_of(indices[0])) if any(labels_of(indices[0])) else found
 
 
 def _rows(run: Context, table: Record, index: Value) -> Record:
-    length = operators.rows_of(table)
-    if any(isinstance(column, Labelled) for column in table.fields.values()):
-        return Record(
-            {key: subscript(run, column, [index]) for key, column in table.fields.items()}
-        )
-    at = unlabelled(_positions(run, index, length, None))
-    at = g.positions(at)
-    return Record({key: _taken(run, column, [0], [at], 0) for key, column in table.fields.items()})
+    length = shapes.rows_of(table)
+    columns = table.fields.items()
+    if any(isinstance(column, Labelled) for _, column in columns):
+        return Record({key: subscript(run, column, [index]) for key, column in columns})
+    at = g.positions(unlabelled(_positions(run, index, length, None)))
+    return Record({key: _taken(run, column, [0], [at], 0) for key, column in columns})
 
 
 def _among(options: Sequence[Value], at: Node) -> Value:
@@ -224,6 +229,5 @@ def _among(options: Sequence[Value], at: Node) -> Value:
             raise Problem("type", f"A {kind} index needs items of one kind and one length.")
         return Items(tuple(options[int(i)] for i in g.value_of(at).ravel()))
     node, levels = coerce.codes_or_numbers(plain)
-    taken = g.take(node, at)
     labels = (None,) * at.ndim + labels_of(stacked)[1:]
-    return with_labels(taken if levels is None else Text(taken, levels), labels)
+    return with_labels(with_levels(g.take(node, at), levels), labels)

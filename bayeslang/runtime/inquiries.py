@@ -13,11 +13,12 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import Model
 from bayeslang.runtime import coerce, domains, modelling, results
-from bayeslang.runtime.calls import Conditioned
 from bayeslang.runtime.context import Context, blaming, handles
 from bayeslang.runtime.missing import admitted
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import (
+    Conditioned,
+    Domain,
     Items,
     Label,
     Labelled,
@@ -26,6 +27,7 @@ from bayeslang.runtime.values import (
     Result,
     TextUnknown,
     Value,
+    is_belief,
     is_random,
     labels_of,
     parts_of,
@@ -46,10 +48,6 @@ class Asked(NamedTuple):
     labels: Labels
 
 
-def is_belief(value: Value) -> bool:
-    return isinstance(value, Distribution) and hasattr(value, "posterior")
-
-
 def _queried(run: Context, node: Node) -> Node:
     with run.within(model_start=-1):  # a model may ask about another one, though not build on it
         return admitted(run, [node])[0]
@@ -58,12 +56,14 @@ def _queried(run: Context, node: Node) -> Node:
 def asked(run: Context, value: Value, with_data: bool = True) -> Asked:
     """The quantity that a query is about, and the state of knowledge to ask."""
     run.require_untraced()
-    if is_belief(plain := unlabelled(value)):
+    plain = unlabelled(value)
+    if is_belief(plain):
         return Asked(plain.posterior, plain.node, plain.levels, labels_of(value))
     posterior = run.posterior() if with_data else run.posterior().prior()
     if isinstance(value, Conditioned):
         posterior = posterior.given(_queried(run, value.condition))
         value = value.subject
+    value = coerce.joined(value)
     node, levels = coerce.codes_or_numbers(value, "What a query asks about")
     if not node.size:
         raise Problem("value", "There is nothing to ask about: this vector is empty.")
@@ -95,7 +95,7 @@ def summary(run: Context, model: Model, with_data: bool = True) -> Value:
                 items.append(([f'{name} == "{level}"' for name in names], g.equal(unknown, code)))
         else:
             items.append((names, unknown))
-    posterior = run.posterior(model)
+    posterior = run.posterior()  # which counts what the script has observed about a `model` block
     found = summarise(posterior if with_data else posterior.prior(), items)
     run.method = found.method
     return found
@@ -111,9 +111,8 @@ def shown(run: Context, value: Value) -> Value:
         return Items(tuple(shown(run, each) for each in value.values))
     if isinstance(unlabelled(value), Distribution):
         hint = "For its predictive distribution, write predict y ~ F and ask about y."
-        raise Problem(
-            "type", "This distribution has random arguments, so it cannot be shown.", hint
-        )
+        message = "This distribution has random arguments, so it cannot be shown."
+        raise Problem("type", message, hint)
     return belief(run, value)
 
 
@@ -173,9 +172,8 @@ def _test(run: Context, node: tree.Test, scope: Scope) -> Result:
 def _loss(value: Value) -> Node:
     node = coerce.numbers(value, "A loss or a utility")
     if node.shape:
-        raise coerce.wrong(
-            value, "A loss or a utility", "a single number", "Add it up with sum(…)."
-        )
+        hint = "Add it up with sum(…)."
+        raise coerce.wrong(value, "A loss or a utility", "a single number", hint)
     return g.number(node) if node.is_truth else node
 
 
@@ -196,11 +194,12 @@ def _decide(run: Context, node: tree.Decide, scope: Scope) -> Result:
         losses = _listed_losses(run, node, scope, domain and domain.levels)
         report = choose_action(posterior, losses, experiment, node.is_utility)
     else:
-        support = domain.support if domain else REAL
+        domain = domain or Domain(REAL)
+        support = domain.support
         for end in support[:2]:
             coerce.known(end, "The domain of an action")
         shape, labels = modelling.axes_of(run, node.action, scope)
-        domains.require_limits_fit(support, shape)
+        domains.require_limits_fit(domain, shape, labels)
         action = g.Variable(node.action.name.name, shape, support.bounds, support.discrete)
         inner = Scope(scope)
         inner.values[action.name] = with_labels(action, labels)
@@ -212,9 +211,8 @@ def _decide(run: Context, node: tree.Decide, scope: Scope) -> Result:
         report = optimise_action(posterior, action, support, loss, experiment, node.is_utility)
     states = getattr(report.state, "levels", None)
     levels = {"rule": outcomes, "minimax_rule": outcomes, "risk": states}
-    return result(
-        run, "decision", report, node.experiment.span.text if node.experiment else "", **levels
-    )
+    subject = node.experiment.span.text if node.experiment else ""
+    return result(run, "decision", report, subject, **levels)
 
 
 def _listed_losses(

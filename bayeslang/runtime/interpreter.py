@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayeslang.errors import Problem, Source
 from bayeslang.inference.model import Model
 from bayeslang.resources import STDLIB
-from bayeslang.runtime import expressions, inquiries, loops, modelling, statements  # noqa: F401
-from bayeslang.runtime.context import MAX_CALL_DEPTH, Context, guarding
+from bayeslang.runtime import statements
+from bayeslang.runtime.context import Context, guarding
 from bayeslang.runtime.library import built_in_scope
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Function, Output, Value
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Interpreter", "Output"]
 
-_FRAMES_PER_CALL = 20  # Python frames behind one call in a script
+# Each registers, with `handles`, what to do with some kinds of tree node.
+for _name in ("calls", "domains", "expressions", "inquiries", "loops", "modelling", "observing"):
+    import_module(f"bayeslang.runtime.{_name}")
 
 
 class Interpreter:
@@ -66,19 +68,16 @@ class Interpreter:
         return self.context.overrides.keys() - self.context.used_overrides
 
     def snapshot(self) -> object:
-        run, scope = self.context, self.scope
-        names = dict(scope.values), dict(scope.functions), scope.imports
-        return names, (run.model, run.choice, run.modules, run.samples_drawn)
+        run = self.context
+        return self.scope.mark(), (run.model, run.choice, run.modules, run.samples_drawn)
 
     def restore(self, snapshot: Any) -> None:
-        run, scope = self.context, self.scope
-        (values, functions, scope.imports), state = snapshot
-        scope.values, scope.functions = dict(values), dict(functions)
+        run, (mark, state) = self.context, snapshot
+        self.scope.return_to(mark)
         run.model, run.choice, run.modules, run.samples_drawn = state
 
     def run(self, source: Source, folder: Path) -> Iterator[Output]:
         """A statement that fails, or is interrupted, leaves everything as it was before it."""
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), MAX_CALL_DEPTH * _FRAMES_PER_CALL))
         self.protected.add(folder / Path(source.name).name)
         for statement in parse(source):
             before = self.snapshot()

@@ -15,12 +15,14 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
-from bayeslang.runtime import coerce, domains, indexing, operators
+from bayeslang.runtime import coerce, domains, indexing, operators, shapes
 from bayeslang.runtime.context import MAX_STEPS, Context, Untraceable, blaming, handles
-from bayeslang.runtime.missing import has_gaps, missing_predictor
+from bayeslang.runtime.missing import require_present
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import (
+    Function,
     Labelled,
+    PartialTruth,
     Text,
     Value,
     is_random,
@@ -28,17 +30,18 @@ from bayeslang.runtime.values import (
     unlabelled,
     with_labels,
 )
-from bayeslang.runtime.walking import mentions
+from bayeslang.runtime.walking import descendants, mentions
 from bayeslang.syntax import tree
 
 MAX_PASSES = 100_000  # of a loop that cannot be traced
+_DECLARING = tree.Let | tree.Declared | tree.Function | tree.Model
 
 
 def item(run: Context, source: Value, position: Node) -> Value:
     """The item of a sequence at a position from 0, whatever its labels."""
     if isinstance(source, Labelled):
         source = with_labels(source.value, (None, *source.labels[1:]))
-    if isinstance(source, Node) and not has_gaps(source):
+    if isinstance(source, Node) and not isinstance(source, PartialTruth):
         return g.take(source, position)
     return indexing.subscript(run, source, [position + 1])
 
@@ -53,7 +56,7 @@ def tracing(run: Context, length: int, name: str = "the index") -> Iterator[Vari
         v: g.constant(np.repeat(g.value_of(x), length)) for v, x in run.lanes.items()
     }
     lanes[position] = g.constant(np.tile(np.arange(float(length)), outer))
-    with run.within(lanes=lanes):
+    with run.within(lanes=lanes, traced_priors=run.traced_priors if run.lanes else []):
         yield position
 
 
@@ -67,10 +70,9 @@ def traced_or_repeated(
             return trace()
         except (Problem, Untraceable) as caught:
             run.model, run.left_out = before
-            failure = caught
-    if isinstance(failure, Problem) and (
-        run.steps > MAX_STEPS or (length > MAX_PASSES and failure.kind != "type")
-    ):
+            failure = caught if isinstance(caught, Problem) else None
+    # A type problem may only mean that something differs from pass to pass.
+    if failure and (run.steps > MAX_STEPS or (length > MAX_PASSES and failure.kind != "type")):
         raise failure
     if length > MAX_PASSES:
         raise Problem(
@@ -90,7 +92,7 @@ def _body_scope(run: Context, scope: Scope, name: tree.Name, source: Value, at: 
 def _sequence(run: Context, node: tree.Expression, scope: Scope) -> tuple[Value, int]:
     with run.rearranging(), blaming(node.span):
         source = run.evaluate(node, scope)
-        return source, operators.size_of(source)
+        return source, shapes.size_of(source)
 
 
 def _condition(run: Context, node: tree.Expression, scope: Scope) -> Node:
@@ -166,6 +168,7 @@ def _execute(run: Context, statements: Sequence[tree.Statement], scope: Scope) -
 def _for(run: Context, node: tree.For, scope: Scope) -> None:
     source, length = _sequence(run, node.source, scope)
     _refuse_repeated_data(node.variable.name, node.body, {node.variable.name})
+    _refuse_unindexed_data(run, node, scope, length)
 
     def trace() -> None:
         with tracing(run, length, node.variable.name) as position:
@@ -182,9 +185,8 @@ def _for(run: Context, node: tree.For, scope: Scope) -> None:
 @handles(tree.If)
 def _if(run: Context, node: tree.If, scope: Scope) -> None:
     condition = _condition(run, node.condition, scope)
-    if has_gaps(condition):
-        with blaming(node.condition.span):
-            raise missing_predictor(run)
+    with blaming(node.condition.span), run.within(masks=()):
+        require_present(run, condition)
     if not condition.free:
         _execute(run, node.then if g.value_of(condition) else node.otherwise, scope)
         return
@@ -194,9 +196,37 @@ def _if(run: Context, node: tree.If, scope: Scope) -> None:
             if has_any:
                 inner = Scope(scope, is_loop=True)
                 _execute(run, body, inner)
-                declared.update(inner.values, inner.functions)
+                if inner.functions or any(isinstance(x, Function) for x in inner.values.values()):
+                    raise Untraceable
+                declared.update(inner.values)
     for name in declared:  # each differs from pass to pass, so a later use gives up the trace
         scope.values[name] = Untraceable()
+
+
+def _counted_again(subject: str, index: str, statement: tree.Observe) -> Problem:
+    return Problem(
+        "value",
+        f"{subject} does not depend on {index}, so the loop would count "
+        "the same data again in every pass.",
+        f"Index the data, as in y[{index}], or move the observe out of the loop.",
+        statement.span,
+    )
+
+
+def _refuse_unindexed_data(run: Context, loop: tree.For, scope: Scope, length: int) -> None:
+    """Refuses `observe y ~ Normal(mu[i], 1)`, where y has an element for each pass."""
+    local = {n.name.name for n in descendants(loop.body) if isinstance(n, _DECLARING)}
+    for statement in loop.body:
+        if not (isinstance(statement, tree.Observe) and statement.distribution and length > 1):
+            continue
+        data = statement.value
+        is_fixed = not mentions(data, local | {loop.variable.name})
+        if (
+            is_fixed
+            and isinstance(data, tree.Name | tree.Field)
+            and getattr(run.evaluate(data, scope), "shape", ()) == (length,)
+        ):
+            raise _counted_again(data.span.text, loop.variable.name, statement)
 
 
 def _refuse_repeated_data(index: str, body: Sequence[tree.Statement], varying: set[str]) -> None:
@@ -204,13 +234,7 @@ def _refuse_repeated_data(index: str, body: Sequence[tree.Statement], varying: s
     for statement in body:
         match statement:
             case tree.Observe() if not mentions(statement, varying):
-                raise Problem(
-                    "value",
-                    f"This observe does not depend on {index}, so the loop would count "
-                    "the same data again in every pass.",
-                    f"Index the data, as in y[{index}], or move the observe out of the loop.",
-                    statement.span,
-                )
+                raise _counted_again("This observe", index, statement)
             case tree.Predict(_, tree.Declared(name)):
                 varying.add(name.name)
             case tree.Let(name=name) | tree.Function(name=name) if mentions(statement, varying):

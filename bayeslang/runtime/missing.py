@@ -14,11 +14,12 @@ from bayeslang.inference.model import Unknown
 from bayeslang.runtime.context import Context
 
 _LINEAR = {"sum", "max", "min", "log_sum_exp", "cumsum", "matmul", "scatter"}
+_FALSE = g.constant(False)
 
 
 def is_missing(node: Node) -> Node:
     if isinstance(node, Constant) and not has_gaps(node):
-        return g.broadcast(False, node.shape)
+        return g.broadcast(_FALSE, node.shape)
     return g.is_nan(node)
 
 
@@ -31,7 +32,20 @@ def has_gaps(node: object) -> bool:
     return node.bounds == g.ANYWHERE and bool(np.isnan(node.value).any())
 
 
-def filled(node: Constant) -> Constant:
+def ever_has_gaps(run: Context, node: Node) -> bool:
+    """`has_gaps`, in any pass of the traced loops."""
+    if node.free and run.is_known(node) and any(map(has_gaps, g.walk([node]))):
+        return has_gaps(run.across(node))
+    return has_gaps(node)
+
+
+def require_present(run: Context, *nodes: Node) -> None:
+    """Refuses a known missing value, outside the branches not taken."""
+    if any(ever_has_gaps(run, node) and run.offence(is_missing(node)) for node in nodes):
+        raise missing_predictor(run)
+
+
+def _filled(node: Constant) -> Constant:
     """With a value that is present in place of each one that is not."""
     absent = np.isnan(node.value)
     stand_in = 1.0 if absent.all() else node.value.flat[np.argmin(absent)]
@@ -57,7 +71,7 @@ def admitted(run: Context, roots: Sequence[Node], allowed: Node | None = None) -
     for node in nodes:
         if isinstance(node, Constant) and has_gaps(node):
             reached[node] = np.isnan(node.value)
-            clean[node] = filled(node) if node.shape else node
+            clean[node] = _filled(node) if node.shape else node
         elif any(arg in reached for arg in node.args):
             reached[node] = _reach(node, reached)
             clean[node] = g.rebuild(node, [clean.get(arg, arg) for arg in node.args])

@@ -8,8 +8,8 @@ from bayeslang.distributions.discrete import Categorical
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 from bayeslang.inference.model import Inherited, Prior, Special, Unknown
-from bayeslang.runtime import coerce, domains, names, operators, text
-from bayeslang.runtime.context import Context, blaming, handles
+from bayeslang.runtime import coerce, domains, names, text
+from bayeslang.runtime.context import Context, Untraceable, handles
 from bayeslang.runtime.missing import admitted, is_missing
 from bayeslang.runtime.observing import (
     admitted_law,
@@ -21,15 +21,17 @@ from bayeslang.runtime.observing import (
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import (
     Domain,
-    Items,
+    Label,
     Labels,
     Text,
     TextUnknown,
     Value,
+    is_belief,
     is_random,
     labels_of,
     unlabelled,
     with_labels,
+    with_levels,
 )
 from bayeslang.runtime.walking import mentions
 from bayeslang.syntax import tree
@@ -39,23 +41,21 @@ def _law(value: Distribution) -> Distribution | Inherited:
     """A posterior stands for its family when it has one."""
     from bayeslang.distributions.composite import Mixture
 
-    if not hasattr(value, "posterior"):
+    if not is_belief(value):
         return value
-    law = value.law  # type: ignore[attr-defined]
-    if isinstance(law, Member | Mixture | Categorical):
-        return law
-    return Inherited(value.posterior, value.node)  # type: ignore[attr-defined]
+    if isinstance(value.law, Member | Mixture | Categorical):
+        return value.law
+    return Inherited(value.posterior, value.node)
 
 
-def _with_levels(dist: Distribution, levels: tuple[str, ...] | None, subject: str) -> Distribution:
+def _renumbered(dist: Distribution, levels: tuple[str, ...] | None, subject: str) -> Distribution:
     """The distribution with its words numbered as the unknown numbers them."""
     own = dist.levels
     if (own is None) != (levels is None):
         kinds = ["numbers", "words"] if levels else ["words", "numbers"]
         message = f"This distribution is over {kinds[0]}, but {subject} holds {kinds[1]}."
-        raise Problem(
-            "type", message, "Declare words as in param x ~ Categorical({a: 0.3, b: 0.7})."
-        )
+        hint = "Declare words as in param x ~ Categorical({a: 0.3, b: 0.7})."
+        raise Problem("type", message, hint)
     if own is None or levels is None or own == levels:
         return dist
     for level in own:
@@ -75,7 +75,7 @@ def _give_prior(run: Context, target: Value, source: Value, subject: str) -> Non
             run.require_untraced()
             given = given._replace(density=admitted(run, [given.density])[0])
     else:
-        given = _law(_with_levels(given, levels, subject))
+        given = _law(_renumbered(given, levels, subject))
     if isinstance(given, Distribution):
         if run.lanes:
             given = given.vectorise(run.lanes, node.ndim - len(given.event_shape))
@@ -86,46 +86,41 @@ def _give_prior(run: Context, target: Value, source: Value, subject: str) -> Non
         for i in range(copies.shape[0]):
             run.model = run.model.with_prior(Prior(g.take(copies, i), given))
     elif node.size:
-        run.model = run.model.with_prior(Prior(admitted(run, [run.across(node)])[0], given))
+        prior = Prior(admitted(run, [run.across(node)])[0], given)
+        if run.lanes:
+            if any(other.without(prior.cells) is not other for other in run.traced_priors):
+                raise Untraceable  # which one holds depends on the order of the passes
+            run.traced_priors.append(prior)
+        run.model = run.model.with_prior(prior)
 
 
 def axes_of(run: Context, target: tree.Declared, scope: Scope) -> tuple[Shape, Labels]:
-    shape, labels = [], []
-    for axis in target.axes:
-        value = run.evaluate(axis, scope)
-        with blaming(axis.span):
-            is_column = bool(
-                coerce.codes_or_numbers(value, "A size or a column of labels")[0].shape
-            )
-            own = text.distinct_labels(value) if is_column else None
-            size = len(own) if own is not None else coerce.count(value, "The size", least=1)
-            if not size:
-                raise Problem(
-                    "value", f"There are no labels here, so {target.name.name} would be empty."
-                )
-        shape.append(size)
-        labels.append(own)
-    return tuple(shape), tuple(labels)
+    axes = [run.read(axis, scope, _axis, target.name.name) for axis in target.axes]
+    return tuple(size for size, _ in axes), tuple(labels for _, labels in axes)
 
 
-def _support(domain: Domain | None, source: Value, shape: Shape) -> Support | None:
-    if domain is None:
-        return None
-    support, dist = domain.support, unlabelled(source)
-    domains.require_limits_fit(support, shape)
+def _axis(value: Value, name: str) -> tuple[int, tuple[Label, ...] | None]:
+    if not coerce.codes_or_numbers(value, "A size or a column of labels")[0].shape:
+        return coerce.count(value, "The size", least=1), None
+    if not (labels := text.distinct_labels(value)):
+        raise Problem("value", f"There are no labels here, so {name} would be empty.")
+    return len(labels), labels
+
+
+def _support(domain: Domain, dist: Value, shape: Shape, labels: Labels) -> Support:
+    domains.require_limits_fit(domain, shape, labels)
+    support = domain.support
     if support.structure == "ordered" and not shape:
-        raise Problem(
-            "type", "Only a vector can be ordered.", "Give it a size: param x[3] in ordered."
-        )
+        hint = "Give it a size: param x[3] in ordered."
+        raise Problem("type", "Only a vector can be ordered.", hint)
     if isinstance(dist, Distribution) and dist.support.discrete and not support.discrete:
         whole = dist.support.values is None
         support = support.with_limits(
             support.low if domain.includes_low else _inside(support.low, whole),
             support.high if domain.includes_high else -_inside(-support.high, whole),
         )
-    if g.equals(
-        support.high < support.low if support.discrete else support.high <= support.low, True
-    ):
+    is_empty = support.high < support.low if support.discrete else support.high <= support.low
+    if g.equals(is_empty, True):
         raise Problem("value", "This domain is empty.", "Write the lower end first.")
     return support
 
@@ -137,22 +132,22 @@ def _inside(low: Node, whole: bool) -> Node:
 
 def _new_unknown(
     run: Context, scope: Scope, target: tree.Declared, source: Value,
-    domain: Domain | None = None, like: Node | None = None, is_prediction: bool = False,
+    domain: Domain | None = None, like: Value = None, is_prediction: bool = False,
 ) -> Value:  # fmt: skip
     dist = unlabelled(source)
     shape, labels = axes_of(run, target, scope)
     if like is not None:
-        shape, labels = like.shape, (None,) * like.ndim
+        shape, labels = like.shape, labels_of(like)
     elif not target.axes and isinstance(dist, Distribution):
         shape, labels = dist.shape, labels_of(source)
     levels = domain.levels if domain else getattr(dist, "levels", None)
     name = target.name.name + (f"#{len(run.model.unknowns) + 1}" if scope.is_loop else "")
     kind = TextUnknown if levels else Unknown
-    unknown = kind(name, shape, _support(domain, source, shape), is_prediction)
+    unknown = kind(name, shape, domain and _support(domain, dist, shape, labels), is_prediction)
     unknown.labels = labels
     if isinstance(unknown, TextUnknown):
         unknown.levels = levels or ()
-    value = with_labels(Text(unknown, levels) if levels else unknown, labels)
+    value = with_labels(with_levels(unknown, levels), labels)
     names.declare(run, scope, target.name, value)
     if any(other.name == name for other in run.model.unknowns):
         message = f"The name {name} is declared twice: the model has such an unknown already."
@@ -172,17 +167,23 @@ def _param(run: Context, node: tree.Param, scope: Scope) -> None:
     domain = domains.domain_of(run, node.domain, scope) if node.domain else None
     if domain:
         admitted(run, domain.support[:2])
-    values = run.read(node.imputed, scope, _imputed) if node.imputed else None
+    imputed = run.read(node.imputed, scope, _imputed) if node.imputed else None
     own = {target.name.name for target in node.targets}
-    is_density = isinstance(node.prior, tree.Call) and mentions(node.prior.function, {"density"})
-    is_density = is_density and mentions(node.prior, own)
+    # A density mentions the parameter itself, so it waits until that is declared.
+    is_density = (
+        isinstance(node.prior, tree.Call)
+        and mentions(node.prior.function, {"density"})
+        and mentions(node.prior, own)
+    )
     source = None
     if node.prior and not is_density:
         source = run.read(node.prior, scope, after_tilde, True)
         dist = unlabelled(source)
         if node.domain and domain and isinstance(dist, Distribution) and dist.support.discrete:
             domains.refuse_bracketed_integers(node.domain, domain)
-    declared = [_new_unknown(run, scope, target, source, domain, values) for target in node.targets]
+    declared = [
+        _new_unknown(run, scope, target, source, domain, imputed) for target in node.targets
+    ]
     if is_density:
         parts = [coerce.codes_or_numbers(value)[0] for value in declared]
         joint = parts[0] if len(parts) == 1 else g.concatenate([g.flatten(part) for part in parts])
@@ -190,17 +191,18 @@ def _param(run: Context, node: tree.Param, scope: Scope) -> None:
     elif source is not None:
         for target, value in zip(node.targets, declared, strict=True):
             _give_prior(run, value, source, target.name.name)
-    if values is not None:
+    if imputed is not None:
+        values = unlabelled(imputed)
         if isinstance(dist := unlabelled(source), Distribution) and not dist.event_shape:
             with run.masked(~is_missing(values)):
                 require_support(run, values, dist)
         run.model = run.model.see(coerce.numbers(declared[0]), g.value_of(values))
 
 
-def _imputed(value: Value) -> Node:
+def _imputed(value: Value) -> Value:
     if not (values := coerce.known(value, "What is imputed")).size:
         raise Problem("value", "There is nothing to impute: this vector is empty.")
-    return g.constant(values)
+    return with_labels(g.constant(values), labels_of(value))
 
 
 @handles(tree.Predict)
@@ -214,20 +216,10 @@ def _predict(run: Context, node: tree.Predict, scope: Scope) -> None:
     _give_prior(run, value, source, node.target.name.name)
 
 
-def _target(run: Context, node: tree.Expression, scope: Scope) -> Value:
-    """Parameters of different sizes, as in `prior [beta, sigma]`, are joined end to end."""
-    if not isinstance(node, tree.Vector):
-        return run.evaluate(node, scope)
-    listed = operators.gather([run.evaluate(item, scope) for item in node.items], ragged=True)
-    if not isinstance(listed, Items):
-        return listed
-    return g.concatenate([g.flatten(coerce.numbers(x, "What has a prior")) for x in listed.values])
-
-
 @handles(tree.Prior)
 def _prior(run: Context, node: tree.Prior, scope: Scope) -> None:
     require_model_level(run, "prior")
-    target = _target(run, node.target, scope)
+    target = run.read(node.target, scope, coerce.joined)
     if isinstance(unlabelled(target), Node | Text) and unlabelled(target).shape == (0,):
         return
     if not is_random(target):

@@ -16,6 +16,7 @@ def declare(run: Context, scope: Scope, name: tree.Name, value: Value) -> None:
         raise coerce.wrong(value, f"The value of {name.name}", "something")
     if scope.has_declared(name.name):
         _require_prompt(run, scope, name)
+        scope.values = dict(scope.values)
         old = unlabelled(scope.values[name.name])
         old = old.codes if isinstance(old, Text) else old
         if isinstance(old, Unknown) and old.name == name.name and not old.home:
@@ -26,6 +27,7 @@ def declare(run: Context, scope: Scope, name: tree.Name, value: Value) -> None:
 def define(run: Context, scope: Scope, name: tree.Name, function: Function) -> None:
     if name.name in scope.functions:
         _require_prompt(run, scope, name)
+        scope.functions = dict(scope.functions)
     scope.functions[name.name] = function
 
 

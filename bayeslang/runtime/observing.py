@@ -7,17 +7,16 @@ import math
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import Distribution
+from bayeslang.distributions import Distribution, Member
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 from bayeslang.inference.model import Observation, Special, cells_of
-from bayeslang.runtime import coerce, domains, operators, text
+from bayeslang.runtime import coerce, domains, shapes, text
 from bayeslang.runtime.context import Context, blaming, handles
 from bayeslang.runtime.missing import admitted, has_gaps, missing_predictor
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import (
     Function,
-    Labelled,
     Labels,
     Value,
     labels_of,
@@ -32,9 +31,8 @@ MAX_OBSERVATIONS = 20_000  # separate terms; a vector, or a traced loop, is one
 def require_model_level(run: Context, keyword: str) -> None:
     if run.in_function:
         message = f"A function cannot change the model, so it cannot hold {keyword}."
-        raise Problem(
-            "type", message, "Return the value, or write a template: model m(args) { … }."
-        )
+        hint = "Return the value, or write a template: model m(args) { … }."
+        raise Problem("type", message, hint)
 
 
 def after_tilde(value: Value, allow_special: bool = False) -> Value:
@@ -55,11 +53,12 @@ def require_fit(shape: Shape, labels: Labels, source: Value, subject: str) -> No
     if isinstance(dist, Special):
         return
     split = max(len(shape) - len(dist.event_shape), 0)
-    if isinstance(source, Labelled) or any(labels[:split]):
-        own = labels_of(source)
-        operators.common_labels([labels[:split], own[: len(dist.batch_shape)]])
-        if any(own[len(dist.batch_shape) :]):
-            operators.common_labels([labels[split:], own[len(dist.batch_shape) :]])
+    own, rank = labels_of(source), len(dist.batch_shape)
+    batch, event = own[:rank], own[rank:]
+    if any(batch) or any(labels[:split]):
+        shapes.common_labels([labels[:split], batch])
+    if any(event) or (any(labels[split:]) and _tells_elements_apart(dist)):
+        shapes.common_labels([labels[split:], event])
     if shape[split:] != dist.event_shape or dist.batch_shape not in ((), shape[:split]):
         message = (
             f"The lengths are unequal: {subject} is {size_words(shape)}, "
@@ -69,11 +68,17 @@ def require_fit(shape: Shape, labels: Labels, source: Value, subject: str) -> No
         raise Problem("type", message, "Take the column as a vector: y[:, 1]." if is_column else "")
 
 
+def _tells_elements_apart(dist: Distribution) -> bool:
+    """Whether a known vector argument varies, unlike that of `Dirichlet(rep(1, k))`."""
+    if not isinstance(dist, Member):
+        return False
+    vectors = [arg for arg, rank in zip(dist.args, dist.ranks, strict=True) if rank == 1]
+    return any(not x.free and np.ptp(g.value_of(x), axis=-1).any() for x in vectors)
+
+
 def admitted_law(run: Context, dist: Distribution) -> Distribution:
     args = admitted(run, dist.args)
-    return (
-        dist if all(a is b for a, b in zip(args, dist.args, strict=True)) else dist.with_args(args)
-    )
+    return dist if tuple(args) == dist.args else dist.with_args(args)
 
 
 def _add(run: Context, observation: Observation) -> None:
@@ -116,9 +121,8 @@ def _observe(run: Context, node: tree.Observe, scope: Scope) -> None:
             outcome = coerce.numbers(value, "What is observed")
         else:
             outcome = text.positions_of(run, value, dist.levels)
-        require_fit(
-            outcome.shape, labels_of(value), source, subject if len(subject) < 30 else "the data"
-        )
+        name = subject if len(subject) < 30 else "the data"
+        require_fit(outcome.shape, labels_of(value), source, name)
     if not dist.is_proper:
         raise Problem("improper", "Data cannot come from an improper distribution.")
     if run.lanes:
@@ -148,9 +152,8 @@ def _observe_values(run: Context, outcome: Node, gaps: Node, dist: Distribution)
     dist = admitted_law(run, dist)
     log_density = dist.log_density(outcome)
     if not log_density.free and (bad := run.offence(log_density <= -math.inf)):
-        raise Problem(
-            "impossible", f"The observation{bad.place} has probability zero under {dist.name}."
-        )
+        message = f"The observation{bad.place} has probability zero under {dist.name}."
+        raise Problem("impossible", message)
     _add(run, Observation(log_density, outcome, dist))
 
 
@@ -165,11 +168,10 @@ def require_support(run: Context, outcome: Node, dist: Distribution) -> None:
         span = " to ".join(f"{end.value:.10g}" for end in ends if end)
         gives = f"{'whole ' * is_whole}numbers from {span}"
         gives = text.listing(support.values) if support.values else gives
-        message = (
-            f"The value {bad.value:.10g}{row} cannot come from {dist.name}, which gives {gives}."
-        )
         raise Problem(
-            "impossible", message, "Correct the value, or choose a family that allows it."
+            "impossible",
+            f"The value {bad.value:.10g}{row} cannot come from {dist.name}, which gives {gives}.",
+            "Correct the value, or choose a family that allows it.",
         )
 
 

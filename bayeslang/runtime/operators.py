@@ -11,20 +11,19 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.errors import Problem
-from bayeslang.graph import Constant, Node, Shape
+from bayeslang.graph import Constant, Node
 from bayeslang.runtime import coerce, text
 from bayeslang.runtime.context import Context
-from bayeslang.runtime.missing import has_gaps, is_missing
+from bayeslang.runtime.missing import has_gaps, is_missing, require_present
+from bayeslang.runtime.shapes import common_labels, conforming, unequal
 from bayeslang.runtime.values import (
     Items,
-    Labelled,
-    Labels,
     PartialTruth,
     Record,
     Text,
     Value,
-    describe,
     is_random,
+    is_truth,
     labels_of,
     size_words,
     unlabelled,
@@ -54,46 +53,7 @@ def on_plain_numbers(operator: str, left: Value, right: Value) -> Node | None:
     if left.shape or right.shape or left.method or right.method:
         return None
     a, b = float(left.value), float(right.value)
-    return g.constant(_ON_FLOATS[operator](a, b)) if math.isfinite(a + b) else None
-
-
-def unequal(first: Shape, second: Shape) -> Problem:
-    message = f"The lengths are unequal: {size_words(first)} meets {size_words(second)}."
-    hint = "Only a single value is repeated to fit."
-    if len(first) != len(second):
-        hint += " For the matrix product write @; to repeat a vector as rows, outer(rep(1, n), v)."
-    return Problem("type", message, hint)
-
-
-def mismatched_labels(both_have_them: bool) -> Problem:
-    if both_have_them:
-        hint = "Index both by the same column, as in a[d.group] + b[d.group]."
-        return Problem("type", "These two have different labels.", hint)
-    return Problem(
-        "type",
-        "A vector with labels meets one without: its sorted labels would pair with the rows.",
-        "Index it by the column, as in x[d.group], or label the other with by(d.group, v).",
-    )
-
-
-def common_labels(each: Sequence[Labels]) -> Labels:
-    """The labels of arrays that are combined element by element."""
-    arrays = [labels for labels in each if labels]
-    for labels in arrays[1:]:
-        if labels != arrays[0]:
-            raise mismatched_labels(any(labels) and any(arrays[0]))
-    return arrays[0] if arrays else ()
-
-
-def conforming(values: Sequence[Value]) -> Labels:
-    """The labels of the result, after checking that the arrays have one shape."""
-    shapes = [shape for value in values if (shape := unlabelled(value).shape)]
-    labelled = any(isinstance(value, Labelled) for value in values)
-    labels = common_labels([labels_of(value) for value in values]) if labelled else ()
-    for shape in shapes[1:]:
-        if shape != shapes[0]:
-            raise unequal(shapes[0], shape)
-    return labels
+    return g.as_node(_ON_FLOATS[operator](a, b)) if math.isfinite(a + b) else None
 
 
 def elementwise(run: Context, name: str, operation: Callable[..., Node], *values: Value) -> Value:
@@ -135,23 +95,26 @@ def with_gaps(run: Context, truth: Node, gaps: Sequence[Node]) -> Node:
 def compare(run: Context, operator: str, left: Value, right: Value) -> Value:
     sides = [unlabelled(left), unlabelled(right)]
     if all(isinstance(side, Text) for side in sides):
-        for random, other in (sides, sides[::-1]):
-            if is_random(random) and not is_random(other) and operator in ("==", "!="):
-                text.positions_of(run, other, random.levels)
-        ordered = sorted(sides, key=lambda side: (not is_random(side), -side.codes.size))
-        codes, _ = text.merged(ordered, in_order=operator not in ("==", "!="))
-        nodes = codes if ordered[0] is sides[0] else codes[::-1]
+        nodes = _comparable(run, sides, in_order=operator not in ("==", "!="))
     else:
         nodes = [coerce.numbers(side, "What is compared with a number") for side in sides]
     labels = conforming([left, right])
     truth = COMPARISONS[operator](*nodes)
-    if any(map(is_random, sides)):
-        if any(isinstance(side, Text) and run.offence(side.codes < 0) for side in sides):
-            truth = g.where(text.gaps_in(sides[0]) | text.gaps_in(sides[1]), np.nan, truth)
-        return with_labels(truth, labels)
-    if any(node.free or has_gaps(node) for node in nodes) or isinstance(sides[0], Text):
+    is_plain = all(isinstance(x, Constant) and not has_gaps(x) for x in sides)
+    if not is_plain and not any(map(is_random, sides)):
         truth = with_gaps(run, truth, [text.gaps_in(side) for side in sides])
     return with_labels(truth, labels)
+
+
+def _comparable(run: Context, sides: list[Text], in_order: bool) -> list[Node]:
+    """The codes of two texts in one list of levels. The random or longer one keeps its own."""
+    first, second = sorted(sides, key=lambda side: (not is_random(side), -side.codes.size))
+    (own, other), _ = text.merged([first, second], in_order)
+    if is_random(first) and not is_random(second):
+        if not in_order:
+            text.positions_of(run, second, first.levels)  # refuses a word that it cannot be
+        other = text.missing_as_nan(run, other)
+    return [own, other] if first is sides[0] else [other, own]
 
 
 def connect(operator: str, left: Node, right: Node) -> Node:
@@ -185,22 +148,38 @@ def matrix_product(left: Value, right: Value) -> Value:
     return with_labels(product, labels_of(left)[:-1] + labels_of(right)[1:])
 
 
-def branch(condition: Node, then: Value, otherwise: Value) -> Value:
+def branch(run: Context, condition: Node, then: Value, otherwise: Value) -> Value:
     """`if`, for a condition that is an array or is random."""
     a, b = unlabelled(then), unlabelled(otherwise)
     if isinstance(a, Record) and isinstance(b, Record) and a.fields.keys() == b.fields.keys():
-        return Record({key: branch(condition, x, b.fields[key]) for key, x in a.fields.items()})
+        return Record(
+            {key: _field(run, condition, x, b.fields[key]) for key, x in a.fields.items()}
+        )
     if isinstance(a, Distribution) and isinstance(b, Distribution):
+        require_present(run, condition)
         return choose_distribution([holds(condition), ~holds(condition)], [a, b])
-    if isinstance(a, Text) and isinstance(b, Text):
-        nodes, levels = text.merged([a, b])
-        return Text(_where(condition, *nodes, absent=-1), levels)
-    if isinstance(a, Text) and g.equals(is_missing(coerce.numbers(b)), True):
-        return a._replace(codes=_where(condition, a.codes, g.constant(-1), absent=-1))
-    nodes = [
-        coerce.numbers(side, "A branch of an if on arrays or random values") for side in (a, b)
-    ]
+    if words := _as_words([a, b]):
+        codes, levels = text.merged(words)
+        return Text(_where(condition, *codes, absent=-1), levels)
+    role = "A branch of an if on arrays or random values"
+    nodes = [coerce.numbers(side, role) for side in (a, b)]
+    if is_random(condition):  # `admitted` would take these for values that do not exist
+        require_present(run, *[node for node in nodes if not node.shape and not node.free])
     return _where(condition, *nodes, absent=np.nan)
+
+
+def _field(run: Context, condition: Node, then: Value, otherwise: Value) -> Value:
+    labels = conforming([x for x in (condition, then, otherwise) if hasattr(x, "shape")])
+    return with_labels(branch(run, condition, then, otherwise), labels)
+
+
+def _as_words(values: Sequence[Value]) -> list[Text]:
+    """The values if they are text, among which `missing` may stand; otherwise nothing."""
+    if not any(isinstance(value, Text) for value in values):
+        return []
+    gap = Text(g.constant(-1), ())
+    words = [gap if has_gaps(value) and not value.shape else value for value in values]
+    return words if all(isinstance(value, Text) for value in words) else []
 
 
 def _where(condition: Node, *branches: Node, absent: float) -> Node:
@@ -214,14 +193,14 @@ def choose_distribution(cases: Sequence[Node], options: Sequence[Distribution]) 
 
     first = options[0]
     require_alike(options)
-    if all(isinstance(o, Member) and o.family is getattr(first, "family", None) for o in options):
-        assert isinstance(first, Member)
+    if isinstance(first, Member) and all(
+        getattr(o, "family", None) is first.family for o in options
+    ):
         args = list(first.args)
         for case, option in zip(cases[1:], options[1:], strict=True):
             for i, rank in enumerate(first.ranks):
-                args[i] = g.where(
-                    g.reshape(case, case.shape + (1,) * rank), option.args[i], args[i]
-                )
+                chosen = g.reshape(case, case.shape + (1,) * rank)
+                args[i] = g.where(chosen, option.args[i], args[i])
         return Member(first.family, args, [need for o in options for need in o.requirements()])
     return Mixture(g.number(g.stack_last(cases)), options)
 
@@ -239,27 +218,24 @@ def require_alike(options: Sequence[Distribution]) -> None:
 
 
 def gather(values: Sequence[Value], ragged: bool = False) -> Value:
-    """The vector, matrix or list of these values."""
+    """The vector, matrix or list of these values.
+
+    Arrays of unequal sizes make a list if `ragged` allows it, or if a prior or a query may yet
+    join them.
+    """
     plain = [unlabelled(value) for value in values]
-    is_text = bool(plain) and all(isinstance(value, Text) for value in plain)
-    if not is_text and not all(isinstance(value, Node) for value in plain):
-        words = [value for value in plain if isinstance(value, Text)]
-        if words and len(words) + sum(has_gaps(v) and not v.shape for v in plain) == len(plain):
-            return gather([v if isinstance(v, Text) else Text(g.constant(-1), ()) for v in plain])
+    words = _as_words(plain)
+    if not words and not all(isinstance(value, Node) for value in plain):
         return Items(tuple(values))
     if not values:
         return g.constant(np.zeros(0))
-    shapes = list(dict.fromkeys(value.shape for value in plain))
-    if len(shapes) > 1:
-        if ragged:
+    if len({value.shape for value in plain}) > 1:
+        if ragged or any(map(is_random, values)):
             return Items(tuple(values))
-        message = (
-            f"The items have unequal lengths: {size_words(shapes[0])} and {size_words(shapes[1])}."
-        )
-        raise Problem("type", message, "To join vectors end to end, write concat(a, b).")
+        raise coerce.ragged(values)
     labels = (None, *common_labels([labels_of(value) for value in values]))
-    if is_text:
-        codes, levels = text.merged(plain)
+    if words:
+        codes, levels = text.merged(words)
         return with_labels(Text(_stack(codes), levels), labels)
     return with_labels(_stack(plain), labels)
 
@@ -270,28 +246,10 @@ def _stack(nodes: Sequence[Node]) -> Node:
         return g.stack(nodes)
     g.require_size([len(nodes), nodes[0].size])
     values = np.array([node.value for node in known])
+    if any(isinstance(node, PartialTruth) for node in known) and all(map(is_truth, known)):
+        return PartialTruth(values)
     if methods := [node for node in known if node.method]:
         errors = [np.broadcast_to(0.0 if x.error is None else x.error, x.shape) for x in known]
         roughest = max(methods, key=lambda node: bool(np.any(node.error)))
         return Constant(values, np.array(errors), roughest.method)
     return g.constant(values)
-
-
-def size_of(value: Value) -> int:
-    """How many items, or rows, a value has."""
-    plain = unlabelled(value)
-    if isinstance(plain, Record):
-        return rows_of(plain)
-    if not isinstance(plain, Node | Text | Items) or not plain.shape:
-        message = f"This must be a vector or a list, but it is {describe(value)}."
-        raise Problem("type", message, "For the numbers from 1 to n, write 1..n.")
-    return plain.shape[0]
-
-
-def rows_of(table: Record) -> int:
-    columns = map(unlabelled, table.fields.values())
-    shapes: set[Shape] = {getattr(column, "shape", ())[:1] for column in columns}
-    if len(shapes) != 1 or () in shapes:
-        message = "This record is not a table: its fields are not columns of one length."
-        raise Problem("type", message, "Pick a field, as in r.name.")
-    return shapes.pop()[0]

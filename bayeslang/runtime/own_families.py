@@ -14,7 +14,7 @@ from bayeslang.distributions.family import Range
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape, Variable
-from bayeslang.runtime import calls, coerce, domains
+from bayeslang.runtime import calls, coerce, domains, ranges
 from bayeslang.runtime.context import Context, Untraceable
 from bayeslang.runtime.library.families import bind
 from bayeslang.runtime.scope import Scope
@@ -25,6 +25,7 @@ _CHECKED_USES = 5  # of each family: an integral for every call would slow a loo
 _TOLERANCE = 1e-3  # in the log of the total probability
 _MAX_READINGS = 1000
 _MAX_GUESSED_LENGTH = 8
+_REDUCTIONS = {"sum", "log_sum_exp", "max", "min"}
 
 
 class OwnFamily:
@@ -44,9 +45,8 @@ class OwnFamily:
         def member(run: Context, scope: Scope) -> Value:
             values = [scope.values[name] for name in self.names]
             roles = [f"The {name} of {self.name}" for name in self.names]
-            return bind(
-                run, self._family(run, list(map(coerce.numbers, values, roles))), values, {}
-            )
+            family = self._family(run, list(map(coerce.numbers, values, roles)))
+            return bind(run, family, values, {})
 
         def of_scalars(run: Context) -> Family:
             return self._trace(run, (), [()] * len(self.names))
@@ -64,16 +64,20 @@ class OwnFamily:
 
     def _first_reading(self, run: Context, args: list[Node]) -> Family:
         failures: list[Problem] = []
-        for outcome, kept in itertools.islice(
-            _readings([arg.shape for arg in args]), _MAX_READINGS
-        ):
+        doubtful = None  # for a vector outcome, unless the body also works for a single number
+        for outcome, kept in itertools.islice(_readings([x.shape for x in args]), _MAX_READINGS):
+            if outcome and doubtful:
+                continue
             try:
                 family = self._trace(run, outcome, kept)
             except Problem as problem:
                 if problem.kind == "limit":
                     raise
-                if not outcome and not any(kept) or problem.kind == "name":
+                if problem.kind == "name" or not (outcome or any(kept)):
                     failures.append(problem)
+                continue
+            if outcome and _pools_rows(family, outcome, kept):
+                doubtful = family
                 continue
             try:
                 self._require_normalised(run, family, args)
@@ -83,6 +87,8 @@ class OwnFamily:
                 failures.insert(0, problem)
                 continue
             return family
+        if doubtful:
+            return doubtful
         raise failures[0]
 
     def _trace(self, run: Context, outcome: Shape, kept: Sequence[Shape]) -> Family:
@@ -96,7 +102,7 @@ class OwnFamily:
                 if domain.levels:
                     raise Problem("type", f"The values of {self.name} must be numbers.")
                 support = domain.support
-                domains.require_limits_fit(support, outcome)
+                domains.require_limits_fit(domain, outcome, ())
             x = scope.values[self.node.variable.name] = Variable(self.node.variable.name, outcome)
             try:
                 body = run.read(self.node.body, scope, coerce.numbers, "A log density")
@@ -131,7 +137,7 @@ class OwnFamily:
             return
         first = {v: g.take(values, 0) for v, values in run.lanes.items()}
         one = member.substitute(first).select(0)
-        totals = [_log_total(Member(family, at)) for at in domains.probes(run, list(one.args))]
+        totals = [_log_total(Member(family, at)) for at in ranges.probes(run, list(one.args))]
         if unknowns_in(one):  # a probe may fall where the arguments make no sense
             totals = [total for total in totals if total > -math.inf]
         if totals and not any(abs(total) < _TOLERANCE for total in totals):
@@ -155,6 +161,22 @@ def _readings(shapes: Sequence[Shape]) -> Iterator[tuple[Shape, tuple[Shape, ...
     for kept in choices:
         for outcome in [(), *[(length,) for length in dict.fromkeys(lengths)]]:
             yield outcome, kept
+
+
+def _pools_rows(family: Family, outcome: Shape, kept: Sequence[Shape]) -> bool:
+    """Whether a list of terms, each a vector like the outcome, is reduced to one number at once.
+
+    That is what `logsumexp([a, b])`, written for one row, does when it is handed all the rows.
+    """
+    x = Variable("x", outcome)
+    body = family.log_density(x, *[Variable("argument", shape) for shape in kept])
+    for node in g.walk([body]):
+        if node.op in _REDUCTIONS and not node.shape and x in node.free:
+            terms = node.args[0].args[0] if node.args[0].op == "reshape" else node.args[0]
+            is_joined = terms.op == "concatenate" and any(part.size > 1 for part in terms.args)
+            if terms.ndim > 1 or is_joined:
+                return True
+    return False
 
 
 def _log_total(member: Member) -> float:

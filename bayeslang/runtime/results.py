@@ -17,6 +17,11 @@ from bayeslang.runtime.context import Context
 from bayeslang.runtime.values import Function, Record, Result, Text, Value, word
 
 _INTERNAL = {"levels", "contains", "notes", "hpd", "losses", "is_point", "basis", "criterion"}
+# A decision that lacks one of these says why when it is asked for.
+_DECISION_FIELDS = {
+    "admissible", "minimax", "rule", "bayes_risk", "evsi", "risk",
+    "minimax_rule", "minimax_risk", "admissible_rules", "outcomes",
+}  # fmt: skip
 
 
 def field_names(result: Result) -> list[str]:
@@ -44,16 +49,10 @@ def field(run: Context | None, result: Result, name: str) -> Value:
     found, method = getattr(result.report, name), method_of(result)
     if run:
         run.method = method
-    if callable(found):
-        return _method(name, found, result.levels.get(name), method)
     levels = result.levels.get(name)
+    if callable(found):
+        return _method(name, found, levels, method)
     return Text(found, levels) if levels else lift(found, method)
-
-
-_DECISION_FIELDS = {
-    "admissible", "minimax", "rule", "bayes_risk", "evsi", "risk",
-    "minimax_rule", "minimax_risk", "admissible_rules", "outcomes",
-}  # fmt: skip
 
 
 def _method(name: str, call: Callable[[Node], Any], levels: Any, method: str | None) -> Function:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
 from bayeslang.runtime.values import Function, Value
 
 
 class Scope:
+    """Names are only ever added to its dicts. To replace or drop one, put a new dict in place."""
+
     def __init__(self, parent: Scope | None = None, is_loop: bool = False) -> None:
         self.parent, self.is_loop = parent, is_loop
         self.values: dict[str, Value] = {}
@@ -40,6 +44,14 @@ class Scope:
         if name in self.values:
             return True
         return self.is_loop and self.parent is not None and self.parent.has_declared(name)
+
+    def mark(self) -> Any:
+        """For `return_to`. It copies nothing, so that a long script takes linear time."""
+        return [(names, len(names)) for names in (self.values, self.functions)], self.imports
+
+    def return_to(self, mark: Any) -> None:
+        held, self.imports = mark
+        self.values, self.functions = (dict(islice(names.items(), n)) for names, n in held)
 
     def value_names(self) -> set[str]:
         return {name for scope in self.chain() for name in scope.values}

@@ -88,11 +88,8 @@ def _arguments_text(scope: Scope) -> str:
 def read_source(path: Path) -> Source:
     try:
         if not path.is_file():
-            raise Problem(
-                "data",
-                f"There is no file {path.name} to import.",
-                "Paths start at the script's folder.",
-            )
+            hint = "Paths start at the script's folder."
+            raise Problem("data", f"There is no file {path.name} to import.", hint)
         if path.stat().st_size > MAX_MODULE_BYTES:
             raise Problem("limit", f"{path.name} is larger than {MAX_MODULE_BYTES:,} bytes.")
         return Source(path.name, path.read_text("utf-8-sig"))
@@ -109,10 +106,8 @@ def _module_path(run: Context, node: tree.Import) -> Path:
     modules = sorted(path.stem for path in STDLIB.glob("*.bayes"))
     if node.module not in modules:
         message = f"There is no module {node.module}. {did_you_mean(node.module, modules)}".strip()
-        hint = (
-            f'The modules are {", ".join(modules)}. For a file, write import "{node.module}.bayes".'
-        )
-        raise Problem("name", message, hint)
+        hint = f'For a file, write import "{node.module}.bayes".'
+        raise Problem("name", message, f"The modules are {', '.join(modules)}. {hint}")
     return STDLIB / f"{node.module}.bayes"
 
 
@@ -133,10 +128,8 @@ def _import(run: Context, node: tree.Import, scope: Scope) -> None:
             raise
         run.modules = run.modules | {path: fresh}
     if (module := run.modules[path]) is None:
-        hint = "Move what the files share into a third file."
-        raise Problem(
-            "value", f"{path.name} imports itself, directly or through another file.", hint
-        )
+        message = f"{path.name} imports itself, directly or through another file."
+        raise Problem("value", message, "Move what the files share into a third file.")
     scope.imports = tuple(dict.fromkeys((module, *module.imports, *scope.imports)))
 
 
@@ -220,18 +213,13 @@ def _refuse_ambiguous_moment(run: Context, node: tree.Expression, scope: Scope) 
 @handles(tree.Plot)
 def _plot(run: Context, node: tree.Plot, scope: Scope) -> None:
     subject = inquiries.shown(run, run.evaluate(node.subject, scope))
-    path = (
-        run.folder / run.read(node.path, scope, coerce.words, "The file's name")
-        if node.path
-        else None
-    )
+    path = node.path and run.folder / run.read(node.path, scope, coerce.words, "The file's name")
     run.emit(node.span, subject, "plot", path=path)
 
 
 @handles(tree.Explain)
 def _explain(run: Context, node: tree.Explain, scope: Scope) -> None:
     subject = run.evaluate(node.subject, scope) if node.subject else None
-    subject = unlabelled(subject)
     if subject is None or isinstance(subject, NamedModel):
         lines = run.posterior(subject and subject.model).explain(None)
     else:

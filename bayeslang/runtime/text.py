@@ -25,9 +25,8 @@ def recoded(text: Text, levels: Sequence[Label]) -> Node:
     places = {level: i for i, level in enumerate(levels)}
     table = [places.get(level, -1) for level in text.levels]
     if isinstance(text.codes, g.Constant) and not text.codes.method:
-        return g.shared(
-            np.asarray(np.array([*table, -1])[text.codes.value.astype(np.intp, copy=False)])
-        )
+        codes = text.codes.value.astype(np.intp, copy=False)
+        return g.shared(np.asarray(np.array([*table, -1])[codes]))
     return g.take(g.constant([-1, *table]), text.codes + 1)
 
 
@@ -49,6 +48,13 @@ def merged(texts: Sequence[Text], in_order: bool = False) -> tuple[list[Node], t
 def gaps_in(value: Value) -> Node:
     node, levels = coerce.codes_or_numbers(value)
     return is_missing(node) if levels is None else node < 0
+
+
+def missing_as_nan(run: Context, positions: Node) -> Node:
+    """From positions, where -1 is missing, to numbers."""
+    if not run.is_known(positions) or positions.bounds[0] >= 0:
+        return positions
+    return g.where(positions < 0, np.nan, positions)
 
 
 def distinct_labels(value: Value, role: str = "The labels") -> tuple[Label, ...]:
@@ -73,9 +79,9 @@ def listing(labels: Sequence[Label]) -> str:
 def unknown_label(label: Label, labels: Sequence[Label], noun: str = "label") -> Problem:
     near = did_you_mean(label, map(label_text, labels)) if isinstance(label, str) else ""
     spelled = f'"{label}"' if isinstance(label, str) else label_text(label)
-    hint = near or f"The {noun}s are {listing(labels)}."
-    kind = "value" if noun == "label" else "name"
-    return Problem(kind, f"There is no {noun} {spelled}. {near}".strip(), "" if near else hint)  # type: ignore[arg-type]
+    hint = "" if near else f"The {noun}s are {listing(labels)}."
+    message = f"There is no {noun} {spelled}. {near}".strip()
+    return Problem("value" if noun == "label" else "name", message, hint)
 
 
 def positions_of(run: Context, key: Value, labels: Sequence[Label], noun: str = "label") -> Node:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeGuard
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Family, Support
-from bayeslang.errors import Span
+from bayeslang.errors import Problem, Span
 from bayeslang.graph import Node, Shape
 from bayeslang.inference.model import Model, Special, Unknown
+from bayeslang.syntax.lexer import MAX_NESTING
+
+if TYPE_CHECKING:
+    from bayeslang.queries.belief import Belief
+
+MAX_PARTS = 1_000_000  # of a list or record, with those nested in it
 
 # A Node, a Distribution (a Belief is one), a Special prior, a Summary, None (from `print` and
 # `save`), or one of the types below.
@@ -38,6 +44,10 @@ class Labelled(NamedTuple):
     value: Value
     labels: Labels
 
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
 
 class Record(NamedTuple):
     """Named values. A table is a record of columns of one length."""
@@ -62,6 +72,7 @@ class Domain(NamedTuple):
     includes_low: bool = True
     includes_high: bool = True
     levels: tuple[str, ...] | None = None
+    labels: Labels = ()  # of its limits, if they are arrays
 
 
 class Function(NamedTuple):
@@ -73,6 +84,14 @@ class Function(NamedTuple):
     kind: Literal["function", "family", "template"] = "function"
     family: Callable[[Any], Family] | None = None  # for `fit` and `elicit`
     mixes_elements: bool = False  # its result's elements do not match its arguments' one to one
+    takes_condition: bool = False  # its first argument may be `a given b`
+
+
+class Conditioned(NamedTuple):
+    """`subject given condition`, on its way to a query."""
+
+    subject: Value
+    condition: Node
 
 
 class NamedModel(NamedTuple):
@@ -130,6 +149,20 @@ def word(text: str, method: str | None = None) -> Text:
     return Text(g.Constant(0.0, None, method), (text,))
 
 
+def with_levels(node: Node, levels: tuple[str, ...] | None) -> Value:
+    """Text if there are levels, and otherwise the numbers: `coerce.codes_or_numbers` undone."""
+    return node if levels is None else Text(node, levels)
+
+
+def is_truth(value: Value) -> bool:
+    return isinstance(value, PartialTruth) or (isinstance(value, Node) and value.is_truth)
+
+
+def is_belief(value: Value) -> TypeGuard[Belief]:
+    """Whether this is the answer of `posterior` or `prior`. Its module is slow to import."""
+    return isinstance(value, Distribution) and hasattr(value, "posterior")
+
+
 def unlabelled(value: Value) -> Value:
     return value.value if isinstance(value, Labelled) else value
 
@@ -152,19 +185,27 @@ def parts_of(value: Value) -> Iterator[Node | Distribution]:
         case Labelled():
             yield from parts_of(value.value)
         case Record() | Items():
-            for inner in value.values if isinstance(value, Items) else value.fields.values():
+            for inner in _contents(value):
                 yield from parts_of(inner)
 
 
-def count_parts(value: Value, most: int) -> int:
-    """The items and fields in a value, at every depth. Counting stops once it passes `most`."""
-    count, pending = 0, [value]
-    while pending and count <= most:
-        if isinstance(value := unlabelled(pending.pop()), Record | Items):
-            inner = value.values if isinstance(value, Items) else value.fields.values()
-            count += len(inner)
-            pending.extend(inner)
-    return count
+def require_moderate(value: Record | Items) -> None:
+    """Refuses a list or record that has too many parts, or is nested too deeply to be walked."""
+    count, level = 0, [value]
+    for _ in range(MAX_NESTING):
+        count += sum(len(_contents(each)) for each in level)
+        if count > MAX_PARTS:
+            message = f"This list or record has more than {MAX_PARTS:,} parts."
+            raise Problem("limit", message, "Keep numbers in vectors and matrices.")
+        inner = (unlabelled(part) for each in level for part in _contents(each))
+        if not (level := [part for part in inner if isinstance(part, Record | Items)]):
+            return
+    message = f"These lists or records nest more than {MAX_NESTING} deep."
+    raise Problem("limit", message, "Keep a sequence in one list, or in a vector.")
+
+
+def _contents(value: Record | Items) -> Collection[Value]:
+    return value.values if isinstance(value, Items) else value.fields.values()
 
 
 def unknowns_in(value: Value) -> set[Unknown]:

@@ -1,5 +1,7 @@
 """State between statements, outputs, files, and the cost of loops."""
 
+import sys
+
 import numpy as np
 import pytest
 from language.scripting import agrees, outputs, value
@@ -38,6 +40,23 @@ def test_a_snapshot_undoes():
     outputs("observe 1 ~ Bernoulli(p)\nlet a = 1", interpreter=interpreter)
     interpreter.restore(before)
     assert agrees(value("let a = E(p)\na", interpreter=interpreter), 2 / 3)
+
+
+def test_a_snapshot_outlives_replaced_names():
+    interpreter = Interpreter(interactive=True)
+    outputs("let a = 1; fn f() = 10", interpreter=interpreter)
+    before = interpreter.snapshot()
+    for _ in range(2):
+        outputs("let b = 0; let a = 2; fn f() = 20", interpreter=interpreter)
+        interpreter.restore(before)
+        assert value("a + f()", interpreter=interpreter) == 11
+        assert list(interpreter.names()) == ["a"]
+
+
+def test_deep_recursion_leaves_the_limit_of_python_as_it_was():
+    before = sys.getrecursionlimit()
+    assert value("fn depth(n) = if n == 0 then 0 else 1 + depth(n - 1)\ndepth(900)") == 900
+    assert sys.getrecursionlimit() == before
 
 
 def test_the_prompt_replaces_a_parameter_and_says_what_went_with_it():
@@ -138,7 +157,8 @@ def random_formula(rng, depth):
     forms = [
         "({} + {})", "({} * {})", "({} / {})", "({} - {})", "log({})", "sqrt({})", "max({}, {})",
         "(if {} > {} then {} else {})", "({} == {})", "(i > 1 and {} < {})", "abs({}) ^ 2",
-        "sum([{} * k for k in 1..2])", "cdf(Normal({}, {}), 1)",
+        "sum([{} * k for k in 1..2])", "cdf(Normal({}, {}), 1)", "median([{}, {}, 1])",
+        "pdf(Poisson(2), {} / 2)", "(1.5 in ({}, 9))", "sf(Gamma({}, 1), 1)", "choose(4, {})",
     ]  # fmt: skip
     return rng.choice(forms).format(*[random_formula(rng, rng.integers(depth)) for _ in range(4)])
 

@@ -1,25 +1,20 @@
 """The built-in functions, families and special priors."""
 
 import math
+from importlib import import_module
 
 from bayeslang import graph as g
 from bayeslang.distributions.support import REAL
 from bayeslang.inference.model import Special
-from bayeslang.runtime.library import (  # noqa: F401
-    arrays,
-    calculus,
-    families,
-    files,
-    maths,
-    matrices,
-    pictures,
-    queries,
-    statistics,
-    tables,
-)
+from bayeslang.runtime.library import families
 from bayeslang.runtime.library.define import BUILT_INS
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Domain
+
+# Each adds its definitions to BUILT_INS.
+_TOPICS = "arrays calculus files maths matrices pictures queries statistics tables"
+for _name in _TOPICS.split():
+    import_module(f"{__name__}.{_name}")
 
 
 def built_in_scope() -> Scope:

@@ -10,10 +10,10 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
-from bayeslang.runtime import coerce, domains, loops, operators, text
+from bayeslang.runtime import coerce, domains, loops, operators, shapes, text
 from bayeslang.runtime.context import Context
-from bayeslang.runtime.library.define import Vector, built_in, existing
-from bayeslang.runtime.missing import has_gaps, missing_predictor
+from bayeslang.runtime.library.define import built_in, existing
+from bayeslang.runtime.missing import has_gaps, require_present
 from bayeslang.runtime.values import (
     Items,
     Labelled,
@@ -24,6 +24,7 @@ from bayeslang.runtime.values import (
     labels_of,
     unlabelled,
     with_labels,
+    with_levels,
 )
 
 
@@ -36,14 +37,11 @@ def nonempty(x: Node, name: str) -> Node:
 @built_in("len([4, 5, 6])")
 def len_(x: Value) -> Node:
     """The number of items of a vector, of rows of a matrix or table, or of fields of a record."""
-    plain = unlabelled(x)
-    if isinstance(plain, Record) and not all(
-        getattr(f, "shape", ()) for f in plain.fields.values()
-    ):
-        return g.constant(len(plain.fields))
-    if isinstance(plain, Node | Text) and not plain.shape:
+    if isinstance(x, Record) and not all(getattr(f, "shape", ()) for f in x.fields.values()):
+        return g.constant(len(x.fields))
+    if isinstance(x, Node | Text) and not x.shape:
         return g.constant(1)
-    return g.constant(operators.size_of(x))
+    return g.constant(shapes.size_of(x))
 
 
 @built_in("shape([[1, 2, 3], [4, 5, 6]])")
@@ -99,8 +97,7 @@ def _place_of_largest(run: Context, name: str, x: Value, sign: float) -> Value:
     if isinstance(x, Record):
         x = Labelled(operators.gather(list(x.fields.values())), (tuple(x.fields),))
     node = nonempty(coerce.vector(x, f"The argument of {name}"), name)
-    if has_gaps(run.across(node)):
-        raise missing_predictor(run)
+    require_present(run, node)
     at, labels = g.argmax(sign * node), labels_of(x)[0]
     return loops.item(run, text.label_vector(labels), at) if labels else at + 1
 
@@ -120,7 +117,8 @@ def argmax(run: Context, x: Value) -> Value:
 def _order(x: Value, name: str) -> Node:
     plain = unlabelled(x)
     if isinstance(plain, Text):
-        x = text.merged([plain], in_order=True)[0][0]
+        (codes,), levels = text.merged([plain], in_order=True)
+        x = g.where(codes < 0, len(levels), codes)
     return g.argsort(coerce.vector(x, f"The argument of {name}"))
 
 
@@ -132,10 +130,9 @@ def order(x: Value) -> Node:
 
 @built_in("sort([3, 1, 2])")
 def sort(x: Value) -> Value:
-    """The elements in rising order."""
+    """The elements in rising order, and then the missing ones."""
     node, levels = coerce.codes_or_numbers(x, "The argument of sort")
-    rising = g.take(node, _order(x, "sort"))
-    return rising if levels is None else Text(rising, levels)
+    return with_levels(g.take(node, _order(x, "sort")), levels)
 
 
 @built_in("unique([3, 1, 3])")
@@ -182,16 +179,15 @@ def rep(x: Value, times: Value) -> Value:
     counts = coerce.present(times, "The times of rep")
     rows = node if node.shape else g.reshape(node, (1,))
     if counts.shape:
-        operators.conforming([g.constant(np.zeros(rows.shape[0])), times])
+        shapes.conforming([g.constant(np.zeros(rows.shape[0])), times])
         for extreme in (counts.min(initial=0), counts.sum(), (counts % 1).max(initial=0)):
             coerce.count(g.constant(extreme), "The times of rep")
         repeated = g.take(rows, np.repeat(np.arange(len(counts)), counts.astype(int)))
     else:
         n = coerce.count(times, "The times of rep")
-        repeated = g.reshape(
-            g.broadcast(rows, (n, *rows.shape)), (n * rows.shape[0], *rows.shape[1:])
-        )
-    return repeated if levels is None else Text(repeated, levels)
+        copies = g.broadcast(rows, (n, *rows.shape))
+        repeated = g.reshape(copies, (n * rows.shape[0], *rows.shape[1:]))
+    return with_levels(repeated, levels)
 
 
 @built_in("seq(0, 1, 0.25)")
@@ -222,8 +218,8 @@ def concat(*parts: Value) -> Value:
     nodes = [node if node.ndim == rank else g.reshape(node, (1, *node.shape)) for node in nodes]
     for node in nodes:
         if node.shape[1:] != nodes[0].shape[1:]:
-            raise operators.unequal(nodes[0].shape, node.shape)
-    return g.concatenate(nodes) if levels is None else Text(g.concatenate(nodes), levels)
+            raise shapes.unequal(nodes[0].shape, node.shape)
+    return with_levels(g.concatenate(nodes), levels)
 
 
 @built_in("softmax([0, log(3)])")
@@ -249,6 +245,7 @@ def set_(values: Value) -> Value:
 
 
 @built_in("reverse([1, 2, 3])")
-def reverse(x: Vector) -> Node:
+def reverse(x: Value) -> Value:
     """The elements from last to first."""
-    return g.reverse(x)
+    node, levels = coerce.codes_or_numbers(x, "The argument of reverse")
+    return with_levels(g.reverse(coerce.vector(node, "The argument of reverse")), levels)

@@ -11,11 +11,11 @@ from bayeslang.distributions import numeric
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.runtime import coerce, loops, operators
+from bayeslang.runtime import coerce, loops, operators, shapes
 from bayeslang.runtime.context import Context, Untraceable
 from bayeslang.runtime.library.define import Known, built_in
-from bayeslang.runtime.missing import has_gaps, missing_predictor
-from bayeslang.runtime.values import Function, Record, Value, is_random
+from bayeslang.runtime.missing import has_gaps, is_missing, require_present
+from bayeslang.runtime.values import Function, Record, Value
 
 _SHORT_SCAN = 500  # known steps up to this many run one by one, which allows any function
 MAX_NESTED_INTEGRALS = 3  # each costs some hundred times the one inside it
@@ -23,18 +23,19 @@ MAX_HERMITE_POINTS = 10_000
 MAX_CLIMBED = 200  # numbers; Newton's method stores a matrix of them
 
 
-def formula(run: Context, f: Function, x: Variable, name: str) -> Node:
-    """The single number that f gives for a placeholder."""
-    value = coerce.numbers(f.call(run, [x], {}), f"The result of the function in {name}")
+def formula(run: Context, f: Function, x: Node, name: str) -> Node:
+    """The single number that f gives for x."""
+    role = f"The result of the function in {name}"
+    value = coerce.numbers(f.call(run, [x], {}), role)
     if value.shape:
-        raise coerce.wrong(value, f"The result of the function in {name}", "a single number")
+        raise coerce.wrong(value, role, "a single number")
     return value + 0.0
 
 
 @built_in("scan(fn(total, x) = total + x, 0, [1, 2, 3])")
 def scan(run: Context, f: Function, first: Value, v: Value) -> Value:
     """A recurrence: [first, f(first, v[1]), f(that, v[2]), …]."""
-    length = operators.size_of(v)
+    length = shapes.size_of(v)
 
     def trace() -> Value:
         if not isinstance(first, Node):
@@ -53,7 +54,7 @@ def scan(run: Context, f: Function, first: Value, v: Value) -> Value:
         states = [first]
         for position in range(length):
             states.append(f.call(run, [states[-1], loops.item(run, v, g.constant(position))], {}))
-        return operators.gather(states, ragged=not is_random(states[-1]))
+        return operators.gather(states, ragged=True)
 
     return loops.traced_or_repeated(run, length, trace, repeat)
 
@@ -63,8 +64,7 @@ def integrate(run: Context, f: Function, lo: Node, hi: Node) -> Node:
     """The integral of f from lo to hi. The limits may be infinite."""
     if lo.shape or hi.shape:
         raise Problem("type", "The limits of integrate must be single numbers.")
-    if has_gaps(lo) or has_gaps(hi):
-        raise missing_predictor(run)
+    require_present(run, lo, hi)
     if g.equals(g.equal(lo, hi), True):
         return g.constant(0)
     if g.equals(lo <= hi, True):
@@ -82,7 +82,7 @@ def _rising_integral(run: Context, f: Function, lo: Node, hi: Node) -> Node:
         integrand = formula(run, f, x, "integrate")
     support = between(lo, hi)
     spread = g.constant(np.linspace(-6, 6, 25) + 0.0123)
-    if has_gaps(g.vectorise(integrand, {x: support.constrain(spread)[0]})):
+    if run.offence(is_missing(g.vectorise(integrand, {x: support.constrain(spread)[0]}))):
         raise Problem("value", "The function has no value at some points between these limits.")
 
     def read(found: numeric.Integration) -> Array:
@@ -95,7 +95,7 @@ def _rising_integral(run: Context, f: Function, lo: Node, hi: Node) -> Node:
         return numeric.integral(lambda t: g.substitute(g.log(part), {x: t}), support, [], read)
 
     total = area(g.maximum(integrand, 0)) - area(g.maximum(-integrand, 0))
-    if has_gaps(total):
+    if run.offence(is_missing(total)):
         raise Problem("undefined", "This integral does not exist: it diverges in both directions.")
     return total
 
@@ -138,7 +138,7 @@ def _derivative(run: Context, f: Function, at: Node, order: int, name: str) -> N
     if order == 2:
         found = g.jacobian(found, [x])[0]
     value = g.substitute(found, {x: at + 0.0})
-    if has_gaps(value):
+    if run.offence(is_missing(value)):
         raise Problem("value", f"The {name} has no value at this point.")
     return value
 

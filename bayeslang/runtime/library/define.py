@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
@@ -19,7 +19,7 @@ from bayeslang.runtime.context import Context
 from bayeslang.runtime.missing import has_gaps
 from bayeslang.runtime.values import Function, Value, parts_of
 
-Vector: TypeAlias = Node
+Subject: TypeAlias = Any  # a value, or one with `given` and a condition
 Square: TypeAlias = Node
 Known: TypeAlias = Any  # an array with nothing missing
 Level: TypeAlias = float
@@ -27,8 +27,8 @@ Definition = TypeVar("Definition", bound=Callable[..., Value])
 
 _CONVERSIONS: dict[str, Callable[[Value, str], Any]] = {
     "Value": lambda value, _: value,
+    "Subject": lambda value, _: value,
     "Node": coerce.numbers,
-    "Vector": coerce.vector,
     "Square": coerce.square,
     "Known": coerce.present,
     "Level": coerce.level,
@@ -47,16 +47,16 @@ class BuiltIn:
         self, name: str, body: Callable[..., Value], example: str, elementwise: bool
     ) -> None:
         self.name, self.body, self.example, self.elementwise = name, body, example, elementwise
-        self.kind = "family" if name[0].isupper() and len(name) > 1 else "function"
+        is_family = name[0].isupper() and len(name) > 1
+        self.kind: Literal["family", "function"] = "family" if is_family else "function"
         code = body.__code__
         declared = code.co_varnames[: code.co_argcount]
         self.takes_context = declared[:1] == ("run",)
         self.formals = {each.rstrip("_"): each for each in declared[self.takes_context :]}
         has_rest = code.co_flags & inspect.CO_VARARGS
         self.rest = code.co_varnames[code.co_argcount] if has_rest else None
-        self.defaults = dict(
-            zip(reversed(self.formals), reversed(body.__defaults__ or ()), strict=False)
-        )
+        defaults = body.__defaults__ or ()
+        self.defaults = dict(zip(reversed(self.formals), reversed(defaults), strict=False))
         self.required = [each for each in self.formals if each not in self.defaults]
 
     @cached_property
@@ -71,7 +71,14 @@ class BuiltIn:
         return f"{self.name}({', '.join(parts)})"
 
     def function(self) -> Function:
-        return Function(self.name, self.signature, self.call, self.kind, None, not self.elementwise)  # type: ignore[arg-type]
+        return Function(
+            self.name,
+            self.signature,
+            self.call,
+            self.kind,
+            mixes_elements=not self.elementwise,
+            takes_condition="Subject" in self.body.__annotations__.values(),
+        )
 
     def _converted(self, formal: str, value: Value) -> Any:
         convert = _CONVERSIONS[self.body.__annotations__[formal].removesuffix(" | None")]

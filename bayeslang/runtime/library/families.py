@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -13,16 +12,17 @@ from bayeslang.distributions import FAMILIES, Distribution, Family, discrete
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import Special, cells_of
-from bayeslang.runtime import coerce, domains, operators
+from bayeslang.runtime import coerce, domains, operators, ranges, shapes
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import built_in
-from bayeslang.runtime.missing import has_gaps, missing_predictor
+from bayeslang.runtime.missing import has_gaps, missing_predictor, require_present
 from bayeslang.runtime.values import (
     Function,
     Items,
     Labels,
     Record,
     Value,
+    is_belief,
     labels_of,
     unlabelled,
     with_labels,
@@ -47,31 +47,26 @@ def bind(run: Context, family: Family, arguments: list[Value], named: dict[str, 
     words = [*list(family.arguments)[: len(arguments)], *named]
     values = [*arguments, *named.values()]
     roles = [f"The {word} of {family.name}" for word in words] + ["An argument"] * len(values)
-    nodes = [
-        _where_taken(run, coerce.numbers(v, role)) for v, role in zip(values, roles, strict=False)
-    ]
+    nodes = [coerce.numbers(value, role) for value, role in zip(values, roles, strict=False)]
+    nodes = [g.number(node) if node.is_truth else node for node in nodes]
 
-    def member_of(nodes: list[Node]) -> Distribution:
+    def checked(nodes: list[Node]) -> Distribution:
+        by_name = dict(zip(named, nodes[len(arguments) :], strict=True))
         try:
-            return family.bind(
-                nodes[: len(arguments)], dict(zip(named, nodes[len(arguments) :], strict=True))
-            )
+            return family.bind(nodes[: len(arguments)], by_name)
         except Problem as problem:
             if problem.kind == "data" and run.gap:
                 problem.message += f" It comes from {run.gap}."
             raise
 
-    member = member_of(nodes)
-    if any(node.free and run.is_known(node) for node in nodes):
-        varying = [not node.free.isdisjoint(run.lanes) for node in nodes]
-        taken = np.flatnonzero(g.value_of(run.across(run.taken(()))))
-        lanes = {v: g.take(x, taken) for v, x in run.lanes.items()}
-        member_of(
-            [
-                g.vectorise(x, lanes) if varies else x
-                for x, varies in zip(nodes, varying, strict=True)
-            ]
-        )
+    try:
+        member = checked(nodes)
+    except Problem:  # perhaps only in a branch not taken
+        nodes = [_where_taken(run, node) for node in nodes]
+        member = checked(nodes)
+    varies = any(node.free and run.is_known(node) for node in nodes)
+    if varies and not checked(_in_passes_taken(run, nodes)).is_proper:
+        run.require_untraced()
     if family.name == "Multinomial":
         _require_shares(run, member.args[1], "The p of Multinomial")
     ranks = [family.arguments[w].rank if w in family.arguments else 0 for w in words]
@@ -80,15 +75,22 @@ def bind(run: Context, family: Family, arguments: list[Value], named: dict[str, 
 
 def _where_taken(run: Context, node: Node) -> Node:
     """In the rows that do not matter, a known argument repeats one that does."""
-    taken = run.taken(node.shape) if run.masks and node.shape and not node.free else None
-    if taken is None or taken.free or not taken.shape or taken.bounds != (0, 1):
-        return g.number(node) if node.is_truth else node
+    taken = run.taken(node.shape)
+    if node.free or taken.free or not taken.shape or taken.bounds != (0, 1):
+        return node
     return g.where(taken, node, g.take(g.flatten(node), np.argmax(g.value_of(taken))))
+
+
+def _in_passes_taken(run: Context, nodes: list[Node]) -> list[Node]:
+    """Those that vary in the traced loops get a first axis, of the passes that reach here."""
+    taken = np.flatnonzero(g.value_of(run.across(run.taken(()))))
+    lanes = {v: g.take(x, taken) for v, x in run.lanes.items()}
+    return [x if x.free.isdisjoint(lanes) else g.vectorise(x, lanes) for x in nodes]
 
 
 def _labels(dist: Distribution, values: Sequence[Value], ranks: Sequence[int]) -> Labels:
     each = [labels_of(value) for value in values]
-    batch = operators.common_labels([x[: len(x) - r] for x, r in zip(each, ranks, strict=True)])
+    batch = shapes.common_labels([x[: len(x) - r] for x, r in zip(each, ranks, strict=True)])
     events = [x[-1:] for x, rank in zip(each, ranks, strict=True) if rank == 1 and x[-1]]
     is_vector = len(dist.event_shape) == 1
     return batch + (events[0] if events and is_vector else (None,) * len(dist.event_shape))
@@ -99,7 +101,7 @@ def _share_fault(run: Context, shares: Node) -> str:
     shares = run.across(shares) if not shares.free.isdisjoint(run.lanes) else shares
     if cells_of(shares) and [v.shape[-1:] for v in shares.free] == [shares.shape[-1:]]:
         return ""  # rows of a parameter, which inference keeps on the simplex
-    for (probe,) in domains.probes(run, [shares]):
+    for (probe,) in ranges.probes(run, [shares]):
         values = g.value_of(probe).astype(float)
         if not shares.free and has_gaps(probe):
             raise missing_predictor(run)
@@ -124,16 +126,14 @@ def _distribution(value: Value, role: str, scalar: bool = False) -> Distribution
     if not isinstance(dist, Distribution):
         raise coerce.wrong(value, role, "a distribution")
     if not dist.is_proper:
-        raise Problem(
-            "improper", f"{role} must be proper.", "For limits, write param x in (lo, hi)."
-        )
+        hint = "For limits, write param x in (lo, hi)."
+        raise Problem("improper", f"{role} must be proper.", hint)
     if scalar and (dist.event_shape or dist.levels):
         raise Problem("type", f"{role} must be a distribution of single numbers.")
     if _depth(dist) >= MAX_BUILT_DEPTH:
         message = f"These distributions nest more than {MAX_BUILT_DEPTH} deep."
         raise Problem("limit", message, "List all the components in one Mixture.")
-    law = getattr(dist, "law", None)
-    return dist if law is None else law
+    return dist.law if is_belief(dist) and dist.law else dist
 
 
 def _depth(dist: Distribution) -> int:
@@ -146,7 +146,7 @@ def Categorical(run: Context, p: Value) -> Value:
     if isinstance(p, Record) and p.fields:
         keys, parts = tuple(p.fields), list(p.fields.values())
         nodes = [coerce.numbers(part, "A probability") for part in parts]
-        labels = operators.conforming(parts)
+        labels = shapes.conforming(parts)
         shares = g.stack_last(nodes)
     else:
         shares = coerce.numbers(p, "The p of Categorical")
@@ -158,46 +158,49 @@ def Categorical(run: Context, p: Value) -> Value:
     if words or not keys:
         return with_labels(discrete.Categorical(shares, levels=words or None), labels)
     order = np.argsort(keys)
-    return with_labels(
-        discrete.Categorical(g.take_last(shares, order), np.array(keys)[order]), labels
-    )
+    rising = discrete.Categorical(g.take_last(shares, order), np.array(keys)[order])
+    return with_labels(rising, labels)
 
 
 @built_in("Mixture([0.7, 0.3], [Normal(0, 1), Normal(5, 2)])", elementwise=True)
-def Mixture(run: Context, weights: Node, components: Value) -> Value:
+def Mixture(run: Context, weights: Value, components: Value) -> Value:
     """A draw from one of the components, picked by weight. The weights may vary by row."""
     from bayeslang.distributions import composite
 
-    if not isinstance(components, Items):
+    if not isinstance(listed := unlabelled(components), Items):
         hint = "List them, as in [Normal(0, 1), Normal(5, 2)]."
         raise coerce.wrong(components, "The components of Mixture", "a list of distributions", hint)
-    parts = [_distribution(part, "A component of Mixture") for part in components.values]
+    parts = [_distribution(part, "A component of Mixture") for part in listed.values]
     operators.require_alike(parts)
-    count = len(parts)
-    by_column = (
-        weights.ndim == 2 and weights.shape[0] == count
-    )  # as [w, 1 - w] gives for a vector w
-    if by_column and (weights.shape[1] != count or _share_fault(run, weights)):
-        weights = g.transpose(weights)
-    if weights.shape[-1:] != (count,):
-        raise Problem("type", f"Mixture has {count} components, so it needs {count} weights.")
+    shares, weight_labels = _weights_by_row(run, weights, len(parts))
     for part in parts:
-        if (
-            () not in (part.batch_shape, weights.shape[:-1])
-            and part.batch_shape != weights.shape[:-1]
-        ):
-            raise operators.unequal(weights.shape[:-1], part.batch_shape)
-    _require_shares(run, weights, "The weights of Mixture")
-    mixture = composite.Mixture(weights, parts)
-    return with_labels(mixture, operators.common_labels([labels_of(x) for x in components.values]))
+        if shares.ndim > 1 and part.batch_shape not in ((), shares.shape[:-1]):
+            raise shapes.unequal(shares.shape[:-1], part.batch_shape)
+    shapes.common_labels([weight_labels[-1:], labels_of(components)])
+    own = shapes.common_labels([labels_of(part) for part in listed.values])
+    split = len(own) - len(parts[0].event_shape)
+    labels = shapes.common_labels([weight_labels[:-1], own[:split]]) + own[split:]
+    return with_labels(composite.Mixture(shares, parts), labels)
+
+
+def _weights_by_row(run: Context, weights: Value, count: int) -> tuple[Node, Labels]:
+    """With the components on the last axis; `[w, 1 - w]`, for a vector w, has them on the first."""
+    role = "The weights of Mixture"
+    shares, labels = coerce.numbers(weights, role), labels_of(weights)
+    by_column = shares.ndim == 2 and shares.shape[0] == count
+    if by_column and (shares.shape[1] != count or _share_fault(run, shares)):
+        shares, labels = g.transpose(shares), labels[::-1]
+    if shares.shape[-1:] != (count,):
+        raise Problem("type", f"Mixture has {count} components, so it needs {count} weights.")
+    _require_shares(run, shares, role)
+    return shares, labels
 
 
 def _limits(run: Context, name: str, of: Value, lo: Value, hi: Value) -> tuple[Node, Node, Labels]:
     ends = [g.constant(-math.inf) if lo is None else lo, g.constant(math.inf) if hi is None else hi]
     low, high = (coerce.numbers(end, f"A limit of {name}") for end in ends)
-    labels = operators.conforming([of, *ends])
-    if has_gaps(low) or has_gaps(high):
-        raise missing_predictor(run)
+    labels = shapes.conforming([of, *ends])
+    require_present(run, low, high)
     if run.offence(high < low):
         raise Problem("value", f"In {name}, lo may not exceed hi.")
     return low, high, labels
@@ -242,10 +245,10 @@ def Censored(
         return with_labels(limited.Censored(whole, low, high), labels)
     given = [g.constant(False) if side is None else side for side in (left, right)]
     flags = [domains.event(run, side, "A flag of Censored") for side in given]
-    labels = operators.conforming([of, *given])
-    if any(map(has_gaps, flags)):
-        raise missing_predictor(run)
-    if bad := run.offence(functools.reduce(g.both, flags)):
+    labels = shapes.conforming([of, *given])
+    require_present(run, *flags)
+    flags = [operators.holds(flag) for flag in flags]
+    if bad := run.offence(flags[0] & flags[1]):
         raise Problem("value", f"The value{bad.place} is flagged as censored on both sides.")
     return with_labels(limited.Flagged(whole, *flags), labels)
 
@@ -256,8 +259,7 @@ def Point(run: Context, x: Value) -> Value:
     from bayeslang.distributions import composite
 
     node = coerce.numbers(x, "The value of Point")
-    if has_gaps(node):
-        raise missing_predictor(run)
+    require_present(run, node)
     return with_labels(composite.Point(node + 0.0), labels_of(x))
 
 

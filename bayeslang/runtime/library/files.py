@@ -22,6 +22,7 @@ from bayeslang.runtime.values import (
     Result,
     Text,
     Value,
+    is_belief,
     is_random,
     parts_of,
     unknowns_in,
@@ -55,7 +56,7 @@ def save(run: Context, value: Value, path: str) -> None:
 
     run.require_untraced()
     name = inquiries.subject_text(run)
-    if is_random(value) or inquiries.is_belief(unlabelled(value)):
+    if is_random(value) or is_belief(unlabelled(value)):
         value = queries.draws(run, value)
     table = _columns(value, name if name.isidentifier() else "value")
     data.write(run.folder / path, table, run.protected)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from bayeslang import graph as g
-from bayeslang.graph import Node
+from bayeslang.graph import Array, Node
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import built_in
 from bayeslang.runtime.operators import elementwise
@@ -24,6 +26,13 @@ def _unary(name: str, operation: Callable[[Node], Node], doc: str, example: str)
 def _logit(p: Node) -> Node:
     return p.args[0] if p.op == "logistic" else g.log(p) - g.log1p(-p)
 
+
+_factorial = g.elementwise(
+    "factorial",
+    lambda n: np.where(n > -1, g.special("gamma")(n + 1), np.nan),
+    lambda n, value: value * g.digamma(n + 1),
+    bounds=(0, math.inf),
+)
 
 _unary("abs", g.absolute, "The absolute value.", "abs(-2)")
 _unary("sign", g.sign, "-1, 0 or 1, by the sign of x.", "sign([-3, 0, 2])")
@@ -43,6 +52,28 @@ _unary("logit", _logit, "The log odds, log(x / (1 - x)).", "logit(0.75)")
 _unary("logistic", g.logistic, "The inverse of logit, 1 / (1 + exp(-x)).", "logistic(0)")
 _unary("lgamma", g.lgamma, "The logarithm of the gamma function.", "exp(lgamma(5))")
 _unary("digamma", g.digamma, "The derivative of lgamma.", "digamma(1)")
+_unary("factorial", _factorial, "1 * 2 * … * x; for a fraction, gamma(x + 1).", "factorial(5)")
+
+
+def _logarithm(run: Context, x: Value, base: int, exact: Callable[[Array], Array]) -> Value:
+    """A known power of the base gives a whole number, which a ratio of logarithms may miss."""
+
+    def logarithm(x: Node) -> Node:
+        return g.opaque(exact, x.shape, x + 0.0) if run.is_known(x) else g.log(x) / math.log(base)
+
+    return elementwise(run, f"log{base}", logarithm, x)
+
+
+@built_in("log10(1000)", elementwise=True)
+def log10(run: Context, x: Value) -> Value:
+    """The logarithm to base 10."""
+    return _logarithm(run, x, 10, np.log10)
+
+
+@built_in("log2(8)", elementwise=True)
+def log2(run: Context, x: Value) -> Value:
+    """The logarithm to base 2."""
+    return _logarithm(run, x, 2, np.log2)
 
 
 @built_in("round(2.345, 1)", elementwise=True)
@@ -63,6 +94,16 @@ def lbeta(run: Context, a: Value, b: Value) -> Value:
     return elementwise(run, "lbeta", g.lbeta, a, b)
 
 
+def _whole_ways(n: Array, k: Array, rough: Array) -> Array:
+    """Rounding makes a small count exact. Larger ones are recounted, while a float holds them."""
+    n, k = np.broadcast_arrays(n, k)
+    is_whole = (n % 1 == 0) & (k % 1 == 0)
+    ways = np.where(is_whole, np.round(rough), rough)
+    large = is_whole & (ways > 1e6) & (ways < 2.0**54) & (k >= 0) & (k <= n)
+    ways[large] = [math.comb(int(a), int(b)) for a, b in zip(n[large], k[large], strict=True)]
+    return ways
+
+
 @built_in("choose(5, 2)", elementwise=True)
 def choose(run: Context, n: Value, k: Value) -> Value:
     """The number of ways to pick k things out of n."""
@@ -70,8 +111,7 @@ def choose(run: Context, n: Value, k: Value) -> Value:
     def ways(n: Node, k: Node) -> Node:
         count = g.exp(-g.log1p(n) - g.lbeta(n - k + 1, k + 1))
         if run.is_known(count):
-            whole = g.equal(n, g.floor(n)) & g.equal(k, g.floor(k))
-            count = g.where(whole, g.floor(count + 0.5), count)
+            count = g.opaque(_whole_ways, count.shape, n, k, count)
         return g.where((n >= 0) & ((k < 0) | (k > n)), 0.0, count)
 
     return elementwise(run, "choose", ways, n, k)

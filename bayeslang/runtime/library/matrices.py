@@ -7,11 +7,11 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
-from bayeslang.runtime import coerce, operators
+from bayeslang.runtime import coerce, operators, shapes
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import Square, built_in, existing
 from bayeslang.runtime.missing import has_gaps
-from bayeslang.runtime.values import Record, Value, labels_of, unlabelled, with_labels
+from bayeslang.runtime.values import Record, Value, labels_of, with_labels
 
 
 @built_in("transpose([[1, 2], [3, 4]])")
@@ -98,11 +98,11 @@ def columns(*parts: Value) -> Value:
     arrays = [node for node in nodes if node.shape]
     if not arrays or max(node.ndim for node in arrays) > 2:
         raise Problem("type", "columns needs at least one vector or matrix.")
-    rows = operators.common_labels([labels_of(part)[:1] for part in parts])
+    rows = shapes.common_labels([labels_of(part)[:1] for part in parts])
     n = arrays[0].shape[0]
     for node in arrays:
         if node.shape[0] != n:
-            raise operators.unequal(arrays[0].shape, node.shape)
+            raise shapes.unequal(arrays[0].shape, node.shape)
     # Joined as rows and then transposed: one copy, in which each column is contiguous.
     blocks = [
         g.transpose(x) if x.ndim == 2 else g.reshape(g.broadcast(x, (n,)), (1, n)) for x in nodes
@@ -117,8 +117,5 @@ def matrix(table: Value) -> Value:
     if not isinstance(table, Record):
         node = coerce.numbers(table, "The argument of matrix")
         return table if node.ndim == 2 else columns(table)
-    operators.rows_of(table)
-    fields = [
-        coerce.numbers(unlabelled(x), f"The column {name}") for name, x in table.fields.items()
-    ]
-    return columns(*fields)
+    shapes.rows_of(table)
+    return columns(*[coerce.numbers(x, f"The column {name}") for name, x in table.fields.items()])

@@ -11,9 +11,18 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.runtime import coerce, inquiries, loops, operators
 from bayeslang.runtime.context import Context
+from bayeslang.runtime.library.calculus import formula
 from bayeslang.runtime.library.define import Level, built_in
 from bayeslang.runtime.library.queries import COIN, PAIR
-from bayeslang.runtime.values import Function, Picture, Value, is_random, unlabelled
+from bayeslang.runtime.values import (
+    Function,
+    Items,
+    Picture,
+    Value,
+    is_belief,
+    is_random,
+    unlabelled,
+)
 from bayeslang.syntax import tree
 
 _CURVE_POINTS = 201
@@ -21,19 +30,18 @@ _CURVE_POINTS = 201
 
 def _picture(run: Context, kind: str, e: Value, *others: Value, **options: object) -> Picture:
     """The options gain `title`, the subject as written, and `names`, those of a listed one."""
-    if not is_random(e) and not inquiries.is_belief(unlabelled(e)):
+    if not is_random(e) and not is_belief(unlabelled(e)):
         raise coerce.wrong(e, f"What {kind} draws", "a random quantity")
-    written = run.written[0] if run.written else None
-    names = [item.span.text for item in written.items] if isinstance(written, tree.Vector) else []
+    is_listed = run.written and isinstance(run.written[0], tree.Vector) and not isinstance(e, Items)
+    names = [item.span.text for item in run.written[0].items] if is_listed else []
     labels = {"title": inquiries.subject_text(run), "names": names}
     return Picture(kind, (inquiries.belief(run, e), *others), labels | options)
 
 
 def _pair(e: Value, name: str) -> Value:
-    if getattr(unlabelled(e), "shape", None) != (2,):
-        raise coerce.wrong(
-            e, f"What {name} draws", "a pair of quantities", f"Write {name}([a, b])."
-        )
+    if getattr(coerce.joined(e), "shape", None) != (2,):
+        hint = f"Write {name}([a, b])."
+        raise coerce.wrong(e, f"What {name} draws", "a pair of quantities", hint)
     return e
 
 
@@ -44,20 +52,15 @@ def curve(run: Context, f: Function, from_: float, to: float) -> Picture:
         raise Problem("value", "A curve needs finite ends, the lower one first.")
     points = g.constant(np.linspace(from_, to, _CURVE_POINTS))
 
-    def height(x: Node) -> Node:
-        value = coerce.numbers(f.call(run, [x], {}), "The result of the function in curve")
-        if value.shape:
-            raise coerce.wrong(value, "The result of the function in curve", "a single number")
-        return value
+    def height(position: Node) -> Node:
+        return formula(run, f, g.take(points, position), "curve")
 
     def trace() -> Node:
         with loops.tracing(run, points.size) as position:
-            return g.vectorise(
-                height(g.take(points, position)), {position: g.constant(np.arange(points.size))}
-            )
+            return g.vectorise(height(position), {position: g.constant(np.arange(points.size))})
 
     def repeat() -> Node:
-        return operators.gather([height(g.take(points, i)) for i in range(points.size)])
+        return operators.gather([height(g.constant(i)) for i in range(points.size)])
 
     heights = inquiries.shown(run, loops.traced_or_repeated(run, points.size, trace, repeat))
     return Picture("curve", (points, heights), {"title": inquiries.subject_text(run)})
@@ -96,10 +99,9 @@ def trace(run: Context, e: Value) -> Picture:
 @built_in(COIN + "predict next[3] ~ Binomial(10, p)\nplot forecast(next, history = [6, 8, 7])")
 def forecast(run: Context, future: Value, history: Value = None) -> Picture:
     """Bands for a predicted series, after the values seen so far."""
-    past = (
-        None if history is None else g.constant(coerce.known(coerce.vector(history, "The history")))
-    )
-    return _picture(run, "forecast", future, history=past)
+    if history is not None:
+        history = g.constant(coerce.known(coerce.vector(history, "The history")))
+    return _picture(run, "forecast", future, history=history)
 
 
 @built_in(COIN + "predict again ~ Binomial(10, p)\nplot predictive_check(again, 7)")

@@ -10,24 +10,25 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
-from bayeslang.inference.model import Unknown, cells_of
-from bayeslang.runtime import coerce, domains, inquiries, operators
-from bayeslang.runtime.calls import Conditioned
+from bayeslang.inference.model import Unknown, cells_of, label_text
+from bayeslang.runtime import coerce, domains, inquiries, shapes
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.inquiries import asked
 from bayeslang.runtime.library import statistics
-from bayeslang.runtime.library.define import Known, Level, built_in
+from bayeslang.runtime.library.define import Known, Level, Subject, built_in
 from bayeslang.runtime.missing import has_gaps
 from bayeslang.runtime.values import (
+    Conditioned,
     Items,
     NamedModel,
     Record,
-    Text,
     Value,
+    is_belief,
     is_random,
     labels_of,
     unlabelled,
     with_labels,
+    with_levels,
 )
 
 COIN = "param p ~ Beta(2, 2)\nobserve 7 ~ Binomial(10, p)\n"
@@ -51,27 +52,25 @@ def _knowledge(run: Context, e: Value, with_data: bool) -> Value:
     if isinstance(e, Record):
         return Record({key: _knowledge(run, each, with_data) for key, each in e.fields.items()})
     if isinstance(unlabelled(e), Distribution):
-        message = "This is a distribution already."
-        raise Problem(
-            "type", message, "Ask about a parameter, or a quantity declared with predict."
-        )
+        hint = "Ask about a parameter, or a quantity declared with predict."
+        raise Problem("type", "This is a distribution already.", hint)
     return inquiries.belief(run, e, with_data)
 
 
 @built_in(COIN + "posterior p")
-def posterior(run: Context, e: Value = None) -> Value:
-    """The distribution of e given the data so far; alone, or of a model by itself, a summary."""
+def posterior(run: Context, e: Subject = None) -> Value:
+    """The distribution of e given the data so far; alone, or of a model, a summary."""
     return _knowledge(run, e, with_data=True)
 
 
 @built_in(COIN + "mean(prior p)")
-def prior(run: Context, e: Value = None) -> Value:
+def prior(run: Context, e: Subject = None) -> Value:
     """The distribution of e before the data."""
     return _knowledge(run, e, with_data=False)
 
 
 @built_in(COIN + "P(p > 0.5)\nP(p > 0.8 given p > 0.5)")
-def P(run: Context, event: Value) -> Value:
+def P(run: Context, event: Subject) -> Value:
     """The posterior probability of an event, or of one given another."""
     subject = event.subject if isinstance(event, Conditioned) else event
     truth = with_labels(domains.event(run, subject, "The argument of P"), labels_of(subject))
@@ -79,13 +78,15 @@ def P(run: Context, event: Value) -> Value:
 
 
 @built_in(COIN + "E(p / (1 - p))")
-def E(run: Context, e: Value) -> Value:
+def E(run: Context, e: Subject) -> Value:
     """The posterior expectation, element by element."""
     if isinstance(unlabelled(e), Distribution):
         return statistics.mean(run, e)
     if isinstance(e, Record):
         return Record({key: E(run, each) for key, each in e.fields.items()})
-    coerce.numbers(e.subject if isinstance(e, Conditioned) else e, "The argument of E")
+    coerce.numbers(
+        coerce.joined(e.subject if isinstance(e, Conditioned) else e), "The argument of E"
+    )
     knowledge, node, _, labels = asked(run, e)
     found = _answer(run, knowledge.expect(node))
     if has_gaps(found):
@@ -97,9 +98,8 @@ def _law(run: Context, e: Value, name: str) -> Value:
     plain = unlabelled(e)
     if isinstance(plain, Distribution):
         if plain.free:
-            raise Problem(
-                "type", f"{name} needs known arguments.", "Write predict y ~ F, and ask about y."
-            )
+            hint = "Write predict y ~ F, and ask about y."
+            raise Problem("type", f"{name} needs known arguments.", hint)
         return e
     if isinstance(plain, Node) and plain.shape and not is_random(plain):
         hint = "For an interval of known values, write quantile(v, [2.5%, 97.5%])."
@@ -108,7 +108,7 @@ def _law(run: Context, e: Value, name: str) -> Value:
 
 
 @built_in(COIN + "hpd p at 90%")
-def hpd(run: Context, e: Value, level: Level = 0.95) -> Value:
+def hpd(run: Context, e: Subject, level: Level = 0.95) -> Value:
     """The smallest region with this probability: .intervals, or .values for a discrete e."""
     from bayeslang.queries.hpd import hpd as region_of
 
@@ -121,22 +121,21 @@ def hpd(run: Context, e: Value, level: Level = 0.95) -> Value:
 
     if not dist.shape:
         return region(dist, subject)
-    each = dist if inquiries.is_belief(dist) else dist.marginals()
+    each = dist if is_belief(dist) else dist.marginals()
     names = Unknown(subject, dist.shape).element_names()
     regions = [region(each.select(i, dist.shape), name) for i, name in enumerate(names)]
     return with_labels(Items(tuple(regions)), labels_of(found) if len(dist.shape) == 1 else ())
 
 
 @built_in(COIN + "interval(p, 90%)")
-def interval(run: Context, e: Value, level: Level = 0.95) -> Value:
+def interval(run: Context, e: Subject, level: Level = 0.95) -> Value:
     """The equal-tailed interval [lo, hi]; for a vector, a row for each element."""
-    return statistics.quantile(
-        run, _law(run, e, "interval"), g.constant([(1 - level) / 2, (1 + level) / 2])
-    )
+    tails = g.constant([(1 - level) / 2, (1 + level) / 2])
+    return statistics.quantile(run, _law(run, e, "interval"), tails)
 
 
 @built_in(PAIR + "[1, 1] in hpd_region([a, b], 90%)")
-def hpd_region(run: Context, e: Value, level: Level = 0.95) -> Value:
+def hpd_region(run: Context, e: Subject, level: Level = 0.95) -> Value:
     """The smallest joint region with this probability: .volume, .threshold, and point in region."""
     from bayeslang.queries import regions
 
@@ -146,7 +145,7 @@ def hpd_region(run: Context, e: Value, level: Level = 0.95) -> Value:
 
 
 @built_in(COIN + "len(draws(p))")
-def draws(run: Context, e: Value, n: int | None = None) -> Value:
+def draws(run: Context, e: Subject, n: int | None = None) -> Value:
     """Posterior draws of e, a row for each, in chain order."""
     is_record = isinstance(e, Record) and e.fields
     each = [asked(run, part) for part in (e.fields.values() if is_record else [e])]
@@ -154,12 +153,8 @@ def draws(run: Context, e: Value, n: int | None = None) -> Value:
     columns = []
     for one, array in zip(each, arrays, strict=True):
         node = g.Constant(np.moveaxis(array, -1, 0), None, run.method)
-        columns.append(
-            with_labels(Text(node, one.levels) if one.levels else node, (None, *one.labels))
-        )
-    return (
-        Record(dict(zip(e.fields, columns, strict=True))) if isinstance(e, Record) else columns[0]
-    )
+        columns.append(with_labels(with_levels(node, one.levels), (None, *one.labels)))
+    return Record(dict(zip(e.fields, columns, strict=True))) if is_record else columns[0]
 
 
 def _of_model(run: Context, model: NamedModel | None) -> Any:
@@ -167,16 +162,13 @@ def _of_model(run: Context, model: NamedModel | None) -> Any:
 
 
 def _models(models: Value, name: str) -> dict[str, NamedModel]:
+    role = f"What {name} compares"
     if isinstance(models, Record):
-        return {
-            str(key): coerce.named_model(m, f"What {name} compares")
-            for key, m in models.fields.items()
-        }
+        return {label_text(key): coerce.named_model(m, role) for key, m in models.fields.items()}
     if not isinstance(models, Items):
-        raise coerce.wrong(
-            models, f"The argument of {name}", "a list of models", f"Write {name}([m1, m2])."
-        )
-    listed = [coerce.named_model(m, f"What {name} compares") for m in models.values]
+        hint = f"Write {name}([m1, m2])."
+        raise coerce.wrong(models, f"The argument of {name}", "a list of models", hint)
+    listed = [coerce.named_model(m, role) for m in models.values]
     is_distinct = len({m.name for m in listed}) == len(listed)
     return {m.name if is_distinct else f"{i}: {m.name}": m for i, m in enumerate(listed, 1)}
 
@@ -202,11 +194,9 @@ def compare(run: Context, models: Value, weights: Known | None = None) -> Value:
 
     listed = _models(models, "compare")
     found = _answer(run, comparison.compare([_of_model(run, m) for m in listed.values()], weights))
-    return (
-        Record({key: g.take(found, i) for i, key in enumerate(listed)})
-        if isinstance(models, Record)
-        else found
-    )
+    if isinstance(models, Record):
+        return Record({key: g.take(found, i) for i, key in enumerate(models.fields)})
+    return found
 
 
 @built_in(_MEAN + "loo().elpd")
@@ -255,11 +245,10 @@ def information(run: Context, e: Value, experiment: Value) -> Node:
 def _parameters_at(run: Context, parameters: Value, point: Known) -> tuple[Any, Node, Known]:
     knowledge, node = asked(run, parameters)[:2]
     if cells_of(node) is None:
-        raise Problem(
-            "type", "This must list parameters, not expressions.", "Write them as in [a, b]."
-        )
+        hint = "Write them as in [a, b]."
+        raise Problem("type", "This must list parameters, not expressions.", hint)
     if node.size != point.size:
-        raise operators.unequal(node.shape, point.shape)
+        raise shapes.unequal(node.shape, point.shape)
     return knowledge, node, point.reshape(node.shape)
 
 
@@ -277,7 +266,7 @@ def mle(run: Context, e: Value) -> Value:
     """The maximum likelihood estimate of e."""
     knowledge, node, levels, labels = asked(run, e)
     found = _answer(run, knowledge.mle(node) if node.free else node)
-    return with_labels(Text(found, levels) if levels else found, labels)
+    return with_labels(with_levels(found, levels), labels)
 
 
 @built_in(COIN + "loglik([p], [0.5])")

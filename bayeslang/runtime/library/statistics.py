@@ -11,13 +11,13 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Family
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
-from bayeslang.runtime import coerce, inquiries, operators, results, text
-from bayeslang.runtime.calls import Conditioned
+from bayeslang.runtime import coerce, inquiries, operators, results, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.arrays import nonempty
-from bayeslang.runtime.library.define import Known, built_in, existing
-from bayeslang.runtime.missing import has_gaps, is_missing
+from bayeslang.runtime.library.define import Known, Subject, built_in, existing
+from bayeslang.runtime.missing import ever_has_gaps, is_missing
 from bayeslang.runtime.values import (
+    Conditioned,
     Function,
     Record,
     Text,
@@ -26,6 +26,7 @@ from bayeslang.runtime.values import (
     labels_of,
     unlabelled,
     with_labels,
+    with_levels,
     word,
 )
 
@@ -33,9 +34,8 @@ from bayeslang.runtime.values import (
 def _as_distribution(run: Context, x: Value) -> Value | None:
     """The distribution that x is or stands for; None for values to summarise across."""
     plain = unlabelled(x)
-    if isinstance(x, Conditioned) or (
-        isinstance(plain, Node | Text) and is_random(x) and not plain.shape
-    ):
+    is_random_scalar = isinstance(plain, Node | Text) and not plain.shape and is_random(x)
+    if is_random_scalar or isinstance(x, Conditioned):
         return inquiries.belief(run, x)
     if isinstance(plain, Distribution):
         run.method = getattr(plain, "method", None) or run.method
@@ -47,9 +47,8 @@ def distribution(run: Context, x: Value, name: str, allow_words: bool = False) -
     found = _as_distribution(run, x)
     if found is None:
         hint = "For a random vector, write posterior x." if is_random(x) else ""
-        raise coerce.wrong(
-            x, f"The first argument of {name}", "a distribution or a random number", hint
-        )
+        needed = "a distribution or a random number"
+        raise coerce.wrong(x, f"The first argument of {name}", needed, hint)
     if unlabelled(found).levels and not allow_words:
         message = f"{name} needs numbers, but this quantity is one of several words."
         raise Problem("type", message, 'Ask for a probability, as in P(x == "a"), or for the mode.')
@@ -59,9 +58,8 @@ def distribution(run: Context, x: Value, name: str, allow_words: bool = False) -
 def _defined(run: Context, result: Node, name: str, dist: Distribution) -> Node:
     subject = "this distribution" if dist.name == "numeric" else f"this {dist.name}"
     hint = "Ask for the median, or for an interval." if name in ("mean", "sd", "var") else ""
-    return existing(
-        run, result, [], Problem("undefined", f"The {name} of {subject} does not exist.", hint)
-    )
+    problem = Problem("undefined", f"The {name} of {subject} does not exist.", hint)
+    return existing(run, result, [], problem)
 
 
 def _summary(
@@ -86,9 +84,10 @@ def _covariance(x: Node, y: Node) -> Node:
     return g.total((x - _average(x)) * (y - _average(y))) / (x.size - 1)
 
 
-def _sample_quantile(x: Node, q: Node) -> Node:
+def _sample_quantile(run: Context, x: Node, q: Node) -> Node:
     """Linear between the order statistics, as NumPy and R do by default."""
-    if has_gaps(x):
+    if ever_has_gaps(run, x):
+        run.require_untraced()
         return g.broadcast(math.nan, q.shape)
     rising, place = g.take(x, g.argsort(x)), q * (x.size - 1)
     below, above = g.take(rising, g.floor(place)), g.take(rising, g.ceil(place))
@@ -96,19 +95,19 @@ def _sample_quantile(x: Node, q: Node) -> Node:
 
 
 @built_in("mean([1, 2, 6])\nmean(Gamma(3, 2))")
-def mean(run: Context, x: Value) -> Value:
+def mean(run: Context, x: Subject) -> Value:
     """The mean of a distribution, of a random number, or across the elements of a vector."""
     return _summary(run, x, "mean", lambda d: d.mean(), _average)
 
 
 @built_in("var([1, 2, 6])\nvar(Gamma(3, 2))")
-def var(run: Context, x: Value) -> Value:
+def var(run: Context, x: Subject) -> Value:
     """The variance. Across the n elements of a vector, the divisor is n - 1."""
     return _summary(run, x, "var", lambda d: d.variance(), lambda v: _covariance(v, v))
 
 
 @built_in("sd([1, 2, 6])\nsd(Gamma(3, 2))")
-def sd(run: Context, x: Value) -> Value:
+def sd(run: Context, x: Subject) -> Value:
     """The standard deviation. Across the n elements of a vector, the divisor is n - 1."""
     return _summary(
         run, x, "sd", lambda d: g.sqrt(d.variance()), lambda v: g.sqrt(_covariance(v, v))
@@ -116,58 +115,57 @@ def sd(run: Context, x: Value) -> Value:
 
 
 @built_in("median([1, 2, 6])\nmedian(Exponential(1))")
-def median(run: Context, x: Value) -> Value:
+def median(run: Context, x: Subject) -> Value:
     """The value with half of the probability, or half of the elements, below it."""
-    half = g.constant(0.5)
-    return _summary(
-        run, x, "median", lambda d: d.quantile(half), lambda v: _sample_quantile(v, half)
-    )
+    return _quantile(run, x, "median", g.constant(0.5))
 
 
 @built_in("quantile(Normal(0, 1), [2.5%, 97.5%])")
-def quantile(run: Context, x: Value, q: Node) -> Value:
+def quantile(run: Context, x: Subject, q: Node) -> Value:
     """The value with probability q at or below it. Between a vector's elements it is linear."""
     if bad := run.offence((q < 0) | (q > 1) | is_missing(q), q):
         raise Problem("value", f"A quantile's q must lie between 0 and 1, but it is {bad.value:g}.")
     if q.shape and (found := _as_distribution(run, x)) is not None and unlabelled(found).shape:
-        return quantiles(run, found, coerce.vector(q, "The q of quantile"))
-    return _summary(run, x, "quantile", lambda d: d.quantile(q), lambda v: _sample_quantile(v, q))
+        return _quantiles(run, found, coerce.vector(q, "The q of quantile"))
+    return _quantile(run, x, "quantile", q)
 
 
-def quantiles(run: Context, x: Value, q: Node) -> Value:
+def _quantile(run: Context, x: Value, name: str, q: Node) -> Value:
+    return _summary(run, x, name, lambda d: d.quantile(q), lambda v: _sample_quantile(run, v, q))
+
+
+def _quantiles(run: Context, x: Value, q: Node) -> Value:
     """Each element's quantiles, along a new last axis."""
     each = operators.gather([unlabelled(quantile(run, x, g.take(q, i))) for i in range(q.size)])
     return with_labels(g.move_axis(each, 0, -1), (*labels_of(x), None))
 
 
 @built_in("mode(Beta(3, 2))")
-def mode(run: Context, x: Value) -> Value:
+def mode(run: Context, x: Subject) -> Value:
     """The most probable value; of a posterior vector, the joint one; of data, the commonest."""
     if (found := _as_distribution(run, x)) is not None:
         dist = unlabelled(found)
         peak = _defined(run, dist.mode(), "mode", dist)
-        return with_labels(Text(peak, dist.levels) if dist.levels else peak, labels_of(found))
+        return with_labels(with_levels(peak, dist.levels), labels_of(found))
     node, levels = coerce.codes_or_numbers(x, "The argument of mode")
-    if is_random(node):
+    if is_random(nonempty(node, "mode")):
         hint = "For the joint mode of its elements, write mode(posterior x)."
         raise Problem("type", "A random vector has no commonest element.", hint)
-    values, counts = np.unique(coerce.present(nonempty(node, "mode")), return_counts=True)
-    commonest = g.constant(values[np.argmax(counts)])
-    return commonest if levels is None else Text(commonest, levels)
+    values, counts = np.unique(coerce.present_codes(x, "The argument of mode"), return_counts=True)
+    return with_levels(g.constant(values[np.argmax(counts)]), levels)
 
 
 def _covariances(run: Context, x: Value, y: Value, name: str) -> Node:
     """The covariance matrix: of the pair, of a distribution, or of a matrix's columns."""
     if y is not None:
         a, b = (coerce.numbers(each, f"An argument of {name}") for each in (x, y))
-        operators.conforming([x, y])
+        shapes.conforming([x, y])
         if a.shape != b.shape:
-            raise operators.unequal(a.shape, b.shape)
-        x = (
-            g.stack_last([g.flatten(a), g.flatten(b)])
-            if a.shape
-            else inquiries.belief(run, g.stack([a, b]))
-        )
+            raise shapes.unequal(a.shape, b.shape)
+        if a.shape:
+            x = g.stack_last([g.flatten(a), g.flatten(b)])
+        else:
+            x = inquiries.belief(run, g.stack([a, b]))
     if (found := _as_distribution(run, x)) is not None:
         dist = unlabelled(distribution(run, found, name))
         return _defined(run, dist.covariance() if dist.shape else dist.variance(), name, dist)
@@ -204,19 +202,21 @@ def _at_point(name: str, compute: Callable[[Distribution, Node], Node], doc: str
         dist = unlabelled(found)
         if not dist.is_proper:
             raise Problem("improper", f"This {dist.name} is improper: it cannot be normalised.")
-        point = (
-            text.positions_of(run, x, dist.levels)
-            if dist.levels
-            else coerce.numbers(x, f"The x of {name}")
-        )
+        if dist.levels:
+            point = text.missing_as_nan(run, text.positions_of(run, x, dist.levels))
+        else:
+            point = coerce.numbers(x, f"The x of {name}")
         rank = len(dist.event_shape) if is_density else 0
         rows, own = (shape[: len(shape) - rank] for shape in (point.shape, dist.shape))
         if point.shape[len(rows) :] != dist.shape[len(own) :] or (rows and own and rows != own):
-            raise operators.unequal(dist.shape, point.shape)
-        labels = operators.common_labels([labels_of(x)[: len(rows)], labels_of(found)[: len(own)]])
+            raise shapes.unequal(dist.shape, point.shape)
+        labels = shapes.common_labels([labels_of(x)[: len(rows)], labels_of(found)[: len(own)]])
+        if run.lanes and dist.support.discrete and run.offence(g.floor(point) < point):
+            run.require_untraced()  # a discrete family takes a variable to be whole
         result = compute(dist, point + 0.0)
-        if has_gaps(point) and not rank:
-            result = g.where(is_missing(point), math.nan, result)
+        if ever_has_gaps(run, point):
+            gaps = g.total(is_missing(point), range(-rank, 0)) > 0
+            result = g.where(gaps, math.nan, result)
         problem = Problem("value", f"The {name} of {dist.name} has no value here.")
         return with_labels(existing(run, result, [point], problem), labels)
 
@@ -262,9 +262,8 @@ def sample(run: Context, of: Value, n: int | None = None) -> Value:
     found = distribution(run, of, "sample", allow_words=True)
     dist = unlabelled(found)
     if dist.free:
-        raise Problem(
-            "type", "sample needs known arguments.", "Write predict y ~ F, then draws(y)."
-        )
+        hint = "Write predict y ~ F, then draws(y)."
+        raise Problem("type", "sample needs known arguments.", hint)
     count = 1 if n is None else n
     g.require_size((*dist.shape, count))
     run.samples_drawn += 1
@@ -272,7 +271,7 @@ def sample(run: Context, of: Value, n: int | None = None) -> Value:
     drawn = np.moveaxis(dist.sample(rng, max(count, 1))[..., :count], -1, 0)
     node = g.constant(np.array(drawn[0] if n is None else drawn))
     labels = labels_of(found) if n is None else (None, *labels_of(found))
-    return with_labels(Text(node, dist.levels) if dist.levels else node, labels)
+    return with_labels(with_levels(node, dist.levels), labels)
 
 
 @built_in("family(Beta(2, 3))")
@@ -290,11 +289,9 @@ def parameters(run: Context, of: Value) -> Value:
     if not found:
         hint = "Summarise it with mean, sd or hpd."
         raise Problem("undefined", "This distribution belongs to no named family.", hint)
-    return (
-        found[0]
-        if len(found) == 1 and isinstance(found[0], Record)
-        else operators.gather(found, ragged=True)
-    )
+    if len(found) == 1 and isinstance(found[0], Record):
+        return found[0]
+    return operators.gather(found, ragged=True)
 
 
 def _family(run: Context, given: Function) -> Family:

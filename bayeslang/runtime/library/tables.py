@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import label_text
-from bayeslang.runtime import coerce, indexing, operators, text
+from bayeslang.runtime import coerce, indexing, operators, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import built_in
 from bayeslang.runtime.values import (
     Label,
     Labelled,
     Record,
-    Text,
     Value,
     is_random,
     labels_of,
     unlabelled,
     with_labels,
+    with_levels,
 )
 
 
@@ -37,12 +35,10 @@ def is_missing(x: Value) -> Value:
 @built_in("dropna({x: [1, missing, 3], y: [4, 5, 6]})")
 def dropna(run: Context, x: Value) -> Value:
     """A vector without its missing elements, or a table without the rows that have one."""
-    rows = operators.size_of(x)
+    rows = shapes.size_of(x)
     columns = x.fields.values() if isinstance(x, Record) else [x]
     gaps = [coerce.known(text.gaps_in(column), "The argument of dropna") for column in columns]
-    absent = functools.reduce(
-        np.logical_or, [each.any(tuple(range(1, each.ndim))) for each in gaps]
-    )
+    absent = np.any([each.any(tuple(range(1, each.ndim))) for each in gaps], axis=0)
     if not absent.any():
         return x
     run.notes.append(f"dropna left out {absent.sum():,} of {rows:,} rows.")
@@ -51,8 +47,8 @@ def dropna(run: Context, x: Value) -> Value:
 
 
 def _listed(levels: Value, role: str) -> list[Label]:
-    node, words = coerce.codes_or_numbers(levels, role)
-    values = coerce.present(node, role).ravel().tolist()
+    words = coerce.codes_or_numbers(levels, role)[1]
+    values = coerce.present_codes(levels, role).ravel().tolist()
     listed = values if words is None else [words[int(code)] for code in values]
     if len(set(listed)) < len(listed):
         raise Problem("value", f"{role} name a value twice.")
@@ -63,19 +59,24 @@ def _listed(levels: Value, role: str) -> list[Label]:
 def codes(run: Context, column: Value, levels: Value = None) -> Value:
     """The position of each value among the levels, which by default are the sorted values."""
     listed = text.distinct_labels(column) if levels is None else _listed(levels, "The levels")
-    at = text.positions_of(run, column, listed)
-    numbered = g.where(at < 0, np.nan, at + 1) if run.is_known(at) else at + 1
-    return with_labels(numbered, labels_of(column))
+    at = text.missing_as_nan(run, text.positions_of(run, column, listed))
+    return with_labels(at + 1, labels_of(column))
+
+
+def _grouped(run: Context, column: Value, role: str) -> tuple[tuple[Label, ...], g.Array]:
+    """The distinct values, and the position of each row among them; -1 where it is missing."""
+    levels = text.distinct_labels(column, role)
+    return levels, coerce.known(coerce.vector(text.positions_of(run, column, levels), role))
 
 
 @built_in('dummies(["b", "a", "c", "b"], base = "a")')
 def dummies(run: Context, column: Value, base: Value = None) -> Node:
     """A 0/1 column for each value but the base, in sorted order. The default base is the first."""
-    levels = text.distinct_labels(column, "The column of dummies")
-    at = coerce.known(
-        coerce.vector(text.positions_of(run, column, levels), "The column of dummies")
-    )
-    skipped = 0 if base is None else int(coerce.number(text.positions_of(run, base, levels)))
+    levels, at = _grouped(run, column, "The column of dummies")
+    skipped = 0
+    if base is not None:
+        coerce.present_codes(base, "The base of dummies")
+        skipped = int(coerce.number(text.positions_of(run, base, levels), "The base of dummies"))
     g.require_size([len(at), len(levels)])
     flags = at[:, None] == np.delete(np.arange(len(levels)), skipped)
     return g.constant(np.where(at[:, None] < 0, np.nan, flags))
@@ -84,30 +85,23 @@ def dummies(run: Context, column: Value, base: Value = None) -> Node:
 @built_in('by(["b", "a", "b"], [7, 5, 7])["a"]')
 def by(run: Context, labels: Value, values: Value) -> Value:
     """One value for each distinct label, from a column that is the same within each label."""
-    levels = text.distinct_labels(labels, "The labels of by")
-    at = coerce.known(coerce.vector(text.positions_of(run, labels, levels), "The labels of by"))
+    levels, at = _grouped(run, labels, "The labels of by")
     node, words = coerce.codes_or_numbers(values, "The values of by")
     if node.shape[:1] != at.shape:
-        raise operators.unequal(at.shape, node.shape)
+        raise shapes.unequal(at.shape, node.shape)
     rows = np.flatnonzero(at >= 0)
     groups = at[rows].astype(int)
     first = rows[np.unique(groups, return_index=True)[1]]
     if len(first) < len(rows):
         cells = coerce.known(node, "The values of by, where labels repeat,")
         own, expected = cells[rows], cells[first[groups]]
-        differs = (
-            ((own != expected) & ~(np.isnan(own) & np.isnan(expected)))
-            .reshape(len(rows), -1)
-            .any(1)
-        )
+        agrees = (own == expected) | (np.isnan(own) & np.isnan(expected))
+        differs = ~agrees.reshape(len(rows), -1).all(1)
         if differs.any():
             label = label_text(levels[groups[np.argmax(differs)]])
             hint = "For group means, write by(unique(g), [mean(v[g == k]) for k in unique(g)])."
             raise Problem("value", f"The values of by differ within the label {label}.", hint)
-    taken = g.take(node, first)
-    return with_labels(
-        taken if words is None else Text(taken, words), (levels, *labels_of(values)[1:])
-    )
+    return with_labels(with_levels(g.take(node, first), words), (levels, *labels_of(values)[1:]))
 
 
 @built_in("labels({firm: 0.6, weak: 0.4})")
@@ -122,8 +116,6 @@ def labels(x: Value) -> Value:
 @built_in("values({firm: 0.6, weak: 0.4})")
 def values(x: Value) -> Value:
     """The elements without their labels, in the order that labels(x) gives."""
-    return (
-        operators.gather(list(x.fields.values()), ragged=True)
-        if isinstance(x, Record)
-        else unlabelled(x)
-    )
+    if isinstance(x, Record):
+        return operators.gather(list(x.fields.values()), ragged=True)
+    return unlabelled(x)
