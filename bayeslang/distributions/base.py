@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,6 @@ from bayeslang.distributions import numeric
 from bayeslang.distributions.support import Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
-
-__all__ = ["Distribution", "Noise", "Requirement", "Support"]
 
 
 class Noise:
@@ -75,6 +73,7 @@ class Distribution:
     levels: tuple[str, ...] | None = None  # the words that its values 0, 1, … stand for
     is_proper = True
     is_unimodal = False  # known to be; the others are searched
+    make_variants: Callable[[], list[Distribution]] = list
 
     def with_args(self, args: Sequence[Node]) -> Distribution:
         return self
@@ -89,8 +88,19 @@ class Distribution:
         return iter(())
 
     def atoms(self) -> list[Node]:
-        """The points with probability of their own in a distribution that is not discrete."""
+        """The points with probability of their own in a distribution that is not discrete.
+
+        Where the arguments are not known, there may be more than these.
+        """
         return []
+
+    def is_atom(self, x: Node) -> Node:
+        """Whether x is a point with probability of its own."""
+        if not self.support.discrete:
+            hits = [g.constant(False), *[g.equal(x, atom) for atom in self.atoms()]]
+            return functools.reduce(g.either, hits)
+        inside = self.support.contains(x)
+        return inside if self.support.values else inside & g.equal(x, g.floor(x))
 
     def log_mass(self, x: Node) -> Node:
         """The log probability of exactly x."""
@@ -102,9 +112,9 @@ class Distribution:
 
     def variants(self) -> list[Distribution]:
         """Copies that differ from this one by about its numerical or Monte Carlo error."""
-        return []
+        return self.make_variants()
 
-    @cached_property
+    @functools.cached_property
     def batch_shape(self) -> Shape:
         pairs = zip(self.args, self.ranks, strict=True)
         return g.broadcast_shapes((), *[arg.shape[: arg.ndim - rank] for arg, rank in pairs])
@@ -165,10 +175,14 @@ class Distribution:
         return numeric.log_tail(self.marginals(), x, upper=True)
 
     def quantile(self, q: Node) -> Node:
+        if self.support.is_whole_range:
+            return numeric.whole_quantile(self.marginals(), q, upper=False)
         return numeric.quantile(self.marginals(), q)
 
     def upper_quantile(self, q: Node) -> Node:
         """The point with probability q above it."""
+        if self.support.is_whole_range:
+            return numeric.whole_quantile(self.marginals(), q, upper=True)
         return self.quantile(1 - q)
 
     def expect(self, function: Callable[[Node], Node]) -> Node:

@@ -16,6 +16,8 @@ from bayeslang.distributions.discrete import Categorical
 from bayeslang.distributions.support import Support, between, finite
 from bayeslang.graph import Node, Shape
 
+MAX_LISTED = 10_000  # values of a part that a support lists one by one
+
 
 class Point(Distribution):
     name = "Point"
@@ -34,6 +36,9 @@ class Point(Distribution):
     def log_density(self, x: Node) -> Node:
         return g.guard(g.equal(x, self.x), 0.0)
 
+    def is_atom(self, x: Node) -> Node:
+        return g.equal(x, self.x)
+
     def log_cdf(self, x: Node) -> Node:
         return g.guard(self.x <= x, 0.0)
 
@@ -42,6 +47,8 @@ class Point(Distribution):
 
     def quantile(self, q: Node) -> Node:
         return g.broadcast(self.x, g.broadcast_shapes(self.shape, q.shape))
+
+    upper_quantile = quantile
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
         return function(self.x)
@@ -60,7 +67,8 @@ class Built(Distribution):
         self.event_shape, self.levels = parts[0].event_shape, parts[0].levels
 
     def rebuilt(self, parts: list[Distribution], own: Sequence[Node]) -> Distribution:
-        return type(self)(parts[0], *own)  # type: ignore[arg-type]
+        """The same form, with these parts and own arguments."""
+        raise NotImplementedError
 
     def with_args(self, args: Sequence[Node]) -> Distribution:
         rest = iter(args[len(self.own) :])
@@ -87,9 +95,9 @@ class Mixture(Built):
         supports = [part.support for part in parts]
         low = functools.reduce(g.minimum, [s.low for s in supports])
         high = functools.reduce(g.maximum, [s.high for s in supports])
-        whole = all(s.discrete and all(v % 1 == 0 for v in s.values or ()) for s in supports)
-        self.support = Support(low, high, whole, None, supports[0].structure)
-        if any(s.values for s in supports) and all(s.count < 10_000 for s in supports):
+        self.support = Support(low, high, all(map(_is_whole, parts)), None, supports[0].structure)
+        can_list = all(p.support.count < MAX_LISTED and not _slides(p) for p in parts)
+        if can_list and any(s.values for s in supports):
             self.support = finite(np.concatenate([s.enumerate() for s in supports]))
 
     def rebuilt(self, parts: list[Distribution], own: Sequence[Node]) -> Distribution:
@@ -114,17 +122,23 @@ class Mixture(Built):
     def atoms(self) -> list[Node]:
         if self.support.discrete:
             return []
-        return [atom for part in self.parts for atom in _atoms_of(part)]
+        return [atom for part in self.parts for atom in atoms_of(part)]
+
+    def is_atom(self, x: Node) -> Node:
+        return functools.reduce(g.either, [part.is_atom(x) for part in self.parts])
 
     def log_mass(self, x: Node) -> Node:
-        return self._log_blend(lambda part: part.log_mass(x))
+        return self._log_blend(lambda part: g.guard(part.is_atom(x), part.log_mass(x)))
 
     def log_density(self, x: Node) -> Node:
-        density = self._log_blend(lambda part: part.log_density(x))
-        if not self.atoms():
-            return density
-        hit = functools.reduce(g.either, [g.equal(x, atom) for atom in self.atoms()])
-        return g.where(hit, self.log_mass(x), density)
+        if self.event_shape or self.support.is_whole_range:
+            return self._log_blend(lambda part: part.log_density(x))
+        if self.support.discrete:
+            return self.log_mass(x)
+        smooth = self._log_blend(
+            lambda part: g.guard(g.constant(not part.support.discrete), part.log_density(x))
+        )
+        return g.where(self.is_atom(x), self.log_mass(x), smooth)
 
     def log_cdf(self, x: Node) -> Node:
         return self._log_blend(lambda part: part.log_cdf(x))
@@ -133,16 +147,17 @@ class Mixture(Built):
         return self._log_blend(lambda part: part.log_sf(x))
 
     def quantile(self, q: Node) -> Node:
-        if self.support.values and not self.free and not self.shape:
-            values = self.support.enumerate()
-            return Categorical(g.exp(self.log_density(g.constant(values))), values).quantile(q)
-        each = [part.quantile(q) for part in self.parts]
+        return self._quantile(q, upper=False)
+
+    def upper_quantile(self, q: Node) -> Node:
+        return self._quantile(q, upper=True)
+
+    def _quantile(self, q: Node, upper: bool) -> Node:
+        if self.support.values:
+            return numeric.quantile(self, 1 - q if upper else q)
+        each = [part.upper_quantile(q) if upper else part.quantile(q) for part in self.parts]
         bracket = [functools.reduce(g.minimum, each), functools.reduce(g.maximum, each)]
-        found = numeric.invert(self, q, bracket)
-        for atom in self.atoms():
-            top = self.cdf(atom)
-            found = g.where((q <= top) & (q >= top - g.exp(self.log_mass(atom))), atom, found)
-        return found
+        return numeric.invert(self, q, bracket, upper)
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
         return self._blend(lambda part: part.expect(function))
@@ -185,13 +200,26 @@ def choose(label: Node, options: Sequence[Node]) -> Node:
     return result
 
 
-def _atoms_of(part: Distribution) -> list[Node]:
+def _slides(part: Distribution) -> bool:
+    """Whether it is a point that may lie anywhere."""
+    return isinstance(part, Point) and not g.is_discrete(part.x)
+
+
+def _is_whole(part: Distribution) -> bool:
+    support = part.support
+    return support.discrete and not _slides(part) and all(x % 1 == 0 for x in support.values or ())
+
+
+def atoms_of(part: Distribution) -> list[Node]:
+    """Its atoms, even if it is discrete."""
+    if not part.support.discrete:
+        return part.atoms()
     if isinstance(part, Point):
         return [part.x]
-    if part.support.discrete:
-        terms = numeric.terms_of(part)
-        return [g.constant(k) for k in terms.points[terms.log > -40]]
-    return part.atoms()
+    if part.free or part.shape:
+        return list(map(g.constant, part.support.values or ())) or [part.quantile(g.constant(0.5))]
+    terms = numeric.terms_of(part)
+    return [g.constant(k) for k in terms.points[terms.log > -40]]
 
 
 class Affine(Built):
@@ -232,6 +260,9 @@ class Affine(Built):
 
     def quantile(self, q: Node) -> Node:
         return self._forward((self.base.quantile if self.rising else self.base.upper_quantile)(q))
+
+    def upper_quantile(self, q: Node) -> Node:
+        return self._forward((self.base.upper_quantile if self.rising else self.base.quantile)(q))
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
         return self.base.expect(lambda x: function(self._forward(x)))

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
+from bayeslang.distributions import sums
 from bayeslang.distributions.base import Distribution, Noise, Requirement
 from bayeslang.distributions.family import (
     ABOVE_ZERO,
@@ -34,7 +35,7 @@ def _trials(k: Node, n: Node, p: Node) -> Node:
     """log(p^k (1 - p)^(n - k)), with a logistic link fused in."""
     if p.op == "logistic":
         return k * p.args[0] - n * g.softplus(p.args[0])
-    return g.xlogy(k, p) + g.xlogy(n - k, 1 - p)
+    return g.xlogy(k, p) + g.times(n - k, f.log_rest(p))
 
 
 def _binomial_draw(noise: Noise, shape: Shape, *args: Node) -> Node:
@@ -63,7 +64,7 @@ Bernoulli = family(
     quantile=lambda q, p: g.number(q > 1 - p),
     mean=lambda p: p,
     variance=lambda p: p * (1 - p),
-    entropy=lambda p: -g.xlogy(p, p) - g.xlogy(1 - p, 1 - p),
+    entropy=lambda p: -g.xlogy(p, p) - g.times(1 - p, f.log_rest(p)),
     spellings=_LOGIT,
 )
 
@@ -73,6 +74,7 @@ Binomial = family(
     {"n": COUNT, "p": PROBABILITY},
     lambda n, p: between(0, n, True),
     log_density=lambda k, n, p: f.log_choose(n, k) + _trials(k, n, p),
+    large_log_density=lambda k, n, p: f.log_binomial(k, n - k, p),
     cdf=lambda k, n, p: f.beta_sf(k + 1, n - k, p),
     sf=lambda k, n, p: f.beta_cdf(k + 1, n - k, p),
     mean=lambda n, p: n * p,
@@ -88,6 +90,7 @@ Poisson = family(
     {"rate": AT_LEAST_ZERO},
     COUNTS,
     log_density=lambda k, rate: g.xlogy(k, rate) - rate - g.lgamma(k + 1),
+    large_log_density=f.log_poisson,
     cdf=lambda k, rate: f.gamma_sf(k + 1, rate),
     sf=lambda k, rate: f.gamma_cdf(k + 1, rate),
     mean=lambda rate: rate,
@@ -117,8 +120,9 @@ NegBinomial = family(
     {"r": ABOVE_ZERO, "p": _SUCCESS},
     COUNTS,
     log_density=lambda k, r, p: (
-        g.xlogy(r, p) + g.xlogy(k, 1 - p) - g.log(k + r) - g.lbeta(r, k + 1)
+        g.xlogy(r, p) + g.times(k, f.log_rest(p)) - g.log(k + r) - g.lbeta(r, k + 1)
     ),
+    large_log_density=lambda k, r, p: f.log_binomial(r, k, p) - g.log1p(k / r),
     cdf=lambda k, r, p: f.beta_cdf(r, k + 1, p),
     sf=lambda k, r, p: f.beta_sf(r, k + 1, p),
     mean=lambda r, p: r * (1 - p) / p,
@@ -130,6 +134,17 @@ NegBinomial = family(
     spellings={"mean": Spelling("p", AT_LEAST_ZERO, lambda m, r: g.logistic(g.log(r) - g.log(m)))},
 )
 
+
+def _large_beta_binomial(k: Node, n: Node, a: Node, b: Node) -> Node:
+    """Likelihood times prior over posterior, at a p where none of them is tiny."""
+    p = (a + k) / (a + b + n)
+    return (
+        f.log_binomial(k, n - k, p)
+        + f.log_beta_density(p, a, b)
+        - f.log_beta_density(p, a + k, b + (n - k))
+    )
+
+
 BetaBinomial = family(
     "BetaBinomial",
     "A Binomial whose p is itself drawn from Beta(a, b).",
@@ -138,6 +153,7 @@ BetaBinomial = family(
     log_density=lambda k, n, a, b: (
         f.log_choose(n, k) + g.lbeta(k + a, n - k + b) - g.lbeta(f.trusted(a), f.trusted(b))
     ),
+    large_log_density=_large_beta_binomial,
     mean=lambda n, a, b: n * a / (a + b),
     variance=lambda n, a, b: n * a * b * (a + b + n) / (a + b) ** 2 / (a + b + 1),
     draw=lambda noise, shape, n, a, b: _binomial_draw(
@@ -152,6 +168,11 @@ Hypergeometric = family(
     lambda size, good, n: between(g.maximum(n + good - size, 0), g.minimum(n, good), True),
     log_density=lambda k, size, good, n: (
         f.log_choose(good, k) + f.log_choose(size - good, n - k) - f.log_choose(size, n)
+    ),
+    large_log_density=lambda k, size, good, n: (
+        f.log_binomial(k, good - k, n / size)
+        + f.log_binomial(n - k, size - good - n + k, n / size)
+        - f.log_binomial(n, size - n, n / size)
     ),
     mean=lambda size, good, n: n * good / size,
     variance=lambda size, good, n: (
@@ -258,20 +279,13 @@ class Categorical(Distribution):
         return g.log(self.sf(x))
 
     def quantile(self, q: Node) -> Node:
-        running = g.cumsum(self.p)
-        if running.free or running.ndim > 1:
-            passed = g.sum_last(running < g.expand(q) * (1 - 1e-12) + 1e-300)
-        else:
-            table = g.value_of(running)
-            passed = g.opaque(
-                lambda x: np.searchsorted(table, x * (1 - 1e-12) + 1e-300), q.shape, q
-            )
-        return g.take(g.constant(self.values), g.minimum(passed, len(self.values) - 1))
+        return sums.first_reaching(self.p, self.values, q)
+
+    def upper_quantile(self, q: Node) -> Node:
+        return self.quantile(1 - q)
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
-        k = g.Variable("k", bounds=self.support.bounds, discrete=True)
-        each = g.vectorise(function(k), {k: g.constant(self.values)})
-        return g.sum_last(g.times(self.p, g.move_axis(each, 0, -1)))
+        return g.sum_last(g.times(self.p, sums.at_each(self.support, function)))
 
     def mode(self) -> Node:
         return g.take(g.constant(self.values), g.argmax(self.p))

@@ -4,20 +4,35 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from bayeslang import graph as g
+from bayeslang.distributions import numeric
 from bayeslang.distributions.base import Distribution, Noise
-from bayeslang.distributions.composite import Built
-from bayeslang.distributions.family import Member
-from bayeslang.distributions.support import between
+from bayeslang.distributions.composite import MAX_LISTED, Built, atoms_of
+from bayeslang.distributions.member import Member
+from bayeslang.distributions.support import Support, between, finite
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
+
+_UNDERFLOW = -650  # the log of a probability whose parts a float may not hold
+_FAINT = -30  # the log of a probability too small to add to a level
 
 
 def _log_difference(larger: Node, smaller: Node) -> Node:
     return g.guard(larger > smaller, larger + g.log(-g.expm1(smaller - larger)))
+
+
+def _just_below(dist: Distribution, x: Node) -> Node:
+    """A point above which lies the probability of at least x."""
+    if dist.support.is_whole_range:
+        return g.ceil(x) - 1
+    if dist.support.discrete or dist.atoms():
+        return g.where(g.absolute(x) < math.inf, x - 1e-12 * g.absolute(x) - 1e-300, x)
+    return x
 
 
 def log_between(dist: Distribution, low: Node, high: Node) -> Node:
@@ -31,22 +46,40 @@ def log_between(dist: Distribution, low: Node, high: Node) -> Node:
     return g.where(below < -0.7, from_left, _log_difference(dist.log_sf(low), dist.log_sf(high)))
 
 
-class Truncated(Built):
-    """Values outside low..high never occur; both ends are included."""
+class _Limited(Built):
+    """One distribution, and two arguments that say what becomes of its ends."""
+
+    def __init__(self, whole: Distribution, low: Node, high: Node) -> None:
+        super().__init__([whole], [low, high])
+        self.whole = whole
+
+    def rebuilt(self, parts: list[Distribution], own: Sequence[Node]) -> Distribution:
+        return type(self)(parts[0], *own)
+
+    def parameters(self) -> dict[str, Any]:
+        return {"of": self.whole, "lo": self.own[0], "hi": self.own[1]}
+
+    def _keeps(self, x: Node) -> Node:
+        return (self.own[0] <= x) & (x <= self.own[1])
+
+    def _kept_atoms(self) -> list[Node]:
+        if self.support.discrete:
+            return []
+        return [atom for atom in atoms_of(self.whole) if not g.equals(self._keeps(atom), False)]
+
+
+class Truncated(_Limited):
+    """Values outside the limits never occur. Those that do lie in low < x <= high."""
 
     name = "Truncated"
 
     def __init__(self, whole: Distribution, low: Node, high: Node) -> None:
-        super().__init__([whole], [low, high])
-        self.whole, self.is_unimodal = whole, whole.is_unimodal
+        super().__init__(whole, low, high)
+        self.is_unimodal = whole.is_unimodal
         self.support = whole.support.intersect(between(low, high))
         cuts_low = not g.equals(low <= whole.support.low, True)
         cuts_high = not g.equals(high >= whole.support.high, True)
-        if whole.support.discrete and whole.support.values is None:
-            low = g.ceil(low) - 1
-        elif whole.support.discrete or whole.atoms():  # step below any mass on the limit itself
-            low = low - 1e-12 * g.absolute(low) - 1e-300
-        self.low = low if cuts_low else g.constant(-math.inf)
+        self.low = _just_below(whole, low) if cuts_low else g.constant(-math.inf)
         self.high = high if cuts_high else g.constant(math.inf)
 
     @functools.cached_property
@@ -57,23 +90,20 @@ class Truncated(Built):
                 return g.constant(-math.log(2))  # needs no special function
         return log_between(self.whole, self.low, self.high)
 
-    def parameters(self) -> dict[str, Any]:
-        return {"of": self.whole, "lo": self.own[0], "hi": self.own[1]}
-
-    def _keeps(self, x: Node) -> Node:
-        return (self.own[0] <= x) & (x <= self.own[1])
-
     def log_density(self, x: Node) -> Node:
         return g.guard(self._keeps(x), self.whole.log_density(x) - self.log_kept)
 
     def atoms(self) -> list[Node]:
-        return [atom for atom in self.whole.atoms() if not g.equals(self._keeps(atom), False)]
+        return self._kept_atoms()
+
+    def is_atom(self, x: Node) -> Node:
+        return self._keeps(x) & self.whole.is_atom(x)
 
     def log_mass(self, x: Node) -> Node:
         return g.guard(self._keeps(x), self.whole.log_mass(x) - self.log_kept)
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
-        if not self.atoms():
+        if self.support.discrete or not self.whole.atoms():
             return super().expect(function)
         kept = self.whole.expect(lambda x: g.times(self._keeps(x), function(x)))
         return kept / g.exp(self.log_kept)
@@ -85,12 +115,27 @@ class Truncated(Built):
         return g.minimum(log_between(self.whole, x, self.high) - self.log_kept, 0)
 
     def quantile(self, q: Node) -> Node:
-        if not self.free and self.log_kept.bounds[0] < -30:
-            return super().quantile(q)
-        kept, below = g.exp(self.log_kept), self.whole.cdf(self.low)
-        from_right = self.whole.upper_quantile(self.whole.sf(self.high) + (1 - q) * kept)
-        x = g.where(below < 0.5, self.whole.quantile(below + q * kept), from_right)
-        return g.minimum(g.maximum(x, self.support.low), self.support.high)
+        return self._quantile(q, upper=False)
+
+    def upper_quantile(self, q: Node) -> Node:
+        return self._quantile(q, upper=True)
+
+    def _quantile(self, q: Node, upper: bool) -> Node:
+        """From the quantiles of the whole, where its levels can tell the kept part's apart."""
+        if self.support.values:
+            return numeric.quantile(self, 1 - q if upper else q)
+        whole, (low, high), kept = self.whole, self.support[:2], g.exp(self.log_kept)
+        if not self.free and self.log_kept.bounds[0] < _FAINT and not whole.atoms():
+            if self.support.discrete:
+                return numeric.whole_quantile(self, q, upper)
+            return numeric.quantile(self, 1 - q if upper else q)
+        below = whole.cdf(self.low) + (1 - q if upper else q) * kept
+        above = whole.sf(self.high) + (q if upper else 1 - q) * kept
+        x = g.where(below < 0.5, whole.quantile(below), whole.upper_quantile(above))
+        x, is_lost = g.minimum(g.maximum(x, low), high), self.log_kept < _UNDERFLOW
+        if g.equals(is_lost, False):
+            return x
+        return numeric.invert(self, q, [g.where(is_lost, end, x) for end in (low, high)], upper)
 
     def mode(self) -> Node:
         if not self.is_unimodal:
@@ -98,38 +143,54 @@ class Truncated(Built):
         return g.minimum(g.maximum(self.whole.mode(), self.support.low), self.support.high)
 
 
-class Censored(Built):
+class Censored(_Limited):
     """Values beyond the limits are recorded as the limits."""
 
     name = "Censored"
 
     def __init__(self, whole: Distribution, low: Node, high: Node) -> None:
-        super().__init__([whole], [low, high])
-        self.whole, self.low, self.high = whole, low, high
-        self.support = whole.support.intersect(between(low, high))
-
-    def parameters(self) -> dict[str, Any]:
-        return {"of": self.whole, "lo": self.low, "hi": self.high}
+        super().__init__(whole, low, high)
+        self.low, self.high = low, high
+        self._cuts = (low > whole.support.low, high < whole.support.high)
+        self.support = self._clipped(whole.support)
 
     def _clip(self, x: Node) -> Node:
         return g.minimum(g.maximum(x, self.low), self.high)
 
+    def _clipped(self, support: Support) -> Support:
+        """A known limit joins the values of a discrete distribution, whether it is one or not."""
+        hull = between(self._clip(support.low), self._clip(support.high), support.discrete)
+        ends = np.concatenate([[], *[g.value_of(x).ravel() for x in hull[:2] if not x.free]])
+        ends = ends[np.isfinite(ends)]
+        if not support.discrete or (support.is_whole_range and not (ends % 1).any()):
+            return hull
+        inner = support.intersect(between(*hull.bounds))
+        if hull.free or inner.count > MAX_LISTED:
+            return hull._replace(discrete=False)
+        return finite(np.append(inner.enumerate(), ends))
+
+    def _on_limits(self, x: Node) -> tuple[Node, Node]:
+        return (x <= self.low) & self._cuts[0], (x >= self.high) & self._cuts[1]
+
     def atoms(self) -> list[Node]:
-        outer = self.whole.support
-        inner = [(self.low, self.low <= outer.low), (self.high, self.high >= outer.high)]
-        ends = [end for end, idle in inner if not g.equals(idle, True)]
-        return [] if self.support.discrete else ends
+        ends = [
+            end for end, cuts in zip(self.own, self._cuts, strict=True) if not g.equals(cuts, False)
+        ]
+        return [] if self.support.discrete else ends + self._kept_atoms()
+
+    def is_atom(self, x: Node) -> Node:
+        left, right = self._on_limits(x)
+        return self._keeps(x) & (left | right | self.whole.is_atom(x))
 
     def log_mass(self, x: Node) -> Node:
-        return _at_limits(
-            self.whole, x, g.equal(x, self.low), g.equal(x, self.high), self.whole.log_mass
-        )
+        mass = _at_limits(self.whole, x, *self._on_limits(x), self.whole.log_mass)
+        return g.guard(self._keeps(x), mass)
 
     def log_density(self, x: Node) -> Node:
-        left = (x <= self.low) & (self.low > self.whole.support.low)
-        right = (x >= self.high) & (self.high < self.whole.support.high)
-        density = _at_limits(self.whole, x, left, right, self.whole.log_density)
-        return g.guard((self.low <= x) & (x <= self.high), density)
+        if self.support.discrete != self.whole.support.discrete or self.support.values:
+            return g.guard(self.is_atom(x), self.log_mass(x))
+        density = _at_limits(self.whole, x, *self._on_limits(x), self.whole.log_density)
+        return g.guard(self._keeps(x), density)
 
     def log_cdf(self, x: Node) -> Node:
         return g.guard(x >= self.low, g.where(x >= self.high, 0.0, self.whole.log_cdf(x)))
@@ -140,17 +201,14 @@ class Censored(Built):
     def quantile(self, q: Node) -> Node:
         return self._clip(self.whole.quantile(q))
 
+    def upper_quantile(self, q: Node) -> Node:
+        return self._clip(self.whole.upper_quantile(q))
+
     def expect(self, function: Callable[[Node], Node]) -> Node:
         return self.whole.expect(lambda x: function(self._clip(x)))
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
         return self._clip(self.whole.draw(noise, shape))
-
-
-def _log_at_least(dist: Distribution, x: Node) -> Node:
-    if dist.support.values is not None or dist.atoms():
-        return g.log_add_exp(dist.log_sf(x), dist.log_mass(x))
-    return dist.log_sf(g.ceil(x) - 1 if dist.support.discrete else x)
 
 
 def _at_limits(
@@ -159,18 +217,18 @@ def _at_limits(
     """Where flagged, the probability of at most x (left) or of at least x (right)."""
     result = inside(x)
     if not g.equals(right, False):
-        result = g.where(right, _log_at_least(whole, x), result)
+        result = g.where(right, whole.log_sf(_just_below(whole, x)), result)
     return result if g.equals(left, False) else g.where(left, whole.log_cdf(x), result)
 
 
-class Flagged(Built):
+class Flagged(_Limited):
     """Records of which some, as flagged, only say "at least this" or "at most this"."""
 
     name = "Censored"
 
     def __init__(self, whole: Distribution, left: Node, right: Node) -> None:
-        super().__init__([whole], [left, right])
-        self.whole, self.support = whole, whole.support
+        super().__init__(whole, left, right)
+        self.support = whole.support
 
     def parameters(self) -> dict[str, Any]:
         return {"of": self.whole, "left": self.own[0], "right": self.own[1]}
@@ -183,7 +241,7 @@ class Flagged(Built):
         message = "Censored with flags is a likelihood for observe; it has no summaries of its own."
         raise Problem("type", message, "Ask about the distribution inside it.")
 
-    log_cdf = log_sf = quantile = expect = mode = _refuse
+    log_cdf = log_sf = quantile = upper_quantile = expect = mode = _refuse
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
         return self.whole.draw(noise, shape)

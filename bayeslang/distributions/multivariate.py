@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions import functions as f
 from bayeslang.distributions.base import Noise
 from bayeslang.distributions.discrete import Binomial
 from bayeslang.distributions.family import ABOVE_ZERO, COUNT, Range, exists, family
@@ -107,6 +108,18 @@ def _adds_up(x: Node, whole: g.Like) -> Node:
     return g.constant(True) if x.free else g.absolute(g.sum_last(x) - whole) < 1e-8
 
 
+def _large_dirichlet(x: Node, alpha: Node) -> Node:
+    whole = g.sum_last(alpha)
+    each = f.log_gamma_density(x, alpha, g.expand(whole) * x)
+    return g.guard(_adds_up(x, 1), g.sum_last(each) - f.log_poisson(whole, whole) - g.log(whole))
+
+
+def _dirichlet_entropy(alpha: Node) -> Node:
+    whole = g.sum_last(alpha)
+    gammas = g.sum_last(f.gamma_entropy(alpha)) - f.gamma_entropy(whole)
+    return gammas - (alpha.shape[-1] - 1) * g.digamma(whole)
+
+
 def _dirichlet_draw(noise: Noise, shape: Shape, alpha: Node) -> Node:
     """In log space, because a Gamma draw with a tiny shape underflows."""
     return g.softmax(g.log(noise.gamma(shape, alpha + 1)) + g.log(noise.uniform(shape)) / alpha)
@@ -121,12 +134,13 @@ Dirichlet = family(
     log_density=lambda x, a: g.guard(
         _adds_up(x, 1), g.sum_last(g.xlogy(a - 1, x)) - log_beta_of(a)
     ),
+    large_log_density=_large_dirichlet,
     improper=lambda x, a: g.sum_last(g.xlogy(a - 1, x)),
     mean=lambda a: a / _whole(a),
     mode=lambda a: g.where(_whole(a < 1) > 0, math.nan, (a - 1) / _whole(a - 1)),
     covariance=lambda a: _share_covariance(a / _whole(a)) / g.as_matrices(g.sum_last(a) + 1),
     marginals=lambda a: Beta(a, _whole(a) - a),
-    entropy=lambda a: log_beta_of(a) - g.sum_last((a - 1) * (g.digamma(a) - g.digamma(_whole(a)))),
+    entropy=_dirichlet_entropy,
     draw=_dirichlet_draw,
 )
 
@@ -149,6 +163,10 @@ Multinomial = family(
     event_shape=lambda n, p: p.shape[-1:],
     log_density=lambda x, n, p: g.guard(
         g.equal(g.sum_last(x), n), g.lgamma(n + 1) + g.sum_last(g.xlogy(x, p) - g.lgamma(x + 1))
+    ),
+    large_log_density=lambda x, n, p: g.guard(
+        g.equal(g.sum_last(x), n),
+        g.sum_last(f.log_poisson(x, g.expand(n) * p)) - f.log_poisson(n, n),
     ),
     mean=lambda n, p: g.expand(n) * p,
     covariance=lambda n, p: g.as_matrices(n) * _share_covariance(p),

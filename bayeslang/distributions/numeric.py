@@ -17,13 +17,15 @@ from bayeslang.numerics.cumulative import Cumulative
 from bayeslang.numerics.quadrature import Integration, integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.roots import find_maxima, find_roots, first_whole
-from bayeslang.numerics.series import Series, series
+from bayeslang.numerics.series import Series, every_term, reaching, series
 
 if TYPE_CHECKING:
     from bayeslang.distributions.base import Distribution
 
 MAX_SWITCHES = 64  # more corners than this are left to adaptive refinement
 _OWNERS_AT_ONCE = 1000
+_ALL_ROUNDING = -1e12  # a log density too low to integrate, beside which a length is nothing
+_LEAST_TABLED = 1e-25  # a table of terms leaves out some tails that are smaller
 
 
 def one_member(dist: Distribution) -> tuple[Distribution, dict[Variable, Node]]:
@@ -62,7 +64,7 @@ def integral(
     has_corners = 0 < sum(s.size for s in corners) <= MAX_SWITCHES
 
     def block(*given: Array) -> Array:
-        known, owners = given[: len(inputs)], g.lanes_of([np.zeros(1), *given])
+        known, owners = given[: len(inputs)], g.lanes_of(given)
 
         def at(owner: Array) -> list[Array]:
             return [value[..., owner] for value in known]
@@ -78,7 +80,7 @@ def integral(
         return read(found, *given[len(inputs) :])
 
     def run(*given: Array) -> Array:
-        lanes = g.lanes_of([np.zeros(1), *given])
+        lanes = g.lanes_of(given)
         if any(value.shape[-1] == 0 for value in given):
             return np.zeros(0)
         parts = [slice(i, i + _OWNERS_AT_ONCE) for i in range(0, lanes, _OWNERS_AT_ONCE)]
@@ -126,29 +128,46 @@ def log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
     if member.support.discrete:
         return g.for_each_element(sums.log_tail(member, point, upper), held | {point: x})
     part = between(point, high) if upper else between(low, point)
+    edge = member.log_density(point)
+
+    def read(found: Integration, log_edge: Array) -> Array:
+        log = log_integral(found)
+        is_lost = (log_edge < _ALL_ROUNDING) & ~(log < np.inf)
+        return np.minimum(np.where(is_lost, log_edge, np.where(log < np.inf, log, np.nan)), 0)
+
     inside = integral(
-        member.log_density,
-        part,
-        [],
-        lambda found: np.minimum(log_integral(found), 0),
-        (),
-        member.landmarks(),
-        (-math.inf, 0),
+        member.log_density, part, [], read, [edge], member.landmarks(), (-math.inf, 0)
     )
     at_ends = g.where(point <= low if upper else point >= high, 0.0, -math.inf)
     tail = g.where((low < point) & (point < high), inside, at_ends)
     return g.for_each_element(tail, held | {point: x})
 
 
+def log_either_tail(dist: Distribution, x: Node, upper: bool) -> Node:
+    """From the smaller tail, if that can be told: an integral from afar may miss the bulk."""
+    wanted = log_tail(dist, x, upper)
+    if wanted.free or dist.support.discrete:
+        return wanted
+    other = log_tail(dist, x, not upper)
+    both_empty = g.equal(g.maximum(wanted, other), -math.inf)
+    is_larger = g.where(both_empty, x < 0 if upper else x > 0, (wanted > other) | g.is_nan(wanted))
+    return g.where(is_larger, g.log1p(-g.exp(other)), wanted)
+
+
 def quantile(dist: Distribution, q: Node) -> Node:
     if dist.support.discrete:
-        return _discrete_quantile(dist, q)
+        return sums.listed_quantile(dist, q)
     member, held = one_member(dist)
     support, level = member.support, Variable("level")
     marks = member.landmarks()
     if not dist.free and not held:  # one table serves every level
         tables: list[Cumulative] = []
-        integral(dist.log_density, support, [], lambda found: _keep(tables, found), (), marks)
+
+        def keep(found: Integration) -> Array:
+            tables.append(Cumulative(found))
+            return np.zeros(1)
+
+        integral(dist.log_density, support, [], keep, (), marks)
         u = g.opaque(tables[0].inverse, q.shape, q)
         return _with_ends(support, q, support.constrain(u)[0])
 
@@ -161,47 +180,56 @@ def quantile(dist: Distribution, q: Node) -> Node:
     )
 
 
-def _discrete_quantile(dist: Distribution, q: Node) -> Node:
-    """For many levels of a known distribution, as when drawing, one table beats many searches."""
-    if dist.free or dist.shape or not q.free or ((terms := terms_of(dist)).widths > 1).any():
-        return invert(dist, q)
-    order = np.argsort(terms.points)
-    points, running = terms.points[order], np.cumsum(np.exp(terms.log[order]))
-
-    def look_up(levels: Array) -> Array:
-        return points[np.searchsorted(running[:-1], levels * running[-1] * (1 - 1e-12))]
-
-    return _with_ends(dist.support, q, g.opaque(look_up, q.shape, q))
+def whole_quantile(dist: Distribution, q: Node, upper: bool) -> Node:
+    """One table of a known distribution beats a search for many levels, or on a summed tail."""
+    if dist.free or dist.shape or (not q.free and 0 < q.bounds[0] < _LEAST_TABLED):
+        return invert(dist, q, upper=upper)
+    is_summed = any(map(g.stated_cost, g.walk([dist.cdf(Variable("x"))])))
+    if not (q.free or is_summed) or (terms := terms_of(dist)).tails:
+        return invert(dist, q, upper=upper)
+    found = g.opaque(lambda levels: reaching(terms, levels, upper), q.shape, q)
+    return _with_ends(dist.support, q, found, upper)
 
 
-def _keep(tables: list[Cumulative], found: Integration) -> Array:
-    tables.append(Cumulative(found))
-    return np.zeros(1)
+def _with_ends(support: Support, q: Node, inside: Node, upper: bool = False) -> Node:
+    first, last = (support.high, support.low) if upper else support[:2]
+    return g.where(q <= 0, first, g.where(q >= 1, last, inside))
 
 
-def _with_ends(support: Support, q: Node, inside: Node) -> Node:
-    return g.where(q <= 0, support.low, g.where(q >= 1, support.high, inside))
-
-
-def invert(dist: Distribution, q: Node, bracket: Sequence[Node] = ()) -> Node:
-    """Quantiles by a search on the distribution function."""
+def invert(dist: Distribution, q: Node, bracket: Sequence[Node] = (), upper: bool = False) -> Node:
+    """The points with probability q below them, or above, by a search on the smaller tail."""
     shape = g.broadcast_shapes(dist.batch_shape, q.shape)
     x, level = Variable("x", shape), Variable("level", shape)
     inputs = g.in_order(dist.free)
-    gap = g.where(level < 0.5, dist.cdf(x) - level, (1 - level) - dist.sf(x))
+    below, above = (1 - level, level) if upper else (level, 1 - level)
+    gap = g.where(below < 0.5, dist.log_cdf(x) - g.log(below), g.log(above) - dist.log_sf(x))
     program = g.Program([x, level, *inputs], [gap])
 
     def search(levels: Array, low: Array, high: Array, *known: Array) -> Array:
         lanes = g.lanes_of([levels, low, high, *known])
         levels, low, high = (g.widen(v, lanes) for v in (levels, low, high))
-        if dist.support.discrete:
-            levels = np.where((levels > 0) & (levels < 1), levels, 0.5)  # the ends need no search
-            slack = 1e-12 * np.minimum(levels, 1 - levels)
-            return first_whole(lambda k: program(k, levels, *known)[0] >= -slack, low, high)
-        return find_roots(lambda t: program(t, levels, *known)[0], low, high)
+        levels = np.where((levels > 0) & (levels < 1), levels, 0.5)  # the ends need no search
+        if (low == high).all():
+            return low
+
+        def excess(at: Array) -> Array:
+            return program(at, levels, *known)[0].clip(-1e3, 1e3)
+
+        if dist.support.is_whole_range:
+            return first_whole(lambda k: excess(k) >= -1e-12, low, high)
+        if not np.isfinite(high - low).all():
+            whole = first_whole(lambda k: excess(k) >= 0, np.floor(low), np.ceil(high))
+            low, high = np.clip(whole - 1, low, high), np.clip(whole, low, high)
+        return np.where(excess(low) >= 0, low, find_roots(excess, low, high))
 
     ends = [g.broadcast(end, shape) for end in (q, *(bracket or dist.support[:2]))]
-    return _with_ends(dist.support, q, g.opaque(search, shape, *ends, *inputs))
+    found = g.opaque(search, shape, *ends, *inputs)
+    if atoms := dist.atoms():  # the search ends beside a jump, not on it
+        fractional = [atom for atom in atoms if atom.free or (g.value_of(atom) % 1).any()]
+        for atom in [g.floor(found + 0.5), *fractional]:
+            is_beside = g.absolute(found - atom) <= 1e-14 * g.absolute(atom) + 1e-40
+            found = g.where(is_beside & dist.is_atom(atom), atom, found)
+    return _with_ends(dist.support, q, found, upper)
 
 
 def function_of(build: Callable[[Node], Node]) -> Callable[[Array], Array]:
@@ -216,8 +244,7 @@ def terms_of(dist: Distribution) -> Series:
     log_mass = function_of(dist.log_density)
     if dist.support.values is None:
         return series(log_mass, *dist.support.bounds)
-    points = dist.support.enumerate()
-    return Series(points, np.ones(len(points)), log_mass(points), [])
+    return every_term(log_mass, dist.support.enumerate())
 
 
 def no_density() -> Problem:
@@ -230,10 +257,10 @@ def outline(dist: Distribution) -> tuple[Array, Array]:
     log density at each."""
     levels = 1 / (1 + np.exp(-np.sinh(np.linspace(-3.7, 3.7, 161))))
     marks = [g.value_of(point) for point in dist.landmarks()]
-    x = np.unique(np.append(g.value_of(dist.quantile(g.constant(levels))), marks))
+    x = g.distinct(np.append(g.value_of(dist.quantile(g.constant(levels))), marks))
     x = x[np.isfinite(x)]
     ends = [end for end in dist.support.bounds if math.isfinite(end)]
-    x = np.unique(np.concatenate([x, (x[1:] + x[:-1]) / 2, ends]))
+    x = g.distinct(np.concatenate([x, (x[1:] + x[:-1]) / 2, ends]))
     if len(x) < 3:
         raise no_density()
     f = function_of(dist.log_density)
@@ -243,9 +270,8 @@ def outline(dist: Distribution) -> tuple[Array, Array]:
             log[edge] = log[inner]
     log = np.where(np.isnan(log), -np.inf, log)
     rises = np.sign(np.where(np.abs(np.diff(log)) > 1e-12, np.diff(log), 0))
-    turns = (
-        np.flatnonzero((rises[:-1] != 0) & (rises[:-1] != rises[1:]) & (log[1:-1] > -np.inf)) + 1
-    )
+    is_turn = (rises[:-1] != 0) & (rises[:-1] != rises[1:]) & (log[1:-1] > -np.inf)
+    turns = np.flatnonzero(is_turn) + 1
     if len(turns):
         best = find_maxima(lambda t: rises[turns - 1] * f(t), x[turns - 1], x[turns + 1], 7)
         x, order = np.unique(np.append(x, best), return_index=True)

@@ -10,6 +10,7 @@ from bayeslang.distributions.family import (
     ABOVE_ZERO,
     ANY,
     AT_LEAST_ZERO,
+    SHAPE,
     Family,
     Formula,
     Range,
@@ -38,16 +39,13 @@ def _gamma_moment(shape: Node, power: Like) -> Node:
     return exists(shape + power > 0, g.exp(g.sign(power) * ratio))
 
 
-def _gamma_entropy(shape: Node) -> Node:
-    return shape + g.lgamma(shape) + (1 - shape) * g.digamma(shape)
-
-
 Gamma = family(
     "Gamma",
     "A waiting time or a rate. With a zero argument it is an improper prior.",
-    {"shape": AT_LEAST_ZERO, "rate": AT_LEAST_ZERO},
+    {"shape": SHAPE, "rate": AT_LEAST_ZERO},
     POSITIVE,
     log_density=lambda x, a, b: g.xlogy(a - 1, x) - b * x + a * g.log(b) - g.lgamma(f.trusted(a)),
+    large_log_density=lambda x, a, b: f.log_gamma_density(x, a, b * x),
     improper=lambda x, a, b: g.xlogy(a - 1, x) - b * x,
     cdf=lambda x, a, b: f.gamma_cdf(a, b * x),
     sf=lambda x, a, b: f.gamma_sf(a, b * x),
@@ -56,7 +54,7 @@ Gamma = family(
     mean=lambda a, b: a / b,
     variance=lambda a, b: a / b**2,
     mode=lambda a, b: g.maximum(a - 1, 0) / b,
-    entropy=lambda a, b: _gamma_entropy(a) - g.log(b),
+    entropy=lambda a, b: f.gamma_entropy(a) - g.log(b),
     draw=lambda noise, shape, a, b: noise.gamma(shape, a) / b,
     spellings={"scale": Spelling("rate", ABOVE_ZERO, lambda scale, _: 1 / scale)},
     affine=_stretched(lambda c, a, b: (a, b / c)),
@@ -65,12 +63,13 @@ Gamma = family(
 InvGamma = family(
     "InvGamma",
     "The reciprocal of a Gamma: the conjugate prior of a variance.",
-    {"shape": AT_LEAST_ZERO, "scale": AT_LEAST_ZERO},
+    {"shape": SHAPE, "scale": AT_LEAST_ZERO},
     POSITIVE,
     log_density=lambda x, a, b: g.guard(
         _above_zero(x),
         -(a + 1) * g.log(x) - b / x + a * g.log(b) - g.lgamma(a),
     ),
+    large_log_density=lambda x, a, b: f.log_gamma_density(x, a, b / x),
     improper=lambda x, a, b: -(a + 1) * g.log(x) - b / x,
     cdf=lambda x, a, b: f.gamma_sf(a, b / x),
     sf=lambda x, a, b: f.gamma_cdf(a, b / x),
@@ -79,15 +78,19 @@ InvGamma = family(
     mean=lambda a, b: exists(a > 1, b / (a - 1)),
     variance=lambda a, b: exists(a > 2, (b / (a - 1)) ** 2 / (a - 2)),
     mode=lambda a, b: b / (a + 1),
-    entropy=lambda a, b: _gamma_entropy(a) - 2 * g.digamma(a) + g.log(b),
+    entropy=lambda a, b: f.gamma_entropy(a) - 2 * g.digamma(a) + g.log(b),
     draw=lambda noise, shape, a, b: b / noise.gamma(shape, a),
     affine=_stretched(lambda c, a, b: (a, b * c)),
 )
 
 
 def _gen_gamma_variance(a: Node, s: Node, p: Node) -> Node:
-    second = _gamma_moment(a, 2 / p)
-    return exists(second < math.inf, s**2 * (second - _gamma_moment(a, 1 / p) ** 2))
+    """In a narrow one the moments cancel, and a series in 1 / p gives the log of their ratio."""
+    first, second = _gamma_moment(a, 1 / p), _gamma_moment(a, 2 / p)
+    log_ratio = g.zeta(2, a) / p**2 - 2 * g.zeta(3, a) / p**3 + 3.5 * g.zeta(4, a) / p**4
+    is_narrow = g.absolute(a * p) > 1000
+    spread = g.where(is_narrow, first**2 * g.expm1(log_ratio), second - first**2)
+    return exists(second < math.inf, s**2 * spread)
 
 
 GenGamma = family(
@@ -103,6 +106,9 @@ GenGamma = family(
         _above_zero(x) | (p > 0),
         g.xlogy(a * p - 1, x / s) - (x / s) ** p + g.log(g.absolute(p) / s) - g.lgamma(a),
     ),
+    large_log_density=lambda x, a, s, p: (
+        f.log_gamma_density(x, a, (x / s) ** p) + g.log(g.absolute(p))
+    ),
     cdf=lambda x, a, s, p: g.where(
         p > 0, f.gamma_cdf(a, (x / s) ** p), f.gamma_sf(a, (x / s) ** p)
     ),
@@ -117,7 +123,7 @@ GenGamma = family(
     variance=_gen_gamma_variance,
     mode=lambda a, s, p: s * g.maximum(a - 1 / p, 0) ** (1 / p),
     entropy=lambda a, s, p: (
-        _gamma_entropy(a) + (1 / p - 1) * g.digamma(a) + g.log(s / g.absolute(p))
+        f.gamma_entropy(a) + (1 / p - 1) * g.digamma(a) + g.log(s / g.absolute(p))
     ),
     draw=lambda noise, shape, a, s, p: s * noise.gamma(shape, a) ** (1 / p),
     affine=_stretched(lambda c, a, s, p: (a, s * c, p)),
@@ -138,7 +144,8 @@ def _case_of(
         own = len(arguments)
         return lambda *given: formula(*given[:-own], *map(g.as_node, to(*given[-own:])))
 
-    names = Family._fields[Family._fields.index("log_density") : Family._fields.index("spellings")]
+    fields = Family._fields
+    names = fields[fields.index("log_density") : fields.index("spellings")]
     formulas = {key: borrowed(getattr(general, key)) for key in names}
     return family(name, doc, arguments, POSITIVE, **formulas)
 
@@ -223,7 +230,10 @@ Pareto = family(
 )
 
 
-def _half(whole: Family, doc: str, cdf: Formula, mean: float, variance: float) -> Family:
+def _half(
+    whole: Family, doc: str, cdf: Formula, quantile: Formula, mean: float, variance: float
+) -> Family:
+    """The size of a symmetric family. `cdf` and `quantile` are for a scale of 1."""
     zero = g.constant(0)
     return family(
         f"Half{whole.name}",
@@ -233,7 +243,7 @@ def _half(whole: Family, doc: str, cdf: Formula, mean: float, variance: float) -
         log_density=lambda x, s: whole.log_density(x, zero, s) + math.log(2),
         cdf=lambda x, s: cdf(x / s),
         sf=lambda x, s: 2 * whole(0, s).sf(x),
-        quantile=lambda q, s: g.absolute(whole(0, s).upper_quantile((1 - q) / 2)),
+        quantile=lambda q, s: s * quantile(q),
         upper_quantile=lambda q, s: g.absolute(whole(0, s).upper_quantile(q / 2)),
         mean=lambda s: mean * s,
         variance=lambda s: variance * s**2,
@@ -248,6 +258,7 @@ HalfNormal = _half(
     Normal,
     "The size of a Normal(0, scale): a usual prior for a standard deviation.",
     lambda z: f.gamma_cdf(0.5, z**2 / 2),
+    lambda q: math.sqrt(2) * f.inverse_erf(q),
     math.sqrt(2 / math.pi),
     1 - 2 / math.pi,
 )
@@ -256,13 +267,14 @@ HalfCauchy = _half(
     Cauchy,
     "The size of a Cauchy(0, scale): a weak prior for a standard deviation.",
     lambda z: g.arctan(z) * (2 / math.pi),
+    lambda q: g.sin(math.pi / 2 * q) / g.sin(math.pi / 2 * (1 - q)),
     math.inf,
     math.inf,
 )
 
 
 def _beta_kernel(x: Node, a: Node, b: Node) -> Node:
-    return g.xlogy(a - 1, x) + g.xlogy(b - 1, 1 - x)
+    return g.xlogy(a - 1, x) + g.times(b - 1, f.log_rest(x))
 
 
 def _beta_mode(a: Node, b: Node) -> Node:
@@ -273,23 +285,23 @@ def _beta_mode(a: Node, b: Node) -> Node:
 Beta = family(
     "Beta",
     "A proportion, as after a - 1 successes and b - 1 failures. Beta(0, 0) is an improper prior.",
-    {"a": AT_LEAST_ZERO, "b": AT_LEAST_ZERO},
+    {"a": SHAPE, "b": SHAPE},
     UNIT,
     log_density=lambda x, a, b: _beta_kernel(x, a, b) - g.lbeta(f.trusted(a), f.trusted(b)),
+    large_log_density=f.log_beta_density,
     improper=_beta_kernel,
     cdf=lambda x, a, b: f.beta_cdf(a, b, x),
     sf=lambda x, a, b: f.beta_sf(a, b, x),
     quantile=lambda q, a, b: f.beta_quantile(a, b, q),
     upper_quantile=lambda q, a, b: f.beta_upper_quantile(a, b, q),
     mean=lambda a, b: a / (a + b),
-    variance=lambda a, b: a * b / (a + b) ** 2 / (a + b + 1),
+    variance=lambda a, b: a / (a + b) * (b / (a + b)) / (a + b + 1),
     mode=_beta_mode,
     entropy=lambda a, b: (
-        g.lbeta(a, b) - (a - 1) * g.digamma(a) - (b - 1) * g.digamma(b)
-        + (a + b - 2) * g.digamma(a + b)
+        f.gamma_entropy(a) + f.gamma_entropy(b) - f.gamma_entropy(a + b) - g.digamma(a + b)
     ),
     draw=lambda noise, shape, *args: noise.draw(
         lambda rng, size, a, b: rng.beta(np.fmax(a, 1e-300), np.fmax(b, 1e-300), size), shape, *args
     ),
     affine=lambda shift, c, a, b: (b, a) if g.equals(shift, 1) and g.equals(c, -1) else None,
-)  # fmt: skip
+)

@@ -83,13 +83,9 @@ StudentT = _location_scale(
     "StudentT",
     "A bell curve with heavy tails; the fewer the degrees of freedom, the heavier.",
     {"df": ABOVE_ZERO, **_PLACE},
-    log_density=lambda z, df: (
-        -(df + 1) / 2 * g.log1p(z**2 / df) - g.lbeta(df / 2, 0.5) - 0.5 * g.log(df)
-    ),
+    log_density=f.student_log_density,
     cdf=lambda z, df: f.student_cdf(df, z),
-    quantile=lambda q, df: (
-        g.sign(q - 0.5) * g.where(q <= 0, math.inf, g.absolute(f.student_quantile(df, q)))
-    ),
+    quantile=lambda q, df: f.student_quantile(df, q),
     mean=lambda df: exists(df > 1, 0, math.nan),
     variance=lambda df: exists(df > 2, df / (df - 2), exists(df > 1, math.inf, math.nan)),
     entropy=lambda df: (
@@ -160,6 +156,7 @@ Uniform = family(
     cdf=lambda x, lo, hi: (x - lo) / (hi - lo),
     sf=lambda x, lo, hi: (hi - x) / (hi - lo),
     quantile=lambda q, lo, hi: lo + q * (hi - lo),
+    upper_quantile=lambda q, lo, hi: hi - q * (hi - lo),
     mean=lambda lo, hi: (lo + hi) / 2,
     variance=lambda lo, hi: (hi - lo) ** 2 / 12,
     entropy=lambda lo, hi: g.log(hi - lo),

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import numeric
 from bayeslang.distributions.base import Distribution, Noise
+from bayeslang.distributions.member import Member
 from bayeslang.distributions.numeric import function_of
-from bayeslang.distributions.support import Support, between, finite
+from bayeslang.distributions.support import REAL, Support, between, finite
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.numerics.cumulative import Cumulative
 from bayeslang.numerics.quadrature import Integration, integrate
@@ -57,6 +59,9 @@ class Computed(Distribution):
         low, high = self.support[:2]
         return g.where(q <= 0, low, g.where(q >= 1, high, _node(self.inverse, q)))
 
+    def upper_quantile(self, q: Node) -> Node:
+        return self.quantile(1 - q)
+
     def landmarks(self) -> list[Node]:
         return [g.constant(x) for x in self.inverse(np.array([0.2, 0.8]))]
 
@@ -80,7 +85,7 @@ class Density(Computed):
         self.support, self._log_weight, self._costly = support, log_weight, costly
         self._table, self._log_total = Cumulative(found), float(found.integrals.log[0])
         self._reach = self._table.nodes()[[0, -1]]
-        self._centres = np.unique(found.rays.centre)
+        self._centres = g.distinct(found.rays.centre)
         self._to_value = function_of(lambda u: support.constrain(u)[0])
         self._stretch = function_of(lambda u: support.constrain(u)[1])
         self._to_free = function_of(support.unconstrain)
@@ -165,7 +170,7 @@ class Blend(Computed):
         """Points that bracket any quantile, with the distribution function at each."""
         levels = np.array([1e-13, 1e-6, 0.02, 0.5, 0.98, 1 - 1e-6, 1 - 1e-13])[:, None]
         marks = np.sort(g.value_of(self.members.quantile(g.constant(levels))).ravel())
-        marks = np.unique(marks[np.linspace(0, len(marks) - 1, 60).astype(int)])
+        marks = g.distinct(marks[np.linspace(0, len(marks) - 1, 60).astype(int)])
         return marks, np.maximum.accumulate(self.tail(marks, False))
 
     def inverse(self, q: Array) -> Array:
@@ -189,42 +194,85 @@ class Blend(Computed):
         return self.members.select(chosen, self.weights.shape).draw(noise, shape)
 
 
+class _Piece(NamedTuple):
+    """A stretch of x on which f is monotone, with f at some points inside it."""
+
+    low: float
+    high: float
+    points: Array
+    values: Array
+
+    @property
+    def rises(self) -> bool:
+        return bool(self.values[-1] >= self.values[0])
+
+
+def _unpiled(base: Distribution, x: Variable, value: Node) -> tuple[Distribution, Variable, Node]:
+    """The same in the unconstrained coordinate, if mass lies too near an end for a float to
+    tell it from that end, and the function grows without limit there."""
+    support = base.support
+    if not isinstance(base, Member) or not (support.has_low or support.has_high):
+        return base, x, value
+    ends = np.array(support.bounds)
+    inside = ends.clip(-1e300, 1e300)
+    inside += [1, -1] * (1e-11 * np.abs(inside) + 1e-300)
+    is_steep = np.isinf(g.evaluate([value], {x: ends})[0])
+    tails = zip((base.cdf, base.sf), inside, is_steep, strict=True)
+    if not any(steep and g.value_of(tail(g.constant(at))) > 1e-7 for tail, at, steep in tails):
+        return base, x, value
+    u = Variable("u")
+    point, stretch = support.constrain(u)
+    density = g.substitute(base.log_density(x), {x: point}) + stretch
+    log_weight = function_of(lambda at: g.substitute(density, {u: at}))
+    guesses = np.zeros((1, 1)), np.ones((1, 1))
+    found = integrate(lambda at, _: weighted(log_weight(at)), *guesses, REAL.axis)
+    if not abs(found.integrals.log[0]) < 1e-6:
+        return base, x, value
+    return Density(log_weight, REAL, found), u, g.substitute(value, {x: point})
+
+
 class Pushforward(Computed):
     """The distribution of f(x), for a continuous x and an f that is monotone piece by piece."""
 
     def __init__(self, base: Distribution, x: Variable, value: Node) -> None:
-        self.base, self._x, self._value = base, x, value
+        self.base, self._x, self._value = base, x, value = _unpiled(base, x, value)
         slope = g.gradient(value, [x])[0]
         self._f, self._slope = (function_of(self._at(node)) for node in (value, slope))
         self._base_pdf = function_of(base.log_density)
         self._base_tails = [function_of(base.cdf), function_of(base.sf)]
         levels = 1 / (1 + np.exp(-np.sinh(np.linspace(-4.25, 4.25, 401))))
         grid = np.append(g.value_of(base.quantile(g.constant(levels))), base.support.bounds)
-        grid = np.unique(grid[np.isfinite(grid)])
+        grid = g.distinct(grid[np.isfinite(grid)])
         poles = [node.args[1] for node in g.walk([value]) if node.op == "divide"]
         marks = [m for m in [slope, *poles, *g.switches([value])] if m.free and not m.shape]
-        cuts = np.unique(np.concatenate([[], *[self._zeros(mark, grid) for mark in marks]]))
-        self._pieces = []
+        cuts = g.distinct(np.concatenate([[], *[self._zeros(mark, grid) for mark in marks]]))
+        self._pieces = list(self._cut_up(grid, cuts))
+        middle = grid[len(grid) // 8 : -len(grid) // 8]
+        self.is_smooth = (
+            0 < len(self._pieces) <= _MAX_PIECES
+            and (self._slope(middle) == 0).sum() <= 1
+            and not np.isnan(self._f(middle)).any()
+        )
+        is_bounded = np.isfinite(base.support.bounds).all()
+        self.support = between(*value.bounds)
+        if self._pieces and (is_bounded or len(cuts)):
+            self.support = self._reached([] if is_bounded else self._f(grid[[0, -1]]))
+
+    def _cut_up(self, grid: Array, cuts: Array) -> Iterator[_Piece]:
         spread = grid[len(grid) * 5 // 8] - grid[len(grid) * 3 // 8]
         for low, high in zip([-np.inf, *cuts], [*cuts, np.inf], strict=True):
             inner = np.array([low, high]) + 1e-15 * (spread + np.abs([low, high])) * [1, -1]
-            points = np.unique(np.append(grid[(grid > low) & (grid < high)], inner))
+            points = g.distinct(np.append(grid[(grid > low) & (grid < high)], inner))
             points = points[np.isfinite(points) & ~np.isnan(self._f(points))]
             if len(points) > 1:
-                self._pieces.append((low, high, points, self._f(points)))
-        middle = grid[len(grid) // 8 : -len(grid) // 8]
-        self.is_smooth = bool((self._slope(middle) == 0).sum() <= 1) and bool(self._pieces)
-        self.is_smooth &= len(self._pieces) <= _MAX_PIECES and not np.isnan(self._f(middle)).any()
-        reached = np.concatenate([[0] * (not self._pieces), *[piece[3] for piece in self._pieces]])
-        self._range = reached.min(), reached.max()
-        self.support = between(*value.bounds)
-        if np.isfinite(base.support.bounds).all() or len(cuts):
-            far = np.isinf(base.support.bounds).any() and self._f(grid[[0, -1]])
-            open_low, open_high = (np.any(far == end) and far is not False for end in self._range)
-            self.support = between(
-                value.bounds[0] if open_low else self._range[0],
-                value.bounds[1] if open_high else self._range[1],
-            )
+                yield _Piece(low, high, points, self._f(points))
+
+    def _reached(self, far: Array) -> Support:
+        """The range of f. An extreme among `far`, its values where the grid stops, is no limit."""
+        values = np.concatenate([piece.values for piece in self._pieces])
+        pairs = zip((values.min(), values.max()), self._value.bounds, strict=True)
+        low, high = (bound if extreme in far else extreme for extreme, bound in pairs)
+        return between(low, high)
 
     def _at(self, node: Node) -> Callable[[Node], Node]:
         return lambda x: g.substitute(node, {self._x: x})
@@ -239,8 +287,8 @@ class Pushforward(Computed):
     def _solve(self, y: Array) -> tuple[Array, Array]:
         """A row for each piece: where on it f equals y, and whether it does at all."""
         brackets, inside = [], []
-        for _, _, points, values in self._pieces:
-            sign = 1 if values[-1] >= values[0] else -1
+        for piece in self._pieces:
+            points, values, sign = piece.points, piece.values, 1 if piece.rises else -1
             after = np.searchsorted(sign * values, sign * y).clip(1, len(points) - 1)
             brackets.append(points[[after - 1, after]])
             inside.append((y >= values.min()) & (y <= values.max()))
@@ -253,10 +301,10 @@ class Pushforward(Computed):
 
     def tail(self, x: Array, upper: bool) -> Array:
         mass = np.zeros(len(x))
-        for (low, high, _, values), root, inside in zip(self._pieces, *self._solve(x), strict=True):
-            rising = values[-1] >= values[0]
-            root = np.where(inside, root, np.where((x > values.max()) == rising, high, low))
-            rightwards = bool(rising == upper)
+        for piece, root, inside in zip(self._pieces, *self._solve(x), strict=True):
+            low, high, _, values = piece
+            root = np.where(inside, root, np.where((x > values.max()) == piece.rises, high, low))
+            rightwards = piece.rises == upper
             tail = self._base_tails[rightwards]
             end = high if rightwards else low
             beyond = tail(np.array([end])) if np.isfinite(end) else 0
@@ -266,10 +314,9 @@ class Pushforward(Computed):
 
     def inverse(self, q: Array) -> Array:
         if len(self._pieces) == 1:
-            values = self._pieces[0][3]
-            level = g.constant(q if values[-1] >= values[0] else 1 - q)
-            return self._f(g.value_of(self.base.quantile(level)))
-        marks = np.unique(np.concatenate([piece[3] for piece in self._pieces]))
+            quantile = self.base.quantile if self._pieces[0].rises else self.base.upper_quantile
+            return self._f(g.value_of(quantile(g.constant(q))))
+        marks = g.distinct(np.concatenate([piece.values for piece in self._pieces]))
         marks = marks[np.isfinite(marks)]
         return self._invert_between(marks, self.tail(marks, False), q)
 
@@ -340,12 +387,5 @@ class Empirical(Computed):
 
 def with_variants(dist: Distribution, others: Callable[[], Iterable[Distribution]]) -> Distribution:
     """Attach the copies whose differences measure this result's error."""
-    made: list[Distribution] = []
-
-    def variants() -> list[Distribution]:
-        if not made:
-            made.extend(others())
-        return made
-
-    dist.variants = variants  # type: ignore[method-assign]
+    dist.make_variants = cache(lambda: list(others()))
     return dist

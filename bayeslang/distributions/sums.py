@@ -1,4 +1,4 @@
-"""Means and tails of a single discrete distribution, by adding up its probabilities."""
+"""Means, tails and quantiles of a single discrete distribution, by adding up its probabilities."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ def mean(dist: Distribution, function: Callable[[Node], Node]) -> Node:
         return _lane_by_lane(dist, function, support.low, support.high, read)
     first = support.bounds[0]
     window = support if _is_short(support) else between(first, first + _WINDOW, True)
-    mass = g.exp(_at_each(window, dist.log_density))
-    near = g.sum_last(g.times(mass, _at_each(window, function)))
+    mass = g.exp(at_each(window, dist.log_density))
+    near = g.sum_last(g.times(mass, at_each(window, function)))
     if window is support:
         return near
     enough = g.sum_last(mass) > 1 - 1e-11
@@ -45,18 +45,34 @@ def log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
 
     support = dist.support
     if _is_short(support):
-        logs = _at_each(support, lambda k: g.guard(k > x if upper else k <= x, dist.log_density(k)))
+        logs = at_each(support, lambda k: g.guard(k > x if upper else k <= x, dist.log_density(k)))
         return g.minimum(g.log_sum_exp(logs), 0)
     low = g.maximum(g.floor(x) + 1, support.low) if upper else support.low
     high = support.high if upper else g.minimum(g.floor(x), support.high)
     return g.minimum(_lane_by_lane(dist, lambda k: k, low, high, read), 0)
 
 
+def listed_quantile(dist: Distribution, q: Node) -> Node:
+    """For a support that lists its values."""
+    values = dist.support.enumerate()
+    return first_reaching(g.exp(at_each(dist.support, dist.log_density)), values, q)
+
+
+def first_reaching(mass: Node, values: Array, q: Node) -> Node:
+    """The first of the values at which their probabilities, on the last axis, add up to q."""
+    running, level = g.cumsum(mass), q * (1 - 1e-12) + 1e-300
+    if running.free or running.ndim > 1:
+        passed = g.sum_last(running < g.expand(level))
+    else:
+        passed = g.opaque(g.value_of(running).searchsorted, q.shape, level)
+    return g.take(g.constant(values), g.minimum(passed, len(values) - 1))
+
+
 def _is_short(support: Support) -> bool:
     return support.values is not None or support.count <= _WINDOW
 
 
-def _at_each(support: Support, build: Callable[[Node], Node]) -> Node:
+def at_each(support: Support, build: Callable[[Node], Node]) -> Node:
     """build(k) for the support's values, along a new last axis."""
     k = Variable("k", bounds=support.bounds, discrete=True)
     return g.move_axis(g.vectorise(build(k), {k: g.constant(support.enumerate())}), 0, -1)

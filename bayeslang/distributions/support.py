@@ -37,6 +37,10 @@ class Support(NamedTuple):
         return not g.equals(self.high, math.inf)
 
     @property
+    def is_whole_range(self) -> bool:
+        return self.discrete and self.values is None
+
+    @property
     def axis(self) -> Axis:
         return Axis(-_LOG_RANGE, _LOG_RANGE, True) if self.has_low or self.has_high else Axis()
 
@@ -148,7 +152,7 @@ def between(low: Like, high: Like, discrete: bool = False) -> Support:
 
 
 def finite(values: g.Array) -> Support:
-    listed = np.unique(values)
+    listed = g.distinct(values)
     low, high = (listed[0], listed[-1]) if len(listed) else (1, 0)
     is_range = np.array_equal(listed, np.round(low) + np.arange(len(listed)))
     is_range &= max(abs(low), abs(high)) < MAX_WHOLE

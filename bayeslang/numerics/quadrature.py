@@ -9,7 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslang.graph import Array
-from bayeslang.numerics.rays import RUNGS, Axis, Integrand, Rays, Weighted, cast_rays, measure_rays
+from bayeslang.numerics.rays import (
+    RUNGS,
+    Axis,
+    Integrand,
+    Rays,
+    Weighted,
+    cast_rays,
+    farther,
+    measure_rays,
+)
 from bayeslang.numerics.roots import EPSILON, find_roots
 from bayeslang.numerics.rules import NODES, TO_SERIES, WEIGHTS
 
@@ -47,6 +56,8 @@ def integrate(
     owners = centres.shape[1]
     rays = cast_rays(f, centres, scales, axis)
     end, beyond = measure_rays(f, rays, axis, owners)
+    if (longer := farther(f, rays, beyond, axis)) != axis:
+        return integrate(f, centres, scales, longer, tolerance, switches)
     edges = np.minimum(np.append(RUNGS[::3], np.inf), end[:, None])
     ray, column = np.nonzero(np.diff(edges, axis=1) > 0)
     start, stop = edges[ray, column], edges[ray, column + 1]

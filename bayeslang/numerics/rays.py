@@ -65,6 +65,7 @@ _SCAN = np.sinh(np.linspace(-3.6, 3.6, 13))
 RUNGS = np.concatenate([0.4 * np.arange(19), 7.2 * 1.22 ** np.arange(1, 21)])
 _NEGLIGIBLE = 31  # nats below the peak, about 3e-14
 _UNDERFLOW = 760
+_FARTHEST = 1e9  # on a logarithmic axis; beyond, rounding could pass for a slope
 _REMOTE = 28  # in t: about 1e12 widths from the peak
 
 
@@ -142,6 +143,8 @@ def measure_rays(f: Integrand, rays: Rays, axis: Axis, owners: int) -> tuple[Arr
     top = np.maximum(np.maximum.accumulate(heights, axis=-1), top[rays.owner].T[..., None])
     small = heights < top - _NEGLIGIBLE
     spent = (small & (heights > -np.inf)) | (log < top[0] - _UNDERFLOW)
+    climbs = log[:, :8] < np.fmax.reduce(log[:, :8], axis=1, keepdims=True)
+    spent[:, :, :8] &= ~np.logical_and.accumulate(climbs, axis=1)  # a ray may start on a slope
     horizon = np.logical_or.accumulate(unknown | (spent.all(0) & np.isfinite(log)), axis=1)
     alive = ~horizon & ((~small & (heights > -np.inf)) | (top == -np.inf)).any(0)
     last = np.where(alive.any(1), len(RUNGS) - 1 - np.argmax(alive[:, ::-1], axis=1), 0)
@@ -157,6 +160,30 @@ def measure_rays(f: Integrand, rays: Rays, axis: Axis, owners: int) -> tuple[Arr
         for whole, part in zip(beyond, _tail(f, rays, cut, end[cut], axis), strict=True):
             whole[..., cut] = part
     return end, beyond
+
+
+def farther(f: Integrand, rays: Rays, beyond: Weighted, axis: Axis) -> Axis:
+    """A logarithmic axis, made longer on each side that leaves out mass that can be followed.
+
+    That takes an integrand written in logarithms throughout: it is finite all the way, meets no
+    cliff where a part of it overflows, and dies out.
+    """
+    ends = [axis.low, axis.high]
+    for side, is_on_side in enumerate((rays.scale < 0, rays.scale > 0)):
+        owners = rays.owner[is_on_side & (beyond.log > -np.inf)]
+        if axis.logarithmic and len(owners) and abs(ends[side]) < _FARTHEST:
+            u = np.geomspace(ends[side] / 2, np.sign(ends[side]) * _FARTHEST, 24)
+            found = f(np.tile(u, len(owners)), np.repeat(owners, len(u)))
+            log = found.log.reshape(-1, len(u))
+            steps = np.maximum.accumulate(np.abs(np.diff(log)), axis=1)
+            is_short_of_peak = (log[:, 2] > log[:, 1]).all()  # then nothing else can be done
+            is_finite = np.isfinite(log).all() and (
+                is_short_of_peak or np.isfinite(found.size).all()
+            )
+            is_even = (steps[:, 1:] < 16 * steps[:, :-1] + 1).all()
+            if is_finite and is_even and (log[:, -1] < log.max(1) - 2 * _NEGLIGIBLE).all():
+                ends[side] = u[-1]
+    return Axis(ends[0], ends[1], axis.logarithmic)
 
 
 def _last_known(f: Integrand, rays: Rays, ray: Array, good: Array, bad: Array) -> Array:
@@ -180,6 +207,11 @@ def _tail(f: Integrand, rays: Rays, ray: Array, end: Array, axis: Axis) -> Weigh
     rate, earlier = rates[..., 0], rates[..., 1]
     # A rate that is itself dying out belongs to a density that levels off.
     diverges = (rate < 1e-5) | ((rate < 0.01) & (rate < 0.9 * earlier))
+    if axis.logarithmic:  # a power of u may hide a decay that wins in the end
+        bends = np.diff(np.log(np.abs(rays.point(ray[:, None], t)))) / np.diff(along)
+        final = (rate * bends[:, 1] - earlier * bends[:, 0]) / (bends[:, 1] - bends[:, 0])
+        is_hidden = diverges & (rate > earlier) & (final > 1e-4)
+        diverges, rate = diverges & ~is_hidden, np.where(is_hidden, final, rate)
     length = np.where(diverges, np.inf, np.nan_to_num(1 / rate))
     doubt = np.nan_to_num(np.abs(1 - earlier / rate) * (1 + length / (along[:, 0] - along[:, 1])))
     value, size = (np.where(x[..., 0] == 0, 0, x[..., 0] * length) for x in found[1:3])

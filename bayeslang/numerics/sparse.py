@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslang.graph import Array, each_matrix, summing_by
+from bayeslang.graph import Array, distinct, each_matrix, summing_by
 
 MAX_DENSE = 1500
 _LEAST_PIVOT = 1e-11  # relative to the diagonal; below it too few digits are left
@@ -106,7 +106,7 @@ class Pattern:
 
     def slot_of(self, rows: Array, columns: Array) -> Array:
         keys = np.maximum(rows, columns) * self.size + np.minimum(rows, columns)
-        new = np.setdiff1d(keys[rows != columns], self._keys)
+        new = np.setdiff1d(distinct(keys[rows != columns]), self._keys, assume_unique=True)
         everything = np.append(self._keys, new)
         order = np.argsort(everything, kind="stable")
         self._slots = np.append(self._slots, self.slots + np.arange(len(new)))[order]

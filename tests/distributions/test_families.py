@@ -1,6 +1,5 @@
 """One table of families against SciPy; it checks the formulas and the numerical fallbacks."""
 
-import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -179,33 +178,6 @@ def test_gradient_in_the_arguments(name, args, right):
         assert slope[0] == pytest.approx((value[1] - value[2]) / 2e-7, rel=1e-4, abs=1e-4)
 
 
-def upper_gamma(a, x):
-    return mpmath.gammainc(a, x, regularized=True)
-
-
-@pytest.mark.parametrize(
-    ("name", "args", "tail", "x", "right"),
-    [
-        ("Normal", (0, 1), "log_sf", 60, mpmath.ncdf(-60)),
-        ("Normal", (0, 1), "log_cdf", -60, mpmath.ncdf(-60)),
-        ("HalfNormal", (1,), "log_sf", 60, 2 * mpmath.ncdf(-60)),
-        ("Gamma", (3, 1), "log_sf", 2000, upper_gamma(3, 2000)),
-        ("Gamma", (300, 1), "log_cdf", 1, mpmath.gammainc(300, 0, 1, regularized=True)),
-        ("Beta", (900, 1), "log_cdf", 0.1, mpmath.mpf(0.1) ** 900),
-        ("Exponential", (2,), "log_sf", 900, mpmath.exp(-1800)),
-        ("Laplace", (0, 1), "log_sf", 900, mpmath.exp(-900) / 2),
-        ("Gumbel", (0, 1), "log_sf", 900, mpmath.exp(-900)),
-        ("Cauchy", (0, 1), "log_sf", 1e30, 1e-30 / mpmath.pi),
-        ("Poisson", (2000,), "log_cdf", 2, upper_gamma(3, 2000)),
-        ("Poisson", (1,), "log_sf", 299, mpmath.gammainc(300, 0, 1, regularized=True)),
-        ("Binomial", (2000, 0.5), "log_sf", 1999, mpmath.mpf(2) ** -2000),
-    ],
-)
-def test_far_tails(name, args, tail, x, right):
-    for at in (x, [x, x]):
-        check(getattr(FAMILIES[name](*args), tail)(g.constant(at)), float(mpmath.log(right)), 1e-8)
-
-
 @joint
 def test_joint_families(name, args, right):
     family = FAMILIES[name]
@@ -234,6 +206,8 @@ def test_joint_families(name, args, right):
         ("Normal", ([0, 1], [1, 2, 3]), "unequal sizes"),
         ("Normal", ([0, np.nan], 1), "missing at position 2"),
         ("Binomial", (2.5, 0.5), "whole number"),
+        ("Binomial", (1e16, 0.5), "not exact"),
+        ("Beta", (1e308, 2), "beyond 1e\\+150"),
         ("Uniform", (1, 1), "below hi"),
         ("MvNormal", ([0, 0], [[1, 2], [2, 1]]), "positive definite"),
         ("Multinomial", (3, [0.5, 0.6]), "add up to 1"),

@@ -45,7 +45,7 @@ UNARY = {
           "ceil": np.ceil, "normal_cdf": sp.ndtr, "log_normal_cdf": sp.log_ndtr},
     POS: {"sqrt": np.sqrt, "log": np.log, "log1p": np.log1p, "lgamma": sp.gammaln,
           "digamma": sp.digamma},
-    UNIT: {"tan": np.tan, "ndtri": sp.ndtri},
+    UNIT: {"tan": np.tan, "ndtri": sp.ndtri, "erfinv": sp.erfinv},
 }  # fmt: skip
 BINARY = {
     "add": np.add, "subtract": np.subtract, "multiply": np.multiply, "times": np.multiply,

@@ -1,0 +1,184 @@
+"""A family with its arguments: its own formulas where it has them, and numerical ones elsewhere."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.distributions import numeric
+from bayeslang.distributions.base import Distribution, Noise, Requirement
+from bayeslang.distributions.support import Support
+from bayeslang.errors import Problem
+from bayeslang.graph import Node, Shape
+
+if TYPE_CHECKING:
+    from bayeslang.distributions.family import Family
+
+_LARGE = 1e6  # an argument above this costs a plain log density its ninth decimal
+_FAINT = -600.0  # the log of a probability that a formula may have lost to underflow
+_MAX_FAINT = 1000  # such probabilities that are worth an integral each
+
+
+class Member(Distribution):
+    def __init__(
+        self, family: Family, args: Sequence[Node], needs: Sequence[Requirement] = ()
+    ) -> None:
+        self.family, self.name, self.args, self._needs = family, family.name, tuple(args), needs
+        self.ranks = tuple(allowed.rank for allowed in family.arguments.values())
+        self.event_shape = family.event_shape(*args) if family.event_shape else ()
+        self.is_proper = not family.improper or all(a.free or a.bounds[0] > 0 for a in args)
+
+    @cached_property
+    def support(self) -> Support:  # type: ignore[override]
+        support = self.family.support
+        return support if isinstance(support, Support) else support(*self.args)
+
+    @cached_property
+    def is_unimodal(self) -> bool:  # type: ignore[override]
+        if not self.family.mode:
+            return False
+        mode = g.as_node(self.family.mode(*self.args))
+        return not mode.free and not np.isnan(g.value_of(mode)).any()
+
+    def with_args(self, args: Sequence[Node]) -> Member:
+        return Member(self.family, args, self._needs)
+
+    def parameters(self) -> dict[str, Any]:
+        return dict(zip(self.family.arguments, self.args, strict=True))
+
+    def requirements(self) -> Iterator[Requirement]:
+        return iter(self._needs)
+
+    def _is_valid(self) -> Node:
+        """Whether random arguments lie in their ranges; where not, the density is zero."""
+        valid: Node = g.constant(True)
+        for arg, allowed in zip(self.args, self.family.arguments.values(), strict=True):
+            if arg.free or arg.size < 10_000:
+                inside = (allowed.low <= arg) & (arg <= allowed.high)
+                valid = valid & _for_all(inside, allowed.rank)
+        return valid & self.family.relation[1](*self.args) if self.family.relation else valid
+
+    def log_density(self, x: Node) -> Node:
+        inside = _for_all(self.support.contains(x), len(self.event_shape))
+        if self.support.structure in ("covariance", "correlation") and not x.free:
+            inside = inside & (g.log_det(x) > -math.inf)
+        shape = g.broadcast_shapes(self.batch_shape, x.shape[: x.ndim - len(self.event_shape)])
+        return g.broadcast(g.guard(self._is_valid(), g.guard(inside, self._log_inside(x))), shape)
+
+    def _log_inside(self, x: Node) -> Node:
+        """Whatever is random and continuous needs the plain formula, which shows its kernel."""
+        family = self.family
+        if family.improper and not self.is_proper:
+            return family.improper(x, *self.args)
+        plain = family.log_density(x, *self.args)
+        if not family.large_log_density or self.free or (x.free and not self.support.discrete):
+            return plain
+        if not any(_LARGE < arg.bounds[1] < math.inf for arg in self.args):
+            return plain
+        large = family.large_log_density(x, *self.args)
+        return g.where(g.absolute(large) < math.inf, large, plain)
+
+    def _formula(self, name: str, shape: Shape, *first: Any) -> Node | None:
+        if not self.is_proper:
+            raise Problem("improper", f"This {self.name} is improper: it cannot be normalised.")
+        formula = getattr(self.family, name)
+        if formula is None:
+            return None
+        value = g.as_node(formula(*first, *self.args))
+        return g.broadcast(value, g.broadcast_shapes(shape, value.shape))
+
+    def _answer(self, name: str, shape: Shape, *first: Any) -> Node:
+        """By the family's formula of that name, or else as for any distribution."""
+        found = self._formula(name, shape, *first)
+        return getattr(Distribution, name)(self, *first) if found is None else found
+
+    def _tail(self, x: Node, upper: bool) -> Node | None:
+        if self.event_shape:
+            return self.marginals().sf(x) if upper else self.marginals().cdf(x)
+        (low, high), discrete = self.support[:2], self.support.discrete
+        inside = self._formula("sf" if upper else "cdf", self.shape, g.floor(x) if discrete else x)
+        if inside is None:
+            return None
+        if self.support.has_high or not x.free:
+            inside = g.where(x >= high, float(not upper), inside)
+        return g.where(x < low, float(upper), inside) if self.support.has_low else inside
+
+    def cdf(self, x: Node) -> Node:
+        found = self._tail(x, upper=False)
+        return super().cdf(x) if found is None else found
+
+    def sf(self, x: Node) -> Node:
+        found = self._tail(x, upper=True)
+        return super().sf(x) if found is None else found
+
+    def _log_tail(self, x: Node, upper: bool) -> Node:
+        point = g.Variable("point", x.shape)  # the logarithm must meet the formula before it folds
+        if (tail := self._tail(point, upper)) is None:
+            return numeric.log_either_tail(self, x, upper)
+        log = g.substitute(_log_by_branch(tail), {point: x})
+        if log.free or log.size > _MAX_FAINT or self.event_shape or log.bounds[0] > _FAINT:
+            return log
+        # Where the formula underflows, add up the density; elsewhere ask for an empty tail.
+        is_lost = (log < _FAINT) & ((log > -750) | g.equal(log, -math.inf))
+        added = numeric.log_tail(self, g.where(is_lost, x, math.inf if upper else -math.inf), upper)
+        return g.where(is_lost & (added > log - 1), added, log)
+
+    def log_cdf(self, x: Node) -> Node:
+        return self._log_tail(x, upper=False)
+
+    def log_sf(self, x: Node) -> Node:
+        return self._log_tail(x, upper=True)
+
+    def quantile(self, q: Node) -> Node:
+        if self.event_shape:
+            return self.marginals().quantile(q)
+        return self._answer("quantile", self.shape, q)
+
+    def upper_quantile(self, q: Node) -> Node:
+        return self._answer("upper_quantile", self.shape, q)
+
+    def mean(self) -> Node:
+        return self._answer("mean", self.shape)
+
+    def variance(self) -> Node:
+        if self.event_shape and not self.family.variance:
+            return self.marginals().variance()
+        return self._answer("variance", self.shape)
+
+    def covariance(self) -> Node:
+        return self._answer("covariance", ())
+
+    def mode(self) -> Node:
+        if self.event_shape and not self.family.mode:
+            raise Problem("type", f"The mode of {self.name} is not available.")
+        return self._answer("mode", self.shape)
+
+    def entropy(self) -> Node:
+        return self._answer("entropy", self.batch_shape)
+
+    def marginals(self) -> Distribution:
+        return self.family.marginals(*self.args) if self.family.marginals else super().marginals()
+
+    def landmarks(self) -> list[Node]:
+        centre = self.family.mean if self.support.has_low else self.family.mode
+        return [g.as_node(centre(*self.args))] if centre else []
+
+    def draw(self, noise: Noise, shape: Shape) -> Node:
+        return self._answer("draw", shape, noise, shape)
+
+
+def _for_all(holds: Node, rank: int) -> Node:
+    return g.reduce("min", holds, range(-rank, 0)) > 0 if rank else holds
+
+
+def _log_by_branch(probability: Node) -> Node:
+    """The logarithm, taken inside the branches, where it can cancel against an exponential."""
+    if probability.op == "where":
+        condition, *branches = probability.args
+        return g.where(condition, *map(_log_by_branch, branches))
+    return g.log(probability)
