@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Noise, Support, numeric
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.discrete import Categorical
-from bayeslang.distributions.results import Blend, Density, Empirical
+from bayeslang.distributions.results import Blend, Density, Empirical, with_variants
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Shape
@@ -26,12 +26,26 @@ from bayeslang.inference.posterior import Posterior
 _ONE_BY_ONE = 50  # elements of an array that each get their own density; more share one sample
 
 
+def _mean_density(x: Node, network: Network, value: Node) -> Node | None:
+    """Averaging a conditional density is far more accurate than smoothing draws."""
+    dist = compound(value, network.conditionals)
+    return None if isinstance(dist, Point) else expectation(network, g.exp(dist.log_density(x)))
+
+
 class Belief(Distribution):
+    """`found` is its law, when that is known already."""
+
     def __init__(
-        self, posterior: Posterior, node: Node, levels: tuple[str, ...] | None = None
+        self,
+        posterior: Posterior,
+        node: Node,
+        levels: tuple[str, ...] | None = None,
+        found: Law | None = None,
     ) -> None:
         self.posterior, self.node, self.levels = posterior, node, levels
         self.event_shape = node.shape
+        if found:
+            self._found = found
 
     def check(self) -> None:
         self.posterior.network([self.node])
@@ -44,9 +58,7 @@ class Belief(Distribution):
         dist, method = self.posterior.ask([self.node], law)
         if self.levels:
             chances = g.exp(dist.log_density(g.constant(np.arange(len(self.levels)))))
-            worded = Categorical(chances, levels=self.levels)
-            worded.variants = dist.variants  # type: ignore[method-assign]
-            dist = worded
+            dist = with_variants(Categorical(chances, levels=self.levels), dist.variants)
         return Law(dist, method)
 
     @property
@@ -103,25 +115,14 @@ class Belief(Distribution):
 
     def measure(self, read: Callable[[Distribution], Array]) -> Constant:
         """An answer from the law, with the spread of the same answer over the law's variants."""
-        dist, method = self._found or self._no_joint_law()
+        assert self._found
+        dist, method = self._found
         value = np.asarray(read(dist), float)
-        others = [
-            x
-            for x in (np.asarray(read(v), float) for v in dist.variants())
-            if x.shape == value.shape
-        ]
-        gaps = [np.where(x == value, 0, np.abs(x - value)) for x in others]
-        error = 1.25 * np.sqrt(np.mean(np.square(gaps), axis=0)) if gaps else np.zeros(value.shape)
-        if method != "exact" and not gaps:
-            error = np.where(np.isfinite(value), np.abs(value) * TOLERANCE, 0)
-        return Constant(value, error, method)
-
-    def _no_joint_law(self) -> Law:
-        raise Problem(
-            "type",
-            "This needs a single quantity, or a vector with a named joint family.",
-            "Ask about one element at a time.",
-        )
+        others = [np.asarray(read(variant), float) for variant in dist.variants()]
+        if gaps := [np.where(x == value, 0, x - value) for x in others if x.shape == value.shape]:
+            return Constant(value, 1.25 * np.sqrt(np.mean(np.square(gaps), axis=0)), method)
+        share = 0 if method == "exact" else TOLERANCE
+        return Constant(value, share * np.where(np.isfinite(value), np.abs(value), 0), method)
 
     def _each(self, ask: Callable[[Distribution, Node], Node], x: Node) -> Node:
         """An answer for each element."""
@@ -136,24 +137,16 @@ class Belief(Distribution):
         if x.shape not in ((), self.shape):
             raise Problem("type", "For a vector, give one value, or one for each element.")
         points = g.flatten(g.broadcast(x, self.shape))
-        members = self._sampled_elements if self.node.size > _ONE_BY_ONE else self._elements
         return g.reshape(
-            g.stack([m._each(ask, g.take(points, i)) for i, m in enumerate(members)]), self.shape
+            g.stack([m._each(ask, g.take(points, i)) for i, m in enumerate(self._elements)]),
+            self.shape,
         )
 
     @cached_property
     def _elements(self) -> list[Belief]:
-        return [
-            Belief(self.posterior, g.take(g.flatten(self.node), i)) for i in range(self.node.size)
-        ]
-
-    @cached_property
-    def _sampled_elements(self) -> list[Belief]:
-        for element, found in zip(
-            self._elements, self.posterior.ask([self.node], drawn_laws), strict=True
-        ):
-            element.__dict__["_found"] = found
-        return self._elements
+        flat, is_many = g.flatten(self.node), self.node.size > _ONE_BY_ONE
+        laws = self.posterior.ask([self.node], drawn_laws) if is_many else [None] * flat.size
+        return [Belief(self.posterior, g.take(flat, i), None, each) for i, each in enumerate(laws)]
 
     def cdf(self, x: Node) -> Node:
         return self._tail(x, upper=False)
@@ -192,26 +185,24 @@ class Belief(Distribution):
 
     def log_density(self, x: Node) -> Node:
         if self.node.shape:
-            if self.law:
-                log = self.law.log_density(x)
-                return self._tagged(g.total(log, range(-len(self.law.batch_shape), 0)))
-            joint = self.posterior.joint_log_density(self.node)
-            point = g.Variable("point", self.shape)
-            template = g.opaque(lambda at: joint(at.reshape(self.node.size, -1)), (), point)
-            return self._tagged(g.for_each_element(template, {point: x}))
-        if not x.free and x.size <= 8 and isinstance(self.law, Empirical) and not self.atoms():
-            # Averaging a conditional density is far more accurate than smoothing draws.
-            def average(network: Network, value: Node) -> Node | None:
-                dist = compound(value, network.conditionals)
-                return (
-                    None
-                    if isinstance(dist, Point)
-                    else expectation(network, g.exp(dist.log_density(x)))
-                )
-
-            if (density := self.posterior.ask([self.node], average)) is not None:
+            return self._tagged(self._joint_log_density(x))
+        if not x.free and x.size <= 8 and self.is_smoothed:
+            density = self.posterior.ask([self.node], partial(_mean_density, x))
+            if density is not None:
                 return g.log(density)
         return self._each(lambda dist, at: dist.log_density(at), x)
+
+    def _joint_log_density(self, x: Node) -> Node:
+        if self.law:
+            return g.total(self.law.log_density(x), range(-len(self.law.batch_shape), 0))
+        joint, point = self.posterior.joint_log_density(self.node), g.Variable("point", self.shape)
+        template = g.opaque(lambda at: joint(at.reshape(self.node.size, -1)), (), point)
+        return g.for_each_element(template, {point: x})
+
+    @property
+    def is_smoothed(self) -> bool:
+        """Whether its density is a kernel estimate from draws."""
+        return isinstance(self.law, Empirical) and not self.atoms()
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
         return self.posterior.ask([function(self.node)], expectation)
@@ -238,7 +229,7 @@ class Belief(Distribution):
 
     def mode(self) -> Node:
         if not self.node.shape:
-            if isinstance(self.law, Empirical) and not self.atoms():
+            if self.is_smoothed:
                 try:
                     return self.posterior.mode(self.node)
                 except Problem as problem:

@@ -2,105 +2,111 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
-from bayeslang.graph import Array, Node
+from bayeslang.graph import Array
 from bayeslang.inference.fit import resample
 from bayeslang.numerics.roots import find_roots
 
 _GRID_WORK = 4e6  # density evaluations for one array
 
 
-def median_and_interval(
-    dist: Distribution,
-    args: list[Array],
-    means: Array,
-    variances: Array,
-    weights: Array,
-    level: float,
-) -> tuple[Array, Array]:
-    """For each row: a blend of members of the family, one for each column of the arguments."""
-    size = len(means)
-    room = _GRID_WORK / size / (1 if dist.name == "Normal" else 10)
-    cells = int(np.clip(room**0.5, 48, 240))
-    count = int(np.clip(room / cells, 12, 1500))
+class Blends(NamedTuple):
+    """Each row is a weighted average of members of one family, which are the columns."""
 
-    def moments(at: Array, w: Array) -> tuple[Array, Array]:
-        mean = means[:, at] @ w
-        return mean[:, None], np.sqrt((variances[:, at] + (means[:, at] - mean[:, None]) ** 2) @ w)[
-            :, None
-        ]
+    family: Distribution
+    args: list[Array]
+    means: Array
+    variances: Array
+    weights: Array
 
-    at = np.arange(len(weights))
-    true_mean, true_sd = moments(at, weights)
-    if count < len(weights):
-        order = np.argsort(variances[:: -(-size // 20)].sum(0))
-        at, repeats = np.unique(
-            order[resample(weights[order], np.random.default_rng(0), count)], return_counts=True
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and the sd of each row."""
+        mean = self.means @ self.weights
+        return mean, np.sqrt((self.variances + (self.means - mean[:, None]) ** 2) @ self.weights)
+
+    def median_and_interval(self, level: float) -> tuple[Array, Array]:
+        """Those of a few members, shifted and stretched to the moments of them all."""
+        room = _GRID_WORK / len(self.means) / (1 if self.family.name == "Normal" else 10)
+        cells = int(np.clip(room**0.5, 48, 240))
+        few = self._thinned(int(np.clip(room / cells, 12, 1500)))
+        found = few._curves(cells).median_and_interval(level)
+        (mean, sd), (rough_mean, rough_sd) = self.moments(), few.moments()
+        stretch = np.where(np.abs(np.log(sd / rough_sd)) < 0.1, sd / rough_sd, 1)
+        found = np.clip(mean + stretch * (found - rough_mean), *self.family.support.bounds)
+        return found[0], found[1:].T
+
+    def _thinned(self, count: int) -> Blends:
+        """At most this many members, spread evenly from the narrowest to the widest."""
+        if count >= len(self.weights):
+            return self
+        order = np.argsort(self.variances[:: -(-len(self.means) // 20)].sum(0))
+        chosen = order[resample(self.weights[order], np.random.default_rng(0), count)]
+        at, repeats = np.unique(chosen, return_counts=True)
+        means, variances, *args = (x[:, at] for x in (self.means, self.variances, *self.args))
+        return Blends(self.family, args, means, variances, repeats / count)
+
+    def _grid(self, cells: int, reach: float) -> Array:
+        """Points for each row, closest in its bulk, which may be far narrower than its sd."""
+        mean, sd = self.moments()
+        within = np.exp(np.log(self.variances) @ self.weights / 2)
+        width = np.minimum(sd, 2 * within + np.abs(self.means - mean[:, None]) @ self.weights)
+        steps = np.outer(np.fmax(width, 1e-300), 1.2 * np.sinh(np.linspace(-reach, reach, cells)))
+        return np.clip(mean[:, None] + steps, *self.family.support.bounds)
+
+    def _average(self, x: Array, cumulative: bool) -> Array:
+        """Each row's density, or its distribution function, at its own row of points."""
+        holders = [g.Variable("held", self.weights.shape, arg.bounds) for arg in self.family.args]
+        member, grid = self.family.with_args(holders), g.Variable("grid", (x.shape[1], 1))
+        each = member.cdf(grid) if cumulative else g.exp(member.log_density(grid))
+        values = {v: np.ascontiguousarray(arg.T) for v, arg in zip(holders, self.args, strict=True)}
+        return g.evaluate([g.matmul(each, self.weights)], values | {grid: x.T[:, None]})[0].T
+
+    def _curves(self, cells: int) -> _Curves:
+        if self.family.name == "Normal":  # the corrected trapezoid rule is quicker than its cdf
+            x = self._grid(cells, 3.0)
+            masses = np.gradient(x, axis=1) * self._average(x, cumulative=False)
+            cdf = np.cumsum(masses, 1) - masses / 2 - np.gradient(masses, axis=1) / 12
+            whole = 1 + (6 / (cells - 1)) ** 2 / 6  # differences overstate the slope of sinh
+            if np.abs(cdf[:, -1] / whole - 1).max() < 1e-3:
+                return _Curves(x, cdf / cdf[:, -1:])
+        x = self._grid(cells, 4.5)
+        return _Curves(x, self._average(x, cumulative=True))
+
+
+class _Curves:
+    """Tabulated distribution functions, a row each, interpolated in their straighter logits."""
+
+    def __init__(self, x: Array, cdf: Array) -> None:
+        cdf = np.maximum.accumulate(np.nan_to_num(cdf), 1)
+        self.x, self.rows = x, np.arange(len(x))
+        self.logits = np.log(cdf.clip(1e-12) / (1 - cdf).clip(1e-12))
+        self.slopes = np.gradient(x, axis=1) / np.gradient(self.logits, axis=1).clip(1e-12)
+        self.keys = (self.logits + 100 * self.rows[:, None]).ravel()  # one search serves all rows
+
+    def _read(self, table: Array, p: Array) -> Array:
+        logit, rows, cells = np.log(p / (1 - p)), self.rows, self.x.shape[1]
+        after = (np.searchsorted(self.keys, logit + 100 * rows) - rows * cells).clip(1, cells - 1)
+        low, high = self.logits[rows, after - 1], self.logits[rows, after]
+        share = np.nan_to_num((logit - low) / (high - low)).clip(0, 1)
+        return table[rows, after - 1] + share * (table[rows, after] - table[rows, after - 1])
+
+    def _log_density(self, p: Array) -> Array:
+        return np.log(p * (1 - p) / self._read(self.slopes, p))
+
+    def median_and_interval(self, level: float) -> Array:
+        """Three rows: the medians, and the two ends of the shortest intervals."""
+        least = np.full(len(self.x), 1e-6)
+        most = 1 - level - least
+        balanced = find_roots(
+            lambda p: self._log_density(p) - self._log_density(p + level), least, most, 1e-5
         )
-        weights = repeats / count
-    mean, sd = moments(at, weights)
-    width = np.minimum(
-        sd,
-        2 * np.exp(np.log(variances[:, at]) @ weights / 2)[:, None]
-        + np.abs(means[:, at] - mean) @ weights[:, None],
-    )
-    width = np.where(width > 0, width, 1e-300)
-    holders = [g.Variable("held", (len(at),), arg.bounds) for arg in dist.args]
-    grid = g.Variable("grid", (cells, 1))
-    member = dist.with_args(holders)
-    values = {h: np.ascontiguousarray(arg[:, at].T) for h, arg in zip(holders, args, strict=True)}
-
-    def tabulate(each: Node, reach: float) -> tuple[Array, Array]:
-        steps = np.sinh(np.linspace(-reach, reach, cells))
-        x = np.clip(mean + 1.2 * width * steps, *dist.support.bounds)
-        return x, g.evaluate([g.matmul(each, weights)], values | {grid: x.T[:, None]})[0].T
-
-    curve = None
-    if dist.name == "Normal":  # the corrected trapezoid rule is quicker than the Normal cdf
-        x, density = tabulate(g.exp(member.log_density(grid)), 3.0)
-        step = np.gradient(x, axis=1) * density
-        curve = np.cumsum(step, 1) - step / 2 - np.gradient(step, axis=1) / 12
-        mass = curve[:, -1:] / (1 + (6 / (cells - 1)) ** 2 / 6)
-        curve = curve / curve[:, -1:] if np.abs(mass - 1).max() < 1e-3 else None
-    if curve is None:
-        x, curve = tabulate(member.cdf(grid), 4.5)
-    median, ends = _read_curve(x, np.maximum.accumulate(np.nan_to_num(curve), 1), level)
-    stretch = np.where(np.abs(np.log(true_sd / sd)) < 0.1, true_sd / sd, 1)
-    low, high = dist.support.bounds
-    median, ends = (np.clip(true_mean + stretch * (y - mean), low, high) for y in (median, ends))
-    return median[:, 0], ends
-
-
-def _read_curve(x: Array, cdf: Array, level: float) -> tuple[Array, Array]:
-    """The median and the shortest interval of each row's tabulated distribution function."""
-    rows = np.arange(len(x))
-    scores = np.log(
-        cdf.clip(1e-12) / (1 - cdf).clip(1e-12)
-    )  # nearly straight, so it interpolates well
-    keys = (scores + 100 * rows[:, None]).ravel()
-    slopes = np.gradient(x, axis=1) / np.gradient(scores, axis=1).clip(1e-12)
-
-    def at(p: Array) -> tuple[Array, Array]:
-        score = np.log(p / (1 - p))
-        after = (np.searchsorted(keys, score + 100 * rows) - rows * x.shape[1]).clip(
-            1, x.shape[1] - 1
-        )
-        (a, b), (xa, xb), (sa, sb) = (
-            (y[rows, after - 1], y[rows, after]) for y in (scores, x, slopes)
-        )
-        share = np.nan_to_num((score - a) / (b - a)).clip(0, 1)
-        return xa + share * (xb - xa), (sa + share * (sb - sa)) / (p * (1 - p))
-
-    edge = np.full(len(x), 1e-6)
-    below = find_roots(lambda p: np.log(at(p + level)[1] / at(p)[1]), edge, 1 - level - edge, 1e-5)
-    options = np.array([below, edge, 1 - level - edge])
-    widths = np.array([at(p + level)[0] - at(p)[0] for p in options]) * np.array(
-        [[0.999], [1], [1]]
-    )
-    below = options[widths.argmin(0), rows]
-    return at(np.full(len(x), 0.5))[0][:, None], np.column_stack(
-        [at(below)[0], at(below + level)[0]]
-    )
+        starts = np.array([balanced, least, most])
+        widths = self._read(self.x, starts + level) - self._read(self.x, starts)
+        widths[0] *= 0.999  # an interval at the edge must be clearly shorter
+        start = starts[widths.argmin(0), self.rows]
+        return self._read(self.x, np.array([np.full(len(start), 0.5), start, start + level]))

@@ -16,10 +16,9 @@ from bayeslang.inference.diagnostics import pareto_tail
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Model, Observation, Unknown
 from bayeslang.inference.posterior import Posterior
-from bayeslang.numerics.rules import log_sum_exp
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.comparison import observed_values, require_same_values, seen_rows
-from bayeslang.queries.sensitivity import Sensitivity, sensitivity
+from bayeslang.queries.comparison import observed_values, require_comparable, seen_rows
+from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.states import (
     States,
     drawn_states,
@@ -27,13 +26,10 @@ from bayeslang.queries.states import (
     is_deterministic,
     known,
     states_of,
-    unknowns_in,
 )
 
-__all__ = ["Ranking", "Score", "Sensitivity", "compare_predictions", "loo", "sensitivity", "waic"]
-
 MAX_ROWS = 100_000
-HEAVY_TAIL = 0.7  # the Pareto k past which smoothed importance sampling fails
+_HEAVY_TAIL = 0.7  # the Pareto k past which smoothed importance sampling fails
 _CELLS, _BLOCK = 20_000_000, 1_000_000  # rows by draws
 _REFITS = {"exact": 40, "quadrature": 10}
 
@@ -124,42 +120,41 @@ def loo(posterior: Posterior) -> Score:
     (Vehtari, Gelman and Gabry 2017)."""
     parts = _rows_of(posterior)
     logs = g.concatenate([part.logs for part in parts])
-    states = (
-        drawn_states(posterior, unknowns_in(logs), _draw_count(logs.size))
-        if logs.free
-        else states_of(posterior, [])
-    )
+    if not logs.free:  # nothing is learnt from the rows, so leaving one out changes nothing
+        return waic(posterior)._replace(criterion="loo")
+    states = drawn_states(posterior, unknowns_in(logs), _draw_count(logs.size))
     table = states.evaluate(logs)
-    fitted = log_sum_exp(table + np.log(states.weights), 1)
-    values, shapes, gaps = (
-        fitted.copy(),
-        np.zeros(logs.size),
-        np.zeros((len(states.others), logs.size)),
+    blocks = np.array_split(table, -(-table.size // _BLOCK))
+    fitted, shapes, scores = map(
+        np.hstack, zip(*[_left_out(b, states) for b in blocks], strict=True)
     )
-    for rows in np.array_split(np.arange(logs.size), -(-table.size // _BLOCK)) if logs.free else ():
-        weights, shapes[rows] = _smoothed(-table[rows])
-        top = table[rows].max(1)
-        terms = weights * np.exp(table[rows] - top[:, None])
-        values[rows] = np.log(terms.sum(1)) + top
-        masks = np.array(states.others).T
-        gaps[:, rows] = (np.log((terms @ masks) / (weights @ masks)).T + top) - values[rows]
-    redone = _refit(posterior, parts, shapes) if logs.free else {}
-    method, extra = states.method, np.zeros(logs.size)
+    values, gaps, extra = scores[0], scores[1:] - scores[0], np.zeros(logs.size)
+    redone = _refit(posterior, parts, shapes)
     for row, found in redone.items():
         values[row], gaps[:, row], extra[row], shapes[row] = found.value, 0, error_of(found), np.nan
-        method = (found.method or "exact") if len(redone) == logs.size else method
-    heavy = np.flatnonzero(shapes > HEAVY_TAIL)
-    extra[heavy] += (fitted - values)[heavy].clip(0) * shapes[heavy].clip(max=1) / 2
-    notes = [
-        f"Pareto k is above {HEAVY_TAIL} in {_rows_text(heavy)}, so the score there is likely "
-        "too high: the posterior changes much without such a row."
-    ] * bool(len(heavy))
-    is_sampled = bool(logs.free) and len(redone) < logs.size
-    if redone and not is_sampled:
+    if len(redone) == logs.size:
         fitted = fitted + np.log(posterior.expect(g.exp(logs - fitted)).value)
-        states = states._replace(is_random=False)
-    score = _score("loo", values, gaps, extra, fitted, states._replace(method=method), notes)
-    return score._replace(pareto_k=Constant(shapes, None, method) if is_sampled else None)
+        states = states._replace(method=found.method or "exact", is_random=False)
+        return _score("loo", values, gaps, extra, fitted, states)
+    heavy = np.flatnonzero(shapes > _HEAVY_TAIL)
+    extra[heavy] += (fitted - values)[heavy].clip(0) * shapes[heavy].clip(max=1) / 2
+    note = (
+        f"Pareto k is above {_HEAVY_TAIL} in {_rows_text(heavy)}, so the score there is likely "
+        "too high: the posterior changes much without such a row."
+    )
+    return _score("loo", values, gaps, extra, fitted, states)._replace(
+        pareto_k=Constant(shapes, None, states.method), notes=(note,) if len(heavy) else ()
+    )
+
+
+def _left_out(logs: Array, states: States) -> tuple[Array, Array, Array]:
+    """For rows of log likelihoods: the log of their mean, the Pareto k, and the score without
+    the row. That comes once for all the draws, and again for each of the other weights."""
+    weighings, top = np.array([states.weights, *states.others]), logs.max(1)
+    chances = np.exp(logs - top[:, None])
+    ratios, shapes = _smoothed(-logs)
+    scores = np.log((weighings @ (ratios * chances).T) / (weighings @ ratios.T))
+    return np.log(chances @ states.weights) + top, shapes, scores + top
 
 
 def _smoothed(log_ratios: Array) -> tuple[Array, Array]:
@@ -187,7 +182,7 @@ def _refit(posterior: Posterior, parts: list[_Rows], shapes: Array) -> dict[int,
     most = _REFITS["exact" if method.startswith("exact") else "quadrature"]
     rows = np.argsort(-shapes)[:most]
     if len(shapes) > most:
-        rows = rows[shapes[rows] > HEAVY_TAIL]
+        rows = rows[shapes[rows] > _HEAVY_TAIL]
     starts = np.cumsum([0, *[part.logs.size for part in parts]])
     found = {}
     for row in rows:
@@ -228,12 +223,13 @@ def waic(posterior: Posterior) -> Score:
     spread = table**2 @ weights - (table @ weights) ** 2
     values, *others = (fitted - spread).T
     wide = np.flatnonzero(spread[:, 0] > 0.4)
-    notes = [
+    note = (
         f"The log likelihood has a posterior variance above 0.4 in {_rows_text(wide)}, "
         "where waic is a poor guide; prefer loo."
-    ] * bool(len(wide))
+    )
     gaps = np.reshape(others, (-1, logs.size)) - values
-    return _score("waic", values, gaps, np.zeros(logs.size), fitted[:, 0], states, notes)
+    score = _score("waic", values, gaps, np.zeros(logs.size), fitted[:, 0], states)
+    return score._replace(notes=(note,) if len(wide) else ())
 
 
 def _rows_text(rows: Array) -> str:
@@ -241,22 +237,13 @@ def _rows_text(rows: Array) -> str:
 
 
 def _spread_of_sum(values: Array) -> Array:
+    """The standard error of a sum over the rows; NaN when there is only one."""
     count = values.shape[-1]
-    return (
-        np.sqrt(count * values.var(-1) * count / (count - 1))
-        if count > 1
-        else values[..., 0] * np.nan
-    )
+    return np.sqrt(values.var(-1) * count**2 / np.float64(count - 1))
 
 
 def _score(
-    criterion: str,
-    values: Array,
-    gaps: Array,
-    extra: Array,
-    fitted: Array,
-    states: States,
-    notes: list[str],
+    criterion: str, values: Array, gaps: Array, extra: Array, fitted: Array, states: States
 ) -> Score:
     """`gaps` are the changes of the rows' values under other weights; `extra` is further error."""
     error, method = states.error(gaps.sum(1)) + extra.sum(), states.method
@@ -268,17 +255,12 @@ def _score(
         Constant(values, each, method),
         None,
         criterion,
-        tuple(notes),
+        (),
     )
 
 
-def compare_predictions(posteriors: Mapping[str, Posterior]) -> Ranking:
-    if not posteriors:
-        raise Problem("value", "There are no models to compare.")
-    models = [posterior.model for posterior in posteriors.values()]
-    require_same_values(models)
-    scores = [loo(posterior) for posterior in posteriors.values()]
-    rows, seen = [score.pointwise.value for score in scores], list(map(observed_values, models))
+def _paired(rows: list[Array], seen: list[Array]) -> Array:
+    """The models' scores, with the same observation in each column."""
     in_step = all(len(x) != len(seen[0]) or np.allclose(x, seen[0], 1e-12, 0) for x in seen)
     if not in_step and all(len(x) == len(row) for x, row in zip(seen, rows, strict=True)):
         rows = [row[np.argsort(x, kind="stable")] for x, row in zip(seen, rows, strict=True)]
@@ -288,8 +270,16 @@ def compare_predictions(posteriors: Mapping[str, Posterior]) -> Ranking:
             "These models divide their observations into rows differently.",
             "Observe the same rows, in the same order, in each.",
         )
+    return np.array(rows)
+
+
+def compare_predictions(posteriors: Mapping[str, Posterior]) -> Ranking:
+    models = [posterior.model for posterior in posteriors.values()]
+    require_comparable(models)
+    scores = [loo(posterior) for posterior in posteriors.values()]
+    rows = _paired([score.pointwise.value for score in scores], list(map(observed_values, models)))
     order = np.argsort([-score.elpd.value for score in scores], kind="stable")
-    names, table = [list(posteriors)[i] for i in order], np.array(rows)[order]
+    names, table = [list(posteriors)[i] for i in order], rows[order]
     scores = [scores[i] for i in order]
     errors = np.array([score.elpd.error for score in scores])
     method = scores[int(errors.argmax())].elpd.method

@@ -17,6 +17,7 @@ from bayeslang.queries.states import error_of
 
 
 def bayes_factor(first: Posterior, second: Posterior) -> Constant:
+    require_comparable([first.model, second.model])
     logs = _log_evidences([first, second])
     ratio = np.exp(logs.value[0] - logs.value[1])
     return Constant(
@@ -26,8 +27,7 @@ def bayes_factor(first: Posterior, second: Posterior) -> Constant:
 
 def compare(posteriors: Sequence[Posterior], weights: Array | None = None) -> Constant:
     """The posterior probability of each model."""
-    if not posteriors:
-        raise Problem("value", "There are no models to compare.")
+    require_comparable([posterior.model for posterior in posteriors])
     weights = np.ones(len(posteriors)) if weights is None else np.asarray(weights, float)
     if weights.shape != (len(posteriors),):
         raise Problem("type", f"compare needs {len(posteriors)} weights, one for each model.")
@@ -41,7 +41,6 @@ def compare(posteriors: Sequence[Posterior], weights: Array | None = None) -> Co
 
 def _log_evidences(posteriors: Sequence[Posterior], counted: Array = True) -> Constant:
     """A model that rules the observations out has no evidence, which is an answer, not a fault."""
-    require_same_values([posterior.model for posterior in posteriors])
     found = []
     for posterior in posteriors:
         try:
@@ -75,8 +74,10 @@ def seen_rows(posterior: Posterior, unknown: Unknown, value: Node) -> tuple[Node
     return g.take(g.flatten(law.log_density(value)), rows), cells[rows]
 
 
-def require_same_values(models: Sequence[Model]) -> None:
-    """In any order. A model with a `factor` or an observed event does not show its values."""
+def require_comparable(models: Sequence[Model]) -> None:
+    """They saw the same values, in any order. A `factor` or an observed event shows none."""
+    if not models:
+        raise Problem("value", "There are no models to compare.")
     shown = [
         (number, np.sort(observed_values(model)))
         for number, model in enumerate(models, 1)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,22 @@ from bayeslang.distributions import Support
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.model import Unknown, label_text
+from bayeslang.inference.model import Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries import rules
-from bayeslang.queries.actions import Chooser, Options, require_bounded
+from bayeslang.queries.actions import RUINOUS, Options, first_least, require_finite
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.experiments import Experiment, Table
+from bayeslang.queries.chooser import Chooser, regrets
+from bayeslang.queries.dependence import unknowns_in
+from bayeslang.queries.experiments import Experiment
+from bayeslang.queries.outcomes import Table
 from bayeslang.queries.refinement import best_action
 from bayeslang.queries.risks import BayesRule
-from bayeslang.queries.states import States, error_of, known, states_of, unknowns_in
+from bayeslang.queries.states import States, known, most_accurate, states_of
 
 Action = str | Constant
 _SHOWN_OUTCOMES, _SHOWN_RULES = 32, 5000
-_NEEDS_EXPERIMENT = "Name a predict variable: decide given y loss …"
+_FEW_ACTIONS = 8  # the least of so many losses has few enough corners to integrate
 
 
 def choose_action(
@@ -37,8 +40,6 @@ def choose_action(
     """Among actions that are words or numbers, each with its own loss."""
     if not losses:
         raise Problem("value", "There are no actions to decide among.")
-    for name, loss in losses.items():
-        _require_number(loss, f"The loss of {label_text(name)}")
     index = Variable("action", bounds=(0, len(losses) - 1), discrete=True)
     signed = {name: _as_loss(loss, is_utility) for name, loss in losses.items()}
     chosen = g.take(g.stack(list(signed.values())), index)
@@ -55,7 +56,6 @@ def optimise_action(
     is_utility: bool = False,
 ) -> Decision:
     """Over a domain of numbers or vectors."""
-    _require_number(loss, "The loss")
     if domain.low.free or domain.high.free or domain.structure:
         raise Problem(
             "type",
@@ -69,13 +69,15 @@ def optimise_action(
 
 
 def _as_loss(value: Node, is_utility: bool) -> Node:
+    if value.shape:
+        raise Problem("type", "A loss or a utility must be one number.", "Add it up with sum(…).")
     value = g.number(value) if value.is_truth else value
     return -value if is_utility else value
 
 
-def _require_number(loss: Node, subject: str) -> None:
-    if loss.shape:
-        raise Problem("type", f"{subject} must be one number.", "Add up its parts with sum.")
+class _Choice(NamedTuple):
+    action: Constant  # a flat vector; for named actions, the position of the name
+    costs: list[Constant]  # the expected loss of each named action
 
 
 class Decision:
@@ -103,16 +105,19 @@ class Decision:
     @cached_property
     def fields(self) -> tuple[str, ...]:
         """The names of those that apply and are cheap to show, in order."""
-        names = ["action", "expected", "evpi"]
-        if self._is_finite:
-            names += ["admissible", "minimax"]
-        if self.experiment is not None:
-            names += ["rule", "bayes_risk", "evsi", *["risk"] * (self.state is not None)]
-            if outcomes := self.outcomes:
-                names += ["outcomes", *["minimax_rule", "minimax_risk"] * self._is_finite]
-                if self._is_finite and len(self._loss_table) ** len(outcomes) <= _SHOWN_RULES:
-                    names.append("admissible_rules")
-        return tuple(names)
+        is_finite, is_planned = self._is_finite, self.experiment is not None
+        has_rules = is_finite and bool(self.outcomes)
+        applies = {
+            ("action", "expected", "evpi"): True,
+            ("admissible", "minimax"): is_finite,
+            ("rule", "bayes_risk", "evsi"): is_planned,
+            ("risk",): is_planned and self.state is not None,
+            ("outcomes",): bool(self.outcomes),
+            ("minimax_rule", "minimax_risk"): has_rules,
+            ("admissible_rules",): has_rules
+            and len(self._loss_table) ** len(self.outcomes or ()) <= _SHOWN_RULES,
+        }
+        return tuple(name for names, holds in applies.items() if holds for name in names)
 
     @cached_property
     def method(self) -> str:
@@ -131,38 +136,30 @@ class Decision:
 
     def loss_functions(self) -> dict[Any, Node]:
         """The loss or utility of each named action; out of a domain, of the Bayes action alone."""
-        losses = self._named or {self.action: self._options.at(self._blind[0].value)}
+        losses = self._named or {self.action: self._options.at(self._blind.action.value)}
         return {action: _as_loss(loss, self.is_utility) for action, loss in losses.items()}
 
     def _signed(self, loss: Node) -> Constant:
         return known(0 - loss if self.is_utility else loss)
 
-    def _label(self, action: Array, found: Constant | None = None) -> Action:
+    def _label(self, action: Constant) -> Action:
         if self._named:
-            name = list(self._named)[int(action[0])]
+            name = list(self._named)[int(action.value[0])]
             return name if isinstance(name, str) else g.constant(name)
-        shape = self._options.action.shape
-        if found is None:
-            return g.constant(action.reshape(shape))
-        return Constant(action.reshape(shape), error_of(found).reshape(shape), found.method)
+        return known(g.reshape(action, self._options.action.shape))
 
-    def _solve(self, posterior: Posterior) -> tuple[Constant, list[Constant]]:
-        """The best action; and the expected loss of each action, if they have names."""
+    def _choose(self, posterior: Posterior) -> _Choice:
         if not self._named:
-            return best_action(posterior, self._options), []
+            return _Choice(best_action(posterior, self._options), [])
         costs = [posterior.expect(loss) for loss in self._named.values()]
         values = np.array([cost.value for cost in costs], float)
-        if np.isnan(values).any():
-            name = label_text(list(self._named)[np.argmax(np.isnan(values))])
-            raise Problem("undefined", f"The expected loss of {name} is not a number.")
-        least = values.min()
-        require_bounded(np.zeros(1), max(least, 0))
-        first = np.argmax((values == least) | (values <= least + 1e-13 * abs(least)))
-        return g.constant([first]), costs
+        require_finite(values.min().clip(0))
+        return _Choice(g.constant([first_least(values)]), costs)
 
     @cached_property
-    def _blind(self) -> tuple[Constant, list[Constant]]:
-        return self._solve(self._posterior)
+    def _blind(self) -> _Choice:
+        """The choice without the experiment."""
+        return self._choose(self._posterior)
 
     @cached_property
     def _blind_cost(self) -> Constant:
@@ -170,37 +167,27 @@ class Decision:
         if costs:
             return costs[int(action.value[0])]
         cost = self._posterior.expect(self._options.at(action.value))
-        require_bounded(np.zeros(1), cost.value)
+        require_finite(cost.value)
         return cost
 
     @property
     def action(self) -> Action:
-        return self._label(self._blind[0].value, self._blind[0])
+        return self._label(self._blind.action)
 
     @property
     def expected(self) -> dict[Any, Constant] | Constant:
         if self._named:
-            return dict(zip(self._named, map(self._signed, self._blind[1]), strict=True))
+            return dict(zip(self._named, map(self._signed, self._blind.costs), strict=True))
         return self._signed(self._blind_cost)
 
     @cached_property
     def evpi(self) -> Constant:
         """What it would be worth to learn the state before acting."""
-        blind = self._blind[0].value
-        if self._named and len(self._named) <= 8:
+        blind = self._blind.action.value
+        if self._named and len(self._named) <= _FEW_ACTIONS:
             losses = list(self._named.values())
-            least = chosen = losses[int(blind[0])]
-            for loss in losses:
-                least = g.minimum(least, loss)
-            return self._posterior.expect(chosen - least)
-        states = states_of(self._posterior, [self._options.loss, self._options.at(blind)])
-        chooser = Chooser(self._options, states, None)
-        best = chooser.best(blind)
-        least = chooser.cost(best[:, None])[0]
-        if states.weights @ least < -1e9 * (1 + abs(self._blind_cost.value)):  # no bottom to it
-            return Constant(np.inf, 0.0, states.method)
-        regret = states.average((chooser.cost_of_each(blind[:, None])[0] - least).clip(0))
-        return _tighter(regret, self._blind_cost - states.average(least))
+            return self._posterior.expect(losses[int(blind[0])] - reduce(g.minimum, losses))
+        return _mean_regret(self._posterior, self._options, blind)
 
     @cached_property
     def _finite_states(self) -> States | None:
@@ -229,7 +216,7 @@ class Decision:
 
     def _listed(self, position: int) -> Action:
         assert self._options.listed is not None
-        return self._label(self._options.listed[:, position])
+        return self._label(g.constant(self._options.listed[:, position]))
 
     @property
     def admissible(self) -> list[Action]:
@@ -239,69 +226,61 @@ class Decision:
     def minimax(self) -> Action:
         return self._listed(rules.minimax_rule(self._loss_table[None])[0])
 
+    @property
+    def _result(self) -> Node:
+        if self.experiment is None:
+            hint = "Name a predict variable: decide given y loss …"
+            raise Problem("undefined", "This decision has no experiment.", hint)
+        return self.experiment
+
     @cached_property
     def _plan(self) -> Experiment:
-        if self.experiment is None:
-            raise Problem("undefined", "This decision has no experiment.", _NEEDS_EXPERIMENT)
-        return Experiment(self._posterior, self.experiment, [self._options.loss])
-
-    def _fixing(self, node: Node, value: Node, subject: str) -> Posterior:
-        if value.free or value.shape != node.shape:
-            wanted = f"{' by '.join(map(str, node.shape))} known values" if node.shape else None
-            raise Problem("type", f"{subject} must be {wanted or 'one known value'}.")
-        if np.isnan(g.value_of(value)).all():
-            raise Problem("data", f"{subject} is missing.")
-        return self._posterior.given(g.equal(node, value))
+        return Experiment(self._posterior, self._result, [self._options.loss])
 
     def rule(self, outcome: Node) -> Action:
         """The Bayes action after this outcome."""
-        assert self._plan and self.experiment is not None
-        action = self._solve(self._fixing(self.experiment, outcome, "The outcome"))[0]
-        return self._label(action.value, action)
+        after = self._posterior.given(_equality(self._result, outcome, "The outcome"))
+        return self._label(self._choose(after).action)
 
     @cached_property
     def _bayes_rule(self) -> BayesRule:
-        return BayesRule(
-            self._posterior, self._options, self._plan, lambda after: self._solve(after)[0].value
-        )
+        def solve(after: Posterior) -> Array:
+            return self._choose(after).action.value
+
+        return BayesRule(self._posterior, self._options, self._plan, solve)
 
     @cached_property
     def _risk_and_saving(self) -> tuple[Constant, Constant]:
-        return self._bayes_rule.risk_and_saving(self._blind[0].value)
+        return self._bayes_rule.risk_and_saving(self._blind.action.value)
 
     @property
     def bayes_risk(self) -> Constant:
         risk, saving = self._risk_and_saving
-        return self._signed(_tighter(risk, self._blind_cost - saving))
+        return self._signed(most_accurate(risk, self._blind_cost - saving))
 
     @property
     def evsi(self) -> Constant:
         risk, saving = self._risk_and_saving
-        return _tighter(saving, self._blind_cost - risk)
+        return most_accurate(saving, self._blind_cost - risk)
 
     def risk(self, state: Node) -> Constant:
         """The expected loss of the Bayes rule when this is the true state."""
         rule = self._bayes_rule
         if self.state is None:
             raise Problem("undefined", "A risk function needs losses that depend on one parameter.")
-        return self._signed(rule.risk(self._fixing(self.state, state, "The state")))
+        truth = self._posterior.given(_equality(self.state, state, "The state"))
+        return self._signed(rule.risk(truth))
 
     @cached_property
     def _whole_plan(self) -> Experiment:
-        assert self._plan and self.experiment is not None
+        """Rules other than Bayes's may use more of an outcome than its sufficient statistic."""
         stakes = [self._options.loss, *self._unknowns]
-        return Experiment(self._posterior, self.experiment, stakes, whole=True)
-
-    @property
-    def _has_finite_outcomes(self) -> bool:
-        plan = self._whole_plan
-        is_step = bool(plan.laws) and plan.node.is_truth and not plan.reading.shape
-        return is_step or plan.all_readings() is not None
+        return Experiment(self._posterior, self._result, stakes, whole=True)
 
     @cached_property
     def _risks(self) -> tuple[Table, Array]:
         """The outcomes; and what each action after each of them adds to the risk in each state."""
-        if not self._has_finite_outcomes or not self._is_finite:
+        if not self._whole_plan.is_finite or not self._is_finite:
             raise Problem(
                 "undefined",
                 "Rules can be compared only with finitely many actions, states and outcomes.",
@@ -310,6 +289,7 @@ class Decision:
         table = self._whole_plan.table(self._posterior)
         states, count = table.states, len(table.states.weights)
         values = [states.evaluate(v).reshape(-1, count) for v in self._unknowns]
+        # States that differ only in what the experiment depends on count as one.
         _, first, group = np.unique(np.vstack([np.zeros(count), *values]), True, True, axis=1)
         joint = g.summing_by(group.ravel(), len(first))(table.given.T * table.chances)
         losses = Chooser(self._options, states, None).cost_of_each(self._options.listed)[:, first]
@@ -320,13 +300,11 @@ class Decision:
         return rules.minimax_rule(self._risks[1])
 
     def minimax_rule(self, outcome: Node) -> Action:
-        assert self._plan and self.experiment is not None
-        self._fixing(self.experiment, outcome, "The outcome")
-        table = self._risks[0]
-        same = g.value_of(outcome).ravel() == table.outcomes.reshape(-1, len(table.chances)).T
-        if not same.all(1).any():
+        _equality(self._result, outcome, "The outcome")
+        is_it = (g.value_of(outcome).ravel() == self._risks[0].flat_outcomes.T).all(1)
+        if not is_it.any():
             raise Problem("impossible", "The experiment cannot have this outcome.")
-        return self._listed(self._minimax[np.argmax(same.all(1))])
+        return self._listed(self._minimax[is_it.argmax()])
 
     @property
     def minimax_risk(self) -> Constant:
@@ -338,7 +316,7 @@ class Decision:
     @cached_property
     def outcomes(self) -> list[Constant] | None:
         """Of the experiment, when they are few enough to list."""
-        if self.experiment is None or not self._has_finite_outcomes:
+        if self.experiment is None or not self._whole_plan.is_finite:
             return None
         plan = self._whole_plan
         found = plan.all_readings() if plan.has_likelihood else None
@@ -351,12 +329,27 @@ class Decision:
     @property
     def admissible_rules(self) -> list[list[Action]]:
         """Each rule's action for each of `outcomes`, among the deterministic rules."""
-        return [
-            [self._listed(i) for i in rule] for rule in rules.admissible_rules(self._risks[1])[0]
-        ]
+        return [[self._listed(i) for i in rule] for rule in rules.admissible_rules(self._risks[1])]
 
 
-def _tighter(*ways: Node) -> Constant:
-    """Of several ways to compute one number, the most accurate."""
-    usable = [known(way) for way in ways if np.isfinite(g.value_of(way))] or [known(ways[0])]
-    return min(usable, key=lambda way: float(error_of(way)))
+def _equality(node: Node, value: Node, subject: str) -> Node:
+    if value.free or value.shape != node.shape:
+        wanted = f"{' by '.join(map(str, node.shape))} known values" if node.shape else None
+        raise Problem("type", f"{subject} must be {wanted or 'one known value'}.")
+    if np.isnan(g.value_of(value)).all():
+        raise Problem("data", f"{subject} is missing.")
+    return g.equal(node, value)
+
+
+def _mean_regret(posterior: Posterior, options: Options, action: Array) -> Constant:
+    if options.parts:
+        each = [_mean_regret(posterior, p, action[[i]]) for i, p in enumerate(options.parts)]
+        return known(g.add_all(each))
+    loss = options.at(action)
+    states = states_of(posterior, [options.loss, loss])
+    regret = regrets(options, states, action)
+    if states.weights[regret == RUINOUS].sum() > 1e-9:
+        return Constant(np.inf, 0.0, states.method)
+    regret = np.where(regret == RUINOUS, 0, regret)
+    least = states.average(states.evaluate(loss) - regret)
+    return most_accurate(states.average(regret), posterior.expect(loss) - least)

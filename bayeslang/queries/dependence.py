@@ -1,12 +1,32 @@
 """Which unknowns bear on which, as far as the model's statements show."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.graph import Node
 from bayeslang.inference.joint import parents_first
 from bayeslang.inference.model import Model, Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
+
+Cell = tuple[Unknown, int]  # an element, by its flat position
+
+
+def unknowns_in(*nodes: Node) -> list[Unknown]:
+    return [v for v in g.in_order(g.free_in(nodes)) if isinstance(v, Unknown)]
+
+
+def passes_through(nodes: Sequence[Node], part: Node) -> bool:
+    """Whether unknowns reach the nodes only by way of this part of them."""
+    reached = g.walk(nodes, lambda node: node is not part)
+    return not any(isinstance(node, Unknown) and node is not part for node in reached)
+
+
+def bottleneck(nodes: Sequence[Node]) -> Node | None:
+    """The one number, if there is one, through which the unknowns reach the nodes."""
+    wanted = frozenset(unknowns_in(*nodes))
+    candidates = [node for node in g.walk(nodes) if node.free == wanted and not node.shape]
+    return next((node for node in candidates[:30] if passes_through(nodes, node)), None)
 
 
 def parents(posterior: Posterior, unknowns: Iterable[Unknown]) -> set[Unknown]:
@@ -51,16 +71,17 @@ def are_independent(posterior: Posterior, first: list[Unknown], second: list[Unk
 
 def law_given(posterior: Posterior, node: Node, given: set[Unknown]) -> Distribution | None:
     """The node's law in terms of these unknowns, if the others still follow their priors."""
-    own = [v for v in node.free if isinstance(v, Unknown)]
-    others = set(parents_first(own, lambda v: parents(posterior, [v]) - given)) - given
+    others = (
+        set(parents_first(unknowns_in(node), lambda v: parents(posterior, [v]) - given)) - given
+    )
     if not others.isdisjoint(ancestors(posterior, given | observed(posterior, [node]))):
         return None
     return posterior.conditional(node, given)
 
 
-def cells_read(node: Node) -> set[tuple[Unknown, int]]:
-    """The elements of unknowns that a node may depend on, by their flat positions."""
-    found: set[tuple[Unknown, int]] = set()
+def cells_read(node: Node) -> set[Cell]:
+    """The elements of unknowns that a node may depend on."""
+    found: set[Cell] = set()
     pending, visited = [node], set()
     while pending:
         part = pending.pop()

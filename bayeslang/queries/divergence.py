@@ -8,12 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import Distribution
+from bayeslang.distributions import Distribution, Support
 from bayeslang.distributions.discrete import Categorical
 from bayeslang.distributions.multivariate import MvNormal, log_beta_of
-from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
-from bayeslang.graph import Constant, Node
+from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.model import cells_of
 from bayeslang.queries.belief import Belief
@@ -89,11 +88,16 @@ def kl(first: Distribution, second: Distribution) -> Node:
     beliefs = [d for d in (first, second) if isinstance(d, Belief)]
     if found.free or not beliefs:
         return found
-    value, error = known(found).value, error_of(known(found))
-    for pairs in ([(v, q) for v in p.variants()], [(p, v) for v in q.variants()]):
-        gaps = [g.value_of(g.total(_between(*pair))) - value for pair in pairs[:8]]
-        error = error + (np.nan_to_num(np.sqrt(np.mean(np.square(gaps))), posinf=0) if gaps else 0)
     method = next((b.method for b in beliefs if not b.method.startswith("exact")), "exact")
+    return _with_error(known(found), p, q, method)
+
+
+def _with_error(found: Constant, p: Distribution, q: Distribution, method: str) -> Constant:
+    """From the divergences between the variants of either law and the other law."""
+    value, error = found.value, error_of(found)
+    for pairs in ([(v, q) for v in p.variants()[:8]], [(p, v) for v in q.variants()[:8]]):
+        if gaps := [g.value_of(g.total(_between(*pair))) - value for pair in pairs]:
+            error = error + np.nan_to_num(np.sqrt(np.mean(np.square(gaps))), posinf=0)
     rounding = 0 if method == "exact" or np.isinf(value) else TOLERANCE * (1 + value)
     return Constant(value, error + rounding, method)
 
@@ -129,21 +133,24 @@ def _between(p: Distribution, q: Distribution) -> Node:
         ratio = p.log_density(x) - log_q(x)
         return g.where(g.absolute(ratio) < math.inf, ratio, 0.0)
 
-    if p.support.discrete:
-        escapes = p.expect(lambda x: g.number(g.equal(log_q(x), -math.inf))) > 0
-        below = g.ceil(q.support.low) - 1
-    else:  # a density may underflow, or be infinite, where there is next to no mass
-        escapes = p.expect(lambda x: g.number(g.equal(log_q(x), -math.inf))) > 1e-9
-        below = q.support.low
-    for beyond, log_mass in (
-        (p.support.low < q.support.low, lambda: p.log_cdf(below)),
-        (p.support.high > q.support.high, lambda: p.log_sf(q.support.high)),
-    ):
-        if not g.equals(beyond, 0):
-            escapes = escapes | (beyond & (log_mass() > -math.inf))
+    # A density may underflow, or be infinite, where there is next to no mass.
+    least = 0 if p.support.discrete else 1e-9
+    escapes = p.expect(lambda x: g.number(g.equal(log_q(x), -math.inf))) > least
+    escapes = escapes | _overhangs(p, q.support)
     if g.equals(escapes, 1):
         return g.broadcast(math.inf, escapes.shape)
     return g.where(escapes, math.inf, g.maximum(p.expect(log_ratio), 0))
+
+
+def _overhangs(p: Distribution, limits: Support) -> Node:
+    """Whether p has any mass past the limits, however far out in its tails."""
+    found: Node = g.constant(False)
+    if not g.equals(is_lower := p.support.low < limits.low, 0):
+        below = g.ceil(limits.low) - 1 if p.support.discrete else limits.low
+        found = is_lower & (p.log_cdf(below) > -math.inf)
+    if not g.equals(is_higher := p.support.high > limits.high, 0):
+        found = found | (is_higher & (p.log_sf(limits.high) > -math.inf))
+    return found
 
 
 def _with_shared_levels(p: Distribution, q: Distribution) -> tuple[Distribution, Distribution]:
@@ -160,19 +167,26 @@ def _with_shared_levels(p: Distribution, q: Distribution) -> tuple[Distribution,
 
 def _is_rough(dist: Distribution) -> bool:
     """Whether its law is a kernel estimate, which has no tails to divide by."""
-    return isinstance(dist, Belief) and isinstance(dist.law, Empirical) and not dist.law.atoms()
+    return isinstance(dist, Belief) and dist.is_smoothed
 
 
-def _log_density(dist: Distribution, x: g.Array) -> g.Array:
+def log_density_of(law: Distribution) -> Callable[[Array], Array]:
+    """Of all the elements together, at points that lie along the last axis."""
+    x = Variable("x", law.shape)
+    program = g.Program([x], [g.total(law.log_density(x))])
+    return lambda points: np.fmax(program(points)[0], -np.inf)  # never NaN
+
+
+def _log_density(dist: Distribution, x: Array) -> Array:
     if isinstance(dist, Belief) and (dist.law is None or (_is_rough(dist) and cells_of(dist.node))):
         log_density = dist.posterior.joint_log_density(g.flatten(dist.node))
         if dist.shape:
             return log_density(x.reshape(-1, x.shape[-1]))
         grid = np.union1d(np.quantile(x, np.linspace(0, 1, 60)), np.linspace(x.min(), x.max(), 40))
         return np.interp(x, grid, log_density(grid[None]))  # each point costs an integral
-    law, point = dist.law if isinstance(dist, Belief) else dist, g.Variable("x", dist.shape)
+    law = dist.law if isinstance(dist, Belief) else dist
     assert law is not None
-    return g.evaluate([g.total(law.log_density(point))], {point: x})[0]
+    return log_density_of(law)(x)
 
 
 def _by_draws(first: Distribution, second: Distribution) -> Constant:
@@ -195,5 +209,11 @@ def _by_draws(first: Distribution, second: Distribution) -> Constant:
             )
         return Constant(np.inf, 0.0, states.method)
     found = states.average(np.where(np.isfinite(own - other), own - other, 0))
+    if found.error > 0.1 * (1 + found.value):
+        raise Problem(
+            "unreliable",
+            "This kl is ruled by a few extreme draws, so it may be infinite.",
+            "Give the second distribution tails as heavy as those of the first.",
+        )
     smoothing = 0.01 * (_is_rough(first) or _is_rough(second))
     return Constant(found.value.clip(0), np.hypot(found.error, smoothing), found.method)

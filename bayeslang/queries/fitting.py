@@ -15,7 +15,7 @@ from bayeslang.distributions.multivariate import SHARES
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.numerics.optimise import Summit, climb
+from bayeslang.numerics.optimise import Summit, climb, crawl
 
 _TRIED, _CLIMBED = 600, 4
 _SHARPNESS = 1e4  # the search stops within a share of the width of the peak
@@ -209,12 +209,7 @@ def _settle(height: Callable[[Array], Array], summit: Summit) -> tuple[Array, bo
     point = summit.point
     if summit.is_round:
         return point, bool(np.abs(summit.frame).max() < 300 * (1 + np.abs(point).max()))
-    from scipy.optimize import minimize
-
+    point = crawl(height, summit).point
     steps = 0.05 * np.diag(np.abs(point) + 0.01)
-    options = {"xatol": 1e-10, "fatol": 1e-12, "initial_simplex": np.vstack([point, point + steps])}
-    point = minimize(
-        lambda x: -height(x[:, None])[0], point, method="Nelder-Mead", options=options
-    ).x
     drops = height(point[:, None]) - height(point[:, None] + np.hstack([steps, -steps]))
     return point, bool((drops > 1e-7).all() and np.abs(height(point[:, None])) < 1e100)

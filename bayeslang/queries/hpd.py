@@ -14,9 +14,10 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant
 from bayeslang.numerics.roots import find_roots
 from bayeslang.queries.belief import Belief
+from bayeslang.queries.sampled_hpd import SampledRegion
 
 _MAX_VALUES = 1_000_000
-_REAL_VALLEY = 0.7  # in a density smoothed from draws, a dip to this share of the lower peak
+_FEWEST_DRAWS = 50  # beside the atoms, for a density to be estimated
 
 
 class Hpd(NamedTuple):
@@ -27,216 +28,176 @@ class Hpd(NamedTuple):
     levels: tuple[str, ...] | None = None
 
 
-def hpd(dist: Distribution, level: float) -> Hpd:
+def require_level(level: float) -> None:
     if not 0 < level < 1:
-        raise Problem(
-            "value",
-            f"A level must lie between 0 and 1, but it is {level:g}.",
-            "Write it as 95% or 0.95.",
-        )
+        hint = f"Write {level:g}% or {level / 100:g}." if 1 < level < 100 else ""
+        raise Problem("value", f"A level must lie between 0 and 1, but it is {level:g}.", hint)
+
+
+def hpd(dist: Distribution, level: float) -> Hpd:
+    require_level(level)
     belief = dist if isinstance(dist, Belief) else None
-    own = belief.law if belief else dist
-    assert own
-    method = belief.method if belief else None
-    if own.support.discrete:
-        values, mass = likeliest_values(own, level)
-        found = Constant(values, None, method)
-        if belief:
-            return Hpd(
-                level,
-                None,
-                found,
-                belief.measure(
-                    lambda d: np.exp(g.value_of(d.log_density(g.constant(values)))).sum()
-                ),
-                dist.levels,
-            )
-        return Hpd(level, None, found, g.constant(mass), dist.levels)
-    ends = (
-        belief.measure(lambda d: densest_intervals(d, level))
-        if belief
-        else g.constant(densest_intervals(own, level))
-    )
-    if belief and isinstance(own, Empirical):
-        ends = _with_honest_error(belief, own, ends)
-    held = level
-    if own.atoms():
-        low, high = (g.constant(column) for column in ends.value.T)
-        held = float(g.value_of(g.total(own.cdf(high) - own.cdf(low) + g.exp(own.log_mass(low)))))
-    return Hpd(level, ends, None, Constant(np.array(held), None, method))
+    law, method = (belief.law, belief.method) if belief else (dist, None)
+    assert law
+    measure = belief.measure if belief else lambda read: g.constant(read(law))
+    if law.support.discrete:
+        values = likeliest_values(law, level)
+        held = measure(lambda each: _masses(each, values).sum())
+        return Hpd(level, None, Constant(values, None, method), held, dist.levels)
+    if belief and isinstance(law, Empirical):
+        ends = Constant(*_of_draws(law, level), method)
+    else:
+        ends = measure(lambda each: densest_intervals(each, level))
+    chance = _probability(law, ends.value) if law.atoms() else level
+    return Hpd(level, ends, None, Constant(chance, None, method))
 
 
-def _with_honest_error(belief: Belief, dist: Empirical, ends: Constant) -> Constant:
-    """Halves of a sample tend to agree on where the interval lies, even where the whole is off;
-    so the error of the quantile at each end is added."""
-    below = dist.tail(ends.value, upper=False).clip(2e-3, 1 - 2e-3)
-    quantiles = belief.measure(lambda d: g.value_of(d.quantile(g.constant(below))))
-    is_free = ~np.isin(ends.value, dist.support.bounds)
-    return Constant(ends.value, np.hypot(ends.error, quantiles.error * is_free), ends.method)
+def _masses(dist: Distribution, values: Array) -> Array:
+    return np.exp(g.value_of(dist.log_mass(g.constant(values)))) if len(values) else values
 
 
-def likeliest_values(dist: Distribution, level: float) -> tuple[Array, float]:
+def _probability(dist: Distribution, intervals: Array) -> float:
+    below = g.value_of(dist.cdf(g.constant(intervals)))
+    return np.diff(below).sum() + _masses(dist, intervals[:, 0]).sum()
+
+
+def likeliest_values(dist: Distribution, level: float) -> Array:
     """The fewest values that hold the level; those tied with the last are included."""
     terms = terms_of(dist)
     mass = np.exp(terms.log)
-    if not mass.sum() > level - 1e-6:
-        message = "This region lies among whole numbers too large to list."
-        raise Problem("limit", message, "Use interval instead.")
     each = mass / terms.widths
-    order = np.argsort(-each, kind="stable")
-    last = order[min(int(np.searchsorted(np.cumsum(mass[order]), level - 1e-12)), len(order) - 1)]
-    chosen = each >= each[last] * (1 - 1e-10)
-    if (terms.widths[chosen] > 1).any() or chosen.sum() > _MAX_VALUES:
-        raise Problem(
-            "limit", "This region holds too many whole numbers to list.", "Use interval instead."
-        )
-    return np.sort(terms.points[chosen]), float(mass[chosen].sum())
+    chosen = each >= level_at(each, mass, level - 1e-12) * (1 - 1e-10)
+    is_listed = mass.sum() > level - 1e-6 and (terms.widths[chosen] == 1).all()
+    if not is_listed or chosen.sum() > _MAX_VALUES:
+        message = "This region holds too many whole numbers, or too large ones, to list."
+        raise Problem("limit", message, "Use interval instead.")
+    return np.sort(terms.points[chosen])
+
+
+def level_at(heights: Array, masses: Array, total: float) -> float:
+    """The height at and above which the masses first add up to the total."""
+    order = np.argsort(-heights)
+    return heights[order[np.searchsorted(np.cumsum(masses[order])[:-1], total)]]
 
 
 def shortest(dist: Distribution, level: float) -> Array:
     """The ends of the interval, on a new last axis, for each member of a batch with one peak."""
-    a = g.Variable("a", dist.shape)
-    ends = [dist.quantile(a), dist.upper_quantile(g.maximum(1 - level - a, 0))]
-    program = g.Program([a], [*ends, *map(dist.log_density, ends)])
+    share = g.Variable("below", dist.shape)
+    ends = [dist.quantile(share), dist.upper_quantile(g.maximum(1 - level - share, 0))]
+    program = g.Program([share], [*ends, *map(dist.log_density, ends)])
 
-    def gap(below: Array) -> Array:
+    def imbalance(below: Array) -> Array:
         left, right = program(np.asarray(below)[..., None])[2:]
         return np.nan_to_num(left - right, posinf=1e3, neginf=-1e3)[..., 0]
 
-    tiny = np.full(dist.shape, 1e-13 * (1 - level))
-    at_low, at_high = gap(tiny) >= 0, gap(1 - level - tiny) <= 0
-    # Only rounding can put the interval against an infinite end; then the middle is taken.
-    is_flat = (at_low & ~np.isfinite(g.value_of(dist.support.low))) | (
-        at_high & ~np.isfinite(g.value_of(dist.support.high))
-    )
-    at_low, at_high = at_low | is_flat, at_high | is_flat
-    below = find_roots(gap, tiny, 1 - level - tiny, 1e-13)
-    below = np.where(
-        at_low & at_high, (1 - level) / 2, np.where(at_low, 0, np.where(at_high, 1 - level, below))
+    least = np.full(dist.shape, 1e-13 * (1 - level))
+    most = 1 - level - least
+    at_low, at_high = imbalance(least) >= 0, imbalance(most) <= 0
+    open_low, open_high = (np.isinf(g.value_of(end)) for end in dist.support[:2])
+    # Only rounding can put the interval against an infinite end.
+    is_flat = (at_low & at_high) | (at_low & open_low) | (at_high & open_high)
+    below = np.select(
+        [is_flat, at_low, at_high],
+        [(1 - level) / 2, 0, 1 - level],
+        find_roots(imbalance, least, most, 1e-13),
     )
     return np.concatenate(program(below[..., None])[:2], axis=-1)
 
 
 def densest_intervals(dist: Distribution, level: float) -> Array:
+    """A row for each, in order. An atom outranks any density, and may be a row by itself."""
+    if isinstance(dist, Empirical):
+        return _of_draws(dist, level)[0]
     if dist.is_unimodal and not dist.atoms():
         return shortest(dist, level)[None]
-    if isinstance(dist, Empirical):
-        return _from_draws(dist, level)
+    atoms, masses = _atoms(dist)
+    if masses.sum() >= level:
+        return _heaviest(atoms, masses, level)
+    intervals = _LevelSets(dist, atoms, masses).holding(level)
+    return np.unique(np.vstack([intervals, _apart(atoms, intervals)]), axis=0)
+
+
+def _of_draws(dist: Empirical, level: float) -> tuple[Array, Array]:
+    """The intervals, and the error of each end."""
+    atoms, masses = _atoms(dist)
+    if len(atoms) and masses.sum() >= min(level, 1 - _FEWEST_DRAWS / len(dist.draws)):
+        points = _heaviest(atoms, masses, level)
+        return points, np.zeros(points.shape)
+    region = SampledRegion(dist, atoms, level)
+    points = _apart(atoms, region.intervals)
+    intervals, order = np.unique(np.vstack([region.intervals, points]), True, axis=0)
+    return intervals, np.vstack([region.error(), np.zeros(points.shape)])[order]
+
+
+def _atoms(dist: Distribution) -> tuple[Array, Array]:
     atoms = np.unique([g.value_of(atom) for atom in dist.atoms()])
-    masses = np.exp(g.value_of(dist.log_mass(g.constant(atoms)))) if len(atoms) else atoms
-    if masses.sum() >= level:  # an atom outranks any density
-        order = np.argsort(-masses)
-        return np.sort(atoms[order[: np.searchsorted(np.cumsum(masses[order]), level) + 1]])[
-            :, None
-        ] * [1, 1]
-    x, log = outline(dist)
-    x, log = x[~np.isin(x, atoms)], log[~np.isin(x, atoms)]
-    density, cdf = function_of(dist.log_density), function_of(dist.cdf)
-    low, high = dist.support.bounds
-
-    def above(threshold: float) -> Array:
-        changes = np.flatnonzero(np.diff(log > threshold, prepend=False, append=False))
-        inner = changes.clip(1, len(x) - 1)
-        a, b = x[inner - 1], x[inner]
-        ends = find_roots(
-            lambda t: np.nan_to_num(density(t) - threshold, nan=-1e3, posinf=1e3, neginf=-1e3),
-            a,
-            b,
-            1e-10 * (b - a),
-        )
-        ends = np.where(changes == 0, low if np.isfinite(low) else x[0], ends)
-        return np.where(changes == len(x), high if np.isfinite(high) else x[-1], ends).reshape(
-            -1, 2
-        )
-
-    def outside(spans: Array) -> Array:
-        return ~((atoms[:, None] > spans[:, 0]) & (atoms[:, None] <= spans[:, 1])).any(1)
-
-    def excess(threshold: Array) -> Array:
-        spans = above(float(threshold))
-        return (
-            np.diff(cdf(spans)).sum() + masses[outside(spans)].sum() - level
-            if len(spans)
-            else masses.sum() - level
-        )
-
-    # The mass between the outline's points brackets the threshold closely.
-    cells = np.diff(cdf(x))
-    heights = [np.minimum(log[1:], log[:-1]), np.maximum(log[1:], log[:-1])]
-    bracket = [
-        h[np.argsort(-h)][min(np.searchsorted(np.cumsum(cells[np.argsort(-h)]), level), len(h) - 1)]
-        for h in heights
-    ]
-    finite = log[np.isfinite(log)]
-    bottom, top = np.clip(bracket, finite.min(), finite.max()) + [-1e-3, 1e-3]
-    if len(atoms) or excess(bottom) < 0 or excess(top) > 0:
-        bottom, top = finite.min() - 1, finite.max() + 1e-9
-    threshold = float(find_roots(excess, bottom, top, 1e-9))
-    spans = above(threshold)
-    if abs(excess(np.array(threshold))) > 1e-5:  # a plateau: take the middle of it
-        spans = _trimmed(dist, above(threshold - 1e-6), level)
-    if not len(atoms) and not abs(np.diff(cdf(spans)).sum() - level) < 1e-3:
-        message = "The density is too irregular for its highest region to be found."
-        raise Problem("unreliable", message, "Use interval instead.")
-    lone = atoms[outside(spans) & ~np.isin(atoms, spans)]
-    spans = np.concatenate([spans, lone[:, None] * [1, 1]])
-    return spans[np.argsort(spans[:, 0])]
+    return atoms, _masses(dist, atoms)
 
 
-def _trimmed(dist: Distribution, spans: Array, level: float) -> Array:
-    below = g.value_of(dist.cdf(g.constant(spans)))
-    spare = (np.diff(below).sum() - level) / spans.size
-    return g.value_of(dist.quantile(g.constant(below + [spare, -spare])))
+def _heaviest(atoms: Array, masses: Array, level: float) -> Array:
+    """The fewest atoms that hold the level, each as an interval."""
+    return atoms[masses >= level_at(masses, masses, level), None] * [1, 1]
 
 
-def shortest_of_draws(ordered: Array, level: float) -> Array:
-    """For rows of sorted, equally weighted draws. Widths are smoothed before the least is taken."""
-    count = ordered.shape[-1]
-    span = min(round(level * count), count - 1)
-    widths = ordered[:, span:] - ordered[:, : count - span]
-    places = np.arange(widths.shape[1])
-    reach = np.minimum(len(places) // 6, np.minimum(places, places[::-1]))
-    running = np.cumsum(np.pad(widths, ((0, 0), (1, 0))), axis=1)
-    best = np.argmin(
-        (running[:, places + reach + 1] - running[:, places - reach]) / (2 * reach + 1), axis=1
-    )
-    rows = np.arange(len(ordered))
-    return np.column_stack([ordered[rows, best], ordered[rows, best + span]])
+def _apart(atoms: Array, intervals: Array) -> Array:
+    """The atoms that lie in none of the intervals, each as an interval."""
+    is_inside = (intervals[:, 0] <= atoms[:, None]) & (atoms[:, None] <= intervals[:, 1])
+    return atoms[~is_inside.any(1), None] * [1, 1]
 
 
-def _from_draws(dist: Empirical, level: float) -> Array:
-    count = min(len(dist.draws), 20_000)
-    draws = dist.inverse((np.arange(count) + 0.5) / count)
-    atoms = np.array([g.value_of(atom) for atom in dist.atoms()])
-    sticky = np.isin(draws, atoms)
-    smooth = (
-        Empirical(draws[~sticky], np.ones((~sticky).sum()), dist.support.bounds)
-        if len(atoms) and not sticky.all()
-        else dist
-    )
-    log = np.where(sticky, np.inf, smooth.log_pdf(draws))
-    threshold = np.quantile(np.minimum(log, 1e300), 1 - level)
-    edges = np.flatnonzero(np.diff(log >= threshold, prepend=False, append=False)).reshape(-1, 2)
-    spans = [[draws[a], draws[b - 1]] for a, b in edges if b - a > 0.01 * count]
-    for span in list(spans):  # a gap with no draws in it at all
-        inside = draws[(draws >= span[0]) & (draws <= span[1])]
-        empty = np.flatnonzero(
-            smooth.log_pdf((inside[1:] + inside[:-1]) / 2) < threshold + np.log(_REAL_VALLEY)
-        )
-        ends = np.sort(np.concatenate([span, inside[empty], inside[empty + 1]])).reshape(-1, 2)
-        spans[spans.index(span) : spans.index(span) + 1] = ends.tolist()
-    merged = spans[:1]
-    for span in spans[1:]:
-        valley = smooth.log_pdf(np.linspace(merged[-1][1], span[0], 20)).min()
-        if valley > threshold + np.log(_REAL_VALLEY) and not len(atoms):
-            merged[-1][1] = span[1]
-        else:
-            merged.append(span)
-    if len(merged) > 1 or len(atoms):
-        return np.unique(merged, axis=0)
-    ends = shortest_of_draws(draws[None], level)
-    for side, limit in enumerate(dist.support.bounds):
-        near = abs(draws[-side] - limit) < 0.02 * (ends[0, 1] - ends[0, 0])
-        if near and abs(np.searchsorted(draws, ends[0, side]) / count - side) < 0.04 * (1 - level):
-            ends[0, side] = limit
-    return ends
+class _LevelSets:
+    """Where a log density, monotone between the points of its outline, is above a threshold."""
+
+    def __init__(self, dist: Distribution, atoms: Array, masses: Array) -> None:
+        self.dist, self.atoms, self.masses = dist, atoms, masses
+        x, log = outline(dist)
+        is_smooth = ~np.isin(x, atoms)
+        self.x, self.log = x[is_smooth], log[is_smooth]
+        self.log_density, self.cdf = function_of(dist.log_density), function_of(dist.cdf)
+
+    def holding(self, level: float) -> Array:
+        def excess(threshold: Array) -> float:
+            return self._probability(self._above(float(threshold))) - level
+
+        bottom, top = self._bracket(level)
+        if len(self.atoms) or excess(bottom) < 0 or excess(top) > 0:
+            finite = self.log[np.isfinite(self.log)]
+            bottom, top = finite.min() - 1, finite.max() + 1e-9
+        threshold = float(find_roots(excess, bottom, top, 1e-9))
+        intervals = self._above(threshold)
+        if abs(self._probability(intervals) - level) > 1e-5:  # a plateau: take the middle of it
+            intervals = self._trimmed(self._above(threshold - 1e-6), level)
+        if not len(self.atoms) and not abs(self._probability(intervals) - level) < 1e-3:
+            message = "The density is too irregular for its highest region to be found."
+            raise Problem("unreliable", message, "Use interval instead.")
+        return intervals
+
+    def _bracket(self, level: float) -> Array:
+        """Close limits for the threshold, from the mass between the outline's points."""
+        cells, finite = np.diff(self.cdf(self.x)), self.log[np.isfinite(self.log)]
+        sides = np.sort([self.log[1:], self.log[:-1]], axis=0)
+        limits = [level_at(side, cells, level) for side in sides]
+        return np.clip(limits, finite.min(), finite.max()) + [-1e-3, 1e-3]
+
+    def _above(self, threshold: float) -> Array:
+        def rise(x: Array) -> Array:
+            return np.nan_to_num(self.log_density(x) - threshold, nan=-1e3, posinf=1e3, neginf=-1e3)
+
+        x, bounds = self.x, self.dist.support.bounds
+        changes = np.flatnonzero(np.diff(self.log > threshold, prepend=False, append=False))
+        after = changes.clip(1, len(x) - 1)
+        crossings = find_roots(rise, x[after - 1], x[after], 1e-10 * (x[after] - x[after - 1]))
+        limits = np.where(np.isfinite(bounds), bounds, x[[0, -1]])
+        return np.select([changes == 0, changes == len(x)], list(limits), crossings).reshape(-1, 2)
+
+    def _probability(self, intervals: Array) -> float:
+        """Of the intervals and all the atoms."""
+        if not len(intervals):
+            return self.masses.sum()
+        atoms = self.atoms[:, None]
+        is_counted = ((intervals[:, 0] < atoms) & (atoms <= intervals[:, 1])).any(1)
+        return np.diff(self.cdf(intervals)).sum() + self.masses[~is_counted].sum()
+
+    def _trimmed(self, intervals: Array, level: float) -> Array:
+        spare = (self._probability(intervals) - level) / intervals.size
+        return g.value_of(self.dist.quantile(g.constant(self.cdf(intervals) + [spare, -spare])))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from bayeslang.inference.events import Region, just_below, region_of
 from bayeslang.inference.model import Model
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.hpd import Hpd, hpd
-from bayeslang.queries.regions import require_level
-from bayeslang.queries.states import known, unknowns_in
+from bayeslang.queries.dependence import unknowns_in
+from bayeslang.queries.hpd import Hpd, hpd, require_level
+from bayeslang.queries.states import known
 
 _MISSING = g.constant(np.nan)
 _MAX_FIXED = 1000  # elements of a point hypothesis
@@ -44,7 +44,8 @@ class _Claim(NamedTuple):
 
     probability: Constant
     prior_probability: Constant
-    log_gain: Node  # of the posterior's probability or density over the prior's
+    log_after: Node  # its probability or density, up to a factor that both sides share
+    log_before: Node
     is_point: bool
 
 
@@ -56,15 +57,16 @@ def test(
     losses: Array | None = None,
 ) -> TestResult:
     require_level(level)
-    claim = _weigh(posterior, hypothesis)
-    rival = _weigh(posterior, ~hypothesis if alternative is None else alternative)
+    alternative = ~hypothesis if alternative is None else alternative
+    claim, rival = _weigh_both(posterior, hypothesis, alternative)
     probability, region, interval = claim.probability, region_of(hypothesis), None
     basis: Literal["loss", "hpd", "probability"] = "probability"
     reject, accept = bool(probability.value < 1 - level), bool(probability.value >= level)
     if losses is not None:
-        losses = _checked(losses, claim, rival)
-        basis = "loss"
-        reject = bool(losses[0] * probability.value < losses[1] * rival.probability.value)
+        basis, losses = "loss", _checked(losses)
+        _require_possible(claim, rival)
+        rejecting, keeping = np.log(losses) + [g.value_of(x.log_after) for x in (claim, rival)]
+        reject = bool(rejecting < keeping - 1e-13)
         accept &= not reject
     elif region and not _is_label(posterior, region.quantity):
         basis, interval = "hpd", hpd(Belief(posterior, region.quantity), level)
@@ -73,7 +75,7 @@ def test(
     return TestResult(
         probability,
         claim.prior_probability,
-        known(g.exp(claim.log_gain - rival.log_gain)),
+        known(g.exp((claim.log_after - claim.log_before) - (rival.log_after - rival.log_before))),
         Constant(np.bool_(reject), None, probability.method),
         rival.probability,
         Constant(np.bool_(accept), None, probability.method),
@@ -83,6 +85,17 @@ def test(
         interval,
         claim.is_point or rival.is_point,
     )
+
+
+def _weigh_both(posterior: Posterior, hypothesis: Node, alternative: Node) -> list[_Claim]:
+    """Far in a tail both probabilities round to zero, but not given that one of them holds."""
+    events = hypothesis, alternative
+    claims = [_weigh(posterior, event) for event in events]
+    if any(x.is_point or x.probability.value > 0 or x.prior_probability.value == 0 for x in claims):
+        return claims
+    either = posterior.given(hypothesis | alternative)
+    chances = [_unless("impossible", partial(either.expect, event)) for event in events]
+    return [x._replace(log_after=g.log(p)) for x, p in zip(claims, chances, strict=True)]
 
 
 def _weigh(posterior: Posterior, event: Node) -> _Claim:
@@ -95,19 +108,20 @@ def _weigh(posterior: Posterior, event: Node) -> _Claim:
     probability, prior = posterior.expect(event), posterior.prior()
     point = _point_of(posterior, event)
     if point is None:
-        before = _if_proper(lambda: prior.expect(event))
-        return _Claim(probability, known(before), g.log(probability) - g.log(before), False)
-    before = _if_proper(lambda: _log_density(prior, *point))
+        before = _unless("improper", lambda: prior.expect(event))
+        return _Claim(probability, known(before), g.log(probability), g.log(before), False)
+    before = _unless("improper", lambda: _log_density(prior, *point))
     after = known(_log_density(posterior, *point))
     nothing = Constant(0.0, 0.0, after.method)
-    return _Claim(nothing, nothing, after - before, True)
+    return _Claim(nothing, nothing, after, before, True)
 
 
-def _if_proper(compute: Callable[[], Node]) -> Node:
+def _unless(kind: str, compute: Callable[[], Node]) -> Node:
+    """Missing, where this kind of problem stands in the way."""
     try:
         return compute()
     except Problem as problem:
-        if problem.kind != "improper":
+        if problem.kind != kind:
             raise
         return _MISSING
 
@@ -125,7 +139,7 @@ def _point_of(posterior: Posterior, event: Node) -> tuple[Node, Array] | None:
             law.support.discrete or np.isin([g.value_of(a) for a in law.atoms()], values).any()
         )
         return None if has_mass else (region.quantity, values)
-    fixed = functools.reduce(Model.given, equalities, Model())
+    fixed = reduce(Model.given, equalities, Model())
     if fixed.observations or not fixed.seen:
         return None
     values = np.concatenate([g.value_of(value).ravel() for _, value in fixed.seen])
@@ -154,7 +168,7 @@ def _log_density(posterior: Posterior, node: Node, values: Array) -> Node:
     return log if node.shape else g.log_sum_exp(log)
 
 
-def _checked(losses: Array, claim: _Claim, rival: _Claim) -> tuple[float, float]:
+def _checked(losses: Array) -> tuple[float, float]:
     losses = np.asarray(losses, float)
     if losses.shape != (2,) or not (np.isfinite(losses) & (losses >= 0)).all() or not losses.any():
         raise Problem(
@@ -162,6 +176,10 @@ def _checked(losses: Array, claim: _Claim, rival: _Claim) -> tuple[float, float]
             "The loss of a test must be two costs, zero or more.",
             "Write loss [w0, w1]: the costs of wrongly rejecting it and of wrongly keeping it.",
         )
+    return float(losses[0]), float(losses[1])
+
+
+def _require_possible(claim: _Claim, rival: _Claim) -> None:
     for side, name, fate in ((claim, "hypothesis", "reject"), (rival, "alternative", "keep")):
         if side.prior_probability.value == 0:
             raise Problem(
@@ -171,7 +189,6 @@ def _checked(losses: Array, claim: _Claim, rival: _Claim) -> tuple[float, float]
                 "Test a range such as abs(x) < 0.1, or give the point a probability of its own "
                 "with a prior such as Mixture([0.5, 0.5], [Point(0), Normal(0, 1)]).",
             )
-    return float(losses[0]), float(losses[1])
 
 
 def _is_label(posterior: Posterior, quantity: Node) -> bool:

@@ -1,7 +1,9 @@
-"""A fixed rule of integration that follows a density and breaks where an integrand does."""
+"""A fixed rule of integration that follows a density and breaks where an integrand does.
+
+An adaptive integration serves one integrand. This rule is laid once, for many not yet known.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +20,6 @@ _OUTWARDS = np.cumsum(np.exp(0.25 * np.arange(40) + 0.012 * np.arange(40) ** 2))
 _NEAR_A_CUT = np.array([-1, 1])[:, None] * 6.0 ** -np.arange(1, 4)
 _MAX_CUTS, _MAX_PANELS = 40, 130
 
-# The rule on every other node; the gap between the two rules measures the error.
-
-
-class Panels(NamedTuple):
-    points: Array
-    widths: Array
-    coarse_widths: Array
-
 
 def lay_panels(
     log_density: Function,
@@ -34,18 +28,16 @@ def lay_panels(
     regime: Function | None = None,
     fineness: int = 1,
     depth: float = 75.0,
-) -> Panels:
-    """`seeds` are roughly the quantiles at SEED_LEVELS; mass below exp(-depth) is left out.
+) -> tuple[Array, Array]:
+    """Points, and two rows of their widths: by the whole rule, and by that on every other node.
 
+    `seeds` are roughly the quantiles at SEED_LEVELS; mass below exp(-depth) is left out.
     `regime` gives rows of labels, and a panel ends wherever one of them changes.
     """
     support = between(*bounds)
     to_value = function_of(lambda u: support.constrain(u)[0])
     log_stretch = function_of(lambda u: support.constrain(u)[1])
     to_free = function_of(support.unconstrain)
-
-    def nodes(edges: Array) -> Array:
-        return edges[:-1, None] + np.diff(edges)[:, None] * NODES
 
     def log_weight(u: Array) -> Array:
         log = log_density(to_value(u).ravel()).reshape(u.shape) + log_stretch(u)
@@ -57,27 +49,39 @@ def lay_panels(
     edges = np.unique(to_free(seeds).clip(*ends))
     step = np.ptp(edges) / len(edges) or 1.0
     edges = np.concatenate([edges[0] - step * _OUTWARDS, edges, edges[-1] + step * _OUTWARDS])
-    edges = np.unique(edges.clip(*ends))
+    edges = _resolved(log_weight, _trimmed(log_weight, np.unique(edges.clip(*ends)), depth))
+    if regime:
+        cuts = _changes(lambda u: regime(to_value(u)), _nodes(edges).ravel())
+        near = (cuts[:8:2, None, None] + step * _NEAR_A_CUT).ravel()
+        edges = np.union1d(edges, np.append(cuts, near).clip(edges[0], edges[-1]))
+    places = np.arange((len(edges) - 1) * fineness + 1) / fineness
+    edges = np.interp(places, np.arange(len(edges)), edges)
+    u = _nodes(edges)
+    lengths = np.diff(edges)[:, None] * np.exp(log_stretch(u))
+    return to_value(u).ravel(), np.reshape([lengths * WEIGHTS, lengths * HALF_WEIGHTS], (2, -1))
+
+
+def _nodes(edges: Array) -> Array:
+    return edges[:-1, None] + np.diff(edges)[:, None] * NODES
+
+
+def _trimmed(log_weight: Function, edges: Array, depth: float) -> Array:
     log = log_weight(edges) + np.log(np.gradient(edges))
     heavy = np.flatnonzero(log >= log.max() - depth)
-    edges = edges[max(heavy[0] - 1, 0) : heavy[-1] + 2]
+    return edges[max(heavy[0] - 1, 0) : heavy[-1] + 2]
+
+
+def _resolved(log_weight: Function, edges: Array) -> Array:
+    """Halve the panels on which the two rules disagree most."""
     for _ in range(25):
-        log = log_weight(nodes(edges))
+        log = log_weight(_nodes(edges))
         mass = np.exp(log - log.max()) * np.diff(edges)[:, None]
         roughness = np.abs(mass @ (WEIGHTS - HALF_WEIGHTS)) / (mass @ WEIGHTS).sum()
         rough = np.flatnonzero(roughness > max(1e-9, roughness.max() / 1000))
         if not len(rough) or len(edges) + len(rough) > _MAX_PANELS:
             break
         edges = np.union1d(edges, (edges[rough] + edges[rough + 1]) / 2)
-    if regime:
-        cuts = _changes(lambda u: regime(to_value(u)), nodes(edges).ravel())
-        near = (cuts[:8:2, None, None] + step * _NEAR_A_CUT).ravel()
-        edges = np.union1d(edges, np.append(cuts, near).clip(edges[0], edges[-1]))
-    places = np.arange((len(edges) - 1) * fineness + 1) / fineness
-    edges = np.interp(places, np.arange(len(edges)), edges)
-    u = nodes(edges)
-    widths = np.diff(edges)[:, None] * np.exp(log_stretch(u))
-    return Panels(to_value(u).ravel(), (widths * WEIGHTS).ravel(), (widths * HALF_WEIGHTS).ravel())
+    return edges
 
 
 def _changes(regime: Function, grid: Array) -> Array:

@@ -4,52 +4,68 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayeslang import graph as g
+from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant
+from bayeslang.inference.fit import roughness
 from bayeslang.inference.posterior import Posterior
-from bayeslang.queries.actions import Chooser, Options, require_bounded
-from bayeslang.queries.states import States, error_of, states_of
+from bayeslang.queries.actions import Options, require_finite
+from bayeslang.queries.chooser import Chooser
+from bayeslang.queries.states import States, error_of, known, states_of
+
+_NEWTON_STEPS = 20
+_MAX_POLISHED = 8  # elements
+_DISTANCES = 3.0 ** np.arange(-90, 90)
 
 
 def best_action(posterior: Posterior, options: Options) -> Constant:
     """A flat vector."""
-    if options.quadratic and (solved := _solve_quadratic(posterior, options)) is not None:
+    if options.quadratic and (solved := _of_quadratic(posterior, options)) is not None:
         return solved
+    if options.parts:
+        return known(g.concatenate([best_action(posterior, part) for part in options.parts]))
     states = states_of(posterior, [options.loss])
     chooser = Chooser(options, states, states.weights[None])
     action = chooser.best()[:, 0]
-    require_bounded(action, chooser.cost_of_each(action[:, None])[0, 0])
-    error = np.zeros(action.shape)
+    require_finite(chooser.cost_of_one(action))
+    if chooser.is_runaway(action):
+        raise Problem(
+            "undefined",
+            "The action keeps getting better the further out it goes, so none is best.",
+            "Give it a bounded domain, and check the sign: loss is minimised, utility maximised.",
+        )
     if options.domain.discrete:
         if states.others and not states.is_random:
-            action = _best_neighbour(posterior, chooser, options, action)
-    elif states.others:
-        again = Chooser(options, states, np.array(states.others[:8])).best(action)
-        error = error + states.error(list(again.T - action))
-        if not states.is_random:
-            action, error = _polish(posterior, options, states, action, error)
-    else:
+            action = _best_neighbour(posterior, options, chooser, action)
+        error = np.zeros(action.shape)
+    elif not states.others:
         error = 3e-8 * np.abs(action)  # a smooth minimum is flat to rounding error over this much
+    elif states.is_random:
+        error = states.error(_shifts(options, states, states.others, action))
+    else:
+        action, error = _polished(posterior, options, chooser, action)
     return Constant(action, error, states.method)
 
 
-def _solve_quadratic(posterior: Posterior, options: Options) -> Constant | None:
-    assert options.quadratic
-    slope, bend = (posterior.expect(node) for node in options.quadratic)
-    if not np.isfinite(slope.value).all() or not np.isfinite(bend.value).all():
-        require_bounded(np.zeros(1), np.inf)
-    if (np.linalg.eigvalsh(bend.value) <= 0).any():
+def _of_quadratic(posterior: Posterior, options: Options) -> Constant | None:
+    slope, bend = (posterior.expect(node) for node in options.quadratic or ())
+    require_finite(np.append(slope.value, bend.value))
+    action = options.least_of_quadratic(slope.value, bend.value)
+    if action is None:
         return None
-    inverse = np.linalg.inv(bend.value)
-    free = -inverse @ slope.value
-    action = free.clip(options.low, options.high)
-    if len(free) > 1 and (action != free).any():
-        return None
-    error = np.abs(inverse) @ (error_of(slope) + error_of(bend) @ np.abs(free))
-    return Constant(action + 0.0, error, slope.method or bend.method)
+    error = np.abs(np.linalg.inv(bend.value)) @ (error_of(slope) + error_of(bend) @ np.abs(action))
+    return Constant(
+        action, error, max(slope.method or "exact", bend.method or "exact", key=roughness)
+    )
+
+
+def _shifts(options: Options, states: States, weighings: list[Array], action: Array) -> Array:
+    """A row for each weighing of the states: how it moves the best action."""
+    return Chooser(options, states, np.array(weighings)).best(action).T - action
 
 
 def _best_neighbour(
-    posterior: Posterior, chooser: Chooser, options: Options, action: Array
+    posterior: Posterior, options: Options, chooser: Chooser, action: Array
 ) -> Array:
     """Weighted states can misjudge a near tie between discrete actions."""
     rivals = options.listed
@@ -61,51 +77,70 @@ def _best_neighbour(
     return rivals[:, np.nanargmin(posterior.expect(options.at_each(rivals)).value)]
 
 
-def _polish(
-    posterior: Posterior, options: Options, states: States, action: Array, error: Array
+def _polished(
+    posterior: Posterior, options: Options, chooser: Chooser, action: Array
 ) -> tuple[Array, Array]:
     """Newton's steps on the true expected loss, which is smooth where the states' is jagged."""
-    reach = _reach(options, states, action)
-    if len(action) > 1:  # a search by turns stops short along a level valley
-        error = np.maximum(error, 1e-4 * reach)
-    for _ in range(5):
-        steps = np.minimum(reach / 50, np.minimum(action - options.low, options.high - action) / 3)
+    states, reach = chooser.states, _reach(chooser, action)
+    bulk = states.weights * (states.weights > 1e-22)
+    shifts = _shifts(options, states, [bulk, *states.others[:8]], action)
+    # A search by turns stops short along a level valley.
+    error = np.maximum(states.error(shifts), 1e-4 * reach * (len(action) > 1))
+    for _ in range(_NEWTON_STEPS):
+        steps = np.minimum(reach / 60, np.minimum(action - options.low, options.high - action) / 3)
         moving = np.flatnonzero(steps > 1e-7 * reach)
-        if not 0 < len(moving) <= 8:
+        frame = np.diag(steps)[moving]
+        if (found := _newton_step(posterior, options, action, frame)) is None:
             break
-        count, frame = len(moving), np.diag(steps)[moving]
-        i, j = np.triu_indices(count, 1)
-        offsets = np.vstack([frame, 2 * frame, frame[i] + frame[j]])
-        stencil = action + np.vstack([offsets, -offsets, 0 * action])
-        costs = posterior.expect(options.at_each(stencil.T))
-        ahead, behind = np.split(costs.value[:-1] - costs.value[-1], 2)
-        odd, even = (ahead - behind) / 2, ahead + behind
-        bend = np.diag(even[:count])
-        bend[i, j] = bend[j, i] = (even[2 * count :] - even[i] - even[j]) / 2
-        is_smooth = np.allclose(even[count : 2 * count], 4 * even[:count], rtol=0.1, atol=0)
-        if not is_smooth or not np.isfinite(bend).all() or np.linalg.eigvalsh(bend)[0] <= 0:
-            break
-        move = -np.linalg.solve(bend, (8 * odd[:count] - odd[count : 2 * count]) / 6)
-        action = (action + move.clip(-20, 20) @ frame).clip(options.low, options.high)
-        noise = np.abs(np.linalg.inv(bend)).sum(1) * error_of(costs).max()
-        error = error.copy()
+        move, noise = found
+        action = (action + move.clip(-100, 100) @ frame).clip(options.low, options.high)
         error[moving] = (np.abs(move) + noise + 1e-5) * steps[moving]
-        if np.abs(move).max() < 1e-3:
-            break
+        if (np.abs(move) < 1e-3 + noise).all():
+            return action, error
+    if (np.abs(shifts[0]) > reach / 10).any():
+        require_finite(posterior.expect(options.at(action)).value)
+        raise Problem(
+            "unreliable",
+            "The expected loss is ruled by the far tail of the posterior, and may be infinite.",
+            "Use a loss that grows more slowly, such as the absolute error.",
+        )
     return action, error
 
 
-def _reach(options: Options, states: States, action: Array) -> Array:
+def _newton_step(
+    posterior: Posterior, options: Options, action: Array, frame: Array
+) -> tuple[Array, Array] | None:
+    """The move and its error, in units of the frame's rows; None where the loss is no bowl."""
+    count = len(frame)
+    if not 0 < count <= _MAX_POLISHED:
+        return None
+    i, j = np.triu_indices(count, 1)
+    offsets = np.vstack([frame, 2 * frame, frame[i] + frame[j]])
+    costs = posterior.expect(
+        options.at_each((action + np.vstack([offsets, -offsets, 0 * action])).T)
+    )
+    ahead, behind = np.split(costs.value[:-1] - costs.value[-1], 2)
+    slope, far_slope, _ = np.split((ahead - behind) / 2, [count, 2 * count])
+    straight, far_straight, mixed = np.split(ahead + behind, [count, 2 * count])
+    bend = np.diag(straight)
+    bend[i, j] = bend[j, i] = (mixed - straight[i] - straight[j]) / 2
+    is_smooth = np.allclose(far_straight, 4 * straight, rtol=0.1, atol=0)
+    if not is_smooth or not np.isfinite(bend).all() or np.linalg.eigvalsh(bend)[0] <= 0:
+        return None
+    inverse = np.linalg.inv(bend)
+    return -inverse @ (8 * slope - far_slope) / 6, np.abs(inverse).sum(1) * error_of(costs).max()
+
+
+def _reach(chooser: Chooser, action: Array) -> Array:
     """How far each element must move for the expected loss to rise noticeably."""
-    losses = states.evaluate(options.at(action))
-    mean = losses @ states.weights
-    rise = np.abs(losses - mean) @ states.weights / 4
-    distances = 2.0 ** np.arange(-45, 45)
-    chooser, found = Chooser(options, states, states.weights[None]), []
+    weights, losses = chooser.states.weights, chooser.states.evaluate(chooser.options.at(action))
+    mean = losses @ weights
+    noticeable = mean + np.abs(losses - mean) @ weights / 4
+    found = []
     for unit in np.eye(len(action)):
         ahead, behind = (
-            chooser.cost_of_each(action[:, None] + sign * np.outer(unit, distances))[:, 0]
-            for sign in (1, -1)
+            chooser.cost_of_each(action[:, None] + np.outer(side, _DISTANCES))[:, 0]
+            for side in (unit, -unit)
         )
-        found.append(distances[np.argmax(np.maximum(ahead, behind) - mean > rise)])
+        found.append(_DISTANCES[np.argmax(np.maximum(ahead, behind) > noticeable)])
     return np.array(found)

@@ -12,11 +12,12 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions import functions as f
 from bayeslang.errors import Problem
-from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.divergence import as_multivariate
-from bayeslang.queries.states import drawn_states, is_deterministic, known
+from bayeslang.queries.divergence import as_multivariate, log_density_of
+from bayeslang.queries.hpd import require_level
+from bayeslang.queries.states import drawn_states, is_deterministic, known, states_of
 
 _DRAWS, _FILLING, _PARTS = 8000, 1 << 16, 4
 _PRIMES = np.array([2, 3, 5, 7])
@@ -29,12 +30,6 @@ class JointRegion(NamedTuple):
     contains: Callable[[Node], Node]  # of a point, known or random
 
 
-def require_level(level: float) -> None:
-    if not 0 < level < 1:
-        hint = f"Write {level:g}% or {level / 100:g}." if 1 < level < 100 else ""
-        raise Problem("value", f"A level must lie between 0 and 1, but it is {level:g}.", hint)
-
-
 def hpd_region(posterior: Posterior, node: Node, level: float = 0.95) -> JointRegion:
     require_level(level)
     if node.ndim != 1 or not node.free:
@@ -45,16 +40,17 @@ def hpd_region(posterior: Posterior, node: Node, level: float = 0.95) -> JointRe
         )
     belief = Belief(posterior, node)
     law = None if belief.law is None else as_multivariate(belief.law)
-    if law is None:
-        log_density = posterior.joint_log_density(node)
-    else:
-        x = Variable("x", node.shape)
-        program = g.Program([x], [g.total(law.log_density(x))])
-        log_density = lambda at: program(at)[0]  # noqa: E731
+    log_density = posterior.joint_log_density(node) if law is None else log_density_of(law)
     if law is not None and law.name in ("MvNormal", "MvStudentT"):
         logs = Constant(_of_ellipsoid(law, level), np.zeros(2), belief.method)
     else:
         logs = _of_density(posterior, node, log_density, level, belief.method)
+    if not np.isfinite(logs.value).all():
+        raise Problem(
+            "undefined",
+            "Some of these quantities determine the others, so they have no joint density.",
+            "Leave out those that follow from the rest.",
+        )
     log_threshold = logs.value[0]
 
     def contains(point: Node) -> Node:
@@ -92,35 +88,46 @@ def _of_density(
     level: float,
     method: str,
 ) -> Constant:
-    states = drawn_states(posterior, [node], _DRAWS)
-    draws = states.evaluate(node)
-    log = np.nan_to_num(log_density(draws), nan=-np.inf, neginf=-np.inf)
     is_discrete = g.is_discrete(posterior.resolve(node))
+    states = (
+        states_of(posterior, [node]) if is_discrete else drawn_states(posterior, [node], _DRAWS)
+    )
+    points = states.evaluate(node)
+    log = log_density(points)
     found, *others = _cut(log, [states.weights, *states.others], level, is_discrete)
-    by_draws = Constant(found, states.error([other - found for other in others]), states.method)
+    error = np.zeros(2) + states.error([other - found for other in others])
+    weighed = Constant(found, error, states.method)
     if node.size > len(_PRIMES) or is_discrete or not is_deterministic(method):
-        return by_draws
-    # The density is normalised, so points spread evenly over a box about the region weigh it.
-    inner = draws[:, log >= found[0] - 0.5]
-    centre, (spreads, axes) = inner.mean(1), np.linalg.eigh(np.atleast_2d(np.corrcoef(inner)))
+        return weighed
+    filled = _by_filling(log_density, points[:, log >= found[0] - 0.5], level)
+    if filled is None or filled.error[1] >= weighed.error[1]:
+        return weighed
+    agrees = (np.abs(filled.value - found) < 5 * (weighed.error + filled.error)).all()
+    return filled if agrees else weighed
+
+
+def _by_filling(
+    log_density: Callable[[Array], Array], inner: Array, level: float
+) -> Constant | None:
+    """The density is normalised, so points spread evenly over a box about these draws weigh it."""
+    spreads, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(inner)))
     if not spreads[0] > 1e-9:
-        return by_draws
-    frame = inner.std(1)[:, None] * axes
-    turned = np.linalg.solve(frame, inner - centre[:, None])
-    low, side = turned.min(1) - 0.15 * np.ptp(turned, axis=1), 1.3 * np.ptp(turned, axis=1)
-    shares = np.sqrt(_PRIMES[: node.size])[:, None] * np.arange(1, _FILLING + 1) % 1
-    log = log_density(centre[:, None] + frame @ (low[:, None] + side[:, None] * shares))
-    log = np.nan_to_num(log, nan=-np.inf, neginf=-np.inf)
-    mass = np.exp(log + np.linalg.slogdet(frame * side)[1]) / _FILLING
-    parts = [mass * _PARTS * (np.arange(_FILLING) * _PARTS // _FILLING == k) for k in range(_PARTS)]
-    even, *others = _cut(log, [mass, *parts], level, False)
-    error = np.abs(np.array(others) - even).max(0) / 2
-    agrees = (np.abs(even - found) < 5 * by_draws.error + 5 * error).all()
-    is_better = agrees and error[1] < by_draws.error[1]
-    return Constant(even, error, "quadrature") if is_better else by_draws
+        return None
+    centre, frame = inner.mean(1, keepdims=True), inner.std(1, keepdims=True) * axes
+    turned = np.linalg.solve(frame, inner - centre)
+    extent = np.ptp(turned, axis=1, keepdims=True)
+    low, side = turned.min(1, keepdims=True) - 0.15 * extent, 1.3 * extent
+    shares = np.sqrt(_PRIMES[: len(inner), None]) * np.arange(1, _FILLING + 1) % 1  # Weyl's
+    log = log_density(centre + frame @ (low + side * shares))
+    mass = np.exp(log + np.linalg.slogdet(frame * side.T)[1]) / _FILLING
+    part = np.arange(_FILLING) * _PARTS // _FILLING
+    found, *others = _cut(log, [mass, *[mass * _PARTS * (part == k) for k in range(_PARTS)]], level)
+    return Constant(found, np.abs(others - found).max(0) / 2, "quadrature")
 
 
-def _cut(log: Array, weighings: list[Array], level: float, is_discrete: bool) -> list[Array]:
+def _cut(
+    log: Array, weighings: list[Array], level: float, is_discrete: bool = False
+) -> list[Array]:
     """For each weighing of the points, the logarithms of the threshold and of the volume."""
     order = np.argsort(-log)[: (log > -np.inf).sum()]
     log, found = log[order], []
@@ -128,5 +135,6 @@ def _cut(log: Array, weighings: list[Array], level: float, is_discrete: bool) ->
         last = int(np.searchsorted(np.cumsum(weights[order])[:-1], level))
         inside = log >= log[last] - 1e-12 if is_discrete else np.arange(len(log)) <= last
         volume = weights[order][inside] @ np.exp(log[last] - log[inside])
-        found.append(np.array([log[last], np.log(volume) - log[last]]))
+        size = np.log(volume) - log[last]
+        found.append(np.array([log[last], np.log(np.exp(size).round()) if is_discrete else size]))
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import islice
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +12,17 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.roots import find_roots
-from bayeslang.queries.actions import Chooser, Options
-from bayeslang.queries.experiments import CELLS, Experiment, Table, sharpened
-from bayeslang.queries.states import States, error_of
+from bayeslang.queries.actions import Options
+from bayeslang.queries.chooser import Chooser, regrets
+from bayeslang.queries.experiments import Experiment
+from bayeslang.queries.outcomes import CELLS, Table, sharpened
+from bayeslang.queries.states import States, error_of, most_accurate
 
 _MAX_SOLVED = 200  # outcomes at which the problem is solved anew
+
+
+class _OutOfReach(Exception):
+    """The prior's weighted states cannot stand in for the posteriors that a state leads to."""
 
 
 class BayesRule:
@@ -40,7 +46,7 @@ class BayesRule:
         return Chooser(self.options, states, given).best(self._start)
 
     def _cost(self, table: Table, actions: Array) -> Array:
-        return Chooser(self.options, table.states, table.given).cost(actions[:, None])[0]
+        return Chooser(self.options, table.states, table.given).cost_of_own(actions)
 
     def _table(self, posterior: Posterior, states: States, own: States | None = None) -> Table:
         """Of the outcomes under `posterior`, with a break wherever the rule for `states` jumps."""
@@ -55,8 +61,8 @@ class BayesRule:
 
         def terms(table: Table) -> Array:
             cost = self._cost(table, self._actions(table.states, table.given))
-            unseen = Chooser(self.options, table.states, table.given).cost_of_each(blind[:, None])
-            return np.stack([cost, (unseen[0] - cost).clip(0)])
+            unseen = Chooser(self.options, table.states, table.given).cost_of_one(blind)
+            return np.stack([cost, (unseen - cost).clip(0)])
 
         def measure(fineness: int) -> tuple[Constant, Table]:
             states = self.plan.states(self.posterior, fineness)
@@ -79,25 +85,20 @@ class BayesRule:
 
     def _typical_regret(self, states: States, blind: Array) -> float:
         """Of the blind action, in the states where it is not the best."""
-        certain = Chooser(self.options, states, None)
-        regret = certain.cost_of_each(blind[:, None]) - certain.cost(certain.best(blind)[:, None])
-        return float(np.nan_to_num(regret[0] @ states.weights / ((regret[0] > 0) @ states.weights)))
+        regret = regrets(self.options, states, blind)
+        return float(np.nan_to_num(regret @ states.weights / ((regret > 0) @ states.weights)))
 
     def risk(self, truth: Posterior) -> Constant:
         """The expected loss when outcomes and losses come from `truth`."""
         try:
-            found = sharpened(lambda fineness: self._risk_by_weighing(truth, fineness), self._cells)
+            found = sharpened(partial(self._risk_by_weighing, truth), self._cells)
         except _OutOfReach:
             return self._risk_by_solving(truth)
         is_rough = found.error > 1e-3 * abs(found.value) and found.method == "quadrature"
-        if (
-            is_rough
-            and self.options.quadratic
-            and not self.plan.node.shape
-            and not self.plan.is_discrete
-        ):
-            return min(found, self._risk_by_solving(truth), key=lambda way: float(way.error))
-        return found
+        is_smooth = self.options.quadratic and not (self.plan.node.shape or self.plan.is_discrete)
+        return (
+            most_accurate(found, self._risk_by_solving(truth)) if is_rough and is_smooth else found
+        )
 
     def _risk_by_weighing(self, truth: Posterior, fineness: int) -> tuple[Constant, Table]:
         try:
@@ -107,36 +108,35 @@ class BayesRule:
                 raise
             raise _OutOfReach from None
         table = self._table(truth, states)
-        if self.plan.has_likelihood:
-            believed = table._replace(
-                given=self.plan.weigh(states, table.outcomes)[0], states=states
-            )
-            which = np.arange(len(table.chances))
-            faint = states.weights < 1e-28
-            if states.others and table.chances @ believed.given[:, faint].sum(1) > 1e-7:
-                raise _OutOfReach
-        else:
-            believed = self.plan.table(self.posterior, states)
-            seen, wanted = (t.outcomes.reshape(-1, len(t.chances)) for t in (believed, table))
-            which = np.abs(wanted[:, :, None] - seen[:, None]).sum(0).argmin(1)
-        actions = self._actions(believed.states, believed.given)[:, which]
+        believed, rows = self._beliefs_after(table, states)
+        actions = self._actions(believed.states, believed.given)[:, rows]
         unmerged = table._replace(kind="listed") if table.kind == "sliced" else table
-        found, costs = (
-            unmerged.measure(lambda t: self._cost(t, actions)),
-            self._cost(table, actions),
-        )
+        found = unmerged.measure(lambda other: self._cost(other, actions))
+        costs = self._cost(table, actions)
 
         def changes(given: Array) -> Array:
-            other = self._actions(believed.states, given)[:, which]
+            """Of each outcome's share in the risk, when the rule follows these beliefs."""
+            other = self._actions(believed.states, given)[:, rows]
             return (self._cost(table, other) - costs) * table.chances
 
-        gaps = [changes(other.given).sum() for other in islice(believed.variants(), 4)]
+        gaps = [changes(other.given).sum() for other in believed.variants(4)]
         error = found.error + believed.states.error(gaps)
         if gaps and self.options.needs_search:  # such an action may cling to one of the states
             between = believed.given * (np.arange(len(believed.states.weights)) % 2)
             error = error + np.linalg.norm(changes(between))
         method = believed.method if gaps and table.kind != "simulated" else found.method
         return Constant(found.value, error, method), believed
+
+    def _beliefs_after(self, table: Table, states: States) -> tuple[Table, Array]:
+        """A table of what the decider believes, and its row for each outcome of the given one."""
+        if not self.plan.has_likelihood:
+            believed = self.plan.table(self.posterior, states)
+            gaps = table.flat_outcomes[:, :, None] - believed.flat_outcomes[:, None]
+            return believed, np.abs(gaps).sum(0).argmin(1)
+        given = self.plan.weigh(states, table.outcomes)[0]
+        if states.others and table.chances @ given[:, states.weights < 1e-28].sum(1) > 1e-7:
+            raise _OutOfReach
+        return table._replace(given=given, states=states), np.arange(len(given))
 
     def _risk_by_solving(self, truth: Posterior) -> Constant:
         is_smooth = not self.options.domain.discrete and not self.plan.is_discrete
@@ -180,7 +180,3 @@ class BayesRule:
         ]
         found = truth.expect(g.add_all(parts))
         return Constant(found.value, error_of(found) + 1e-6 * abs(found.value), "quadrature")
-
-
-class _OutOfReach(Exception):
-    """The prior's weighted states cannot stand in for the posteriors that a state leads to."""

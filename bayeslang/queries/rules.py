@@ -8,13 +8,14 @@ import numpy as np
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 
-MAX_RULES = 20_000  # that no other dominates, at any stage
+_FEW_RULES, _MAX_RULES = 1000, 20_000  # that no other dominates, at any stage
 _MAX_NODES = 20_000
+_FINITE = 1e200  # a larger risk stands for an infinite one
 
 
 def undominated(risks: Array) -> Array:
     """The positions of the rows that no other beats somewhere and at least matches everywhere."""
-    slack = 1e-12 * np.abs(np.where(np.abs(risks) < 1e200, risks, 0)).max(0)
+    slack = 1e-12 * np.abs(np.where(np.abs(risks) < _FINITE, risks, 0)).max(0)
     kept = np.ones(len(risks), bool)
     for i in np.argsort(risks.sum(1)):
         if kept[i]:
@@ -22,32 +23,38 @@ def undominated(risks: Array) -> Array:
     return np.flatnonzero(kept)
 
 
-def admissible_rules(risks: Array, most: int = MAX_RULES) -> tuple[Array, Array]:
-    """Their actions and their risks, a row each. Part of an admissible rule is admissible too."""
-    rules, totals = np.zeros((1, 0), int), np.zeros((1, risks.shape[2]))
-    for added in risks:
-        if len(rules) * len(added) > most:
-            raise Problem(
-                "limit",
-                f"More than {most:,} rules would have to be compared.",
-                "Use an experiment with fewer outcomes, or ask for minimax_rule.",
-            )
-        totals = (totals[:, None] + added).reshape(-1, totals.shape[1])
-        kept = undominated(totals)
-        rules, totals = (
-            np.column_stack([rules[kept // len(added)], kept % len(added)]),
-            totals[kept],
+def admissible_rules(risks: Array) -> Array:
+    """A row for each, with its action after each outcome."""
+    found = _frontier(risks, _MAX_RULES)
+    if found is None:
+        raise Problem(
+            "limit",
+            f"More than {_MAX_RULES:,} rules would have to be compared.",
+            "Use an experiment with fewer outcomes, or ask for minimax_rule.",
         )
-    return rules, totals
+    return found[0]
 
 
 def minimax_rule(risks: Array) -> Array:
     """The action for each outcome that makes the largest risk least."""
-    try:
-        rules, totals = admissible_rules(risks, 1000)
-    except Problem:
+    found = _frontier(risks, _FEW_RULES)
+    if found is None:
         return _by_integer_programming(risks)
+    rules, totals = found
     return rules[totals.max(1).argmin()]
+
+
+def _frontier(risks: Array, most: int) -> tuple[Array, Array] | None:
+    """The admissible rules and their risks, an outcome at a time: part of one is admissible too."""
+    rules, totals = np.zeros((1, 0), int), np.zeros((1, risks.shape[2]))
+    for added in risks:
+        if len(rules) * len(added) > most:
+            return None
+        totals = (totals[:, None] + added).reshape(-1, totals.shape[1])
+        kept = undominated(totals)
+        earlier, action = np.divmod(kept, len(added))
+        rules, totals = np.column_stack([rules[earlier], action]), totals[kept]
+    return rules, totals
 
 
 def _by_integer_programming(risks: Array) -> Array:
@@ -55,7 +62,7 @@ def _by_integer_programming(risks: Array) -> Array:
 
     outcomes, actions, states = risks.shape
     flat = risks.reshape(-1, states).T
-    allowed = (flat < 1e200).all(0)
+    allowed = (flat < _FINITE).all(0)
     flat = np.where(allowed, flat, 0)
     flat = flat * (1e4 / (np.abs(flat).max() or 1))  # the solver's tolerances are absolute
     one_each = np.pad(np.repeat(np.eye(outcomes), actions, axis=1), ((0, 0), (0, 1)))

@@ -11,10 +11,10 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of, terms_of
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.model import Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.panels import SEED_LEVELS, lay_panels
+from bayeslang.queries.dependence import bottleneck, unknowns_in
+from bayeslang.queries.panels import SEED_LEVELS, Function, lay_panels
 
 _HALVES, _STRETCHES = 8, 32
 _MAX_SWITCHES = 200
@@ -29,7 +29,16 @@ class States(NamedTuple):
     method: str
     is_random: bool = False
     holders: dict[Node, Variable] = {}  # the variable that stands for a whole subexpression
-    can_refine: bool = False
+    can_refine: bool = False  # they are the nodes of panels, which can be split
+
+    @property
+    def is_exact(self) -> bool:
+        return self.method.startswith("exact")
+
+    def where(self, kept: Array) -> States:
+        weights, *others = [w[kept] / w[kept].sum() for w in (self.weights, *self.others)]
+        values = {v: x[..., kept] for v, x in self.values.items()}
+        return self._replace(values=values, weights=weights, others=others)
 
     def express(self, node: Node) -> Node:
         return g.substitute(node, self.holders)
@@ -50,10 +59,6 @@ class States(NamedTuple):
         mean = values @ self.weights
         error = self.error([values @ other - mean for other in self.others])
         return Constant(mean, np.where(np.isfinite(mean), error, 0), self.method)
-
-
-def unknowns_in(*nodes: Node) -> list[Unknown]:
-    return [v for v in g.in_order(g.free_in(nodes)) if isinstance(v, Unknown)]
 
 
 def is_deterministic(method: str | None) -> bool:
@@ -89,16 +94,13 @@ def states_of(
     unknowns = unknowns_in(*nodes)
     if not unknowns:
         return States({}, np.ones(1), [], "exact")
-    if (quantity := _bottleneck(nodes)) is not None:
+    if (quantity := bottleneck(nodes)) is not None:
         belief = Belief(posterior, quantity)
-        law, holder = belief.law, Variable("state")
-        if law is not None and is_deterministic(belief.method) and not law.atoms():
-            marks = g.switches(g.substitute_all(nodes, {quantity: holder}))
-            found = _states_of_law(law, holder, marks, belief.method, fineness)
-            return found._replace(holders={quantity: holder})
+        if belief.law and is_deterministic(belief.method) and not belief.law.atoms():
+            return _states_of_number(belief, nodes, fineness)
     for fine in (True, False):
         found = cloud_states(posterior, unknowns, fine)
-        if len(found.weights) <= most or (found.method.startswith("exact") and not found.is_random):
+        if len(found.weights) <= most or found.is_exact:
             return found
     return drawn_states(posterior, unknowns, most)
 
@@ -109,59 +111,52 @@ def cloud_states(posterior: Posterior, nodes: Sequence[Node], fine: bool = False
     others = cloud.others()
     # Other weights may use other points, which must be within reach of a reweighting.
     weights = cloud.weights + (1e-15 * np.mean(others, axis=0) if others else 0)
-    kept = weights > 1e-30
     holders = {node: Variable("point", node.shape) for node in nodes}
-    values = {
-        v: x[..., kept].astype(float) for v, x in zip(holders.values(), cloud.values, strict=True)
-    }
+    values = {v: x.astype(float) for v, x in zip(holders.values(), cloud.values, strict=True)}
     method = simulated(cloud.method) if cloud.is_random else cloud.method
-    return States(
-        values, weights[kept], [w[kept] for w in others], method, cloud.is_random, holders
-    )
+    return States(values, weights, others, method, cloud.is_random, holders).where(weights > 1e-30)
 
 
-def _bottleneck(nodes: Sequence[Node]) -> Node | None:
-    """The one number, if there is one, through which the unknowns reach the nodes."""
-    wanted = frozenset(unknowns_in(*nodes))
-    candidates = [node for node in g.walk(nodes) if node.free == wanted and not node.shape]
-    return next((node for node in candidates[:30] if passes_through(nodes, node)), None)
-
-
-def passes_through(nodes: Sequence[Node], part: Node) -> bool:
-    reached = g.walk(nodes, lambda node: node is not part)
-    return not any(isinstance(node, Unknown) and node is not part for node in reached)
-
-
-def _states_of_law(
-    law: Distribution, holder: Variable, switches: list[Node], method: str, fineness: int
-) -> States:
-    log_density = function_of(law.log_density)
+def _states_of_number(belief: Belief, nodes: Sequence[Node], fineness: int) -> States:
+    """Its values, or the nodes of a rule that breaks at the corners of the given nodes."""
+    law, holder = belief.law, Variable("state")
+    assert law
+    holders = {belief.node: holder}
     if law.support.discrete:
         terms = terms_of(law)
-        points, weights = terms.points, np.exp(terms.log)
+        points, weights, method = terms.points, np.exp(terms.log), belief.method
         others = [weights * (np.arange(len(points)) % 2)] if (terms.widths > 1).any() else []
     else:
-        marks = [g.flatten(mark) for mark in switches if mark.free == {holder}]
-        regime = None
-        if 0 < sum(mark.size for mark in marks) <= _MAX_SWITCHES:
-            regime = g.Program([holder], [g.concatenate(marks) > 0])
-        seeds = g.value_of(law.quantile(g.constant(SEED_LEVELS)))
-        points, *widths = lay_panels(
-            log_density, law.support.bounds, seeds, regime and (lambda x: regime(x)[0]), fineness
-        )
-        rules = np.nan_to_num(np.exp(log_density(points)), posinf=0) * widths
-        rules[:, 0] += g.value_of(law.cdf(g.constant(points[0])))
-        rules[:, -1] += g.value_of(law.sf(g.constant(points[-1])))
-        weights, *others = rules
+        regime = _regime(g.substitute_all(nodes, holders), holder)
+        points, (weights, *others) = _integration_rules(law, regime, fineness)
         method = "quadrature"
     for variant in law.variants():
-        ratio = np.exp(function_of(variant.log_density)(points) - log_density(points))
-        others.append(weights * np.nan_to_num(ratio, nan=1, posinf=1))
-    kept = weights > 0
-    weights, *others = [w[kept] / w[kept].sum() for w in (weights, *others)]
-    return States(
-        {holder: points[kept]}, weights, others, method, can_refine=not law.support.discrete
-    )
+        change = function_of(variant.log_density)(points) - function_of(law.log_density)(points)
+        others.append(weights * np.nan_to_num(np.exp(change), nan=1, posinf=1))
+    found = States({holder: points}, weights, others, method, holders=holders)
+    return found._replace(can_refine=not law.support.discrete).where(weights > 0)
+
+
+def _regime(nodes: Sequence[Node], x: Variable) -> Function | None:
+    """On which side of each of the nodes' corners a value of x lies."""
+    marks = [g.flatten(mark) for mark in g.switches(nodes) if mark.free == {x}]
+    if not 0 < sum(mark.size for mark in marks) <= _MAX_SWITCHES:
+        return None
+    sides = g.Program([x], [g.concatenate(marks) > 0])
+    return lambda at: sides(at)[0]
+
+
+def _integration_rules(
+    law: Distribution, regime: Function | None, fineness: int
+) -> tuple[Array, Array]:
+    """Points, and their probabilities by a fine and a coarse rule; the outermost take the tails."""
+    log_density = function_of(law.log_density)
+    seeds = g.value_of(law.quantile(g.constant(SEED_LEVELS)))
+    points, widths = lay_panels(log_density, law.support.bounds, seeds, regime, fineness)
+    rules = np.nan_to_num(np.exp(log_density(points)), posinf=0) * widths
+    rules[:, 0] += g.value_of(law.cdf(g.constant(points[0])))
+    rules[:, -1] += g.value_of(law.sf(g.constant(points[-1])))
+    return points, rules
 
 
 def known(node: Node) -> Constant:
@@ -171,3 +166,9 @@ def known(node: Node) -> Constant:
 
 def error_of(found: Constant) -> Array:
     return np.broadcast_to(0.0 if found.error is None else found.error, found.shape)
+
+
+def most_accurate(*ways: Node) -> Constant:
+    """Of several ways to compute one number."""
+    usable = [known(way) for way in ways if np.isfinite(g.value_of(way))] or [known(ways[0])]
+    return min(usable, key=lambda way: float(np.nan_to_num(error_of(way), nan=np.inf)))

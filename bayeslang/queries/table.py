@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import Member
+from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Point
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
@@ -19,13 +19,14 @@ from bayeslang.inference.fit import Sample, resample, roughness
 from bayeslang.inference.laws import clouds, law
 from bayeslang.inference.network import Network
 from bayeslang.inference.posterior import Posterior
-from bayeslang.inference.simulation import simulate
-from bayeslang.queries.blends import median_and_interval
-from bayeslang.queries.hpd import densest_intervals, likeliest_values, shortest, shortest_of_draws
+from bayeslang.inference.simulation import INDEPENDENT, simulate
+from bayeslang.queries.blends import Blends
+from bayeslang.queries.hpd import densest_intervals, likeliest_values, shortest
+from bayeslang.queries.sampled_hpd import shortest_of_draws
 
 LEVEL = 0.95
 _TOLERANCE = 1e-4
-_ONE_BY_ONE = 4  # elements
+_FEW, _MANY = 4, 200  # elements: a few each get their own density, and many never do
 
 
 class Row(NamedTuple):
@@ -57,37 +58,27 @@ class _Columns(NamedTuple):
     def select(self, at: Array) -> _Columns:
         return _Columns._make(x[at] if np.ndim(x) else x for x in self)
 
+    def rows(self, count: int) -> Iterator[Row]:
+        """A number that does not apply or does not exist becomes None."""
+        low, high = np.reshape(self.ends, (-1, 2)).T
+        numbers = [self.mean, self.sd, self.median, low, high, self.ess, self.rhat, self.error]
+        table = np.column_stack([np.broadcast_to(x, count) for x in numbers])
+        cells = table.astype(object)
+        cells[np.isnan(table)] = None
+        for mean, sd, median, low, high, *rest in cells.tolist():
+            yield Row(mean, sd, median, None if None in (low, high) else (low, high), *rest)
+
 
 def summarise(posterior: Posterior, items: Sequence[tuple[list[str], Node]]) -> Summary:
     nodes = [g.flatten(node) if node.shape else node for _, node in items]
     found = posterior.ask(nodes, lambda network, *values: _all(network, values))
     rows: dict[str, Row] = {}
     for (names, _), columns in zip(items, found, strict=True):
-        numbers = [
-            columns.mean,
-            columns.sd,
-            columns.median,
-            *np.reshape(columns.ends, (-1, 2)).T,
-            columns.ess,
-            columns.rhat,
-            columns.error,
-        ]
-        table = np.column_stack([np.broadcast_to(x, len(names)) for x in numbers]).astype(object)
-        table[table != table] = None
-        rows |= {
-            name: Row._make([*r[:3], None if None in r[3:5] else (r[3], r[4]), *r[5:]])
-            for name, r in zip(names, table.tolist(), strict=True)
-        }
-    method = max(
-        (c.method for c in found),
-        key=lambda m: (roughness(m), "independent" not in m),
-        default="exact",
-    )
-    return Summary(
-        rows,
-        method,
-        posterior.diagnostics(g.concatenate([g.flatten(n) for n in nodes])) if nodes else [],
-    )
+        rows.update(zip(names, columns.rows(len(names)), strict=True))
+    methods = [columns.method for columns in found]
+    method = max(methods, key=lambda name: (roughness(name), name != INDEPENDENT), default="exact")
+    diagnostics = posterior.diagnostics(g.concatenate(list(map(g.flatten, nodes)))) if nodes else []
+    return Summary(rows, method, diagnostics)
 
 
 def _all(network: Network, nodes: Sequence[Node]) -> list[_Columns]:
@@ -103,63 +94,44 @@ def _all(network: Network, nodes: Sequence[Node]) -> list[_Columns]:
 
 
 def _columns(network: Network, node: Node) -> _Columns:
+    """By the cheapest route that gives the digits."""
     dist = compound(node, network.conditionals)
     is_random = any(fit.is_random for fit in network.fits_behind([node]))
-    if not dist.free and (
-        isinstance(dist, Point)
-        or isinstance(dist, Member)
-        and dist.is_unimodal
-        and not dist.support.discrete
-    ):
-        median = g.value_of(dist.quantile(g.constant(0.5)))
-        ends = np.stack([median, median], -1) if isinstance(dist, Point) else shortest(dist, LEVEL)
-        ends = np.where(np.isnan(ends), median[..., None], ends)
-        return _Columns(
-            g.value_of(dist.mean()),
-            np.sqrt(g.value_of(dist.variance())),
-            median,
-            ends,
-            0.0,
-            network.method(),
-        )
-    if (
-        dist.free
-        and isinstance(dist, Member)
-        and dist.family.cdf
-        and not dist.support.discrete
-        and (dist.name == "Normal" or (node.size > _ONE_BY_ONE and not is_random))
-    ):
-        return _blended(network, node, dist)
-    if (
-        is_random
-        or (node.size > _ONE_BY_ONE and dist.free and isinstance(dist, Point))
-        or node.size > 200
-    ):
+    if isinstance(dist, Point):
+        if not dist.free:
+            return _named(network, dist)
+        if node.size > _FEW:
+            return _drawn(network, node)
+    elif isinstance(dist, Member) and not dist.support.discrete:
+        if not dist.free and dist.is_unimodal:
+            return _named(network, dist)
+        is_cheap = dist.name == "Normal" or (node.size > _FEW and not is_random)
+        if dist.free and dist.family.cdf and is_cheap:
+            return _blended(network, node, dist)
+    if is_random or node.size > _MANY:
         return _drawn(network, node)
-    elements = [_single(network, g.take(node, i) if node.shape else node) for i in range(node.size)]
+    elements = [_single(network, g.elements(node, i, node.shape)) for i in range(node.size)]
     fields = [np.array(column) for column in zip(*elements, strict=True)]
     return _Columns._make(fields)._replace(method=max((e.method for e in elements), key=roughness))
 
 
+def _named(network: Network, dist: Distribution) -> _Columns:
+    """Of a known distribution with one peak. One too narrow for an interval gets its median."""
+    mean, spread = g.value_of(dist.mean()), g.value_of(dist.variance())
+    median = g.value_of(dist.quantile(g.constant(0.5)))
+    ends = np.full(2, np.nan) if isinstance(dist, Point) else shortest(dist, LEVEL)
+    ends = np.where(np.isnan(ends), median[..., None], ends)
+    return _Columns(mean, np.sqrt(spread), median, ends, 0.0, network.method())
+
+
 def _single(network: Network, node: Node) -> _Columns:
     dist, method = law(network, node, _TOLERANCE)
-    if "independent" in method:
+    if method == INDEPENDENT:
         return _drawn(network, node).select(0)
     mean, spread = (_if_sure(moment, network, node) for moment in (expectation, variance))
-    region = (
-        likeliest_values(dist, LEVEL)[0]
-        if dist.support.discrete
-        else densest_intervals(dist, LEVEL)
-    )
-    median = g.value_of(dist.quantile(g.constant(0.5)))
-    return _Columns(
-        mean.value,
-        np.sqrt(spread.value),
-        median,
-        np.array([region.min(), region.max()]),
-        mean.error,
-        method,
-    )
+    region = (likeliest_values if dist.support.discrete else densest_intervals)(dist, LEVEL)
+    median, ends = g.value_of(dist.quantile(g.constant(0.5))), [region.min(), region.max()]
+    return _Columns(mean.value, np.sqrt(spread.value), median, ends, mean.error, method)
 
 
 def _if_sure(moment: Callable[..., g.Constant], network: Network, node: Node) -> g.Constant:
@@ -174,31 +146,22 @@ def _if_sure(moment: Callable[..., g.Constant], network: Network, node: Node) ->
 
 def _drawn(network: Network, node: Node) -> _Columns:
     sample = simulate(network, [node])
-    draws = (
-        g.widen(g.evaluate([node], sample.values)[0], sample.count)
-        .astype(float)
-        .reshape(node.size, -1)
-    )
+    draws = g.widen(g.evaluate([node], sample.values)[0], sample.count)
+    draws = draws.astype(float).reshape(node.size, -1)
     mean = draws @ sample.weights
-    sd = np.sqrt((draws - mean[:, None]) ** 2 @ sample.weights)
+    squares = (draws - mean[:, None]) ** 2
+    sd = np.sqrt(squares @ sample.weights)
     ess, rhat = _worth(sample, node, draws)
     error = sd / np.sqrt(ess)
     if not sample.chains and np.ptp(sample.weights) > 0:
-        error = np.sqrt((draws - mean[:, None]) ** 2 @ sample.weights**2)
+        error = np.sqrt(squares @ sample.weights**2)
         draws = draws[:, resample(sample.weights, np.random.default_rng(0), 2 * sample.count)]
     ordered = np.sort(draws, axis=1)
-    shape = _tail_shapes(ordered, mean, sd) if not np.isfinite(node.bounds).all() else 0 * mean
-    median = ordered[:, ordered.shape[1] // 2]
-    return _Columns(
-        np.where(shape > 0.85, np.nan, mean),
-        np.where(shape > 0.6, np.nan, sd),
-        median,
-        shortest_of_draws(ordered, LEVEL),
-        error,
-        sample.method,
-        ess,
-        rhat,
-    )
+    if not np.isfinite(node.bounds).all():
+        shape = _tail_shapes(ordered, mean, sd)
+        mean, sd = np.where(shape > 0.85, np.nan, mean), np.where(shape > 0.6, np.nan, sd)
+    median, ends = ordered[:, ordered.shape[1] // 2], shortest_of_draws(ordered, LEVEL)
+    return _Columns(mean, sd, median, ends, error, sample.method, ess, rhat)
 
 
 def _tail_shapes(draws: Array, mean: Array, sd: Array) -> Array:
@@ -213,18 +176,17 @@ def _tail_shapes(draws: Array, mean: Array, sd: Array) -> Array:
 
 
 def _worth(sample: Sample, node: Node, draws: Array) -> tuple[Array, Array]:
+    """The effective size and the R-hat of each row of draws."""
     if not sample.chains:
         return min(weight_size(sample.weights), sample.diagnostics.get("ess", np.inf)), np.nan
     variable = node.args[0] if node.op == "reshape" else node
     if isinstance(variable, g.Variable) and variable in sample.measured:
         return sample.measured[variable]
-    length = sample.count // sample.chains
-    ess, _, rhat = convergence(
-        draws[:, : length * sample.chains].reshape(len(draws), sample.chains, length), tails=False
-    )
-    return np.maximum(
-        ess, sample.diagnostics["ess"]
-    ) if not node.free & sample.measured.keys() else ess, rhat
+    whole = draws[:, : sample.count - sample.count % sample.chains]
+    ess, _, rhat = convergence(whole.reshape(len(draws), sample.chains, -1), tails=False)
+    if node.free.isdisjoint(sample.measured):  # drawn afresh from the chains, so no worse than they
+        ess = np.maximum(ess, sample.diagnostics["ess"])
+    return ess, rhat
 
 
 def _blended(network: Network, node: Node, dist: Member) -> _Columns:
@@ -235,9 +197,8 @@ def _blended(network: Network, node: Node, dist: Member) -> _Columns:
     means, variances, *args = (g.widen(x, len(cloud.weights)) for x in cloud.values)
     chains = [fit.diagnostics for fit in network.fits_behind(flat) if fit.is_random]
     worth = min([weight_size(cloud.weights), *[found.get("ess", np.inf) for found in chains]])
-    mean = means @ cloud.weights
-    sd = np.sqrt((variances + (means - mean[:, None]) ** 2) @ cloud.weights)
-    median, ends = median_and_interval(dist, args, means, variances, cloud.weights, LEVEL)
+    blends = Blends(dist, args, means, variances, cloud.weights)
+    (mean, sd), (median, ends) = blends.moments(), blends.median_and_interval(LEVEL)
     if _is_heavy(variances, cloud.weights):  # the points alone cannot tell that a moment diverges
         mean, sd = (_if_sure(m, network, node).value for m in (expectation, variance))
         sd = np.sqrt(sd)

@@ -140,7 +140,7 @@ def test_a_loss_that_depends_on_the_outcome_itself():
     world = World()
     y = world.predict("y", dist("Binomial", 4, world.param("p", dist("Beta", 1, 1))))
     found = choose_action(world.posterior, {"a": y, "b": c(1.5)}, y)
-    assert_close(found.bayes_risk, (0 + 1 + 3 * 1.5) / 5, 0.02)
+    assert_close(found.bayes_risk, (0 + 1 + 3 * 1.5) / 5)
 
 
 GAMMA = stats.gamma(4, scale=1 / 3)
@@ -306,3 +306,57 @@ def test_knowing_the_state_removes_a_zero_one_loss():
     found = optimise(world, COUNTS, lambda a: ~g.equal(a, n))
     assert found.action.value == 40
     assert_close(found.evpi, 1 - stats.poisson.pmf(40, 40.5))
+
+
+@pytest.mark.parametrize("unit", [1e-18, 1e20])
+def test_a_median_in_extreme_units(unit):
+    world = World()
+    x = world.param("x", dist("Gamma", 4, 3 / unit))
+    found = optimise(world, POSITIVE, lambda a: g.absolute(a - x))
+    assert found.action.value / unit == pytest.approx(GAMMA.median(), rel=1e-6)
+
+
+def test_the_value_of_certainty_is_infinite_only_when_the_loss_has_no_bottom():
+    world = World()
+    x = world.param("x", dist("Normal", 0, 1e6))
+    assert optimise(world, REAL, lambda a: a**2 - 2 * a * x).evpi.value == pytest.approx(1e12)
+    assert optimise(world, REAL, lambda a: 1e5 * g.absolute(a) - a * x).evpi.value == np.inf
+
+
+def test_a_loss_that_is_ruled_by_a_far_tail():
+    world = World()
+    x, heavy = world.param("x", dist("Normal", 0, 10)), world.param("h", dist("LogNormal", 0, 1))
+    assert_close(optimise(world, REAL, lambda a: g.exp(x - a) - (x - a)).action, 50, 1e-5)
+    with pytest.raises(Problem, match="finite"):
+        optimise(world, REAL, lambda a: g.exp(heavy - a) - (heavy - a))
+
+
+def test_a_sum_of_losses_is_decided_element_by_element():
+    world, means = World(), np.arange(12.0)
+    x = world.param("x", dist("Normal", c(means), 2))
+    found = optimise(world, REAL, lambda a: g.total(g.absolute(a - x) * (1 + means)), shape=(12,))
+    assert_close(found.action, means, 1e-5)
+    assert_close(found.evpi, 78 * stats.halfnorm(scale=2).mean(), 1e-5)
+
+    def mistakes(a):
+        return g.total(g.where(a > 0, 3 * (x < 4), x >= 4))
+
+    flags = optimise(world, between(0, 1, True), mistakes, shape=(12,))
+    assert flags.action.value.tolist() == list(stats.norm.sf(4, means, 2) > 0.75)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_quadratic_loss_between_limits(seed):
+    rng, world = np.random.default_rng(seed), World()
+    design, means = rng.normal(size=(5, 4)), rng.normal(0, 2, 5)
+    x = world.param("x", dist("Normal", c(means), 1))
+    found = optimise(world, UNIT, lambda a: g.total((g.matmul(design, a) - x) ** 2), shape=(4,))
+    assert_close(found.action, optimize.lsq_linear(design, means, (0, 1), "bvls").x)
+
+
+def test_a_median_after_a_weak_vector_experiment():
+    world = World()
+    slope, x = world.param("slope", dist("Normal", 0, 1)), np.array([1, 2, 0.5])
+    y = world.predict("y", dist("Normal", slope * x, 3))
+    found = optimise(world, REAL, lambda a: g.absolute(a - slope), y)
+    assert_close(found.bayes_risk, stats.halfnorm(scale=(1 + x @ x / 9) ** -0.5).mean(), 1e-3)

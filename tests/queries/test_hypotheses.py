@@ -123,3 +123,30 @@ def test_a_region_with_corners(size, tolerance):
     volume = reach**size / np.prod(np.arange(1, size + 1))
     assert_close(region.volume, volume, tolerance * volume)
     assert_close(region.threshold, np.exp(-reach), 2 * tolerance * np.exp(-reach))
+
+
+def test_two_hypotheses_that_are_both_far_in_a_tail():
+    world = World()
+    m = world.param("m", dist("Normal", 0, 1))
+    world.observe(60.0, dist("Normal", m, 1))
+    found = hypotheses.test(world.posterior, m < 0, (m > 0) & (m < 0.1), losses=[1, 1])
+    after = 1 / np.expm1(np.diff(stats.norm.logcdf([0, 0.1], 30, 0.5**0.5))[0])
+    before = 0.5 / (stats.norm.cdf(0.1) - 0.5)
+    assert found.bayes_factor.value == pytest.approx(after / before, rel=1e-5)
+    assert found.reject.value
+
+
+def test_a_region_of_whole_numbers_counts_its_points():
+    world = World()
+    k = world.param("k", dist("Binomial", 3, 0.4), (2,))
+    chances = stats.binom.pmf(range(4), 3, 0.4)
+    masses = np.sort(np.outer(chances, chances).ravel())[::-1]
+    least = masses[np.searchsorted(np.cumsum(masses), 0.9)]
+    assert_close(hpd_region(world.posterior, k, 0.9).volume, (masses >= least - 1e-12).sum())
+
+
+def test_a_region_needs_a_joint_density():
+    world = World()
+    a = world.param("a", dist("Normal", 0, 1))
+    with pytest.raises(Problem, match="no joint density"):
+        hpd_region(world.posterior, g.stack([a, 2 * a]))

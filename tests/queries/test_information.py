@@ -219,3 +219,24 @@ def test_a_huge_sample_tells_what_fisher_information_foresees():
     log_spread = special.digamma([4, 6]).sum() - 2 * special.digamma(10)
     truth = stats.beta(4, 6).entropy() + (np.log(1e6 / (2 * np.pi * np.e)) - log_spread) / 2
     assert_close(information(world.posterior, p, y), truth, 1e-3)
+
+
+def test_gaussians_that_repeat_or_have_next_to_no_noise():
+    world = World()
+    m, wide = world.param("m", dist("Normal", 0, 1)), world.param("wide", dist("Normal", 0, 1e9))
+    y, sharp = (world.predict("y", dist("Normal", mean, 1)) for mean in (m, wide))
+    assert_close(information(world.posterior, g.stack([m, 2 * m]), y), np.log(2) / 2)
+    assert_close(information(world.posterior, m, g.stack([y, y])), np.log(2) / 2)
+    assert_close(information(world.posterior, wide, sharp), np.log(1e9), 1e-5)
+
+
+def test_a_function_of_the_quantity_tells_its_own_entropy():
+    world = World()
+    k = world.param("k", dist("Binomial", 5, 0.3))
+    truth = stats.bernoulli(stats.binom.sf(2, 5, 0.3)).entropy()
+    assert_close(information(world.posterior, k, k > 2), truth)
+
+
+def test_a_divergence_that_a_few_draws_rule_is_refused():
+    with pytest.raises(Problem, match="may be infinite"):
+        kl(dist("MvStudentT", 1, [0, 0], np.eye(2)), dist("MvNormal", [0, 0], np.eye(2)))

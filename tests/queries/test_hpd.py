@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from queries.worlds import dist
+from scipy import stats
+
+from bayeslang import graph as g
+from bayeslang.distributions.composite import Mixture, Point
+from bayeslang.distributions.results import Empirical, with_variants
+from bayeslang.queries.hpd import densest_intervals, hpd
+from bayeslang.queries.sampled_hpd import SampledRegion
+
+
+def true_region(parts, level):
+    """Of an equal mixture, from the mass in each cell of a fine grid."""
+    x = np.unique([part.ppf(np.linspace(1e-7, 1 - 1e-7, 50_001)) for part in parts])
+    mass = np.diff(np.mean([part.cdf(x) for part in parts], 0))
+    density = mass / np.diff(x)
+    order = np.argsort(-density)
+    inside = density >= density[order[np.searchsorted(np.cumsum(mass[order]), level)]]
+    return x[np.flatnonzero(np.diff(inside, prepend=False, append=False))].reshape(-1, 2)
+
+
+def sampled_region(parts, level, seed, count=3200):
+    rng = np.random.default_rng(seed)
+    draws = np.choose(rng.integers(len(parts), size=count), [p.rvs(count, rng) for p in parts])
+    bounds = parts[0].support()
+    halves = [Empirical(draws, rng.permutation(count) % 2.0, bounds) for _ in range(16)]
+    whole = with_variants(Empirical(draws, np.ones(count), bounds), lambda: halves)
+    return SampledRegion(whole, np.zeros(0), level)
+
+
+@pytest.mark.parametrize(
+    ("parts", "level"),
+    [
+        ([stats.norm()], 0.9),
+        ([stats.gamma(2)], 0.95),  # an end close to the limit, but not on it
+        ([stats.lognorm(1)], 0.95),
+        ([stats.beta(0.5, 0.6)], 0.8),
+        ([stats.norm(-1.8), stats.norm(1.8)], 0.8),  # a shallow gap
+        ([stats.norm(-9), stats.norm(9)], 0.95),
+    ],
+)
+def test_ends_from_draws_lie_within_three_errors(parts, level):
+    truth = true_region(parts, level)
+    regions = [sampled_region(parts, level, seed) for seed in range(10)]
+    assert all(region.intervals.shape == truth.shape for region in regions)
+    errors = np.array([region.error() for region in regions])
+    gaps = np.abs([region.intervals - truth for region in regions])
+    assert (gaps > 3 * errors + 1e-4).sum() <= 1
+    assert np.median(errors) < 0.1 * np.diff(truth).sum()
+
+
+def test_a_gap_too_shallow_to_see_widens_the_error_of_the_outer_ends():
+    parts = [stats.norm(-1.5), stats.norm(1.5)]
+    outer = true_region(parts, 0.8).ravel()[[0, -1]]
+    for seed in range(10):
+        region = sampled_region(parts, 0.8, seed)
+        ends, errors = (x.ravel()[[0, -1]] for x in (region.intervals, region.error()))
+        assert (np.abs(ends - outer) < 3 * errors).all()
+
+
+def test_an_atom_counts_towards_the_level():
+    spike = Point(g.constant(5))
+    found = hpd(Mixture(g.constant([0.5, 0.5]), [spike, dist("Normal", 0, 1)]), 0.9)
+    reach = stats.norm.ppf(0.9)
+    assert found.intervals.value == pytest.approx(np.array([[-reach, reach], [5, 5]]))
+    flat = hpd(Mixture(g.constant([0.5, 0.5]), [spike, dist("Uniform", 0, 1)]), 0.9)
+    assert flat.intervals.value == pytest.approx(np.array([[0.1, 0.9], [5, 5]]))
+    draws = np.append(stats.norm.ppf((np.arange(4000) + 0.5) / 4000), np.full(4000, 5.0))
+    sampled = densest_intervals(Empirical(draws, np.ones(8000), (-np.inf, np.inf)), 0.9)
+    assert sampled == pytest.approx(np.array([[-reach, reach], [5, 5]]), abs=0.01)
