@@ -125,7 +125,9 @@ class Mixture(Built):
         return [atom for part in self.parts for atom in atoms_of(part)]
 
     def is_atom(self, x: Node) -> Node:
-        return functools.reduce(g.either, [part.is_atom(x) for part in self.parts])
+        pairs = zip(self.shares, self.parts, strict=True)
+        hits = [part.is_atom(x) if w.free else part.is_atom(x) & (w > 0) for w, part in pairs]
+        return functools.reduce(g.either, hits)
 
     def log_mass(self, x: Node) -> Node:
         return self._log_blend(lambda part: g.guard(part.is_atom(x), part.log_mass(x)))

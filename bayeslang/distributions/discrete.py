@@ -174,9 +174,9 @@ Hypergeometric = family(
         + f.log_binomial(n - k, size - good - n + k, n / size)
         - f.log_binomial(n, size - n, n / size)
     ),
-    mean=lambda size, good, n: n * good / size,
+    mean=lambda size, good, n: n * good / g.maximum(size, 1),
     variance=lambda size, good, n: (
-        n * good * (size - good) * (size - n) / size**2 / g.maximum(size - 1, 1)
+        n * good * (size - good) * (size - n) / g.maximum(size**2 * (size - 1), 1)
     ),
     mode=lambda size, good, n: g.floor((n + 1) * (good + 1) / (size + 2)),
     relation=(

@@ -101,16 +101,21 @@ class Family(NamedTuple):
             _check(f"The {word} of {self.name}", value, allowed)
             needs.append(Requirement(value, (allowed.low, allowed.high), self.name, word))
         self._require_equal_sizes([need.value for need in needs])
-        args: list[Node] = []
-        for need in needs:
-            spelling = self.spellings.get(need.argument)
-            args.append(spelling.convert(need.value, *args) if spelling else need.value)
-        member = Member(self, args, needs)
+        args = self.converted(needs)
+        member = Member(self, args, needs, as_spelled=True)
         if self.relation:
             words, formula = self.relation
             if not (holds := formula(*args)).free and not g.value_of(holds).all():
                 raise Problem("value", f"In {self.name}, {words}.")
         return member
+
+    def converted(self, given: Sequence[Requirement]) -> list[Node]:
+        """The arguments themselves, from whichever of their spellings were given."""
+        args: list[Node] = []
+        for value, _, _, word in given:
+            spelling = self.spellings.get(word)
+            args.append(spelling.convert(value, *args) if spelling else value)
+        return args
 
     def _match(
         self, positional: Sequence[Node], named: Mapping[str, Node]

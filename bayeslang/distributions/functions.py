@@ -133,6 +133,13 @@ def gamma_entropy(shape: Node) -> Node:
     return g.where(shape > _STIRLING, limit, plain)
 
 
+def student_surprise(df: Node, size: int) -> Node:
+    """The mean fall of the log density from its peak, for a Student-t of that many elements."""
+    a, half = df / 2, size / 2
+    limit = g.log1p(half / a) + half / (2 * a * (a + half))
+    return (a + half) * g.where(a > _STIRLING, limit, g.digamma(a + half) - g.digamma(a))
+
+
 # Densities at large arguments, written so that no large terms cancel: the saddle-point form of
 # Loader (2000), "Fast and accurate computation of binomial probabilities".
 

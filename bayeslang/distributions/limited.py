@@ -19,6 +19,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 
 _UNDERFLOW = -650  # the log of a probability whose parts a float may not hold
+_SLIVER = -12  # the log of the share of a tail that is worth an integral of its own
 _FAINT = -30  # the log of a probability too small to add to a level
 
 
@@ -88,7 +89,20 @@ class Truncated(_Limited):
             centred = [end is self.whole.args[-2] for end in (self.low, self.high)]
             if any(centred) and math.inf in (-self.low.bounds[1], self.high.bounds[0]):
                 return g.constant(-math.log(2))  # needs no special function
+        if self._is_sliver:
+            return numeric.integral(self.whole.log_density, self.support, [], numeric.log_integral)
         return log_between(self.whole, self.low, self.high)
+
+    @functools.cached_property
+    def _is_sliver(self) -> bool:
+        """Whether so little is kept that a difference of tails would be mostly rounding."""
+        whole, low, high = self.whole, self.low, self.high
+        if self.free or self.shape or whole.support.discrete or whole.atoms():
+            return False
+        if not 0 < high.bounds[0] - low.bounds[0] < math.inf:
+            return False
+        tail = g.minimum(whole.log_cdf(high), whole.log_sf(low))
+        return g.equals(log_between(whole, low, high) < tail + _SLIVER, True)
 
     def log_density(self, x: Node) -> Node:
         return g.guard(self._keeps(x), self.whole.log_density(x) - self.log_kept)
@@ -109,9 +123,13 @@ class Truncated(_Limited):
         return kept / g.exp(self.log_kept)
 
     def log_cdf(self, x: Node) -> Node:
+        if self._is_sliver:
+            return super().log_cdf(x)
         return g.minimum(log_between(self.whole, self.low, x) - self.log_kept, 0)
 
     def log_sf(self, x: Node) -> Node:
+        if self._is_sliver:
+            return super().log_sf(x)
         return g.minimum(log_between(self.whole, x, self.high) - self.log_kept, 0)
 
     def quantile(self, q: Node) -> Node:
@@ -122,7 +140,7 @@ class Truncated(_Limited):
 
     def _quantile(self, q: Node, upper: bool) -> Node:
         """From the quantiles of the whole, where its levels can tell the kept part's apart."""
-        if self.support.values:
+        if self.support.values or self._is_sliver:
             return numeric.quantile(self, 1 - q if upper else q)
         whole, (low, high), kept = self.whole, self.support[:2], g.exp(self.log_kept)
         if not self.free and self.log_kept.bounds[0] < _FAINT and not whole.atoms():
@@ -218,7 +236,9 @@ def _at_limits(
     result = inside(x)
     if not g.equals(right, False):
         result = g.where(right, whole.log_sf(_just_below(whole, x)), result)
-    return result if g.equals(left, False) else g.where(left, whole.log_cdf(x), result)
+    if not g.equals(left, False):
+        result = g.where(left, g.where(right, 0.0, whole.log_cdf(x)), result)
+    return result
 
 
 class Flagged(_Limited):

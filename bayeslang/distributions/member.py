@@ -17,7 +17,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 
 if TYPE_CHECKING:
-    from bayeslang.distributions.family import Family
+    from bayeslang.distributions.family import Family, Formula
 
 _LARGE = 1e6  # an argument above this costs a plain log density its ninth decimal
 _FAINT = -600.0  # the log of a probability that a formula may have lost to underflow
@@ -26,9 +26,14 @@ _MAX_FAINT = 1000  # such probabilities that are worth an integral each
 
 class Member(Distribution):
     def __init__(
-        self, family: Family, args: Sequence[Node], needs: Sequence[Requirement] = ()
+        self,
+        family: Family,
+        args: Sequence[Node],
+        needs: Sequence[Requirement] = (),
+        as_spelled: bool = False,
     ) -> None:
         self.family, self.name, self.args, self._needs = family, family.name, tuple(args), needs
+        self._as_spelled = as_spelled  # the arguments are still those that `needs` spells
         self.ranks = tuple(allowed.rank for allowed in family.arguments.values())
         self.event_shape = family.event_shape(*args) if family.event_shape else ()
         self.is_proper = not family.improper or all(a.free or a.bounds[0] > 0 for a in args)
@@ -75,13 +80,24 @@ class Member(Distribution):
         family = self.family
         if family.improper and not self.is_proper:
             return family.improper(x, *self.args)
-        plain = family.log_density(x, *self.args)
+        plain = self._apply(family.log_density, x)
         if not family.large_log_density or self.free or (x.free and not self.support.discrete):
             return plain
         if not any(_LARGE < arg.bounds[1] < math.inf for arg in self.args):
             return plain
-        large = family.large_log_density(x, *self.args)
+        large = self._apply(family.large_log_density, x)
         return g.where(g.absolute(large) < math.inf, large, plain)
+
+    def _apply(self, formula: Formula, *first: Any) -> Node:
+        """A known logit enters the formula as it was given: its p may have been rounded to 1."""
+        spelled = [need for need in self._needs if need.argument in self.family.spellings]
+        if not (spelled and self._as_spelled) or self.free:
+            return g.as_node(formula(*first, *self.args))
+        need = spelled[0]
+        holder = g.Variable("spelled", need.value.shape, need.bounds)
+        given = [n._replace(value=holder) if n is need else n for n in self._needs]
+        value = g.as_node(formula(*first, *self.family.converted(given)))
+        return g.substitute(value, {holder: need.value})
 
     def _formula(self, name: str, shape: Shape, *first: Any) -> Node | None:
         if not self.is_proper:
@@ -89,7 +105,7 @@ class Member(Distribution):
         formula = getattr(self.family, name)
         if formula is None:
             return None
-        value = g.as_node(formula(*first, *self.args))
+        value = self._apply(formula, *first)
         return g.broadcast(value, g.broadcast_shapes(shape, value.shape))
 
     def _answer(self, name: str, shape: Shape, *first: Any) -> Node:

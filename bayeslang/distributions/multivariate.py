@@ -81,10 +81,7 @@ MvStudentT = family(
     mode=lambda df, m, s: m,
     covariance=lambda df, m, s: g.as_matrices(exists(df > 2, df / (df - 2), math.nan)) * s,
     marginals=lambda df, m, s: StudentT(g.expand(df), m, g.sqrt(g.diagonal(s))),
-    entropy=lambda df, m, s: (
-        (df + m.shape[-1]) / 2 * (g.digamma((df + m.shape[-1]) / 2) - g.digamma(df / 2))
-        - _student_constant(df, s)
-    ),
+    entropy=lambda df, m, s: f.student_surprise(df, m.shape[-1]) - _student_constant(df, s),
     draw=lambda noise, shape, df, m, s: (
         m
         + _correlated(noise, shape, s) * g.expand(g.sqrt(df / 2 / noise.gamma(shape[:-1], df / 2)))

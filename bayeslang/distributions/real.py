@@ -88,11 +88,7 @@ StudentT = _location_scale(
     quantile=lambda q, df: f.student_quantile(df, q),
     mean=lambda df: exists(df > 1, 0, math.nan),
     variance=lambda df: exists(df > 2, df / (df - 2), exists(df > 1, math.inf, math.nan)),
-    entropy=lambda df: (
-        (df + 1) / 2 * (g.digamma((df + 1) / 2) - g.digamma(df / 2))
-        + g.lbeta(df / 2, 0.5)
-        + 0.5 * g.log(df)
-    ),
+    entropy=lambda df: f.student_surprise(df, 1) - f.student_log_density(g.constant(0), df),
     draw=lambda noise, shape, df: noise.normal(shape) * g.sqrt(df / 2 / noise.gamma(shape, df / 2)),
 )
 

@@ -10,6 +10,7 @@ from bayeslang.graph.pointwise import Operation, elementwise, exp, square
 
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _FEW = 4096  # known values for which a loop over Python's own function beats importing SciPy
+_HANDFUL = 16  # the same for a function that may be called again and again
 
 
 def special(name: str) -> Callable[..., Array]:
@@ -43,12 +44,15 @@ def _known_normal_cdf(x: Array) -> Array:
     return special("ndtr")(x) if x.size > _FEW else _each(math.erfc, -x / math.sqrt(2)) / 2
 
 
-def _known_normal_quantile(q: Array) -> Array:
-    if q.size > _FEW or not np.all((q > 0) & (q < 1)):
+def _normal_quantile(q: Array) -> Array:
+    """A summary asks for a handful at a time, which is not worth the import."""
+    if q.size > _HANDFUL:
         return special("ndtri")(q)
     from statistics import NormalDist
 
-    return _each(NormalDist().inv_cdf, q)
+    inside = (q > 0) & (q < 1)
+    ends = np.select([q == 0, q == 1], [-np.inf, np.inf], np.nan)
+    return np.where(inside, _each(NormalDist().inv_cdf, np.where(inside, q, 0.5)), ends)
 
 
 # fmt: off
@@ -64,7 +68,6 @@ normal_cdf = elementwise("normal_cdf", special("ndtr"),
 log_normal_cdf = elementwise("log_normal_cdf", special("log_ndtr"),
                              lambda a, y: exp(-0.5 * square(a) - LOG_ROOT_TAU - y),
                              bounds=(-math.inf, 0))
-normal_quantile = elementwise("ndtri", special("ndtri"),
-                              lambda q, y: exp(0.5 * square(y) + LOG_ROOT_TAU),
-                              on_constants=_known_normal_quantile)
+normal_quantile = elementwise("ndtri", _normal_quantile,
+                              lambda q, y: exp(0.5 * square(y) + LOG_ROOT_TAU))
 # fmt: on

@@ -114,6 +114,18 @@ def test_densities_at_huge_arguments(name, args):
     check(dist.log_density(c(x)), right, 0, 3e-8)
 
 
+def test_a_known_spelling_keeps_its_digits():
+    def spelled(name, *args, **named):
+        return FAMILIES[name].bind(list(map(c, args)), {word: c(x) for word, x in named.items()})
+
+    check(spelled("Bernoulli", logit=[50, -800]).log_density(c([0, 1])), [-50, -800])
+    check(spelled("Binomial", 5, logit=40).log_density(c(4)), np.log(5) - 40)
+    check(spelled("Poisson", log_rate=-800).log_density(c(1)), -800)
+    check(spelled("NegBinomial", 1e18, mean=3).log_density(c(2)), st.poisson.logpmf(2, 3))
+    check(spelled("NegBinomial", 1e13, mean=3).mean(), 3)
+    check(spelled("NegBinomial", 2, mean=0).log_density(c([0, 1])), [0, -np.inf], atol=1e-15)
+
+
 def test_two_huge_shares_are_a_beta_or_a_binomial():
     with mpmath.workdps(50):
         beta = LOG_DENSITIES["Beta"](*map(mpmath.mpf, (0.25, 1e13, 3e13)))
@@ -125,6 +137,7 @@ def test_two_huge_shares_are_a_beta_or_a_binomial():
 def test_summaries_of_narrow_families_reach_their_limits():
     check(Gamma(1e17, 1).entropy(), st.norm(0, 1e17**0.5).entropy())
     check(Beta(1e15, 1e15).entropy(), st.norm(0, 8e15**-0.5).entropy())
+    check(FAMILIES["StudentT"](1e15, 0, 1).entropy(), st.norm.entropy())
     check(Weibull(1e8, 1).variance(), np.pi**2 / 6e16)
     with mpmath.workdps(50):
         shape = mpmath.mpf(1001)
@@ -158,6 +171,13 @@ def test_a_sum_finds_distant_peaks():
     two = Mixture(c([0.5, 0.5]), [Poisson(1), Poisson(1e4)])
     check(Truncated(two, c(1), c(np.inf)).mean(), 5000.5 / (1 - 0.5 / np.e))
     check(Poisson(1e12).entropy(), st.norm(0, 1e6).entropy())
+
+
+@pytest.mark.parametrize("sd", [1e6, 1e10, 1e17])
+def test_a_sliver_of_a_vague_distribution_is_uniform(sd):
+    dist, x = Truncated(Normal(0, sd), c(0), c(1)), c([0.1, 0.7])
+    check(g.stack([dist.cdf(x), 1 - dist.sf(x), dist.quantile(x)]), [[0.1, 0.7]] * 3)
+    check(g.exp(dist.log_density(x)), 1)
 
 
 def test_a_far_truncation_with_a_random_argument():

@@ -196,6 +196,15 @@ def test_truncation_keeps_an_atom_on_its_limit():
     check(dist.quantile(c([0.5, 5 / 6])), [0, st.halfnorm.median()])
 
 
+def test_an_atom_of_no_weight_outranks_nothing():
+    dist = Mixture(c([[0, 1], [0.2, 0.8]]), [Point(c(0)), Normal(0, 1)])
+    check(g.exp(dist.log_density(c(0))), [st.norm.pdf(0), 0.2])
+
+
+def test_censoring_to_one_point():
+    check(cut(Censored, Normal(0, 1), 2, 2).log_density(c([2, 3])), [0, -INF])
+
+
 def test_censoring_at_the_edge_of_the_support_changes_nothing():
     check(cut(Censored, Uniform(0, 2), 0, 2).log_density(c([0, 1, 2])), -np.log(2))
 

@@ -167,6 +167,13 @@ def test_constants_fold_to_the_same_value(case):
         assert_allclose(g.value_of(folded), case.expected[..., i], rtol=1e-10)
 
 
+@pytest.mark.parametrize("copies", [1, 2000])
+def test_few_normal_values_and_many_agree(copies):
+    q, z = np.tile([0, 1e-300, 0.3, 1, 2], copies), np.tile([-np.inf, -37, 0.3, np.nan], copies)
+    assert_allclose(g.value_of(g.normal_quantile(q)), sp.ndtri(q), rtol=1e-14)
+    assert_allclose(g.value_of(g.normal_cdf(z)), sp.ndtr(z), rtol=1e-12)
+
+
 def test_first_and_second_derivatives(case):
     case.check_gradient(case.check_gradient(case.node, 1e-5), 3e-3)
 
