@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special as sp
 
-import bayeslang.distributions  # noqa: F401  (it registers the special functions)
 from bayeslang import graph as g
+from bayeslang.runtime.catalogue import CATALOGUE
 
 ANY, POS, UNIT, NEG = (-2, 2), (0.3, 3), (0.1, 0.9), (-3, -0.3)
 A, B, M, CUBE = ((2, 3), ANY), ((3,), ANY), ((3, 3), ANY), ((2, 3, 3), ANY)
@@ -44,7 +44,7 @@ UNARY = {
           "is_nan": np.isnan,
           "ceil": np.ceil, "normal_cdf": sp.ndtr, "log_normal_cdf": sp.log_ndtr},
     POS: {"sqrt": np.sqrt, "log": np.log, "log1p": np.log1p, "lgamma": sp.gammaln,
-          "digamma": sp.digamma},
+          "digamma": sp.digamma, "factorial": sp.factorial},
     UNIT: {"tan": np.tan, "ndtri": sp.ndtri, "erfinv": sp.erfinv},
 }  # fmt: skip
 BINARY = {
@@ -150,6 +150,7 @@ def case(request):
 
 
 def test_every_primitive_has_a_row():
+    assert CATALOGUE, "Loading it defines the primitives of the families and the built-ins."
     assert set(g.PRIMITIVES) == {row[0] for row in ROWS}
 
 
