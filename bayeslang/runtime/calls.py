@@ -27,7 +27,7 @@ def _given(run: Context, node: tree.Given, scope: Scope) -> Conditioned:
 @handles(tree.Call)
 def _call(run: Context, node: tree.Call, scope: Scope) -> Value:
     function = callee(run, node.function, scope)
-    masks = run.scalar_masks() if function.mixes_elements else run.masks
+    masks = run.masks if len(node.arguments) >= function.elementwise_from else run.scalar_masks()
     with run.within(masks=masks, written=node.arguments):
         arguments = [run.evaluate(argument, scope) for argument in node.arguments]
         named = {name.name: run.evaluate(value, scope) for name, value in node.keywords}

@@ -58,7 +58,7 @@ class Offence(NamedTuple):
 
 
 class _Settings:
-    """A class, because entering one is three times as fast as entering a generator."""
+    """A class rather than a generator, which is slower to enter: every call makes two."""
 
     def __init__(self, attributes: dict[str, Any], settings: dict[str, Any]) -> None:
         self.attributes, self.held = attributes, settings

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from bayeslang.runtime.context import Context
 
 _LINEAR = {"sum", "max", "min", "log_sum_exp", "cumsum", "matmul", "scatter"}
 _FALSE = g.constant(False)
+_SEARCHED: WeakKeyDictionary[Node, bool] = WeakKeyDictionary()  # a loop asks in every pass
 
 
 def is_missing(node: Node) -> Node:
@@ -29,7 +31,11 @@ def has_gaps(node: object) -> bool:
         return False
     if not node.shape:
         return math.isnan(node.value)
-    return node.bounds == g.ANYWHERE and bool(np.isnan(node.value).any())
+    if node.bounds != g.ANYWHERE:
+        return False
+    if node not in _SEARCHED:
+        _SEARCHED[node] = bool(np.isnan(node.value).any())
+    return _SEARCHED[node]
 
 
 def ever_has_gaps(run: Context, node: Node) -> bool:

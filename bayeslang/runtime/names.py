@@ -15,8 +15,7 @@ def declare(run: Context, scope: Scope, name: tree.Name, value: Value) -> None:
     if value is None:
         raise coerce.wrong(value, f"The value of {name.name}", "something")
     if scope.has_declared(name.name):
-        _require_prompt(run, scope, name)
-        scope.values = dict(scope.values)
+        _prepare_to_replace(run, scope, name)
         old = unlabelled(scope.values[name.name])
         old = old.codes if isinstance(old, Text) else old
         if isinstance(old, Unknown) and old.name == name.name and not old.home:
@@ -26,17 +25,17 @@ def declare(run: Context, scope: Scope, name: tree.Name, value: Value) -> None:
 
 def define(run: Context, scope: Scope, name: tree.Name, function: Function) -> None:
     if name.name in scope.functions:
-        _require_prompt(run, scope, name)
-        scope.functions = dict(scope.functions)
+        _prepare_to_replace(run, scope, name)
     scope.functions[name.name] = function
 
 
-def _require_prompt(run: Context, scope: Scope, name: tree.Name) -> None:
+def _prepare_to_replace(run: Context, scope: Scope, name: tree.Name) -> None:
     if not (run.interactive and scope is run.script):
         hint = "Choose another name. To change a prior, write prior x ~ F."
         if scope.is_loop:
             hint = "A value never changes. For a running result use sum, cumsum or scan."
         raise Problem("name", f"The name {name.name} is declared twice.", hint, name.span)
+    scope.renew()
 
 
 def _forget(run: Context, scope: Scope, old: Unknown, new: Value) -> None:

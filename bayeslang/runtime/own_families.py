@@ -39,6 +39,7 @@ class OwnFamily:
         self.node, self.home, self.name = node, home, node.name.name
         self.names = [formal.name.name for formal in node.formals]
         self._traced: dict[tuple[Shape, ...], Family] = {}
+        self._traced_at = home.replacements
         self._uses = 0
 
     def function(self) -> Function:
@@ -55,6 +56,8 @@ class OwnFamily:
         return called._replace(kind="family", family=of_scalars)
 
     def _family(self, run: Context, args: list[Node]) -> Family:
+        if self._traced_at != self.home.replacements:  # the body may mention a replaced name
+            self._traced, self._traced_at = {}, self.home.replacements
         shapes = tuple(arg.shape for arg in args)
         if shapes not in self._traced:
             self._traced[shapes] = self._first_reading(run, args)

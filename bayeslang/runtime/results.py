@@ -64,7 +64,7 @@ def _method(name: str, call: Callable[[Node], Any], levels: Any, method: str | N
         run.method = method
         return lift(call(g.constant(coerce.present(given, f"The argument of {name}"))), method)
 
-    return Function(name, f"{name}(x)", apply, mixes_elements=True)
+    return Function(name, f"{name}(x)", apply, elementwise_from=math.inf)
 
 
 def lift(found: Any, method: str | None = None) -> Value:

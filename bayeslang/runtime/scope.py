@@ -10,13 +10,14 @@ from bayeslang.runtime.values import Function, Value
 
 
 class Scope:
-    """Names are only ever added to its dicts. To replace or drop one, put a new dict in place."""
+    """Names are only added to its dicts. Call `renew` before replacing or dropping one."""
 
     def __init__(self, parent: Scope | None = None, is_loop: bool = False) -> None:
         self.parent, self.is_loop = parent, is_loop
         self.values: dict[str, Value] = {}
         self.functions: dict[str, Function] = {}
         self.imports: tuple[Scope, ...] = ()
+        self.replacements = 0
 
     def chain(self) -> Iterator[Scope]:
         """The scopes to search, nearest first."""
@@ -52,6 +53,11 @@ class Scope:
     def return_to(self, mark: Any) -> None:
         held, self.imports = mark
         self.values, self.functions = (dict(islice(names.items(), n)) for names, n in held)
+        self.replacements += 1
+
+    def renew(self) -> None:
+        """Moves to copies of the dicts, so that the marks already made stay true."""
+        self.return_to(self.mark())
 
     def value_names(self) -> set[str]:
         return {name for scope in self.chain() for name in scope.values}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,9 @@ def _model(run: Context, node: tree.Model, scope: Scope) -> None:
         if node.formals is not None and len(written := _arguments_text(inner)) < 30:
             name += f"({written})"
         start = g.Variable("start").serial
-        fresh = {"model": Model(), "choice": run.choice, "masks": ()}
+        # A module may declare unknowns, so a model imports it anew. Cycles are still seen.
+        modules = {path: module for path, module in run.modules.items() if module is None}
+        fresh = {"model": Model(), "choice": run.choice, "masks": (), "modules": modules}
         with run.within(model_start=start, in_function=False, **fresh):
             for statement in node.body:
                 run.evaluate(statement, inner)
@@ -74,7 +77,8 @@ def _model(run: Context, node: tree.Model, scope: Scope) -> None:
         names.declare(run, scope, node.name, build(run, Scope(scope)))
     else:
         template = calls.closure(node.name.name, node.formals, scope, build)
-        names.define(run, scope, node.name, template._replace(kind="template", mixes_elements=True))
+        template = template._replace(kind="template", elementwise_from=math.inf)
+        names.define(run, scope, node.name, template)
 
 
 def _arguments_text(scope: Scope) -> str:

@@ -83,7 +83,8 @@ class Function(NamedTuple):
     call: Callable[[Any, list[Value], dict[str, Value]], Value]
     kind: Literal["function", "family", "template"] = "function"
     family: Callable[[Any], Family] | None = None  # for `fit` and `elicit`
-    mixes_elements: bool = False  # its result's elements do not match its arguments' one to one
+    # From this many arguments on, the elements of its result match theirs one to one.
+    elementwise_from: float = 0
     takes_condition: bool = False  # its first argument may be `a given b`
 
 

@@ -98,6 +98,28 @@ def test_files_import_relative_to_themselves_and_only_once(tmp_path):
     assert agrees(value(script, tmp_path), [3, 0, 2 / 3])
 
 
+def test_each_model_gets_its_own_copy_of_a_file(tmp_path):
+    (tmp_path / "coin.bayes").write_text(COIN)
+    script = """
+    model a { import "coin.bayes" }
+    model b { import "coin.bayes"; observe 1 ~ Bernoulli(p) }
+    import "coin.bayes"
+    exp([log_evidence(a), log_evidence(b), log_evidence()])
+    """
+    assert agrees(value(script, tmp_path), [1 / 2, 1 / 3, 1 / 2])
+
+
+def test_a_family_follows_a_name_replaced_at_the_prompt():
+    script = """
+    let c = 2
+    logdensity Wait(x in (0, inf)) = log(c) - c * x
+    let before = mean(Wait())
+    let c = 4
+    [before, mean(Wait())]
+    """
+    assert agrees(value(script, interpreter=Interpreter(interactive=True)), [1 / 2, 1 / 4])
+
+
 def test_a_circular_import_is_refused_at_its_line(tmp_path):
     (tmp_path / "a.bayes").write_text('\n\nimport "a.bayes"')
     with pytest.raises(Problem, match="imports itself") as caught:

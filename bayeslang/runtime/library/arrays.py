@@ -81,13 +81,13 @@ def _extreme(run: Context, name: str, x: Value, others: tuple[Value, ...]) -> Va
     return operators.elementwise(run, name, lambda *each: functools.reduce(pair, each), x, *others)
 
 
-@built_in("min([3, 1, 2])\nmin([3, 1, 2], 2)")
+@built_in("min([3, 1, 2])\nmin([3, 1, 2], 2)", elementwise=True)
 def min_(run: Context, x: Value, *others: Value) -> Value:
     """The smallest element; of several arguments, the smaller element by element."""
     return _extreme(run, "min", x, others)
 
 
-@built_in("max([3, 1, 2])\nmax([3, 1, 2], 2)")
+@built_in("max([3, 1, 2])\nmax([3, 1, 2], 2)", elementwise=True)
 def max_(run: Context, x: Value, *others: Value) -> Value:
     """The largest element; of several arguments, the larger element by element."""
     return _extreme(run, "max", x, others)

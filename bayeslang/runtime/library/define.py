@@ -7,6 +7,7 @@ receives the context. A trailing underscore is dropped from a name.
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -71,12 +72,13 @@ class BuiltIn:
         return f"{self.name}({', '.join(parts)})"
 
     def function(self) -> Function:
+        elementwise_from = 2 if self.rest else 0  # `max(v)` reduces, while `max(a, b)` pairs
         return Function(
             self.name,
             self.signature,
             self.call,
             self.kind,
-            mixes_elements=not self.elementwise,
+            elementwise_from=elementwise_from if self.elementwise else math.inf,
             takes_condition="Subject" in self.body.__annotations__.values(),
         )
 
