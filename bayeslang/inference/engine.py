@@ -1,5 +1,7 @@
 """What lasts from one query to the next: the seed, and the fits already made."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 

@@ -6,24 +6,41 @@ data. With weak data that is the non-centred form, and with strong data the cent
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
+from bayeslang.distributions.limited import Truncated
 from bayeslang.distributions.real import LOCATION_SCALE
 from bayeslang.graph import Node
 
-_MAX_CORRELATED = 12  # elements of an MvNormal, each of which costs its own few operations
+_FEW_ELEMENTS = 12  # of an MvNormal, up to which they are placed one by one, with no matrices
 
 
 def location_and_scale(prior: Distribution | None) -> tuple[Node, Node] | None:
     """Of the unconstrained value, for a prior with a random scale; or a random Cholesky factor."""
+    if isinstance(prior, Truncated):
+        return _of_truncated(prior)
+    if isinstance(prior, Member) and prior.name in ("Beta", "Gamma") and prior.args[0].free:
+        a, b = prior.args  # the logit or the log is nearly Normal when the shapes are large
+        return g.log(a) - g.log(b), g.sqrt(1 / a + 1 / b if prior.name == "Beta" else 1 / a)
     if not isinstance(prior, Member) or not prior.args[-1].free:
         return None
     if prior.name in (*LOCATION_SCALE, "LogNormal"):
         return prior.args[-2], prior.args[-1]
     if prior.name == "MvNormal" and prior.args[1].ndim == 2:
-        is_short = prior.event_shape[0] <= _MAX_CORRELATED
-        return (prior.args[0], g.cholesky(prior.args[1])) if is_short else None
+        return prior.args[0], g.cholesky(prior.args[1])
     return None
+
+
+def _of_truncated(prior: Truncated) -> tuple[Node, Node] | None:
+    """For the log of the distance from a known lower limit."""
+    found = location_and_scale(prior.whole) if prior.whole.name in LOCATION_SCALE else None
+    if found is None or prior.low.free or prior.support.has_high or not prior.support.has_low:
+        return None
+    z = (found[0] - prior.low) / found[1]
+    log_typical = g.sign(z) * g.log((g.absolute(z) + g.sqrt(g.square(z) + 4)) / 2)  # in scales
+    return g.log(found[1]) + log_typical, 1 / g.sqrt(1 + g.exp(2 * log_typical))
 
 
 class Standardised(NamedTuple):
@@ -50,6 +67,8 @@ def standardise(
         kept, pull = blend(location, scale, precision, guess)
         offset, inverse = scale * (kept * (u + pull)), (value - location) / (scale * kept) - pull
         return Standardised(location, offset, g.log(scale) + g.log(kept), inverse)
+    if prior.event_shape[0] > _FEW_ELEMENTS:
+        return _long_vector(prior, value, u, precision, guess)
     # Each element is placed given those before it, as the rows of the Cholesky factor say.
     spreads, z = g.diagonal(scale), g.row_times(value - location, g.whitener(prior.args[1]))
     kept, pull = blend(value - spreads * z, spreads, precision, guess)
@@ -66,3 +85,18 @@ def standardise(
         offsets.append(earlier + row[k] * standard[k])
     stretch = g.log(spreads) + g.log(kept)
     return Standardised(location, g.stack_last(offsets), stretch, z / kept - pull)
+
+
+def _long_vector(
+    prior: Distribution, value: Node, u: Node, precision: Node, guess: Node
+) -> Standardised:
+    """The shocks behind an MvNormal, placed by their joint distribution given the data."""
+    (mean, covariance), size = prior.args, prior.event_shape[0]
+    lower = g.cholesky(covariance)
+    information = np.eye(size) + g.matmul(g.transpose(lower), g.expand(precision) * lower)
+    white = g.whitener(information)
+    pull = g.row_times(g.row_times(precision * (guess - mean), lower), white)
+    offset = g.row_times(g.row_times(u + pull, g.transpose(white)), g.transpose(lower))
+    shocks = g.row_times(value - mean, g.whitener(covariance))
+    inverse = g.row_times(shocks, g.cholesky(information)) - pull
+    return Standardised(mean, offset, g.log(g.diagonal(lower) * g.diagonal(white)), inverse)

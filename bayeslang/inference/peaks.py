@@ -4,7 +4,7 @@ import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.inference.scouting import ripples, spikes
+from bayeslang.inference.scouting import mirrors, ripples, spikes
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit, climb
 
@@ -22,7 +22,8 @@ def find_peaks(target: Target, precision: float = 1e-3, least_starts: int = 4) -
     wanted = int(np.clip(_SEARCH_WORK / (target.cost * lanes), least_starts, 24))
 
     def climbed(starts: Array) -> list[Summit]:
-        return climb(target.log_density, starts, target.gradient if by_slope else None, precision)
+        slope = target.gradient if by_slope else None
+        return _genuine(target, climb(target.log_density, starts, slope, precision))
 
     def joined(peaks: list[Summit], starts: Array) -> list[Summit]:
         known = [peak.point for peak in peaks]
@@ -43,11 +44,11 @@ def find_peaks(target: Target, precision: float = 1e-3, least_starts: int = 4) -
 def _scouted(target: Target, peak: Summit, summits: list[Summit]) -> tuple[Array, Array]:
     """Further starts that matter, the highest first, and how far each lies below the top."""
     smooth = [summit for summit in summits if summit.is_round]
-    starts = spikes(target, peak)
+    starts = np.column_stack([spikes(target, peak), mirrors(target, peak)])
     if len(smooth) >= _RUGGED:
         starts = np.column_stack([starts, ripples(target, peak, smooth)])
     heights = target.log_density(starts) if starts.size else np.zeros(0)
-    gaps = heights.max(initial=peak.height) - heights
+    gaps = np.fmax.reduce(heights, initial=peak.height) - heights
     order = np.argsort(gaps)[: np.count_nonzero(gaps < _NEGLIGIBLE)]
     return starts[:, order], gaps[order]
 
@@ -57,7 +58,8 @@ def _require_few(target: Target, gaps: Array) -> None:
         raise Problem(
             "unreliable",
             f"The posterior of {target.joint.names} has more than {_MAX_PEAKS:,} peaks.",
-            "Narrow the prior of a frequency or a position, or widen a very narrow component.",
+            "Declare labels that can be swapped `in ordered`, narrow the prior of a frequency or a "
+            "position, or widen a very narrow component.",
         )
 
 
@@ -77,6 +79,15 @@ def _starts(target: Target, wanted: int) -> Array:
         raise not_found(target, np.isnan(heights).all())
     best = usable[np.argsort(-heights[usable])][: -(-wanted // 2)]
     return candidates[:, np.append(best, usable[~np.isin(usable, best)][: wanted // 2])]
+
+
+def _genuine(target: Target, summits: list[Summit]) -> list[Summit]:
+    """Without those that a search found far out, where rounding makes up the height."""
+    if all(summit.is_round for summit in summits):
+        return summits
+    rounding = target.rounding(np.column_stack([summit.point for summit in summits]))
+    is_sound = rounding <= max(1, 1e3 * rounding.min())
+    return [summit for summit, sound in zip(summits, is_sound, strict=True) if sound]
 
 
 def _weighty(peaks: list[Summit]) -> list[Summit]:

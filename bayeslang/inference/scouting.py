@@ -1,10 +1,14 @@
 """Places where a density may have peaks that a search from scattered starts would not meet."""
 
+from collections.abc import Iterator
+from itertools import permutations
+
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.graph import Array, Node
-from bayeslang.inference.target import Target
+from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.joint import Joint
+from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.roots import find_roots
 
@@ -13,6 +17,8 @@ _SCAN_WORK = 2e8  # and on finding all peaks of either kind
 _MAX_STEPS = 200_000  # of one scan
 _SCANNED_AXES = 4
 _AT_ONCE = 200  # residuals
+_MAX_COMPONENTS = 7
+_MIXING = ("log_add_exp", "log_sum_exp", "opaque")
 _LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
 _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
 _ASIDE = np.array([[0], [0.003], [-0.003], [0.03], [-0.03], [0.3], [-0.3]])  # of the distance
@@ -23,7 +29,7 @@ def ripples(target: Target, peak: Summit, others: list[Summit]) -> Array:
 
     A frequency, or the place of a line in a spectrum, can have hundreds.
     """
-    widths = 1 / np.linalg.norm(np.linalg.pinv(peak.frame), axis=0)  # with the others held
+    widths = held_widths(peak)
     offsets = np.abs([other.point - peak.point for other in others])
     axes = np.argsort(-np.median(offsets, axis=0) / widths)[:_SCANNED_AXES]
     drawn = np.column_stack([target.scatter(np.random.default_rng(0), 400), peak.point])
@@ -38,6 +44,11 @@ def ripples(target: Target, peak: Summit, others: list[Summit]) -> Array:
     return np.column_stack(crests)
 
 
+def held_widths(peak: Summit) -> Array:
+    """The standard deviation of each coordinate, with the others held."""
+    return 1 / np.linalg.norm(np.linalg.pinv(peak.frame), axis=0)
+
+
 def _steps(drawn: Array, width: float, most: float) -> Array:
     """About a width apart where the draws are dense, and reaching well beyond them."""
     marks = np.quantile(drawn, np.linspace(0, 1, 41))
@@ -45,6 +56,42 @@ def _steps(drawn: Array, width: float, most: float) -> Array:
     marks = np.concatenate([marks[:1] - spread, marks, marks[-1:] + spread])
     count = int(max(min(2 * spread / width, most), 200))
     return np.interp(np.linspace(0, 1, count), np.linspace(0, 1, len(marks)), marks)
+
+
+def mirrors(target: Target, peak: Summit) -> Array:
+    """The peak's images when signs are flipped, or the components of a mixture change places."""
+    values = {v: x[..., 0] for v, x in target.values(peak.point[:, None]).items()}
+    signed = [v for v in values if v.bounds[0] < 0 < v.bounds[1]]
+    images = [values | {v: -values[v] for v in group} for group in [signed, *zip(signed)]]
+    if any(map(_may_mix, g.walk(target.joint.terms))):
+        images += _relabelled(target.joint, values)
+    points = target.points({v: np.stack([image[v] for image in images], -1) for v in values})
+    distances = np.linalg.norm(np.linalg.pinv(peak.frame) @ (points - peak.point[:, None]), axis=0)
+    return points[:, distances > 3]
+
+
+def _may_mix(node: Node) -> bool:
+    return node.op in _MIXING or (node.op == "log" and node.args[0].op in ("add", "sum", "matmul"))
+
+
+def _relabelled(joint: Joint, values: Values) -> Iterator[Values]:
+    """Components are listed along axes of one length, or as scalars that share a prior."""
+    alike: dict[object, list[Variable]] = {}
+    for v, support in joint.supports.items():
+        if not v.shape:
+            prior = joint.priors.get(v)
+            alike.setdefault((support, prior and (prior.name, prior.args)), []).append(v)
+    shares = {v: 1 - x for v, x in values.items() if not v.shape and v.bounds == g.UNIT}
+    for count in {*map(len, alike.values()), *[n for v in values for n in v.shape]}:
+        for order in permutations(range(count)) if 2 <= count <= _MAX_COMPONENTS else ():
+            image = {
+                v: x[np.ix_(*[order if n == count else range(n) for n in v.shape])]
+                for v, x in values.items()
+            }
+            for group in [group for group in alike.values() if len(group) == count]:
+                image |= {v: values[group[i]] for v, i in zip(group, order, strict=True)}
+            yield image
+            yield from [image | {v: share} for v, share in shares.items() if count == 2]
 
 
 def spikes(target: Target, peak: Summit) -> Array:

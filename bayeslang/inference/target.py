@@ -14,6 +14,7 @@ from bayeslang.distributions.support import REAL, between
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.funnels import location_and_scale, standardise
 from bayeslang.inference.joint import Joint, guarded_sum, parents_first
+from bayeslang.numerics.roots import EPSILON
 
 Values = dict[Variable, Array]
 _TILE = 4096  # rows; a longer sum is cut up, so that many lanes share each pass over the data
@@ -112,6 +113,11 @@ class Target:
     def log_density(self, points: Array) -> Array:
         """Without `known`. NaN means that the density cannot be computed there."""
         return self._density(points)[0]
+
+    def rounding(self, points: Array) -> Array:
+        """The error of the log density, from the size of the terms that cancel in it."""
+        sizes = [g.total(g.absolute(w * term)) for term, w in self._total.terms.items()]
+        return EPSILON * np.nan_to_num(self.compile([g.add_all(sizes)])(points)[0])
 
     @cached_property
     def slopes(self) -> list[Node]:

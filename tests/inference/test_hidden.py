@@ -104,3 +104,22 @@ def test_rounding_in_a_density_gives_no_infinite_probability():
     truth = weights[middle > 0].sum() / weights.sum()
     for prior in ("jeffreys", "density(sqrt(sum(w) * sum(w * x ^ 2) - sum(w * x) ^ 2))"):
         assert is_near(answer(model.format(prior)), truth, 1e-4)
+
+
+CLUSTERS = "data y = concat(sin(1..150) - 4, sin(1..150), sin(1..150) + 5)\n"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        """param m[3] ~ Normal(0, 5); param s[3] ~ HalfNormal(2); param w[3] ~ Dirichlet([1, 1, 1])
+        observe y ~ Mixture(w, [Normal(m[k], s[k]) for k in 1..3])
+        P(m[1] < m[2] < m[3]) * 6""",
+        """param a, b ~ Normal(0, 5); param s, t ~ HalfNormal(2); param w ~ Beta(2, 2)
+        observe y[1..300] ~ Mixture([w, 1 - w], [Normal(a, s), Normal(b, t)])
+        P(a < b) * 2""",
+    ],
+)
+def test_every_labelling_of_a_mixture_is_equally_likely(model):
+    found = answer(CLUSTERS + model)
+    assert is_near(found, 1) and found.error < 0.1

@@ -146,13 +146,22 @@ def test_fused_links_equal_the_two_steps(observation):
     assert log_density(joint, {named["e"]: e}) == pytest.approx(LINKS[observation](e), abs=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(8))
+EFFECTS = [
+    "param x[4] ~ Beta(s, 2 * s)",
+    "param x[4] ~ Gamma(s, 3)",
+    "param x[4] in (1, inf) ~ Normal(2 * log(s), s)",
+    "param x[14] ~ MvNormal(1..14, [[exp(-abs(i - j) / s) for i in 1..14] for j in 1..14])",
+]
+
+
+@pytest.mark.parametrize("seed", range(18))
 def test_centring_is_a_change_of_variables(seed):
     rng = np.random.default_rng(seed)
-    recipe = (large.logistic_groups, TANGLED[2])[seed % 2]
-    joint, _ = joint_of(recipe(rng).script)
+    scripts = [recipe(rng).script for recipe in (large.logistic_groups, TANGLED[2])]
+    scripts += [f"param s ~ Gamma(2, 1); {x}; observe 1 ~ Cauchy(sum(x), 1)" for x in EFFECTS]
+    joint, _ = joint_of(scripts[seed % 6])
     funnels = Target(joint).funnels
-    information = {v: rng.exponential(size=v.shape) * (seed > 1) for v in funnels}
+    information = {v: rng.exponential(size=v.shape) * (seed > 5) for v in funnels}
     target = Target(joint, information, guesses={v: rng.normal(size=v.shape) for v in funnels})
     point, steps = rng.normal(size=(target.size, 1)), 1e-5 * np.eye(target.size)
 

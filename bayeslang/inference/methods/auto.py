@@ -14,7 +14,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
-from bayeslang.inference.fit import Fit, Handover
+from bayeslang.inference.fit import Fit, Handover, average
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.methods.finite import FiniteSum
@@ -31,7 +31,13 @@ _IMPORTANCE_UP_TO = 60  # dimensions
 _CONCAVE_UP_TO = 250
 _DIFFERENCES_UP_TO = 12  # dimensions in which finite differences are affordable
 _HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences may cost in more
-_WINDOWS = (64, 512, 4096, 32768)  # values of an endless discrete variable that are summed over
+_WINDOWS = (
+    64,
+    180,
+    512,
+    4096,
+    32768,
+)  # values of an endless discrete variable that are summed over
 
 
 class Solution(NamedTuple):
@@ -176,7 +182,9 @@ class _Router:
 
     def _windowed(self, v: g.Variable) -> Solution:
         """Sum over ever more values of an endless variable, until its last ones have no mass."""
-        core, support = self.core, self.core.supports[v]
+        # Eliminating a parameter that the elements of an array share would tie them together.
+        plan = Plan(self.joint) if v.shape else self.plan
+        core, support = plan.core, plan.core.supports[v]
         for width in _WINDOWS:
             last = v.bounds[0] + width
             cut = support.with_limits(support.low, g.constant(last))
@@ -186,11 +194,12 @@ class _Router:
             rest = automatic(step.rest, {"ess": self.ess}, self.rng)
             if rest.plan.steps:
                 break
-            edge = step.conditional.sf(g.constant(last - width / 4))
-            if (rest.fit.expect(edge, 1e-3).value if edge.free else g.value_of(edge)) < 1e-10:
-                return Solution(Plan(rest.plan.core, (*self.plan.steps, step)), rest.fit)
+            edge = g.total(step.conditional.sf(g.constant(last - width / 4)))
+            points = next(rest.fit.point_sets(1e-3))
+            if average(points.evaluate([edge])[0], points.weights) < 1e-8:
+                return Solution(Plan(rest.plan.core, (*plan.steps, step)), rest.fit)
         raise Handover(f"{v.name} has mass over too many values to be summed")
 
 
 def _is_endless(v: g.Variable) -> bool:
-    return not v.shape and math.isfinite(v.bounds[0]) and math.isinf(v.bounds[1])
+    return math.isfinite(v.bounds[0]) and math.isinf(v.bounds[1])

@@ -16,6 +16,7 @@ from bayeslang.inference.methods.importance import Proposal, bridge, log_weights
 from bayeslang.inference.methods.metric import leading_directions
 from bayeslang.inference.peaks import find_peaks, not_found
 from bayeslang.inference.propriety import require_proper, require_proper_around
+from bayeslang.inference.scouting import held_widths
 from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 
@@ -44,12 +45,18 @@ def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Summit]]:
         return target, []
     peaks = find_peaks(target)
     require_proper_around(target, peaks)
-    if target.funnels and (len(peaks) > 1 or not rough):
+    if target.funnels and (len(peaks) > 1 or not rough or _is_pinched(target, peaks[0])):
         rng, points = np.random.default_rng(0), np.tile(peaks[0].point[:, None], 64)
         target = recentred(target, points, target.gradient(points), rng)
         peaks = find_peaks(target)
     smooth = [peak for peak in peaks if peak.is_round]
     return target, smooth if len(smooth) > 1 else peaks[:1]
+
+
+def _is_pinched(target: Target, peak: Summit) -> bool:
+    """Whether standardised effects are held so tightly that the peak lies far from the mass."""
+    widths = [held_widths(peak)[target.slices[v]] for v in target.funnels]
+    return bool(np.median(np.concatenate(widths)) < 0.05)
 
 
 def require_proper_at(joint: Joint, values: Values, rng: np.random.Generator) -> None:

@@ -69,7 +69,7 @@ def estimate_metric(
     scale = np.where(
         np.isfinite(scale) & (scale > 0), scale, x.std(1) + 1e-8 * (np.abs(points).mean(1) + 1e-8)
     )
-    if not full or len(x) == 1:
+    if not full or len(x) == 1 or not np.isfinite(np.square([x, slopes])).all():
         return Metric.diagonal(scale)
     x, slopes = x / scale[:, None], slopes * scale[:, None]
     basis = np.eye(len(x))
