@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslang.graph.node import Array
 
-_LEAST_BLOCK = 600  # elements that repay the calls for one block
+_LEAST_BLOCK = 300  # elements that repay the calls for one block
 
 
 def distinct(values: Array) -> Array:
@@ -25,23 +25,28 @@ def summing_by(index: Array, length: int) -> Callable[[Array], Array]:
     starts = np.cumsum(counts) - counts
     present = np.flatnonzero(counts)
     classes = np.ceil(1.5 * np.log2(counts[present].clip(4)))
-    blocks = []
-    for size_class in distinct(classes):
-        groups = present[classes == size_class]
+    blocks = [present[classes == size_class] for size_class in distinct(classes)]
+    layouts = []  # positions in `order`, a column for each group; -1 is padding
+    for groups in blocks:
         place = np.arange(counts[groups].max())[:, None]
-        members = order.take(starts[groups] + place, mode="clip").ravel()
-        blocks.append((groups, members, np.flatnonzero(place >= counts[groups])))
+        layouts.append(np.where(place < counts[groups], starts[groups] + place, -1))
+    layout = np.concatenate([index[:0], *map(np.ravel, layouts)])
+    members, padding = order[layout], np.flatnonzero(layout < 0)
+    group_of = np.concatenate([present[:0], *blocks])
 
     def add_up(rows: Array) -> Array:
         sums = np.zeros((length, rows.shape[1]), rows.dtype if rows.dtype.kind == "f" else float)
         if rows.size < _LEAST_BLOCK * len(blocks):
             sums[present] = np.add.reduceat(rows[order], starts[present], 0, sums.dtype)
-            return sums
-        for groups, members, padding in blocks:
-            block = rows.take(members, axis=0)
-            block[padding] = 0
-            layers = block.reshape(len(members) // len(groups), -1)
-            sums[groups] = (np.ones(len(layers), sums.dtype) @ layers).reshape(len(groups), -1)
+        elif rows.size:
+            gathered, start, parts = rows.take(members, axis=0), 0, []
+            gathered[padding] = 0
+            ones = np.ones(len(layouts[-1]), sums.dtype)
+            for block in layouts:
+                layers = gathered[start : start + block.size].reshape(len(block), -1)
+                parts.append(ones[: len(block)].dot(layers))
+                start += block.size
+            sums[group_of] = np.concatenate(parts).reshape(len(group_of), -1)
         return sums
 
     return add_up

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, gammaln
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
@@ -127,6 +127,14 @@ def test_solving_undoes_a_function(function):
     p = g.Variable("p", bounds=g.UNIT)
     assert g.value_of(g.solved_for(p, function(p), function(g.constant(0.3)))) == pytest.approx(0.3)
     assert g.solved_for(p, function(p) + g.sin(p), g.constant(1)) is None
+
+
+def test_equal_counts_share_a_costly_term():
+    rng, r = np.random.default_rng(0), g.Variable("r")
+    counts, weights = rng.poisson(3, 500), rng.normal(size=500)
+    node = g.weighted(g.constant(weights), g.lgamma(r + counts))
+    assert max(part.size for part in g.walk([node])) == len(set(counts))
+    assert_allclose(g.evaluate([node], {r: np.array([1.5])})[0], weights @ gammaln(counts + 1.5))
 
 
 def test_powers_of():
