@@ -24,7 +24,7 @@ from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.outcomes import Table
 from bayeslang.queries.refinement import best_action
 from bayeslang.queries.risks import BayesRule
-from bayeslang.queries.states import States, known, most_accurate, states_of
+from bayeslang.queries.states import States, combined, known, most_accurate, states_of
 
 Action = str | Constant
 _SHOWN_OUTCOMES, _SHOWN_RULES = 32, 5000
@@ -62,6 +62,9 @@ def optimise_action(
             f"The domain of {action.name} must be a known interval, range or set.",
             "Put any other restriction into the loss, as an infinite loss.",
         )
+    if domain.count < 1 or np.any(g.value_of(domain.low > domain.high)):
+        hint = "Write the lower limit first."
+        raise Problem("value", f"The domain of {action.name} is empty.", hint)
     if action not in loss.free:
         raise Problem("value", f"The loss does not depend on {action.name}, so no action is best.")
     options = Options(action, domain, _as_loss(loss, is_utility))
@@ -344,7 +347,7 @@ def _equality(node: Node, value: Node, subject: str) -> Node:
 def _mean_regret(posterior: Posterior, options: Options, action: Array) -> Constant:
     if options.parts:
         each = [_mean_regret(posterior, p, action[[i]]) for i, p in enumerate(options.parts)]
-        return known(g.add_all(each))
+        return combined(g.add_all(each), each)
     loss = options.at(action)
     states = states_of(posterior, [options.loss, loss])
     regret = regrets(options, states, action)

@@ -275,7 +275,7 @@ class Experiment:
 
         That serves when an experiment is too sharp for any fixed states, and the term is smooth.
         """
-        is_rough = not found.error <= 1e-3 * abs(found.value) and not self.node.shape
+        is_rough = not found.error <= 1e-5 * abs(found.value) and not self.node.shape
         if not is_rough or not is_deterministic(Belief(posterior, self.node).method):
             return found
         try:

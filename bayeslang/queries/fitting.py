@@ -65,7 +65,8 @@ def fit(family: Family, values: Array) -> Member:
     raise Problem(
         "undefined",
         f"No single {family.name} fits these values best.",
-        "Give more distinct values, or choose a family with fewer arguments.",
+        "Give more distinct values, or choose a family with fewer arguments: the likelihood may "
+        "keep rising towards a simpler family, as StudentT's does towards Normal.",
     )
 
 

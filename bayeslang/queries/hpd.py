@@ -123,6 +123,12 @@ def _of_draws(dist: Empirical, level: float) -> tuple[Array, Array]:
     if len(atoms) and masses.sum() >= min(level, 1 - _FEWEST_DRAWS / len(dist.draws)):
         points = _heaviest(atoms, masses, level)
         return points, np.zeros(points.shape)
+    if (1 - level) * len(dist.draws) < 1:
+        raise Problem(
+            "unreliable",
+            f"This region would hold all {len(dist.draws):,} draws, so its ends are unknown.",
+            "Ask for a lower level, or for more draws, as with use auto(ess = 10000).",
+        )
     region = SampledRegion(dist, atoms, level)
     points = _apart(atoms, region.intervals)
     intervals, order = np.unique(np.vstack([region.intervals, points]), True, axis=0)

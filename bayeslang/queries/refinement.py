@@ -7,11 +7,10 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant
-from bayeslang.inference.fit import roughness
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.actions import Options, require_finite
 from bayeslang.queries.chooser import Chooser
-from bayeslang.queries.states import States, error_of, known, states_of
+from bayeslang.queries.states import States, combined, error_of, states_of
 
 _NEWTON_STEPS = 20
 _MAX_POLISHED = 8  # elements
@@ -23,7 +22,8 @@ def best_action(posterior: Posterior, options: Options) -> Constant:
     if options.quadratic and (solved := _of_quadratic(posterior, options)) is not None:
         return solved
     if options.parts:
-        return known(g.concatenate([best_action(posterior, part) for part in options.parts]))
+        each = [best_action(posterior, part) for part in options.parts]
+        return combined(g.concatenate(each), each)
     states = states_of(posterior, [options.loss])
     chooser = Chooser(options, states, states.weights[None])
     action = chooser.best()[:, 0]
@@ -54,9 +54,7 @@ def _of_quadratic(posterior: Posterior, options: Options) -> Constant | None:
     if action is None:
         return None
     error = np.abs(np.linalg.inv(bend.value)) @ (error_of(slope) + error_of(bend) @ np.abs(action))
-    return Constant(
-        action, error, max(slope.method or "exact", bend.method or "exact", key=roughness)
-    )
+    return combined(Constant(action, error), [slope, bend])
 
 
 def _shifts(options: Options, states: States, weighings: list[Array], action: Array) -> Array:

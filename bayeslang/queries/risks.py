@@ -76,7 +76,7 @@ class BayesRule:
 
         both = sharpened(measure, self._cells)
         risk, saving = (Constant(both.value[i], both.error[i], both.method) for i in (0, 1))
-        if not self.options.domain.discrete and not self.options.needs_search:
+        if not self.options.domain.discrete and (self.options.quadratic or len(blind) == 1):
             risk = self.plan.improved(risk, self.posterior, self._least_loss)
         return risk, saving
 

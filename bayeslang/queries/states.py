@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of, terms_of
 from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.fit import roughness
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import bottleneck, unknowns_in
@@ -166,6 +167,12 @@ def known(node: Node) -> Constant:
 
 def error_of(found: Constant) -> Array:
     return np.broadcast_to(0.0 if found.error is None else found.error, found.shape)
+
+
+def combined(whole: Node, parts: Iterable[Constant]) -> Constant:
+    """A number computed from the parts, named after the roughest of their methods."""
+    method = max((part.method or "exact" for part in parts), key=roughness)
+    return Constant(g.value_of(whole), error_of(known(whole)), method)
 
 
 def most_accurate(*ways: Node) -> Constant:

@@ -360,3 +360,18 @@ def test_a_median_after_a_weak_vector_experiment():
     y = world.predict("y", dist("Normal", slope * x, 3))
     found = optimise(world, REAL, lambda a: g.absolute(a - slope), y)
     assert_close(found.bayes_risk, stats.halfnorm(scale=(1 + x @ x / 9) ** -0.5).mean(), 1e-3)
+
+
+def test_an_empty_domain_is_refused():
+    world = World()
+    x = world.param("x", dist("Normal", 0, 1))
+    with pytest.raises(Problem, match="empty"):
+        optimise(world, between(2, 1, True), lambda a: g.absolute(a - x))
+
+
+def test_the_bayes_risk_of_a_loss_with_jumps():
+    world = World()
+    x = world.param("x", dist("Normal", 0, 1))
+    y = world.predict("y", dist("Normal", x, 1))
+    found = optimise(world, REAL, lambda a: g.absolute(a - x) > 0.5, y)
+    assert_close(found.bayes_risk, 2 * stats.norm.sf(0.5, scale=0.5**0.5), 1e-6)

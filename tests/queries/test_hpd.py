@@ -6,6 +6,7 @@ from scipy import stats
 from bayeslang import graph as g
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.results import Empirical, with_variants
+from bayeslang.errors import Problem
 from bayeslang.queries.hpd import densest_intervals, hpd
 from bayeslang.queries.sampled_hpd import SampledRegion
 
@@ -69,3 +70,9 @@ def test_an_atom_counts_towards_the_level():
     draws = np.append(stats.norm.ppf((np.arange(4000) + 0.5) / 4000), np.full(4000, 5.0))
     sampled = densest_intervals(Empirical(draws, np.ones(8000), (-np.inf, np.inf)), 0.9)
     assert sampled == pytest.approx(np.array([[-reach, reach], [5, 5]]), abs=0.01)
+
+
+def test_a_level_that_leaves_no_draw_outside_is_refused():
+    draws = Empirical(stats.norm.rvs(size=500, random_state=0), np.ones(500), (-np.inf, np.inf))
+    with pytest.raises(Problem, match="all 500 draws"):
+        hpd(draws, 0.9999)
