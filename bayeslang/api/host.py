@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from threading import RLock
@@ -29,7 +28,6 @@ class Visit(ExitStack):
     def __enter__(self) -> Visit:
         self.enter_context(_TURN)
         self.enter_context(np.errstate(all="ignore"))
-        self.callback(sys.setrecursionlimit, sys.getrecursionlimit())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -185,6 +185,8 @@ class Model(NamedTuple):
         return self._replace(unknowns=(*self.unknowns, unknown))
 
     def with_prior(self, prior: Prior) -> Model:
+        if all(old.cells.keys().isdisjoint(prior.cells) for old in self.priors):
+            return self._replace(priors=(*self.priors, prior))
         kept = [rest for old in self.priors if (rest := old.without(prior.cells))]
         return self._replace(priors=(*kept, prior))
 

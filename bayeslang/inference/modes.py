@@ -15,7 +15,9 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.marginal import Marginal
 from bayeslang.inference.methods.auto import automatic
 from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.rewrites.chain import sum_chain
 from bayeslang.inference.rewrites.plan import eliminate, is_finite_sum
+from bayeslang.inference.rewrites.summation import sum_out
 
 if TYPE_CHECKING:
     from bayeslang.inference.posterior import Posterior
@@ -38,12 +40,13 @@ def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], 
         height = terms.log_evidence().value + np.log(terms.weights[best])
         return {v: Constant(x[..., best], None, "exact") for v, x in terms.values.items()}, height
     v = discrete[0]
+    if list(core.supports) == [v] and (step := sum_out(core, v) or sum_chain(core, v)):
+        likeliest = step.conditional.mode()  # of independent elements, or along a chain
+        height = core.known + g.value_of(g.substitute(core.log_density, {v: likeliest}))
+        return {v: Constant(g.value_of(likeliest), None, "exact")}, float(height)
     if v.shape or joint.supports[v].count > _MAX_CASES:
-        raise Problem(
-            "limit",
-            f"{v.name} has too many values to maximise over beside continuous parameters.",
-            f"Ask for the mode of one element, or for E({v.name})." if v.shape else "",
-        )
+        hint = "Fix the other parameters with given, or ask about one element at a time."
+        raise Problem("limit", f"{v.name} has too many values to try them all.", hint)
     results = []
     for option in map(g.constant, joint.supports[v].enumerate()):
         try:

@@ -114,6 +114,8 @@ def _comparable(run: Context, sides: list[Text], in_order: bool) -> list[Node]:
         if not in_order:
             text.positions_of(run, second, first.levels)  # refuses a word that it cannot be
         other = text.missing_as_nan(run, other)
+    elif first.shape and not in_order and len(second.levels) == 1:
+        text.require_spelled_alike(run, second.levels[0], first.levels)
     return [own, other] if first is sides[0] else [other, own]
 
 

@@ -84,6 +84,26 @@ def unknown_label(label: Label, labels: Sequence[Label], noun: str = "label") ->
     return Problem("value" if noun == "label" else "name", message, hint)
 
 
+def require_spelled_alike(run: Context, word: str, levels: Sequence[str]) -> None:
+    """A column need not hold a word that it is compared with, but a variant of it is a slip.
+
+    A variant differs in case, in spaces around it, or in a few letters with accents.
+    """
+    if word in levels:
+        return
+    plain = word.strip().casefold()
+    for level in levels:
+        other = level.strip().casefold()
+        pairs = [a + b for a, b in zip(plain, other, strict=False) if a != b]
+        if len(plain) == len(other) > 2 * len(pairs) and not any(map(str.isascii, pairs)):
+            raise Problem(
+                "value",
+                f'No element is "{word}", but some are "{level}".',
+                "Spell it the same way. If a file's letters were misread, give read an encoding.",
+            )
+    run.notes.append(f'No element is "{word}"; they are {listing(levels)}.')
+
+
 def positions_of(run: Context, key: Value, labels: Sequence[Label], noun: str = "label") -> Node:
     """Where each key lies among the labels; -1 where the key is missing."""
     key = unlabelled(key)

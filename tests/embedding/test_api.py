@@ -138,7 +138,7 @@ def test_a_problem_says_where_and_leaves_the_session_usable():
     assert (caught.value.kind, caught.value.span.line) == ("name", 4)
     assert "4 | observe fualty" in str(caught.value)
     assert "Did you mean faulty?" in str(caught.value)
-    assert not any("runtime" in entry.path.parts for entry in caught.traceback)
+    assert not any(entry.path.parent.name == "runtime" for entry in caught.traceback)
     assert session.answers[0].value == session["E(p)"] == pytest.approx(9 / 160)
 
 

@@ -259,3 +259,19 @@ def test_a_rounded_reading_is_a_range():
         "observe all(abs(w - [1, 2]) < 0.5); E(m)"
     )
     assert found.value == pytest.approx(average(lambda m: m, weight, -9, 9), rel=1e-6)
+
+
+def test_the_likeliest_path_of_a_long_chain():
+    rng = np.random.default_rng(0)
+    y, moves = rng.normal(np.repeat([1, 2, 1], 10), 0.8), np.array([[0.9, 0.1], [0.2, 0.8]])
+    script = """param z[30] in 1..2
+    prior z[1] ~ Categorical([0.5, 0.5]); prior z[2..30] ~ Categorical(moves[z[1..29], :])
+    observe y ~ Normal(z, 0.8); mode(posterior z)"""
+    best = [(stats.norm.logpdf(y[0], k + 1, 0.8), [k]) for k in (0, 1)]
+    for value in y[1:]:
+        fits = stats.norm.logpdf(value, [1, 2], 0.8)
+        best = [
+            max((log + np.log(moves[path[-1], k]) + fits[k], [*path, k]) for log, path in best)
+            for k in (0, 1)
+        ]
+    assert list(answer(script, y=y, moves=moves).value) == [k + 1 for k in max(best)[1]]

@@ -17,12 +17,12 @@ from bayeslang.inference.rewrites.summation import MAX_WORK, by_element
 from bayeslang.numerics.rules import log_sum_exp
 
 
-def _forward(links: Array) -> Array:
+def _forward(links: Array, combine: np.ufunc = np.logaddexp) -> Array:
     """links[t, now, before] is the log weight of a step; the first has no state before it."""
     messages = np.empty(links[:, :, 0].shape)
     messages[0] = links[0, :, 0]
     for t in range(1, len(links)):
-        messages[t] = np.logaddexp.reduce(links[t] + messages[t - 1], axis=1)
+        messages[t] = combine.reduce(links[t] + messages[t - 1], axis=1)
     return messages
 
 
@@ -39,15 +39,24 @@ def _chances(links: Array) -> Array:
     return np.exp(logs - log_sum_exp(logs, 1)[:, None])
 
 
-def _path(rng: np.random.Generator, size: Shape, links: Array) -> Array:
-    """Backwards from the last state, each by the largest of its perturbed log weights."""
-    messages, lanes = _forward(links), np.arange(size[-1])
-    path = np.empty(size, int)
+def _traced_back(links: Array, messages: Array) -> Array:
+    """From the last state to the first, each by the largest of its log weights."""
+    lanes = np.arange(messages.shape[-1])
+    path = np.empty((len(links), len(lanes)), int)
     onward: Array = 0.0
     for t in reversed(range(len(links))):
-        path[t] = np.argmax(messages[t] + onward + rng.gumbel(size=(links.shape[1], len(lanes))), 0)
+        path[t] = np.argmax(messages[t] + onward, 0)
         onward = g.widen(links[t], len(lanes))[path[t], :, lanes].T
     return path
+
+
+def _random_path(rng: np.random.Generator, size: Shape, links: Array) -> Array:
+    return _traced_back(links, _forward(links) + rng.gumbel(size=(*links.shape[:2], size[-1])))
+
+
+def _best_path(links: Array) -> Array:
+    """Viterbi's algorithm."""
+    return _traced_back(links, _forward(links, np.maximum))
 
 
 class StateChain(Distribution):
@@ -76,8 +85,11 @@ class StateChain(Distribution):
     def variance(self) -> Node:
         return self.marginals().variance()
 
+    def mode(self) -> Node:
+        return g.take(g.constant(self.values), g.opaque(_best_path, self.event_shape, self.links))
+
     def draw(self, noise: Noise, shape: Shape) -> Node:
-        return g.take(g.constant(self.values), noise.draw(_path, shape, self.links))
+        return g.take(g.constant(self.values), noise.draw(_random_path, shape, self.links))
 
 
 def sum_chain(joint: Joint, x: Variable) -> Step | None:

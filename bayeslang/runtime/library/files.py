@@ -43,8 +43,9 @@ def read(
         sheet = (coerce.words if isinstance(sheet, Text) else coerce.number)(sheet, "The sheet")
     file = run.folder / path
     columns = data.read(
-        file, sep=sep, decimal=decimal, encoding=encoding, skip=skip, header=header, sheet=sheet
-    )
+        file, sep=sep, decimal=decimal, encoding=encoding, skip=skip, header=header, sheet=sheet,
+        notes=run.notes,
+    )  # fmt: skip
     run.protected.add(file)
     return plain.from_column(columns)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
+from bayeslang.inference.events import rounded
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import built_in
 from bayeslang.runtime.operators import elementwise
@@ -81,11 +82,12 @@ def round_(run: Context, x: Value, digits: float = 0) -> Value:
     """The nearest number with this many decimals. A half rounds away from zero."""
     scale = 10.0 ** math.floor(min(max(digits, -300), 300))
 
-    def rounded(x: Node) -> Node:
-        nearest = g.sign(x) * g.floor(g.absolute(x) * scale + 0.5) / scale + 0.0
-        return g.where(g.absolute(x) * scale < 2.0**52, nearest, x) if not x.free else nearest
+    def nearest(x: Node) -> Node:
+        if x.free:
+            return rounded(x, scale)
+        return g.where(g.absolute(x) * scale < 2.0**52, rounded(x, scale), x)
 
-    return elementwise(run, "round", rounded, x)
+    return elementwise(run, "round", nearest, x)
 
 
 @built_in("lbeta(2, 3)", elementwise=True)
