@@ -50,14 +50,13 @@ def _checked(inverse: Function, tail: Function, top: float = math.inf) -> Functi
             return tail(*shapes, np.minimum(x, top)) - level
 
         # Rounding alone makes a steep tail miss, and then the guess is as good as any.
-        near = np.sign(gap(guess * (1 - 1e-14) - 1e-307)) * np.sign(
-            gap(guess * (1 + 1e-14) + 1e-307)
-        )
-        if (near <= 0).all():
+        below, above = np.maximum(guess * (1 - 1e-14) - 1e-307, 0), guess * (1 + 1e-14) + 1e-307
+        is_near = np.sign(gap(below)) * np.sign(gap(above)) <= 0
+        if is_near.all():
             return guess
         ends = np.full(len(guess), -746.0), min(math.log(top), 710)
         found = np.exp(find_roots(lambda log: gap(np.exp(log)), *ends))
-        return np.where((near <= 0) | np.isnan(gap(found)), guess, found)
+        return np.where(is_near | np.isnan(gap(found)), guess, found)
 
     return checked
 
