@@ -44,6 +44,9 @@ PROBABILITY = Range("between 0 and 1", 0, 1)
 SHAPE = AT_LEAST_ZERO._replace(
     limit=Limit(1e150, "its square overflows", "For a value that is certain, write Point(x).")
 )
+SCALE = ABOVE_ZERO._replace(
+    limit=Limit(1e150, "its square overflows", "Use larger units, or the prior flat.")
+)
 WHOLE = Range(
     "a whole number",
     check=lambda x: (x == np.floor(x)) & np.isfinite(x),

@@ -10,6 +10,7 @@ from bayeslang.distributions import functions as f
 from bayeslang.distributions.family import (
     ABOVE_ZERO,
     ANY,
+    SCALE,
     Family,
     Formula,
     Range,
@@ -60,12 +61,12 @@ def _location_scale(
     )
 
 
-_PLACE = {"loc": ANY, "scale": ABOVE_ZERO}
+_PLACE = {"loc": ANY, "scale": SCALE}
 
 Normal = _location_scale(
     "Normal",
     "The bell curve. Its second argument is the standard deviation.",
-    {"mean": ANY, "sd": ABOVE_ZERO},
+    {"mean": ANY, "sd": SCALE},
     spellings={
         "var": Spelling("sd", ABOVE_ZERO, lambda var, _: g.sqrt(var)),
         "precision": Spelling("sd", ABOVE_ZERO, lambda precision, _: precision**-0.5),

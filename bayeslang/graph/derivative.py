@@ -7,7 +7,16 @@ import numpy as np
 from bayeslang.graph import pointwise as el
 from bayeslang.graph.arrays import broadcast, flatten, reshape, total, unbroadcast
 from bayeslang.graph.mapping import vectorise
-from bayeslang.graph.node import Node, Variable, as_node, constant, equals, rebuild, walk
+from bayeslang.graph.node import (
+    Node,
+    Variable,
+    as_node,
+    constant,
+    equals,
+    rebuild,
+    require_size,
+    walk,
+)
 
 _ABSORB_MINUS_INFINITY = {"exp", "log_add_exp", "log_sum_exp", "max", "maximum"}
 _STEP = 6e-6  # near the cube root of the rounding error, which is best for a central difference
@@ -81,6 +90,7 @@ def _with(node: Node, i: int, arg: Node) -> Node:
 
 def _pull_back_numerically(node: Node, cotangent: Node, i: int) -> Node:
     arg, moved = node.args[i], Variable("moved", node.args[i].shape)
+    require_size([arg.size, arg.size])
     step = _step(arg)
     steps = step * np.eye(arg.size).reshape(arg.size, *arg.shape)
     value = total(cotangent * _with(node, i, moved))

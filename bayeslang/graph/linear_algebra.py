@@ -91,7 +91,8 @@ def _matmul_kernel(node: Node) -> Callable[..., Array]:
         return lambda x, y: (_numbers(x[..., 0]) @ y.reshape(len(y), -1)).reshape(*node.shape, -1)
     if node.ndim == 2 and not b.free:
         return lambda x, y: _numbers(y[..., 0]).T @ x
-    return lambda x, y: np.moveaxis(_by_lane(x, node.ndim) @ _by_lane(y, node.ndim), 0, -1)
+    lanes_last = (*range(1, node.ndim + 1), 0)
+    return lambda x, y: (_by_lane(x, node.ndim) @ _by_lane(y, node.ndim)).transpose(lanes_last)
 
 
 def _numbers(x: Array) -> Array:
@@ -100,7 +101,7 @@ def _numbers(x: Array) -> Array:
 
 def _by_lane(x: Array, rank: int) -> Array:
     padded = _numbers(x).reshape((1,) * (rank + 1 - x.ndim) + x.shape)
-    return np.ascontiguousarray(np.moveaxis(padded, -1, 0))
+    return np.ascontiguousarray(padded.transpose(rank, *range(rank)))
 
 
 def _matmul_shape(a: Shape, b: Shape) -> Shape:
@@ -155,6 +156,14 @@ def _inverted(x: Array) -> Array:
     return each_matrix(np.linalg.inv, x)
 
 
+def _inverted_lower(x: Array) -> Array:
+    if x.shape[-1] < 24:  # a call for each matrix would cost more than it saves
+        return np.tril(_inverted(x))
+    from scipy.linalg.lapack import dtrtri
+
+    return np.reshape([dtrtri(each.T)[0].T for each in x.reshape(-1, *x.shape[-2:])], x.shape)
+
+
 def _through_factor(white: Node, inner: Node) -> Node:
     """The last steps of the Cholesky pullback (Murray 2016, arXiv:1602.07527)."""
     n = white.shape[-1]
@@ -184,7 +193,7 @@ define("matmul", _matmul_kernel, _matmul_shape, _matmul_pullback, _simplify_matm
 _routine("inverse", _inverted, _inverse_pullback, _simplify_inverse)
 _routine("cholesky", _lower,
          lambda node, g, _: _through_factor(whitener(node.args[0]), matmul(transpose(node), g)))
-_routine("whitener", lambda x: np.tril(_inverted(_lower(x))).swapaxes(-1, -2),
+_routine("whitener", lambda x: _inverted_lower(_lower(x)).swapaxes(-1, -2),
          lambda node, g, _: _through_factor(node, -matmul(transpose(g), node)))
 _routine("log_det", lambda x: 2 * np.log(np.diagonal(_lower(x), 0, -1, -2)).sum(-1),
          lambda node, g, _: as_matrices(g) * inverse(node.args[0]), _simplify_log_det, scalar=True)

@@ -16,6 +16,13 @@ class Region(NamedTuple):
     quantity: Node
     intervals: list[tuple[float, float]]  # each is low < quantity <= high
     points: list[float]  # the values that the event tests with ==
+    marks: list[float]  # all the values that it compares with
+
+    def smooth_intervals(self) -> list[tuple[float, float]]:
+        """For a quantity without atoms, which may have mass between a mark and the float below."""
+        snap = {float(just_below(mark)): mark for mark in self.marks}
+        spans = [(snap.get(a, a), snap.get(b, b)) for a, b in self.intervals]
+        return [(a, b) for a, b in spans if a < b]
 
 
 def just_below(x: g.Array) -> g.Array:
@@ -50,7 +57,9 @@ def region_of(event: Node) -> Region | None:
     plain = {leaf: _in_terms_of(leaf, tested) for leaf in leaves}
     holds = g.evaluate([g.substitute(event, plain)], {q: tops})[0]
     edges = np.append(-np.inf, tops)[np.flatnonzero(np.diff(holds, prepend=False, append=False))]
-    return Region(quantity, [(float(a), float(b)) for a, b in edges.reshape(-1, 2)], points)
+    return Region(
+        quantity, [(float(a), float(b)) for a, b in edges.reshape(-1, 2)], points, marks.tolist()
+    )
 
 
 def _in_terms_of(leaf: Node, tested: Node) -> Node:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bayeslang import graph as g
 from bayeslang.graph import Node
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import listed
-
-if TYPE_CHECKING:
-    from bayeslang.inference.posterior import Posterior
+from bayeslang.inference.posterior import Posterior
 
 
 def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:

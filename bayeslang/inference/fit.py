@@ -14,8 +14,8 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.diagnostics import pareto_tail, weight_size
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.tails import DIVERGENT, tail_indices
-from bayeslang.inference.target import Values
+from bayeslang.inference.landscape.tails import DIVERGENT, tail_indices
+from bayeslang.inference.landscape.target import Values
 
 TOLERANCE = 1e-7  # asked of quadrature, relative; the contract is ten times looser
 GROUPS = 32  # stretches of draws that count as independent when an error is estimated
@@ -88,6 +88,10 @@ class Fit:
         gaps = [np.abs(average(values, other) - mean) for other in points.others()]
         return Estimate(mean, np.max(gaps, axis=0) if gaps else np.zeros(node.shape))
 
+    def allowing_for_rarity(self, chance: Estimate) -> Estimate:
+        """The estimate of a probability, given that a rare event may have had no draw at all."""
+        return chance
+
     def density(self, variable: Variable, tolerance: float = TOLERANCE) -> Distribution | None:
         """The marginal of one scalar variable, if the method knows more than its points say."""
         return None
@@ -96,6 +100,11 @@ class Fit:
         points = next(self.point_sets())
         chosen = rng.permutation(resample(points.weights, rng, count))
         return {v: x[..., chosen] for v, x in points.values.items()}
+
+
+def known(node: Node) -> g.Constant:
+    assert isinstance(node, g.Constant)
+    return node
 
 
 def roughness(method: str) -> tuple[bool, bool]:
@@ -165,12 +174,11 @@ class Sample(Fit):
         sums = np.add.reduceat(terms, self._starts[:-1], axis=-1)
         error = 1.1 * np.sqrt((sums**2).sum(-1) * GROUPS / (GROUPS - 1))
         error = np.maximum(error, 0 if self.chains else np.sqrt((terms**2).sum(-1)))
-        if node.bounds[0] >= 0 and node.bounds[1] <= 1:  # a rare event may have had no draw at all
-            size = min(weight_size(self.weights), self.diagnostics.get("ess", np.inf))
-            # A chain stays in a tail for several draws once it gets there.
-            one_more = max((4 if self.chains else 2) / size, self.weights.max())
-            is_rare = np.minimum(mean, 1 - mean) < 10 * one_more
-            return Estimate(mean, np.hypot(error, one_more * is_rare))
+        if node.is_truth:
+            return self.allowing_for_rarity(Estimate(mean, error))
+        if (np.isfinite(mean) & ~np.isfinite(error)).any():
+            raise Problem("unreliable", "This average is too large for its error to be found.")
+        error = np.where(np.isfinite(mean), error, 0)
         if np.isfinite(node.bounds).all() or node.size > _JUDGED or not np.isfinite(mean).all():
             return Estimate(mean, error)
         indices = self.tail_indices(node, values)
@@ -178,11 +186,18 @@ class Sample(Fit):
         error = self._widened(terms.reshape(-1, self.count), error.ravel(), indices.min(0))
         return Estimate(mean + (above - below).reshape(node.shape), error.reshape(node.shape))
 
-    def tail_indices(self, node: Node, draws: Array) -> Array:
+    def allowing_for_rarity(self, chance: Estimate) -> Estimate:
+        size = min(weight_size(self.weights), self.diagnostics.get("ess", np.inf))
+        # A chain stays in a tail for several draws once it gets there.
+        one_more = max((4 if self.chains else 2) / size, self.weights.max())
+        is_rare = np.minimum(chance.value, 1 - chance.value) < 10 * one_more
+        return Estimate(chance.value, np.hypot(chance.error, one_more * is_rare))
+
+    def tail_indices(self, node: Node, draws: Array, order: int = 1) -> Array:
         """See `tails.tail_indices`; the draws are the node's."""
         chosen = resample(self.weights, np.random.default_rng(0), min(self.count, 8000))
         values = {v: x[..., chosen] for v, x in self.values.items()}
-        return tail_indices(self.joint, node, values, draws[..., chosen])
+        return tail_indices(self.joint, node, values, draws[..., chosen], order)
 
     def _widened(self, terms: Array, error: Array, index: Array) -> Array:
         """The errors of averages with these tail indices. One that a few draws rule is refused."""

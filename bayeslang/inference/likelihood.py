@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayeslang import graph as g
@@ -14,9 +12,7 @@ from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Model, Prior, Special, Unknown, cells_of
 from bayeslang.inference.modes import maximise, value_at
-
-if TYPE_CHECKING:
-    from bayeslang.inference.posterior import Posterior
+from bayeslang.inference.posterior import Posterior
 
 
 def _levelled(model: Model, unknowns: list[Unknown]) -> Model:

@@ -10,10 +10,10 @@ from bayeslang.distributions import Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.landscape.peaks import find_peaks
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.importance import Proposal
-from bayeslang.inference.peaks import find_peaks
 from bayeslang.inference.rewrites.plan import eliminate
-from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import climb, crawl
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted

@@ -174,6 +174,10 @@ class Observation(Cached):
         super().__init__()
         self.log_likelihood, self.value, self.dist = log_likelihood, value, dist
 
+    @property
+    def is_event(self) -> bool:
+        return self.dist is None and g.is_guard(self.log_likelihood)
+
 
 class Model(NamedTuple):
     unknowns: tuple[Unknown, ...] = ()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,12 +14,10 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.marginal import Marginal
 from bayeslang.inference.methods.auto import automatic
 from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.chain import sum_chain
 from bayeslang.inference.rewrites.plan import eliminate, is_finite_sum
 from bayeslang.inference.rewrites.summation import sum_out
-
-if TYPE_CHECKING:
-    from bayeslang.inference.posterior import Posterior
 
 _MAX_CASES = 200  # values of discrete parameters that a maximisation tries one by one
 

@@ -13,20 +13,20 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.composite import Point
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.answers.expectation import expectation, require_defined
+from bayeslang.inference.answers.laws import Cloud, clouds, law
+from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.engine import AUTO, Choice, Engine
-from bayeslang.inference.equalities import marginal_density
-from bayeslang.inference.expectation import expectation, require_defined
 from bayeslang.inference.fit import Handover, Sample
 from bayeslang.inference.joint import Joint, listed, parents_first
-from bayeslang.inference.laws import Cloud, clouds, law
+from bayeslang.inference.landscape.peaks import nowhere_possible
 from bayeslang.inference.methods.auto import SKIPPABLE, Solution, automatic
 from bayeslang.inference.model import Model, Unknown
-from bayeslang.inference.network import Network
-from bayeslang.inference.peaks import nowhere_possible
-from bayeslang.inference.pieces import Part, Piece, independent, join, require_acyclic
-from bayeslang.inference.resolve import Resolver
-from bayeslang.inference.simulation import simulate
+from bayeslang.inference.resolving.equalities import marginal_density
+from bayeslang.inference.resolving.pieces import Part, Piece, independent, join, require_acyclic
+from bayeslang.inference.resolving.resolve import Resolver
 
 T = TypeVar("T")
 _DRAWS = 4000
@@ -292,37 +292,9 @@ class Posterior:
 
         return self._with_fallback(attempt)
 
-    def joint_log_density(self, node: Node) -> Callable[[Array], Array]:
-        from bayeslang.inference.modes import joint_log_density
-
-        return joint_log_density(self, node)
-
-    def mode(self, node: Node) -> Constant:
-        from bayeslang.inference.modes import joint_mode
-
-        return joint_mode(self, node)
-
-    def mle(self, node: Node) -> Constant:
-        from bayeslang.inference.likelihood import maximum_likelihood
-
-        return maximum_likelihood(self, node)
-
-    def log_likelihood(self, node: Node, values: Array) -> Constant:
-        from bayeslang.inference.likelihood import log_likelihood
-
-        return log_likelihood(self, node, values)
-
-    def _subjects(self, node: Node | None) -> list[Node]:
-        return list(self.model.unknowns) if node is None else [node]
-
-    def diagnostics(self, node: Node | None = None) -> list[tuple[str, dict[str, float]]]:
-        fits = [solution.fit for solution in self.network(self._subjects(node))[2]]
+    def diagnostics(self, node: Node) -> list[tuple[str, dict[str, float]]]:
+        fits = [solution.fit for solution in self.network([node])[2]]
         return [(fit.method, fit.diagnostics) for fit in fits if fit.diagnostics]
-
-    def explain(self, node: Node | None = None) -> list[str]:
-        from bayeslang.inference.explain import explanation
-
-        return explanation(self, self._subjects(node))
 
 
 def _solve(joint: Joint, choice: Choice, rng: np.random.Generator, skipped: int) -> Solution:

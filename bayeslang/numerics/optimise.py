@@ -36,9 +36,17 @@ class Summit(NamedTuple):
 
 
 def climb(
-    value: Batched, starts: Array, slope: Batched | None = None, precision: float = 1e-4
+    value: Batched,
+    starts: Array,
+    slope: Batched | None = None,
+    precision: float = 1e-4,
+    may_leap: bool = True,
 ) -> list[Summit]:
-    """The distinct maxima reached, highest first; `precision` is in standard deviations."""
+    """The distinct maxima reached, highest first; `precision` is in standard deviations.
+
+    A leap gets up a long slope quickly, but may pass over the nearest maximum.
+    """
+    strides = _STRIDES if may_leap else _STRIDES[_STRIDES <= 1]
     x = starts.T.copy()
     count, size = x.shape
     height = _finite(value(starts))
@@ -60,15 +68,14 @@ def climb(
         frames[at] = np.clip(frames[at] @ turn, -1e150, 1e150)
         pull = np.einsum("sij,si->sj", turn, gradient)
         pull = np.where(curvature < -floor, pull + np.copysign(0.3, pull), pull)  # off a saddle
-        trials = x[at] + _STRIDES[:, None, None] * np.einsum("sij,sj->si", frames[at], pull)
-        heights = _finite(value(trials.reshape(-1, size).T)).reshape(len(_STRIDES), -1)
+        trials = x[at] + strides[:, None, None] * np.einsum("sij,sj->si", frames[at], pull)
+        heights = _finite(value(trials.reshape(-1, size).T)).reshape(len(strides), -1)
         noise = 16 * EPSILON * (np.abs(height[at]) + 1)
-        heights[0] += noise  # where heights cannot tell, trust Newton's own step
-        best = heights.argmax(0), np.arange(len(at))
-        gain = heights[best] - height[at]
+        trusted = heights + noise * (strides == 1)[:, None]  # where heights cannot tell: Newton
+        best = trusted.argmax(0), np.arange(len(at))
+        gain = trusted[best] - height[at]
         better = gain > 0
-        x[at[better]] = trials[best][better]
-        height[at[better]] = (heights[best] - noise * (best[0] == 0))[better]
+        x[at[better]], height[at[better]] = trials[best][better], heights[best][better]
         idle[at] = np.where(gain > 2 * noise + precision**2, 0, idle[at] + 1)
         settled = usable & ((curvature > 0.5) & (curvature < 2)).all(1)
         is_round[at] = settled & ((pull**2).sum(1) < np.maximum(precision, 100 * noise))

@@ -24,7 +24,7 @@ from bayeslang.numerics.rules import NODES, TO_SERIES, WEIGHTS
 
 Switches = Callable[[Array, Array], Array]  # rows whose sign changes at the integrand's corners
 _MAX_ROUNDS = 45
-_MAX_PANELS = 500  # for one integral; one that needs more is returned with its error
+_MAX_PANELS = 500  # for one integral, and more for each peak; beyond, it is returned with its error
 _MAX_IN_ALL = 150_000
 
 
@@ -80,7 +80,7 @@ def integrate(
         rough &= roughness > 2 * parts.error + 10 * EPSILON * noise * parts.size
         split = rough.any(0) | _may_hide_peak(log, totals.log[owner])
         counts += np.bincount(owner, minlength=owners)
-        split &= (counts[owner] < _MAX_PANELS) & (width > 1e-13 * stop)
+        split &= (counts[owner] < _MAX_PANELS + 60 * len(centres)) & (width > 1e-13 * stop)
         split &= rounds_left > 0 and counts.sum() < _MAX_IN_ALL
         done = Weighted(*[x[..., ~split] for x in parts._replace(error=parts.error + roughness)])
         kept.append((Panels(ray[~split], start[~split], stop[~split], log[~split]), done))

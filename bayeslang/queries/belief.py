@@ -16,11 +16,11 @@ from bayeslang.distributions.results import Blend, Density, Empirical, with_vari
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Shape
+from bayeslang.inference.answers.expectation import expectation, variance
+from bayeslang.inference.answers.laws import Law, drawn_laws, law
+from bayeslang.inference.answers.network import Network
 from bayeslang.inference.compound import compound
-from bayeslang.inference.expectation import expectation, variance
 from bayeslang.inference.fit import TOLERANCE, roughness
-from bayeslang.inference.laws import Law, drawn_laws, law
-from bayeslang.inference.network import Network
 from bayeslang.inference.posterior import Posterior
 
 _ONE_BY_ONE = 50  # elements of an array that each get their own density; more share one sample
@@ -195,7 +195,9 @@ class Belief(Distribution):
     def _joint_log_density(self, x: Node) -> Node:
         if self.law:
             return g.total(self.law.log_density(x), range(-len(self.law.batch_shape), 0))
-        joint, point = self.posterior.joint_log_density(self.node), g.Variable("point", self.shape)
+        from bayeslang.inference.modes import joint_log_density
+
+        joint, point = joint_log_density(self.posterior, self.node), g.Variable("point", self.shape)
         template = g.opaque(lambda at: joint(at.reshape(self.node.size, -1)), (), point)
         return g.for_each_element(template, {point: x})
 
@@ -228,17 +230,19 @@ class Belief(Distribution):
         return self.posterior.ask([self.node], total_covariance)
 
     def mode(self) -> Node:
+        from bayeslang.inference.modes import joint_mode
+
         if not self.node.shape:
             if self.is_smoothed:
                 try:
-                    return self.posterior.mode(self.node)
+                    return joint_mode(self.posterior, self.node)
                 except Problem as problem:
                     if problem.kind not in ("type", "unreliable", "undefined"):
                         raise
             return self.measure(lambda dist: g.value_of(dist.mode()))
         if self.law and self.law.name in ("MvNormal", "MvStudentT", "Dirichlet"):
             return self._tagged(self.law.mode())
-        return self.posterior.mode(self.node)
+        return joint_mode(self.posterior, self.node)
 
     def entropy(self) -> Node:
         if self._found:

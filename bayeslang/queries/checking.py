@@ -13,20 +13,15 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.diagnostics import pareto_tail
+from bayeslang.inference.fit import known
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Model, Observation, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.comparison import observed_values, require_comparable, seen_rows
 from bayeslang.queries.dependence import unknowns_in
-from bayeslang.queries.states import (
-    States,
-    drawn_states,
-    error_of,
-    is_deterministic,
-    known,
-    states_of,
-)
+from bayeslang.queries.pinning import pinning_rows, with_labels_summed
+from bayeslang.queries.states import States, drawn_states, error_of, is_deterministic, states_of
 
 MAX_ROWS = 100_000
 _HEAVY_TAIL = 0.7  # the Pareto k past which smoothed importance sampling fails
@@ -93,7 +88,7 @@ def _rows_of(posterior: Posterior) -> list[_Rows]:
     found = [
         _Rows(g.flatten(observation.log_likelihood), partial(_without_observed, model, place))
         for place, observation in enumerate(model.observations)
-        if observation.value is not None or not g.is_guard(observation.log_likelihood)
+        if not observation.is_event
     ]
     for unknown, value in model.seen:
         if unknown.is_prediction:
@@ -101,7 +96,9 @@ def _rows_of(posterior: Posterior) -> list[_Rows]:
             found.append(_Rows(logs, partial(_without_seen, model, unknown, cells)))
     count = sum(part.logs.size for part in found)
     if not count:
-        raise Problem("value", "The model has observed no values, so there is nothing to predict.")
+        hint = "An observed event is no row. For a range, write factor log(cdf(F, b) - cdf(F, a))."
+        message = "The model has observed no values, so there is nothing to predict."
+        raise Problem("value", message, hint if model.observations else "")
     if count > MAX_ROWS:
         raise Problem(
             "limit",
@@ -122,17 +119,22 @@ def loo(posterior: Posterior) -> Score:
     logs = g.concatenate([part.logs for part in parts])
     if not logs.free:  # nothing is learnt from the rows, so leaving one out changes nothing
         return waic(posterior)._replace(criterion="loo")
-    states = drawn_states(posterior, unknowns_in(logs), _draw_count(logs.size))
-    table = states.evaluate(logs)
+    summed = with_labels_summed(posterior, logs)
+    states = drawn_states(posterior, unknowns_in(logs, summed), _draw_count(logs.size))
+    table = states.evaluate(summed)
     blocks = np.array_split(table, -(-table.size // _BLOCK))
     fitted, shapes, scores = map(
         np.hstack, zip(*[_left_out(b, states) for b in blocks], strict=True)
     )
     values, gaps, extra = scores[0], scores[1:] - scores[0], np.zeros(logs.size)
+    if summed is not logs:
+        fitted = g.log_total(states.evaluate(logs) + np.log(states.weights), 1)
+    if summed.free:
+        shapes[pinning_rows(posterior, summed)] = np.inf
     redone = _refit(posterior, parts, shapes)
     for row, found in redone.items():
         values[row], gaps[:, row], extra[row], shapes[row] = found.value, 0, error_of(found), np.nan
-    if len(redone) == logs.size:
+    if len(redone) == logs.size and is_deterministic(found.method or "exact"):
         fitted = fitted + np.log(posterior.expect(g.exp(logs - fitted)).value)
         states = states._replace(method=found.method or "exact", is_random=False)
         return _score("loo", values, gaps, extra, fitted, states)
@@ -176,13 +178,20 @@ def _refit(posterior: Posterior, parts: list[_Rows], shapes: Array) -> dict[int,
     """The exact scores of as many rows as is cheap: all, or those with the heaviest tails."""
     unknowns = unknowns_in(*[part.logs for part in parts])
     method = Belief(posterior, g.concatenate([g.flatten(v) for v in unknowns])).method
+    most = _REFITS["exact" if method.startswith("exact") else "quadrature"]
+    rows, pinning = np.argsort(-shapes)[:most], np.flatnonzero(shapes == np.inf)
     # Jeffreys's prior would be derived anew from the rows that are left.
     if not is_deterministic(method) or any(p.kind == "jeffreys" for p in posterior.model.priors):
-        return {}
-    most = _REFITS["exact" if method.startswith("exact") else "quadrature"]
-    rows = np.argsort(-shapes)[:most]
-    if len(shapes) > most:
+        rows = pinning
+    elif len(shapes) > most:
         rows = rows[shapes[rows] > _HEAVY_TAIL]
+    if len(pinning) > most:
+        raise Problem(
+            "unreliable",
+            f"Each of {_rows_text(pinning)} alone rules out some values of the parameters, so "
+            "loo would need a new fit without each.",
+            "Sum out discrete parameters with a Mixture, or compare by bayes_factor.",
+        )
     starts = np.cumsum([0, *[part.logs.size for part in parts]])
     found = {}
     for row in rows:

@@ -13,6 +13,7 @@ from bayeslang.distributions import Support
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.fit import known
 from bayeslang.inference.model import Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries import rules
@@ -24,7 +25,7 @@ from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.outcomes import Table
 from bayeslang.queries.refinement import best_action
 from bayeslang.queries.risks import BayesRule
-from bayeslang.queries.states import States, combined, known, most_accurate, states_of
+from bayeslang.queries.states import States, combined, most_accurate, states_of
 
 Action = str | Constant
 _SHOWN_OUTCOMES, _SHOWN_RULES = 32, 5000

@@ -13,10 +13,11 @@ from bayeslang.distributions.discrete import Categorical
 from bayeslang.distributions.multivariate import MvNormal, log_beta_of
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.fit import TOLERANCE
+from bayeslang.inference.fit import TOLERANCE, known
 from bayeslang.inference.model import cells_of
+from bayeslang.inference.modes import joint_log_density
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.states import States, cloud_states, error_of, halves, known
+from bayeslang.queries.states import States, cloud_states, error_of, halves
 
 _DRAWS = 20_000
 
@@ -179,7 +180,7 @@ def log_density_of(law: Distribution) -> Callable[[Array], Array]:
 
 def _log_density(dist: Distribution, x: Array) -> Array:
     if isinstance(dist, Belief) and (dist.law is None or (_is_rough(dist) and cells_of(dist.node))):
-        log_density = dist.posterior.joint_log_density(g.flatten(dist.node))
+        log_density = joint_log_density(dist.posterior, g.flatten(dist.node))
         if dist.shape:
             return log_density(x.reshape(-1, x.shape[-1]))
         grid = np.union1d(np.quantile(x, np.linspace(0, 1, 60)), np.linspace(x.min(), x.max(), 40))

@@ -11,6 +11,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import terms_of
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.fit import known
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised
@@ -24,7 +25,6 @@ from bayeslang.queries.states import (
     drawn_states,
     error_of,
     is_deterministic,
-    known,
     most_accurate,
     states_of,
 )

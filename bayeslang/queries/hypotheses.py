@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.events import Region, just_below, region_of
+from bayeslang.inference.fit import known
 from bayeslang.inference.model import Model
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.hpd import Hpd, hpd, require_level
-from bayeslang.queries.states import known
 
 _MISSING = g.constant(np.nan)
 _MAX_FIXED = 1000  # elements of a point hypothesis
@@ -164,7 +166,16 @@ def _equalities(event: Node) -> list[Node]:
 
 
 def _log_density(posterior: Posterior, node: Node, values: Array) -> Node:
-    log = Belief(posterior, node).log_density(g.constant(values))
+    belief = Belief(posterior, node)
+    is_drawn = not node.shape and values.size == 1 and isinstance(belief.law, Empirical)
+    if is_drawn and not 0.01 < g.value_of(belief.cdf(g.constant(values[0]))) < 0.99:
+        # Too few draws lie near the point; its density is also a ratio of evidences.
+        at_point = posterior.given(g.equal(node, values[0]))
+        with suppress(Problem):
+            return at_point.log_evidence() - posterior.log_evidence()
+    log = belief.log_density(g.constant(values))
+    if is_drawn and g.equals(log, -np.inf):
+        return _MISSING
     return log if node.shape else g.log_sum_exp(log)
 
 

@@ -11,10 +11,10 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.jeffreys import fisher_information
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
+from bayeslang.inference.resolving.jeffreys import fisher_information
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import (
     are_independent,

@@ -7,6 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions.numeric import terms_of
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.modes import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import (
@@ -85,8 +86,8 @@ def _log_coupling(
     needs_integrals = first.size == 1 and sum(v.size for v in behind) > 2
     if needs_integrals or any(v.discrete for v in posterior.resolve(both).free):
         return None
-    log = posterior.joint_log_density(both)(points).reshape(-1, columns)
-    log -= posterior.joint_log_density(second)(points[first.size :, :columns])
+    log = joint_log_density(posterior, both)(points).reshape(-1, columns)
+    log -= joint_log_density(posterior, second)(points[first.size :, :columns])
     return np.nan_to_num(log, nan=-np.inf)
 
 

@@ -13,11 +13,13 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions import functions as f
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
+from bayeslang.inference.fit import known
+from bayeslang.inference.modes import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.divergence import as_multivariate, log_density_of
 from bayeslang.queries.hpd import require_level
-from bayeslang.queries.states import drawn_states, is_deterministic, known, states_of
+from bayeslang.queries.states import drawn_states, is_deterministic, states_of
 
 _DRAWS, _FILLING, _PARTS = 8000, 1 << 16, 4
 _PRIMES = np.array([2, 3, 5, 7])
@@ -40,7 +42,7 @@ def hpd_region(posterior: Posterior, node: Node, level: float = 0.95) -> JointRe
         )
     belief = Belief(posterior, node)
     law = None if belief.law is None else as_multivariate(belief.law)
-    log_density = posterior.joint_log_density(node) if law is None else log_density_of(law)
+    log_density = joint_log_density(posterior, node) if law is None else log_density_of(law)
     if law is not None and law.name in ("MvNormal", "MvStudentT"):
         logs = Constant(_of_ellipsoid(law, level), np.zeros(2), belief.method)
     else:

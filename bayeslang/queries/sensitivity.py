@@ -11,6 +11,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.model import Inherited, Prior
+from bayeslang.inference.modes import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
 from bayeslang.queries.comparison import seen_rows
@@ -63,7 +64,7 @@ def _log_prior(posterior: Posterior, prior: Prior) -> Node:
     if any(v.is_prediction for v in prior.cells):
         return g.constant(0)
     if isinstance(source, Inherited):
-        density = source.posterior.joint_log_density(g.flatten(source.value))
+        density = joint_log_density(source.posterior, g.flatten(source.value))
         return g.opaque(density, (), g.flatten(target))
     if isinstance(source, Distribution):
         return (

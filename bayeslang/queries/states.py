@@ -11,7 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of, terms_of
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.fit import roughness
+from bayeslang.inference.fit import known, roughness
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import bottleneck, unknowns_in
@@ -158,11 +158,6 @@ def _integration_rules(
     rules[:, 0] += g.value_of(law.cdf(g.constant(points[0])))
     rules[:, -1] += g.value_of(law.sf(g.constant(points[-1])))
     return points, rules
-
-
-def known(node: Node) -> Constant:
-    assert isinstance(node, Constant), node
-    return node
 
 
 def error_of(found: Constant) -> Array:

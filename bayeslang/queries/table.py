@@ -12,14 +12,15 @@ from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Point
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
+from bayeslang.inference.answers.expectation import expectation, variance
+from bayeslang.inference.answers.laws import clouds, law
+from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.simulation import INDEPENDENT, simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.diagnostics import convergence, pareto_tail, weight_size
-from bayeslang.inference.expectation import expectation, variance
 from bayeslang.inference.fit import Sample, resample, roughness
-from bayeslang.inference.laws import clouds, law
-from bayeslang.inference.network import Network
+from bayeslang.inference.landscape.tails import DIVERGENT, NEAR
 from bayeslang.inference.posterior import Posterior
-from bayeslang.inference.simulation import INDEPENDENT, simulate
 from bayeslang.queries.blends import Blends
 from bayeslang.queries.hpd import densest_intervals, likeliest_values, shortest
 from bayeslang.queries.sampled_hpd import shortest_of_draws
@@ -106,8 +107,8 @@ def _columns(network: Network, node: Node) -> _Columns:
         if not dist.free and dist.is_unimodal:
             return _named(network, dist)
         is_cheap = dist.name == "Normal" or (node.size > _FEW and not is_random)
-        if dist.free and dist.family.cdf and is_cheap:
-            return _blended(network, node, dist)
+        if dist.free and dist.family.cdf and is_cheap and (found := _blended(network, node, dist)):
+            return found
     if is_random or node.size > _MANY:
         return _drawn(network, node)
     elements = [_single(network, g.elements(node, i, node.shape)) for i in range(node.size)]
@@ -158,21 +159,28 @@ def _drawn(network: Network, node: Node) -> _Columns:
         draws = draws[:, resample(sample.weights, np.random.default_rng(0), 2 * sample.count)]
     ordered = np.sort(draws, axis=1)
     if not np.isfinite(node.bounds).all():
-        shape = _tail_shapes(ordered, mean, sd)
-        mean, sd = np.where(shape > 0.85, np.nan, mean), np.where(shape > 0.6, np.nan, sd)
+        mean, sd = _as_far_as_they_exist(sample, node, ordered, mean, sd)
     median, ends = ordered[:, ordered.shape[1] // 2], shortest_of_draws(ordered, LEVEL)
     return _Columns(mean, sd, median, ends, error, sample.method, ess, rhat)
 
 
-def _tail_shapes(draws: Array, mean: Array, sd: Array) -> Array:
-    """Pareto k of the rows ruled by a few draws: from 0.5 on there is no sd, and from 1 no mean."""
-    shapes = np.zeros(len(draws))
-    few = max(draws.shape[1] // 1000, 2)
-    extremes = np.hstack([draws[:, :few], draws[:, -few:]]) - mean[:, None]
-    wild = np.flatnonzero((extremes**2).sum(1) > 0.5 * draws.shape[1] * sd**2)
-    if len(wild):
-        shapes[wild] = pareto_tail(np.abs(draws[wild] - draws[wild, draws.shape[1] // 2, None]))[0]
-    return shapes
+def _as_far_as_they_exist(
+    sample: Sample, node: Node, ordered: Array, mean: Array, sd: Array
+) -> tuple[Array, Array]:
+    """Moments that diverge become infinite, and those that a few draws leave in doubt, NaN."""
+    low, middle, high = (ordered[:, k * ordered.shape[1] // 4, None] for k in (1, 2, 3))
+    wild = np.flatnonzero((np.abs(ordered[:, [0, -1]] - middle) > NEAR * (high - low)).any(1))
+    if len(wild) and not g.is_discrete(node):
+        rows = g.take(g.flatten(node), wild)
+        below, above = indices = sample.tail_indices(rows, sample.evaluate([rows])[0], order=2)
+        shape = pareto_tail(np.abs(ordered[wild] - middle[wild]))[0] * np.isnan(indices).any(0)
+        mean[wild] += np.where(above < DIVERGENT, np.inf, 0) - np.where(
+            below < DIVERGENT, np.inf, 0
+        )
+        sd[wild[indices.min(0) < 2 * DIVERGENT]] = np.inf
+        mean[wild[shape > 0.85]] = sd[wild[shape > 0.6]] = np.nan
+        sd[np.isnan(mean)] = np.nan
+    return mean, sd
 
 
 def _worth(sample: Sample, node: Node, draws: Array) -> tuple[Array, Array]:
@@ -189,12 +197,14 @@ def _worth(sample: Sample, node: Node, draws: Array) -> tuple[Array, Array]:
     return ess, rhat
 
 
-def _blended(network: Network, node: Node, dist: Member) -> _Columns:
+def _blended(network: Network, node: Node, dist: Member) -> _Columns | None:
     """Moments by averaging the conditional ones; quantiles from the averaged density on a grid."""
     flat = [g.broadcast(arg, (node.size,)) for arg in dist.args]
     member = dist.with_args(flat)
     cloud = next(clouds(network, [member.mean(), member.variance(), *flat], _TOLERANCE))
     means, variances, *args = (g.widen(x, len(cloud.weights)) for x in cloud.values)
+    if not variances.all():  # an atom, as under a spike-and-slab prior
+        return None
     chains = [fit.diagnostics for fit in network.fits_behind(flat) if fit.is_random]
     worth = min([weight_size(cloud.weights), *[found.get("ess", np.inf) for found in chains]])
     blends = Blends(dist, args, means, variances, cloud.weights)

@@ -223,10 +223,13 @@ def _plot(run: Context, node: tree.Plot, scope: Scope) -> None:
 
 @handles(tree.Explain)
 def _explain(run: Context, node: tree.Explain, scope: Scope) -> None:
+    from bayeslang.inference.explain import explanation
+
     subject = run.evaluate(node.subject, scope) if node.subject else None
     if subject is None or isinstance(subject, NamedModel):
-        lines = run.posterior(subject and subject.model).explain(None)
+        posterior = run.posterior(subject and subject.model)
+        lines = explanation(posterior, list(posterior.model.unknowns))
     else:
         posterior, quantity = inquiries.asked(run, subject)[:2]
-        lines = posterior.explain(quantity)
+        lines = explanation(posterior, [quantity])
     run.emit(node.span, lines, "explain")

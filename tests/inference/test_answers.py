@@ -275,3 +275,23 @@ def test_the_likeliest_path_of_a_long_chain():
             for k in (0, 1)
         ]
     assert list(answer(script, y=y, moves=moves).value) == [k + 1 for k in max(best)[1]]
+
+
+SWITCHED = "param m ~ Mixture([0.5, 0.5], [Point(0), Normal(0, 1)]); observe 2 ~ Normal(m, 1)\n"
+OFF = stats.norm.pdf(2) / (stats.norm.pdf(2) + stats.norm.pdf(2, 0, 2**0.5))
+
+
+@pytest.mark.parametrize(
+    ("script", "truth"),
+    [
+        (SWITCHED + "P(m > 0)", (1 - OFF) * stats.norm.cdf(2**0.5)),
+        (SWITCHED + "P(m >= 0)", OFF + (1 - OFF) * stats.norm.cdf(2**0.5)),
+        (SWITCHED + "P([m, m] <= [0, -9])[1]", 1 - (1 - OFF) * stats.norm.cdf(2**0.5)),
+        ("param p ~ Beta(2, 1e-3); P(p < 1)", 1),
+        ("param x ~ Uniform(0, 1); E(if x > 0.9 then inf else 0)", np.inf),
+        ("param x ~ Normal(0, 1); E(if x > 3 then -inf else x)", -np.inf),
+        ("param a ~ Gamma(50, 5); predict y ~ Pareto(a, 1); E(y)", np.inf),
+    ],
+)
+def test_values_at_an_edge(script, truth):
+    assert answer(script).value == pytest.approx(truth)

@@ -13,8 +13,8 @@ from bayeslang.distributions.support import between
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.diagnostics import convergence, pareto_tail
 from bayeslang.inference.fit import Handover
+from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.sites import Sites
-from bayeslang.inference.target import Target
 
 STICKY = np.array([[0.8, 0.15, 0.05], [0.1, 0.8, 0.1], [0.1, 0.2, 0.7]])
 ONE_WAY = np.array([[0.7, 0.3, 0], [0.2, 0.5, 0.3], [0, 0.4, 0.6]])

@@ -5,9 +5,9 @@ import pytest
 from scipy import special, stats
 
 from bayeslang import graph as g
+from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.rewrites.plan import apply_rules, eliminate, sums
-from bayeslang.inference.target import Target
 from tests.trust import large, small
 from tests.trust.parts import text
 from tests.trust.trials import RECIPES, TANGLED, generate, start

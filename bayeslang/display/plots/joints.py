@@ -28,6 +28,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.model import cells_of
+from bayeslang.inference.modes import joint_log_density
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.regions import require_level
@@ -130,7 +131,7 @@ def _exact(pair: Distribution) -> tuple[Function | None, int]:
         cost = terms * {2: 1, 3: _INTEGRAL}.get(joint.dimension, np.inf)
         for cells in (_CELLS, _COSTLY_CELLS)[joint.dimension > 2 :]:
             if cost * cells**2 < _WORK:
-                return pair.posterior.joint_log_density(pair.node), cells
+                return joint_log_density(pair.posterior, pair.node), cells
     return None, _COSTLY_CELLS
 
 

@@ -17,13 +17,13 @@ from bayeslang.errors import Problem
 from bayeslang.inference.fit import Fit, Handover, average
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.landscape.peaks import find_peaks, is_neck
+from bayeslang.inference.landscape.propriety import require_proper_around, require_proper_scales
+from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.finite import FiniteSum
-from bayeslang.inference.peaks import find_peaks, is_neck
-from bayeslang.inference.propriety import require_proper_around, require_proper_scales
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 from bayeslang.inference.rewrites.shocks import SHORT_SERIES, has_shocks, with_shocks
-from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit
 
 SKIPPABLE = ("quadrature", "importance")

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Variable
-from bayeslang.inference.target import Target
+from bayeslang.inference.landscape.target import Target
 
 _NUDGE = 0.05  # of an element's spread given all the others
 _MARGINAL = 1 / 3  # of the information with the other variables fixed, what counts when they move

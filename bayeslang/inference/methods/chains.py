@@ -11,13 +11,13 @@ from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import convergence
 from bayeslang.inference.fit import Estimate, Handover, Sample
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.landscape.peaks import find_peaks, not_found
+from bayeslang.inference.landscape.propriety import require_proper, require_proper_around
+from bayeslang.inference.landscape.scouting import held_widths
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.importance import Proposal, bridge, log_weights
 from bayeslang.inference.methods.metric import leading_directions
-from bayeslang.inference.peaks import find_peaks, not_found
-from bayeslang.inference.propriety import require_proper, require_proper_around
-from bayeslang.inference.scouting import held_widths
-from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 
 MAX_WORK = 2e11  # element operations, with each NumPy call counted as 2,000: a few minutes

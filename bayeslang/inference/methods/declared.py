@@ -9,7 +9,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.target import Target
+from bayeslang.inference.landscape.target import Target
 
 
 def split(whole: Node, variables: list[Variable]) -> dict[Variable, Node]:

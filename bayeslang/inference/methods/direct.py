@@ -13,13 +13,13 @@ from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import weight_size
 from bayeslang.inference.fit import Estimate, Handover, Sample
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.chains import Goal
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.importance import adapt, weighted_sample
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.rewrites.plan import is_finite_sum
-from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit, climb
 from bayeslang.numerics.rules import log_sum_exp, normalised
 

@@ -8,9 +8,9 @@ from bayeslang import graph as g
 from bayeslang.graph import Node
 from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Points
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.peaks import nowhere_possible
-from bayeslang.inference.propriety import improper
-from bayeslang.inference.target import Values
+from bayeslang.inference.landscape.peaks import nowhere_possible
+from bayeslang.inference.landscape.propriety import improper
+from bayeslang.inference.landscape.target import Values
 from bayeslang.numerics.series import Series, add_up, series
 
 

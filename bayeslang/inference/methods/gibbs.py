@@ -7,6 +7,7 @@ from bayeslang.distributions import Noise
 from bayeslang.graph import Array
 from bayeslang.inference.fit import Handover, Sample
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.chains import (
     CALL,
     Goal,
@@ -21,7 +22,6 @@ from bayeslang.inference.methods.sites import Sites
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.kernels import integrate_kernel
 from bayeslang.inference.rewrites.step import Step
-from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 
 _WINDOW = 40

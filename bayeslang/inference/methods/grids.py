@@ -15,8 +15,8 @@ from bayeslang.distributions.results import Density, with_variants
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover, Points
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.importance import Proposal
-from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted

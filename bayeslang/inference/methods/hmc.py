@@ -10,6 +10,7 @@ import numpy as np
 from bayeslang.graph import Array
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.fit import Handover, Sample
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.chains import (
     Goal,
@@ -21,7 +22,6 @@ from bayeslang.inference.methods.chains import (
     work_of,
 )
 from bayeslang.inference.methods.metric import Metric, estimate_metric, leading_directions
-from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 
 _MAX_LEAPS = 256

@@ -10,7 +10,7 @@ import numpy as np
 from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import pareto_tail, weight_size
 from bayeslang.inference.fit import Estimate, Handover, Sample
-from bayeslang.inference.target import Target
+from bayeslang.inference.landscape.target import Target
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.rules import log_sum_exp, normalised
 

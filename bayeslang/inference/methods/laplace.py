@@ -8,17 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import Distribution
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover, Points
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.landscape.peaks import find_peaks
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.declared import split
 from bayeslang.inference.methods.grids import only_peak
-from bayeslang.inference.peaks import find_peaks
 from bayeslang.inference.rewrites.step import Step
-from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.rules import gauss_hermite
 
@@ -112,15 +111,6 @@ class Laplace(Fit):
         return (
             g.Constant(self.mode, np.abs(mean - self.mode) + noise, self.method),
             g.Constant(covariance, np.abs(covariance) * (np.outer(wider, wider) - 1), self.method),
-        )
-
-    def density(self, variable: Variable, tolerance: float = TOLERANCE) -> Distribution | None:
-        mean, covariance = self._moments
-        sd = g.sqrt(g.diagonal(covariance))
-        return (
-            None
-            if variable.shape
-            else Normal(*[split(x, self.variables)[variable] for x in (mean, sd)])
         )
 
     def as_step(self) -> Step:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.fit import Evaluator
-from bayeslang.inference.target import Target
+from bayeslang.inference.landscape.target import Target
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.rules import interpolate
 

@@ -10,6 +10,7 @@ from bayeslang.distributions import Distribution, Noise
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import Handover, Sample
+from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.chains import (
     Goal,
     has_settled,
@@ -21,7 +22,6 @@ from bayeslang.inference.methods.chains import (
     work_of,
 )
 from bayeslang.inference.methods.declared import Declared
-from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit
 
 _CHAINS = 32

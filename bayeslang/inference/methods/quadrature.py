@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +16,18 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover, Points
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.landscape.peaks import find_peaks, nowhere_possible
+from bayeslang.inference.landscape.propriety import improper, require_proper_around
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.lattice import Lattice
-from bayeslang.inference.peaks import find_peaks, nowhere_possible
-from bayeslang.inference.propriety import improper, require_proper_around
-from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.cumulative import Cumulative
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.quadrature import Integration, integrate
-from bayeslang.numerics.rays import Integrand, Weighted, weighted
+from bayeslang.numerics.rays import Weighted, weighted
 from bayeslang.numerics.roots import EPSILON
 from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, WEIGHTS
 
+OfPoints = Callable[[Array], Any]
 _STEPS = (0.55, 0.275, 0.1375)
 _LATTICE_WORK = 1e8  # element operations; a finer lattice that would cost more is skipped
 _ADAPTIVE_WORK = 2e5  # element operations for one point, above which two nested rules are too slow
@@ -99,6 +102,23 @@ class Quadrature(Fit):
         return self._whole[first]
 
     def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
+        """The rules take an infinity for an overflow, so a stated one is weighed apart."""
+        branching = [n for n in g.walk([node]) if n.op == "where" and any(map(_is_wild, n.args))]
+        if not branching:
+            return self._finite_mean(node, tolerance)
+        tamed = node
+        for where in reversed(branching):
+            tame = g.rebuild(where, [g.constant(0) if _is_wild(x) else x for x in where.args])
+            tamed = g.substitute(tamed, {where: tame})
+        is_tame = g.absolute(tamed) < np.inf
+        signs = [is_tame & ~(node < np.inf), is_tame & ~(node > -np.inf)]
+        above, below = np.where(self._finite_mean(g.stack(signs), 1e-3).value > 0, np.inf, 0)
+        if (above + below).all():
+            return Estimate(above - below, np.zeros(node.shape))
+        mean, error = self._finite_mean(tamed, tolerance)
+        return Estimate(mean + (above - below), error)
+
+    def _finite_mean(self, node: Node, tolerance: float) -> Estimate:
         """An offset far larger than the spread is taken out first: it would hide the error."""
         if not g.switches([node]):
             for lattice in self._lattices_for(tolerance):
@@ -106,7 +126,9 @@ class Quadrature(Fit):
                 offset = _offset(values[..., np.argsort(-lattice.weights)[:9]])
                 mean, error, size = lattice.measure(values - offset[..., None])
                 if (error <= tolerance * size).all():
-                    return Estimate(mean + offset, error + 4 * EPSILON * np.abs(offset))
+                    # Singularities near the real line can slow the rule's convergence down.
+                    cautious = np.minimum(size * (error / size) ** 0.67, 5 * tolerance * size)
+                    return Estimate(mean + offset, cautious + 4 * EPSILON * np.abs(offset))
         if (found := self._over_marginal(node, tolerance)) is not None:
             return found
         (value,) = self.target.express([node])
@@ -127,18 +149,14 @@ class Quadrature(Fit):
             return None
         u = self.target.coordinates[v]
         (value,) = self.target.express([node])
-        corners = [g.flatten(s) for s in g.switches([value])]
-        program, switch = (
-            g.Program([u], [x]) for x in (value, g.concatenate(corners or [g.flatten(u)]))
-        )
+        program, corners = g.Program([u], [value]), _corners([value])
+        switch = None if corners is None else g.Program([u], [corners])
         _, mean, size, error = integrate(
             lambda t, _: weighted(lattice.log_marginal(t), *program(t)),
             *self._guesses(first),
             self._axes[first],
             tolerance / 30,
-            (lambda t, _: switch(t)[0])
-            if 0 < sum(s.size for s in corners) <= MAX_SWITCHES
-            else None,
+            switch and (lambda t, _: switch(t)[0]),
         ).integrals
         # The interpolation cannot vouch for an answer that comes from the far tails.
         far = lattice.centre + lattice.scale * np.array([-7.0, 7.0])
@@ -147,7 +165,10 @@ class Quadrature(Fit):
             (size[1:, 0] > 0) & (outside <= tolerance * size[1:, 0]) & (size[1:, 0] < np.inf)
         ).all():
             return None
-        error = error[1:] + tolerance * size[1:]
+        # The rows are less accurate far from the peak, which is where a rare event lies.
+        error = error[1:] + tolerance * size[1:] ** (
+            0.3 if corners is not None and node.bounds == g.UNIT else 1
+        )
         return Estimate(mean[1:].reshape(node.shape), error.reshape(node.shape))
 
     def _smooth_marginal(self, first: int, tolerance: float) -> Lattice | None:
@@ -162,6 +183,8 @@ class Quadrature(Fit):
     def _average(self, value: Node, tolerance: float) -> Estimate:
         _, mean, size, error = (x[..., 0] for x in self._integrate([value], 0, tolerance).integrals)
         error = error[1:] + error[0] * size[1:]
+        if self.target.size == 2:  # the inner integrals' errors do not show in the outer one
+            error = np.maximum(error, tolerance / 3 * size[1:])
         if (error > max(100 * max(_ACCEPTABLE, tolerance), self._noise) * size[1:])[
             np.isfinite(mean[1:])
         ].any():
@@ -183,25 +206,29 @@ class Quadrature(Fit):
     def _integrate(
         self, values: Sequence[Node], first: int, tolerance: float = TOLERANCE
     ) -> Integration:
-        corners = [g.flatten(s) for s in g.switches([self.target.node, *values])]
-        switches = None
-        if self.target.size == 2:  # only a switch in the outer coordinate alone marks a corner here
-            inner = self._inner(values, first, tolerance)
-            f: Integrand = lambda u, _: _in_blocks(lambda part: inner(part).integrals, u)  # noqa: E731
-        else:
-            program = self.target.compile([self.target.node, *values])
-            f = lambda u, _: weighted(*program(u[None]))  # noqa: E731
-        if 0 < sum(s.size for s in corners) <= MAX_SWITCHES:
-            switch = self.target.compile([g.concatenate(corners)])
+        def along(u: Array, _: Array) -> Array:
+            """In two dimensions, only a switch in the outer coordinate alone marks a corner."""
+            points = np.repeat(self.peaks[0].point[:, None], len(u), axis=1)
+            points[first] = u
+            return points
 
-            def switches(u: Array, _: Array) -> Array:
-                points = np.repeat(self.peaks[0].point[:, None], len(u), axis=1)
-                points[first] = u
-                return switch(points)[0]
-
+        f, switches = self._integrand(values)
+        if self.target.size == 2:
+            outer = partial(_in_blocks, self._inner(values, first, tolerance))
         return integrate(
-            f, *self._guesses(first), self._axes[first], max(tolerance, self._noise) / 30, switches
+            outer if self.target.size == 2 else _composed(f, along),
+            *self._guesses(first),
+            self._axes[first],
+            max(tolerance, self._noise) / 30,
+            switches and _composed(switches, along),
         )
+
+    def _integrand(self, values: Sequence[Node]) -> tuple[OfPoints, OfPoints | None]:
+        """The density with these values, and the rows whose signs change at its corners."""
+        nodes = [self.target.node, *values]
+        program, corners = self.target.compile(nodes), _corners(nodes)
+        switch = None if corners is None else self.target.compile([corners])
+        return lambda at: weighted(*program(at)), switch and (lambda at: switch(at)[0])
 
     def _inner(
         self, values: Sequence[Node], first: int, tolerance: float
@@ -210,10 +237,7 @@ class Quadrature(Fit):
         nodes = g.walk([self.target.node, *values])
         if self.target.cost > _ADAPTIVE_WORK or sum(map(g.stated_cost, nodes)) > _COSTLY:
             raise Handover("the density is too costly and too irregular for nested quadrature")
-        program = self.target.compile([self.target.node, *values])
-        corners = [g.flatten(s) for s in g.switches([self.target.node, *values])]
-        has_corners = 0 < sum(s.size for s in corners) <= MAX_SWITCHES
-        switch = self.target.compile([g.concatenate(corners)] if has_corners else [])
+        f, switches = self._integrand(values)
 
         def inner(outer: Array) -> Integration:
             def points(u: Array, owner: Array) -> Array:
@@ -228,12 +252,12 @@ class Quadrature(Fit):
                     np.full(len(outer), min(abs(lower[1, 1]), width) if peak.is_round else width)
                 )
             return integrate(
-                lambda u, owner: weighted(*program(points(u, owner))),
+                _composed(f, points),
                 np.array(centres),
                 np.array(scales),
                 self._axes[1 - first],
                 max(tolerance, self._noise) / 30,
-                (lambda u, owner: switch(points(u, owner))[0]) if has_corners else None,
+                switches and _composed(switches, points),
             )
 
         return inner
@@ -244,7 +268,7 @@ class Quadrature(Fit):
             yield Points(values, lattice.weights, lattice.coarse, lattice.evaluate)
         for pieces in (1, 4, 16) if self.target.size == 1 else (1,):
             u, weights, coarse = self._panel_points(pieces)
-            yield Points(self.target.values(u), weights, lambda coarse=coarse: [coarse])  # type: ignore[misc]
+            yield Points(self.target.values(u), weights, [coarse].copy)
 
     def _panel_points(self, pieces: int) -> tuple[Array, Array, Array]:
         u, fine, coarse, _ = _nodes(self._adaptive(), pieces)
@@ -316,6 +340,10 @@ class Quadrature(Fit):
         return self.target.values(np.array([outer[owner], second]))
 
 
+def _is_wild(node: Node) -> bool:
+    return not node.free and not np.isfinite(g.value_of(node)).any()
+
+
 def _to_follow(peaks: list[Summit], size: int) -> list[Summit]:
     """Every smooth peak, and a few of the searches that ended on a ridge or at a corner."""
     if sum(peak.is_round for peak in peaks) ** size > _MAX_CELLS:
@@ -336,8 +364,21 @@ def _offset(probes: Array) -> Array:
     )
 
 
-def _in_blocks(f: Callable[[Array], Weighted], u: Array) -> Weighted:
-    parts = [f(u[start : start + 400]) for start in range(0, len(u), 400)]
+def _corners(nodes: Sequence[Node]) -> Node | None:
+    found = [g.flatten(switch) for switch in g.switches(nodes)]
+    return (
+        g.concatenate(found) if 0 < sum(switch.size for switch in found) <= MAX_SWITCHES else None
+    )
+
+
+def _composed(
+    f: OfPoints, points: Callable[[Array, Array], Array]
+) -> Callable[[Array, Array], Any]:
+    return lambda u, owner: f(points(u, owner))
+
+
+def _in_blocks(inner: Callable[[Array], Integration], u: Array, _: Array) -> Weighted:
+    parts = [inner(u[start : start + 400]).integrals for start in range(0, len(u), 400)]
     return Weighted(*[np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)])
 
 

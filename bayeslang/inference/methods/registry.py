@@ -14,6 +14,7 @@ from bayeslang.errors import Problem
 from bayeslang.inference.engine import Choice
 from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.landscape.peaks import find_peaks, is_neck
 from bayeslang.inference.methods import direct, grids
 from bayeslang.inference.methods.auto import Solution, automatic, unreliable
 from bayeslang.inference.methods.chains import survey
@@ -33,7 +34,6 @@ from bayeslang.inference.methods.options import (
 )
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.methods.smc import outline, smc
-from bayeslang.inference.peaks import find_peaks, is_neck
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 from bayeslang.inference.rewrites.shocks import SHORT_SERIES, with_shocks
 

@@ -12,9 +12,9 @@ from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import weight_size
 from bayeslang.inference.fit import GROUPS, Estimate, Handover, Sample
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.chains import MAX_WORK, Goal, survey
 from bayeslang.inference.methods.importance import Proposal, log_weights, tempered
-from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.rules import log_sum_exp, normalised
 

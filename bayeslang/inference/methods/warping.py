@@ -12,8 +12,8 @@ from bayeslang import graph as g
 from bayeslang.distributions.support import REAL
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.declared import split
-from bayeslang.inference.target import Target, Values
 
 _LEAST_SIZE = 8  # of a variable in the block; smaller ones govern it
 _MAX_BLOCK = 1500  # its curvature is a dense matrix

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,10 @@ class _Dense:
             sound & np.isfinite(rows).all((1, 2)), 2 * np.log(pivots).sum(1), np.nan
         )
         self.misfit = factor[:, -1, -1] ** 2
-        self._inverse: Array = None
 
-    @property
+    @cached_property
     def inverse(self) -> Array:
-        if self._inverse is None:
-            self._inverse = g.each_matrix(np.linalg.inv, self.upper)
-        return self._inverse
+        return g.each_matrix(np.linalg.inv, self.upper)
 
     def whiten(self, b: Array) -> Array:
         return (b.T[:, None, :] @ self.inverse)[:, 0].T
@@ -184,7 +182,7 @@ def _linear_variables(
                 unfit = frozenset(v for v in inside if not as_squares(term, weight, frozenset([v])))
                 unfit = unfit or frozenset([min(inside, key=lambda v: (v.size, v.serial))])
             elif squares:
-                parts = terms_of(squares.residual, lambda n: not n.free.isdisjoint(block))  # noqa: B023
+                parts = terms_of(squares.residual, partial(_involves, block))
                 atoms = [t.atom for t in parts if t.atom is not None and t.atom not in block]
                 unfit = g.free_in(atoms) & block or g.free_in(t.scale for t in parts) & block
                 rows.append((squares, parts))
@@ -194,6 +192,10 @@ def _linear_variables(
             return g.in_order(block), rows
         block -= unfit
     return None
+
+
+def _involves(variables: frozenset[Variable], node: Node) -> bool:
+    return not node.free.isdisjoint(variables)
 
 
 def _split(

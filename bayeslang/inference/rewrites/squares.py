@@ -130,7 +130,8 @@ def _compress(squares: Squares) -> Node | None:
 
 def _residual(terms: list[Term], table: Array, owner: Array) -> Node:
     """Terms that take a fixed element of one array share one matrix product."""
-    parts, shared = [], {}  # type: ignore[var-annotated]
+    parts = []
+    shared: dict[tuple[Node, Node], list[int]] = {}
     for j, term in enumerate(terms):
         if term.atom is not None and term.atom.size > 1 and not np.ndim(term.index):
             shared.setdefault((term.atom, term.scale), []).append(j)

@@ -255,6 +255,7 @@ def _parameters_at(run: Context, parameters: Value, point: Known) -> tuple[Any, 
 @built_in("param p ~ Beta(1, 1)\npredict y ~ Binomial(10, p)\nfisher(y, [p], [0.5])")
 def fisher(run: Context, experiment: Value, parameters: Value, point: Known) -> Node:
     """The Fisher information matrix of a predict variable, at a value of the parameters."""
+
     from bayeslang.queries.information import fisher as matrix
 
     knowledge, node, point = _parameters_at(run, parameters, point)
@@ -264,13 +265,17 @@ def fisher(run: Context, experiment: Value, parameters: Value, point: Known) -> 
 @built_in(COIN + "mle(p)")
 def mle(run: Context, e: Value) -> Value:
     """The maximum likelihood estimate of e."""
+    from bayeslang.inference.likelihood import maximum_likelihood
+
     knowledge, node, levels, labels = asked(run, e)
-    found = _answer(run, knowledge.mle(node) if node.free else node)
+    found = _answer(run, maximum_likelihood(knowledge, node) if node.free else node)
     return with_labels(with_levels(found, levels), labels)
 
 
 @built_in(COIN + "loglik([p], [0.5])")
 def loglik(run: Context, parameters: Value, point: Known) -> Node:
     """The log likelihood at a value of the parameters."""
+    from bayeslang.inference.likelihood import log_likelihood
+
     knowledge, node, point = _parameters_at(run, parameters, point)
-    return _answer(run, knowledge.log_likelihood(node, point))
+    return _answer(run, log_likelihood(knowledge, node, point))

@@ -78,7 +78,7 @@ def dummies(run: Context, column: Value, base: Value = None) -> Node:
         coerce.present_codes(base, "The base of dummies")
         skipped = int(coerce.number(text.positions_of(run, base, levels), "The base of dummies"))
     g.require_size([len(at), len(levels)])
-    flags = at[:, None] == np.delete(np.arange(len(levels)), skipped)
+    flags = at[:, None] == np.flatnonzero(np.arange(len(levels)) != skipped)
     return g.constant(np.where(at[:, None] < 0, np.nan, flags))
 
 

@@ -12,12 +12,13 @@ from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Point
 from bayeslang.errors import Problem
 from bayeslang.graph import Constant, Node
+from bayeslang.inference.answers.narrowing import narrowed
+from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import each_of, just_below, opposite, region_of
-from bayeslang.inference.fit import TOLERANCE
-from bayeslang.inference.narrowing import narrowed
-from bayeslang.inference.network import Network
-from bayeslang.inference.simulation import simulate
+from bayeslang.inference.fit import TOLERANCE, known
+from bayeslang.inference.landscape.target import Values
 
 _SUMMED_UP_TO = 2000  # values of a discrete variable
 _APART_UP_TO = 24  # elements or parts that are worth a separate, more exact, treatment
@@ -26,14 +27,15 @@ _APART_UP_TO = 24  # elements or parts that are worth a separate, more exact, tr
 def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> Constant:
     """Infinite where it diverges, and NaN where it does not exist."""
     if node.op == "concatenate" and len(node.args) <= _APART_UP_TO:
-        return _known(g.concatenate([expectation(network, part, tolerance) for part in node.args]))
+        return known(g.concatenate([expectation(network, part, tolerance) for part in node.args]))
     if node.shape and (node.op == "reshape" or node.size == 1):
         inner = node.args[0] if node.op == "reshape" else g.reshape(node, ())
-        return _known(g.reshape(expectation(network, inner, tolerance), node.shape))
+        return known(g.reshape(expectation(network, inner, tolerance), node.shape))
     if _has_pole(network, node):
         return Constant(np.full(node.shape, math.nan), None, network.method())
+    is_event = node.is_truth
     network, node, spread = _in_closed_form(network, node)
-    mean = _numerically(network, node, tolerance)
+    mean = _numerically(network, node, tolerance, is_event)
     if spread is None:
         return mean
     # A mean that is finite for every value of a scale still needs the scale's own to be finite.
@@ -43,11 +45,11 @@ def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> C
 
 def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Constant:
     if node.op == "concatenate" and len(node.args) <= _APART_UP_TO:
-        return _known(g.concatenate([variance(network, part, tolerance) for part in node.args]))
+        return known(g.concatenate([variance(network, part, tolerance) for part in node.args]))
     mean = expectation(network, node, tolerance)
     centre = np.where(np.isfinite(mean.value), mean.value, 0)
     if not np.isfinite(mean.value).any():
-        return _known(mean**2)
+        return known(mean**2)
     dist = compound(node, network.conditionals)
     within = g.constant(0) if isinstance(dist, Point) else dist.variance()
     found = expectation(
@@ -57,12 +59,7 @@ def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Cons
         # A centre that is off by e adds e² to the variance.
         error = 3 * mean.error**2 + (0 if found.error is None else found.error)
         found = Constant(found.value, error, mean.method)
-    return _known(g.where(np.isfinite(mean.value), found, mean.value**2))
-
-
-def _known(node: Node) -> Constant:
-    assert isinstance(node, Constant)
-    return node
+    return known(g.where(np.isfinite(mean.value), found, mean.value**2))
 
 
 def _has_pole(network: Network, node: Node) -> bool:
@@ -135,19 +132,31 @@ def _average_over(network: Network, node: Node, v: g.Variable) -> Node:
 
 def _probability(network: Network, event: Node) -> Node | None:
     """The event's probability given fewer variables, from a distribution function."""
-    region = region_of(event)
-    if region:
+    if region := region_of(event):
         dist = compound(region.quantity, network.conditionals)
         if not isinstance(dist, Point):
             sticky = dist.support.discrete or dist.atoms()
-            spans = [(a, b) for a, b in region.intervals if sticky or a < just_below(b)]
-            return g.add_all(_between(dist, low, high) for low, high in spans)
-    if event.op in ("less", "at_most"):
-        for side, other in (event.args, event.args[::-1]):
-            dist = compound(side, network.conditionals, keep=other.free)
-            if not isinstance(dist, Point):
-                return _comparison(event, side, dist)
+            spans = region.intervals if sticky else region.smooth_intervals()
+            chance = g.add_all(_between(dist, low, high) for low, high in spans)
+            if not _may_switch_off(dist):
+                return chance
+            at = dist.args[-2]
+            holds = g.add_all((at > low) & (at <= high) for low, high in region.intervals)
+            return g.where(dist.args[-1] > 0, chance, holds)
+    for side, other in (event.args, event.args[::-1]) if event.op in ("less", "at_most") else ():
+        dist = compound(side, network.conditionals, keep=other.free)
+        if not isinstance(dist, Point):
+            chance = _comparison(event, side, dist)
+            if not _may_switch_off(dist):
+                return chance
+            holds = g.rebuild(event, [dist.args[-2] if x is side else x for x in event.args])
+            return g.where(dist.args[-1] > 0, chance, holds)
     return None
+
+
+def _may_switch_off(dist: Distribution) -> bool:
+    """Whether a discrete variable may make the spread zero, as under a spike-and-slab prior."""
+    return dist.name in ("Normal", "StudentT") and any(v.discrete for v in dist.args[-1].free)
 
 
 def _comparison(event: Node, side: Node, dist: Distribution) -> Node:
@@ -185,25 +194,45 @@ def _between(dist: Distribution, low: float, high: float) -> Node:
     return g.where(dist.cdf(a) < 0.5, dist.cdf(b) - dist.cdf(a), dist.sf(a) - dist.sf(b))
 
 
-def _numerically(network: Network, node: Node, tolerance: float, again: bool = True) -> Constant:
+def _numerically(
+    network: Network, node: Node, tolerance: float, is_event: bool = False
+) -> Constant:
+    """By a fit of all that is left, by parts that each need less, or else by simulation."""
+    fits = network.fits_behind([node])
+    is_fitted = len(fits) == 1 and node.free <= network.fits.keys()
+    if node.free and not is_fitted:
+        is_pair = node.size == 2 and bool(node.args) and node.primitive.elementwise and not fits
+        narrow, (narrow_node,) = narrowed(network, [node])
+        if not is_pair and (small := narrow.integrated([narrow_node])):
+            network, node = small, narrow_node
+            for v in reversed(small.ancestry([node])):
+                node = _average_over(small, node, v) if v in small.conditionals else node
+        elif not any(fit.is_random for fit in fits) and (parts := _apart(node)):
+            return known(parts[0]([expectation(network, part, tolerance) for part in parts[1]]))
     if not node.free:
-        error = _known(node).error if network.label != "exact" else None
+        error = known(node).error if network.label != "exact" else None
         error = np.zeros(node.shape) if error is None else error
         return Constant(g.value_of(node).astype(float), error, network.method())
     fits = network.fits_behind([node])
-    if len(fits) == 1 and all(v in network.fits for v in node.free):
-        return Constant(*fits[0].expect(node, tolerance), network.method(fits[0]))
-    narrow, (narrow_node,) = narrowed(network, [node]) if again else (network, [node])
-    if again and (small := narrow.integrated([narrow_node])):
-        node = narrow_node
-        for v in reversed(small.ancestry([node])):
-            node = _average_over(small, node, v) if v in small.conditionals else node
-        return _numerically(small, node, tolerance, again=False)
-    if again and not any(fit.is_random for fit in fits) and (parts := _apart(node)):
-        pieces = [expectation(network, part, tolerance) for part in parts[1]]
-        return _known(parts[0](pieces))
-    sample = simulate(network, [node])
-    return Constant(*sample.expect(node), sample.method)
+    if len(fits) == 1 and node.free <= network.fits.keys():
+        fit, method = fits[0], network.method(fits[0])
+    else:
+        fit = sample = simulate(network, [node])
+        method = sample.method
+        _require_resolved(network, sample.values)
+    found = fit.expect(node, tolerance)
+    is_smoothed = is_event and not node.is_truth  # by a distribution function
+    return Constant(*fit.allowing_for_rarity(found) if is_smoothed else found, method)
+
+
+def _require_resolved(network: Network, values: Values) -> None:
+    for v, dist in network.conditionals.items():
+        is_plain = isinstance(dist, Member) and not (dist.free or dist.event_shape or v.discrete)
+        if v in values and is_plain:
+            spacing = np.spacing(np.abs(values[v]).max(-1))
+            if (np.ptp(values[v], axis=-1) < 100 * spacing).any():
+                message = f"The distribution of {v.name} is narrower than a float can resolve."
+                raise Problem("unreliable", message, "Model its distance from its centre instead.")
 
 
 def _apart(node: Node) -> tuple[Callable[..., Node], list[Node]] | None:

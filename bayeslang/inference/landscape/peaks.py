@@ -4,8 +4,8 @@ import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.inference.scouting import mirrors, ripples, spikes
-from bayeslang.inference.target import Target
+from bayeslang.inference.landscape.scouting import mirrors, ripples, spikes
+from bayeslang.inference.landscape.target import Target
 from bayeslang.numerics.optimise import Summit, climb
 
 _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
@@ -21,15 +21,15 @@ def find_peaks(target: Target, precision: float = 1e-3, least_starts: int = 4) -
     lanes = 12 + (3 * target.size if by_slope else target.size * (target.size + 1))
     wanted = int(np.clip(_SEARCH_WORK / (target.cost * lanes), least_starts, 24))
 
-    def climbed(starts: Array) -> list[Summit]:
+    def climbed(starts: Array, may_leap: bool) -> list[Summit]:
         slope = target.gradient if by_slope else None
-        return _genuine(target, climb(target.log_density, starts, slope, precision))
+        return _genuine(target, climb(target.log_density, starts, slope, precision, may_leap))
 
     def joined(peaks: list[Summit], starts: Array) -> list[Summit]:
-        known = [peak.point for peak in peaks]
-        return _weighty(climbed(np.column_stack([*known, starts]))) if starts.size else peaks
+        both = np.column_stack([*[peak.point for peak in peaks], starts])
+        return _weighty(climbed(both, may_leap=False)) if starts.size else peaks
 
-    summits = climbed(_starts(target, wanted))
+    summits = climbed(_starts(target, wanted), may_leap=True)
     peaks = _weighty(summits)
     for _ in range(0 if target.is_concave else _SCOUTINGS):
         height = peaks[0].height

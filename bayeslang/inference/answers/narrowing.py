@@ -10,8 +10,8 @@ from bayeslang.distributions.composite import Point
 from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.answers.network import Network
 from bayeslang.inference.compound import compound, linear_spread
-from bayeslang.inference.network import Network
 
 Scalars = tuple[list[Node], dict[Variable, Distribution]]
 

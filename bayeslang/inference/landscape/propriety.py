@@ -7,7 +7,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, listed
-from bayeslang.inference.target import Target
+from bayeslang.inference.landscape.target import Target
 from bayeslang.numerics.optimise import Summit
 
 

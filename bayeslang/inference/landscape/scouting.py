@@ -8,7 +8,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.roots import find_roots
 

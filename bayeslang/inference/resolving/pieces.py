@@ -9,8 +9,8 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
-from bayeslang.inference.equalities import Equality, solved
 from bayeslang.inference.joint import Joint, parents_first
+from bayeslang.inference.resolving.equalities import Equality, solved
 from bayeslang.inference.rewrites.squares import sufficient
 
 

@@ -9,31 +9,33 @@ from bayeslang import graph as g
 from bayeslang.graph import Array, Node
 from bayeslang.inference.diagnostics import pareto_tail
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.numerics.optimise import climb
 
 DIVERGENT = 1.02  # an index below this is 1 or less, within the accuracy of its measurement
 # A tail is followed if its last draw lies this many interquartile ranges out: far; or less far,
 # with the largest draws spread like those of a heavy tail.
-_FAR, _NEAR, _SUSPECT_SHAPE = 25, 6, 0.3
+_FAR, NEAR, _SUSPECT_SHAPE = {1: 25, 2: 9}, 6, 0.3
 _MAX_DIMENSION = 120
 _WORK = 3e6  # element operations for one step along all the tails that are followed
 _STRIDE = 3.0  # between the places where the mass is measured, in the log of the quantity
 _WIDTH = 0.25  # of the window in which it is measured, likewise
 
 
-def tail_indices(joint: Joint, node: Node, values: Values, draws: Array) -> Array:
+def tail_indices(joint: Joint, node: Node, values: Values, draws: Array, order: int) -> Array:
     """For each element, below and above: the α with which P(beyond t) falls like t ^ -α.
 
     Moments of order α and higher are infinite. It is inf for a light tail, and NaN where that
     cannot be told. The values are draws of equal weight, and `draws` are those of the node.
+    Tails that the draws show to be no threat to the moment of this `order` count as light.
     """
     flat, draws = g.flatten(node), draws.reshape(node.size, -1).astype(float)
     low, middle, high = np.quantile(draws, [0.25, 0.5, 0.75], axis=1)
     offsets = np.array([-1, 1])[:, None, None] * (draws - middle[:, None])
     is_open = np.isinf(node.bounds)[:, None]
     reach = np.where(is_open, offsets.max(-1) / (high - low), 0)
-    is_suspect, is_unclear = reach > _FAR, (reach > _NEAR) & (reach <= _FAR)
+    is_suspect = reach > _FAR[order]
+    is_unclear = ~is_suspect & (reach > NEAR)
     if is_unclear.any():
         is_suspect[is_unclear] = pareto_tail(offsets[is_unclear])[0] > _SUSPECT_SHAPE
     is_suspect = is_open & is_suspect.any(0)

@@ -17,10 +17,10 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape, Variable
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Inherited, Prior, Special, Unknown
-from bayeslang.inference.pieces import Piece
+from bayeslang.inference.resolving.pieces import Piece
 
 if TYPE_CHECKING:
-    from bayeslang.inference.resolve import Resolver
+    from bayeslang.inference.resolving.resolve import Resolver
 
 Supports = dict[Variable, Support]
 
@@ -67,7 +67,7 @@ def _special(
     if source.kind in ("flat", "level"):
         return Piece.of(supports, guards, may_diverge=True, constant="arbitrary")
     if source.density is None:
-        from bayeslang.inference.jeffreys import jeffreys_log_density
+        from bayeslang.inference.resolving.jeffreys import jeffreys_log_density
 
         logs = [resolver.resolve(jeffreys_log_density(resolver, prior)), *guards]
         constant = "missing" if supports and g.free_in(logs) <= set(supports) else "arbitrary"

@@ -18,13 +18,13 @@ from bayeslang.distributions.composite import Point
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.equalities import as_equality
 from bayeslang.inference.events import settle_equalities
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Inherited, Model, Observation, Prior, Special, Unknown
-from bayeslang.inference.pieces import Piece, circular
-from bayeslang.inference.priors import expand_mixture, inherit, piece_of
-from bayeslang.inference.ranges import require_in_range
+from bayeslang.inference.resolving.equalities import as_equality
+from bayeslang.inference.resolving.pieces import Piece, circular
+from bayeslang.inference.resolving.priors import expand_mixture, inherit, piece_of
+from bayeslang.inference.resolving.ranges import require_in_range
 
 
 class Resolver:
@@ -98,7 +98,7 @@ class Resolver:
             if observation.dist:
                 require_in_range(observation.dist, self.resolve, self.supports)
             term = observation.log_likelihood
-            if not observation.dist and g.is_guard(term) and term.args[0].op == "equal":
+            if observation.is_event and term.args[0].op == "equal":
                 sides = [g.broadcast(self.resolve(side), term.shape) for side in term.args[0].args]
                 if g.equals(term.args[1], 0) and (equality := as_equality(*sides)):
                     return Piece({}, (), 0.0, equality=equality)

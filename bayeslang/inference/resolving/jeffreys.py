@@ -19,7 +19,7 @@ from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Prior, Unknown
 
 if TYPE_CHECKING:
-    from bayeslang.inference.resolve import Resolver
+    from bayeslang.inference.resolving.resolve import Resolver
 
 MAX_PARAMETERS = 30
 Products = Callable[[int, int], Node]

@@ -9,10 +9,10 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.answers.network import Network
 from bayeslang.inference.fit import GROUPS, Sample
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.network import Network
-from bayeslang.inference.target import Values
+from bayeslang.inference.landscape.target import Values
 
 INDEPENDENT = "inverse (independent draws)"
 _LEAST_DRAWS, _MOST_DRAWS = 4000, 100_000  # when no sampler sets their number

@@ -16,13 +16,13 @@ from bayeslang.distributions.results import Blend, Empirical, Pushforward, with_
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.answers.expectation import expectation
+from bayeslang.inference.answers.narrowing import narrowed
+from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
-from bayeslang.inference.expectation import expectation
 from bayeslang.inference.fit import TOLERANCE, Handover, Points, resample
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.narrowing import narrowed
-from bayeslang.inference.network import Network
-from bayeslang.inference.simulation import simulate
 
 _MAX_CASES = 16  # a discrete core with more states gives a blend rather than a listed mixture
 _MAX_VALUES = 300  # of a discrete quantity whose probabilities are each integrated

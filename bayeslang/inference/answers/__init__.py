@@ -1,0 +1,1 @@
+"""Expectations, distributions and draws of a quantity, from the fits behind it."""

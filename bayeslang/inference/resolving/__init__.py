@@ -1,0 +1,1 @@
+"""From a model as it was declared to joint densities."""
