@@ -47,9 +47,6 @@ class Belief(Distribution):
         if found:
             self._found = found
 
-    def check(self) -> None:
-        self.posterior.network([self.node])
-
     @cached_property
     def _found(self) -> Law | None:
         if self.node.shape:
@@ -67,8 +64,11 @@ class Belief(Distribution):
 
     @property
     def method(self) -> str:
-        if self._found:
-            return self._found.method
+        return self._found.method if self._found else self.fit_method
+
+    @property
+    def fit_method(self) -> str:
+        """That of the fits behind it, which can be told without finding its whole law."""
         fits = [solution.fit.method for solution in self.posterior.network([self.node])[2]]
         return max(fits, key=roughness, default="exact")
 

@@ -75,8 +75,7 @@ def belief(run: Context, value: Value, with_data: bool = True) -> Value:
 
     posterior, node, levels, labels = asked(run, value, with_data)
     found = Belief(posterior, node, levels)
-    found.check()
-    run.method = found.method
+    run.method = found.fit_method
     return with_labels(found, labels)
 
 

@@ -127,7 +127,9 @@ class Quadrature(Fit):
                 mean, error, size = lattice.measure(values - offset[..., None])
                 if (error <= tolerance * size).all():
                     # Singularities near the real line can slow the rule's convergence down.
-                    cautious = np.minimum(size * (error / size) ** 0.67, 5 * tolerance * size)
+                    cautious = (
+                        np.clip(size * (error / size) ** 0.67, None, 5 * TOLERANCE * size) + error
+                    )
                     return Estimate(mean + offset, cautious + 4 * EPSILON * np.abs(offset))
         if (found := self._over_marginal(node, tolerance)) is not None:
             return found

@@ -38,7 +38,7 @@ def _as_distribution(run: Context, x: Value) -> Value | None:
     if is_random_scalar or isinstance(x, Conditioned):
         return inquiries.belief(run, x)
     if isinstance(plain, Distribution):
-        run.method = getattr(plain, "method", None) or run.method
+        run.method = getattr(plain, "fit_method", None) or run.method
         return x
     return None
 
