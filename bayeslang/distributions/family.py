@@ -12,8 +12,9 @@ from bayeslang import graph as g
 from bayeslang.distributions.base import Requirement
 from bayeslang.distributions.member import Member
 from bayeslang.distributions.support import MAX_WHOLE, Support
-from bayeslang.errors import Problem, did_you_mean
+from bayeslang.errors import Problem
 from bayeslang.graph import Like, Node
+from bayeslang.signatures import match_arguments
 
 Formula = Callable[..., Any]
 
@@ -98,8 +99,12 @@ class Family(NamedTuple):
 
     def bind(self, positional: Sequence[Node], named: Mapping[str, Node]) -> Member:
         """A member from a user's arguments, checked."""
-        needs = []
-        for name, (word, value) in self._match(positional, named).items():
+        formals, needs = list(self.arguments), []
+        aliases = {word: spelling.replaces for word, spelling in self.spellings.items()}
+        given = match_arguments(self.signature, formals, formals, positional, named, aliases)
+        for name in formals:
+            word = next((word for word in named if aliases.get(word) == name), name)
+            value = given[name]
             allowed = self.arguments[name] if word == name else self.spellings[word].range
             _check(f"The {word} of {self.name}", value, allowed)
             needs.append(Requirement(value, (allowed.low, allowed.high), self.name, word))
@@ -119,27 +124,6 @@ class Family(NamedTuple):
             spelling = self.spellings.get(word)
             args.append(spelling.convert(value, *args) if spelling else value)
         return args
-
-    def _match(
-        self, positional: Sequence[Node], named: Mapping[str, Node]
-    ) -> dict[str, tuple[str, Node]]:
-        """For each argument in order, the word by which it was given, and its value."""
-        usage = f"Write {self.signature}."
-        if len(positional) > (count := len(self.arguments)):
-            raise Problem("type", f"{self.name} takes {count} argument{'s' * (count > 1)}.", usage)
-        given = {name: (name, x) for name, x in zip(self.arguments, positional, strict=False)}
-        for word, value in named.items():
-            name = self.spellings[word].replaces if word in self.spellings else word
-            if name not in self.arguments:
-                hint = did_you_mean(word, [*self.arguments, *self.spellings]) or usage
-                raise Problem("name", f"{self.name} has no argument called {word}.", hint)
-            if name in given:
-                raise Problem("type", f"The {name} of {self.name} is given twice.", usage)
-            given[name] = (word, value)
-        for name in self.arguments:
-            if name not in given:
-                raise Problem("type", f"{self.name} needs its {name}.", usage)
-        return {name: given[name] for name in self.arguments}
 
     def _require_equal_sizes(self, args: list[Node]) -> None:
         pairs = list(zip(args, self.arguments.values(), strict=True))

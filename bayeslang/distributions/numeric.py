@@ -48,8 +48,9 @@ def integral(
     extra: Sequence[Node] = (),
     landmarks: Sequence[Node] = (),
     bounds: g.Bounds = g.ANYWHERE,
+    shape: g.Shape = (),
 ) -> Node:
-    """A scalar node that integrates over `support` in each lane and reads off an answer."""
+    """A node that integrates over `support` in each lane and reads off an answer of this shape."""
     u = Variable("u")
     x, stretch = support.constrain(u)
     inner = Variable("x", bounds=support.bounds)
@@ -82,12 +83,13 @@ def integral(
     def run(*given: Array) -> Array:
         lanes = g.lanes_of(given)
         if any(value.shape[-1] == 0 for value in given):
-            return np.zeros(0)
+            return np.zeros((*shape, 0))
         parts = [slice(i, i + _OWNERS_AT_ONCE) for i in range(0, lanes, _OWNERS_AT_ONCE)]
-        return np.concatenate([block(*[g.widen(v, lanes)[..., p] for v in given]) for p in parts])
+        blocks = [block(*[g.widen(v, lanes)[..., part] for v in given]) for part in parts]
+        return np.concatenate(blocks, axis=-1)
 
     return g.opaque(
-        run, (), *stand_for.values(), *extra, bounds=bounds, cost=600 * (program.cost + 100)
+        run, shape, *stand_for.values(), *extra, bounds=bounds, cost=600 * (program.cost + 100)
     )
 
 
@@ -172,8 +174,11 @@ def quantile(dist: Distribution, q: Node) -> Node:
         return _with_ends(support, q, support.constrain(u)[0])
 
     def read(found: Integration, levels: Array) -> Array:
-        return Cumulative(found).inverse(levels, np.arange(len(levels)))
+        return Cumulative(found).inverse(levels, np.arange(levels.shape[-1]))
 
+    if not held:  # one table in each lane
+        u = integral(member.log_density, support, [], read, [q], marks, shape=q.shape)
+        return _with_ends(support, q, support.constrain(u)[0])
     u = integral(member.log_density, support, [], read, [level], marks)
     return g.for_each_element(
         _with_ends(support, level, support.constrain(u)[0]), held | {level: q}

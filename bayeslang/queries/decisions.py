@@ -66,15 +66,11 @@ def optimise_action(
     if domain.count < 1 or np.any(g.value_of(domain.low > domain.high)):
         hint = "Write the lower limit first."
         raise Problem("value", f"The domain of {action.name} is empty.", hint)
-    if action not in loss.free:
-        raise Problem("value", f"The loss does not depend on {action.name}, so no action is best.")
     options = Options(action, domain, _as_loss(loss, is_utility))
     return Decision(posterior, options, experiment, is_utility)
 
 
 def _as_loss(value: Node, is_utility: bool) -> Node:
-    if value.shape:
-        raise Problem("type", "A loss or a utility must be one number.", "Add it up with sum(…).")
     value = g.number(value) if value.is_truth else value
     return -value if is_utility else value
 

@@ -28,14 +28,7 @@ class Hpd(NamedTuple):
     levels: tuple[str, ...] | None = None
 
 
-def require_level(level: float) -> None:
-    if not 0 < level < 1:
-        hint = f"Write {level:g}% or {level / 100:g}." if 1 < level < 100 else ""
-        raise Problem("value", f"A level must lie between 0 and 1, but it is {level:g}.", hint)
-
-
 def hpd(dist: Distribution, level: float) -> Hpd:
-    require_level(level)
     belief = dist if isinstance(dist, Belief) else None
     law, method = (belief.law, belief.method) if belief else (dist, None)
     assert law

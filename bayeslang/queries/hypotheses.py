@@ -19,7 +19,7 @@ from bayeslang.inference.model import Model
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import unknowns_in
-from bayeslang.queries.hpd import Hpd, hpd, require_level
+from bayeslang.queries.hpd import Hpd, hpd
 
 _MISSING = g.constant(np.nan)
 _MAX_FIXED = 1000  # elements of a point hypothesis
@@ -58,14 +58,13 @@ def test(
     level: float = 0.95,
     losses: Array | None = None,
 ) -> TestResult:
-    require_level(level)
     alternative = ~hypothesis if alternative is None else alternative
     claim, rival = _weigh_both(posterior, hypothesis, alternative)
     probability, region, interval = claim.probability, region_of(hypothesis), None
     basis: Literal["loss", "hpd", "probability"] = "probability"
     reject, accept = bool(probability.value < 1 - level), bool(probability.value >= level)
     if losses is not None:
-        basis, losses = "loss", _checked(losses)
+        basis, losses = "loss", (float(losses[0]), float(losses[1]))
         _require_possible(claim, rival)
         rejecting, keeping = np.log(losses) + [g.value_of(x.log_after) for x in (claim, rival)]
         reject = bool(rejecting < keeping - 1e-13)
@@ -177,17 +176,6 @@ def _log_density(posterior: Posterior, node: Node, values: Array) -> Node:
     if is_drawn and g.equals(log, -np.inf):
         return _MISSING
     return log if node.shape else g.log_sum_exp(log)
-
-
-def _checked(losses: Array) -> tuple[float, float]:
-    losses = np.asarray(losses, float)
-    if losses.shape != (2,) or not (np.isfinite(losses) & (losses >= 0)).all() or not losses.any():
-        raise Problem(
-            "value",
-            "The loss of a test must be two costs, zero or more.",
-            "Write loss [w0, w1]: the costs of wrongly rejecting it and of wrongly keeping it.",
-        )
-    return float(losses[0]), float(losses[1])
 
 
 def _require_possible(claim: _Claim, rival: _Claim) -> None:

@@ -18,7 +18,6 @@ from bayeslang.inference.modes import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.divergence import as_multivariate, log_density_of
-from bayeslang.queries.hpd import require_level
 from bayeslang.queries.states import drawn_states, is_deterministic, states_of
 
 _DRAWS, _FILLING, _PARTS = 8000, 1 << 16, 4
@@ -33,7 +32,6 @@ class JointRegion(NamedTuple):
 
 
 def hpd_region(posterior: Posterior, node: Node, level: float = 0.95) -> JointRegion:
-    require_level(level)
     if node.ndim != 1 or not node.free:
         raise Problem(
             "type",

@@ -10,6 +10,7 @@ from bayeslang.runtime import coerce, domains
 from bayeslang.runtime.context import MAX_CALL_DEPTH, Context, blaming, handles
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Conditioned, Function, Value, describe
+from bayeslang.signatures import match_arguments
 from bayeslang.syntax import tree
 
 _TRACED_DEPTH = 100  # of calls in a traced loop, where each check goes through all earlier ones
@@ -76,29 +77,6 @@ def _module_hint(name: str) -> str:
         if any(f"\n{kind} {name}(" in path.read_text("utf-8") for kind in ("fn", "model")):
             return f"Write import {path.stem} first."
     return ""
-
-
-def match_arguments(
-    signature: str, formals: Sequence[str], required: Sequence[str],
-    arguments: Sequence[Value], named: dict[str, Value],
-) -> dict[str, Value]:  # fmt: skip
-    """The given arguments, by their formal names."""
-    name, usage = signature.partition("(")[0], f"Write {signature}."
-    if len(arguments) > len(formals):
-        count = f"{len(formals)} argument{'s' * (len(formals) != 1)}"
-        raise Problem("type", f"{name} takes {count}, but was given {len(arguments)}.", usage)
-    given = dict(zip(formals, arguments, strict=False))
-    for key, value in named.items():
-        if key not in formals:
-            hint = did_you_mean(key, formals) or usage
-            raise Problem("name", f"{name} has no argument called {key}.", hint)
-        if key in given:
-            raise Problem("type", f"The {key} of {name} is given twice.", usage)
-        given[key] = value
-    for key in required:
-        if key not in given:
-            raise Problem("type", f"{name} needs its argument {key}.", usage)
-    return given
 
 
 def signature_of(name: str, formals: Sequence[tree.Formal]) -> str:

@@ -149,9 +149,10 @@ def _hypothesis(run: Context, node: tree.Expression, scope: Scope) -> Node:
 
 def _losses(value: Value) -> g.Array:
     losses = coerce.present(value, "The losses")
-    if losses.shape != (2,) or (losses < 0).any() or not np.isfinite(losses).all():
+    if losses.shape != (2,) or not (np.isfinite(losses) & (losses >= 0)).all() or not losses.any():
         hint = "Write loss [w0, w1]: the costs of wrongly rejecting and of wrongly keeping."
-        raise Problem("value", "The losses of a test must be two numbers, zero or more.", hint)
+        message = "The losses of a test must be two numbers, zero or more, and not both zero."
+        raise Problem("value", message, hint)
     return losses
 
 
@@ -173,7 +174,7 @@ def _loss(value: Value) -> Node:
     if node.shape:
         hint = "Add it up with sum(…)."
         raise coerce.wrong(value, "A loss or a utility", "a single number", hint)
-    return g.number(node) if node.is_truth else node
+    return node
 
 
 @handles(tree.Decide)

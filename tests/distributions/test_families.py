@@ -202,7 +202,7 @@ def test_joint_families(name, args, right):
     ("name", "args", "words"),
     [
         ("Normal", (0, -1), "must be positive"),
-        ("Normal", (0,), "needs its sd"),
+        ("Normal", (0,), "needs its argument sd"),
         ("Normal", ([0, 1], [1, 2, 3]), "unequal sizes"),
         ("Normal", ([0, np.nan], 1), "missing at position 2"),
         ("Binomial", (2.5, 0.5), "whole number"),

@@ -256,8 +256,6 @@ def test_a_flat_prior_still_has_a_rule_and_a_risk_function():
         ("Cauchy", lambda a, x: (a - x) ** 2, "undefined"),
         ("Normal", lambda a, x: -((a - x) ** 2), "undefined"),
         ("Normal", lambda a, x: a + x, "undefined"),
-        ("Normal", lambda a, x: x, "value"),
-        ("Normal", lambda a, x: g.stack([a, x]), "type"),
     ],
 )
 def test_problems_with_no_best_action(family, loss, kind):

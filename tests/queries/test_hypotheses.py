@@ -79,7 +79,7 @@ def test_losses():
     odds = AFTER.sf(0.5) / AFTER.cdf(0.5)
     verdicts = [hypotheses.test(posterior, p < 0.5, losses=[odds * k, 1]) for k in (0.99, 1.01)]
     assert [found.reject.value for found in verdicts] == [True, False]
-    for claim, losses in ((g.equal(p, 0.5), [1, 1]), (p > 2, [1, 1]), (p < 0.5, [1, -1])):
+    for claim, losses in ((g.equal(p, 0.5), [1, 1]), (p > 2, [1, 1])):
         with pytest.raises(Problem):
             hypotheses.test(posterior, claim, losses=losses)
 

@@ -31,7 +31,6 @@ from bayeslang.inference.model import cells_of
 from bayeslang.inference.modes import joint_log_density
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.regions import require_level
 from bayeslang.queries.states import is_deterministic
 
 _DRAWS = 10_000
@@ -61,7 +60,6 @@ def pair_chart(
     log: bool = False,
     is_raised: bool = False,
 ) -> Chart:
-    require_level(level)
     draws, method = draws_of(pair, _DRAWS)
     if _lacks_density(draws):
         return _scatter(draws, names, pair.levels or (), "has no joint density", method)

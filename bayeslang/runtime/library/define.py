@@ -15,10 +15,10 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.runtime import coerce
-from bayeslang.runtime.calls import match_arguments
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.missing import has_gaps
 from bayeslang.runtime.values import Function, Value, parts_of
+from bayeslang.signatures import match_arguments
 
 Subject: TypeAlias = Any  # a value, or one with `given` and a condition
 Square: TypeAlias = Node
