@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from manual.pages import PAGES, ROOT, blocks
+from scipy import stats
 
 from bayeslang.cli import main
 from bayeslang.display.printers import TextPrinter
@@ -172,3 +173,18 @@ def test_the_comparisons_can_fail():
     assert not reads_as("0.1236 (exact)", "0.1234 (exact)")
     assert not reads_as("0.1234 (hmc)", "0.1234 (exact)")
     assert not reads_as("n = 8", "n = 9")
+
+
+def test_the_additions_on_the_architecture_page_reach_scripts():
+    (block,) = filter(is_python, blocks(ROOT / "docs" / "architecture.md"))
+    script = """param s ~ Rayleigh(2); observe 1 ~ Normal(asinh(s), 1)
+    E(s); use tempering(draws = 4000); E(s)"""
+    program = f"""{block.text}
+import bayeslang
+print(*[answer.value for answer in bayeslang.run({script!r}).answers])"""
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
+    s = np.arange(0.0005, 20, 0.001)
+    truth = np.average(s, weights=stats.rayleigh.pdf(s, 0, 2) * stats.norm.pdf(np.arcsinh(s), 1))
+    by_quadrature, by_sampling = map(float, printed.split())
+    assert by_quadrature == pytest.approx(truth, rel=1e-6)
+    assert by_sampling == pytest.approx(truth, abs=0.1)
