@@ -149,7 +149,14 @@ def _routine(name: str, function: Callable[..., Array], *fields: Any, scalar: bo
 
 
 def _lower(x: Array) -> Array:
-    return each_matrix(np.linalg.cholesky, x)
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(x)
+    # Where many matrices fail, it is quicker to pick them out than to find them by halving.
+    roots = np.sqrt(np.diagonal(x, 0, -1, -2))
+    correlations = np.nan_to_num(x / roots[..., None] / roots[..., None, :], posinf=0, neginf=0)
+    is_sound, lower = np.linalg.eigvalsh(correlations)[..., 0] > 1e-15, np.full(x.shape, np.nan)
+    lower[is_sound] = each_matrix(np.linalg.cholesky, x[is_sound])
+    return lower
 
 
 def _inverted(x: Array) -> Array:

@@ -20,7 +20,7 @@ from bayeslang.inference.answers.expectation import expectation, variance
 from bayeslang.inference.answers.laws import Law, drawn_laws, law
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.compound import compound
-from bayeslang.inference.fit import TOLERANCE, roughness
+from bayeslang.inference.fit import TOLERANCE, known, roughness
 from bayeslang.inference.posterior import Posterior
 
 _ONE_BY_ONE = 50  # elements of an array that each get their own density; more share one sample
@@ -56,6 +56,8 @@ class Belief(Distribution):
         if self.levels:
             chances = g.exp(dist.log_density(g.constant(np.arange(len(self.levels)))))
             dist = with_variants(Categorical(chances, levels=self.levels), dist.variants)
+        elif method.startswith("laplace") and isinstance(dist, Member) and not dist.free:
+            dist = with_variants(dist, partial(_off_by_errors, dist))
         return Law(dist, method)
 
     @property
@@ -255,3 +257,13 @@ class Belief(Distribution):
         pool = g.constant(np.moveaxis(self.posterior.draws([self.node], 20_000)[0][0], -1, 0))
         rows = shape[: len(shape) - self.node.ndim]
         return g.take(pool, g.floor(noise.uniform(rows) * pool.shape[0]))
+
+
+def _off_by_errors(dist: Member) -> list[Distribution]:
+    """With the last argument, a spread, too large by its error, and the others off either way."""
+    shifts = [0 if (error := known(arg).error) is None else error for arg in dist.args]
+    moved = [[sign * shift for shift in shifts[:-1]] + shifts[-1:] for sign in (1, -1)]
+    return [
+        dist.with_args([g.constant(g.value_of(a) + x) for a, x in zip(dist.args, by, strict=True)])
+        for by in moved
+    ]

@@ -20,7 +20,7 @@ from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.comparison import observed_values, require_comparable, seen_rows
 from bayeslang.queries.dependence import unknowns_in
-from bayeslang.queries.pinning import pinning_rows, with_labels_summed
+from bayeslang.queries.pinning import pinning_rows, with_effects_integrated, with_labels_summed
 from bayeslang.queries.states import States, drawn_states, error_of, is_deterministic, states_of
 
 MAX_ROWS = 100_000
@@ -57,6 +57,7 @@ class _Rows(NamedTuple):
 
     logs: Node
     without: Callable[[int], Model]
+    observation: Observation | None = None
 
 
 def _without_observed(model: Model, place: int, row: int) -> Model:
@@ -86,9 +87,9 @@ def _rows_of(posterior: Posterior) -> list[_Rows]:
     """An observed event is a condition on the model, not a row."""
     model = posterior.model
     found = [
-        _Rows(g.flatten(observation.log_likelihood), partial(_without_observed, model, place))
-        for place, observation in enumerate(model.observations)
-        if not observation.is_event
+        _Rows(g.flatten(each.log_likelihood), partial(_without_observed, model, place), each)
+        for place, each in enumerate(model.observations)
+        if not each.is_event
     ]
     for unknown, value in model.seen:
         if unknown.is_prediction:
@@ -119,7 +120,11 @@ def loo(posterior: Posterior) -> Score:
     logs = g.concatenate([part.logs for part in parts])
     if not logs.free:  # nothing is learnt from the rows, so leaving one out changes nothing
         return waic(posterior)._replace(criterion="loo")
-    summed = with_labels_summed(posterior, logs)
+    loose = [
+        with_effects_integrated(posterior, part.observation) if part.observation else part.logs
+        for part in parts
+    ]
+    summed = with_labels_summed(posterior, g.concatenate(list(map(g.flatten, loose))))
     states = drawn_states(posterior, unknowns_in(logs, summed), _draw_count(logs.size))
     table = states.evaluate(summed)
     blocks = np.array_split(table, -(-table.size // _BLOCK))
@@ -139,7 +144,8 @@ def loo(posterior: Posterior) -> Score:
         states = states._replace(method=found.method or "exact", is_random=False)
         return _score("loo", values, gaps, extra, fitted, states)
     heavy = np.flatnonzero(shapes > _HEAVY_TAIL)
-    extra[heavy] += (fitted - values)[heavy].clip(0) * shapes[heavy].clip(max=1) / 2
+    # Heavy tails make every such row too high, so these errors add up rather than average out.
+    extra += (fitted - values).clip(0) * np.nan_to_num(1.5 * (shapes - 0.45).clip(0, 1 / 3))
     note = (
         f"Pareto k is above {_HEAVY_TAIL} in {_rows_text(heavy)}, so the score there is likely "
         "too high: the posterior changes much without such a row."

@@ -10,11 +10,12 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Support
+from bayeslang.distributions.composite import Point
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import known
-from bayeslang.inference.model import Unknown
+from bayeslang.inference.model import Prior, Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries import rules
 from bayeslang.queries.actions import RUINOUS, Options, first_least, require_finite
@@ -269,7 +270,16 @@ class Decision:
         if self.state is None:
             raise Problem("undefined", "A risk function needs losses that depend on one parameter.")
         truth = self._posterior.given(_equality(self.state, state, "The state"))
-        return self._signed(rule.risk(truth))
+        try:
+            return self._signed(rule.risk(truth))
+        except Problem as problem:
+            low, high = self._posterior.resolve(self.state).bounds
+            is_in_range = low <= state.bounds[0] and state.bounds[1] <= high
+            if problem.kind != "impossible" or not (is_in_range and cells_of(self.state)):
+                raise
+        # The prior's density is zero there, as at the ends of a Beta; the risk does not need it.
+        fixed = self._posterior.model.with_prior(Prior(self.state, Point(state)))
+        return self._signed(rule.risk(self._posterior.with_model(fixed)))
 
     @cached_property
     def _whole_plan(self) -> Experiment:

@@ -1,6 +1,6 @@
-"""Rows that alone rule out some values, such as the one sighting that shows a site to be occupied.
+"""Rows that pin an unknown down alone, such as the one sighting that shows a site to be occupied.
 
-No posterior draw has those values, so reweighting the draws cannot leave such a row out.
+Without such a row the unknown goes where no posterior draw is, so reweighting cannot leave it out.
 """
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.graph import Array, Node
-from bayeslang.inference.model import Model, Unknown
+from bayeslang.inference.compound import compound
+from bayeslang.inference.model import Model, Observation, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.summation import reach_of
 from bayeslang.queries.dependence import unknowns_in
@@ -42,6 +43,25 @@ def with_labels_summed(posterior: Posterior, logs: Node) -> Node:
     totals = g.scatter(rows, place, z.size + 1) + g.concatenate([priors, g.constant([0 * values])])
     own = g.take(totals, place)
     return g.log_sum_exp(own) - g.log_sum_exp(own - rows)
+
+
+def with_effects_integrated(posterior: Posterior, observation: Observation) -> Node:
+    """The rows' log likelihoods without an effect that each has to itself, in closed form."""
+    logs, dist, model = observation.log_likelihood, observation.dist, posterior.model
+    others = g.free_in(o.log_likelihood for o in model.observations if o is not observation)
+    for z in unknowns_in(logs) if dist and not dist.event_shape and logs.size > 1 else ():
+        prior = posterior.prior_of(z)
+        if z.shape != logs.shape or z in others or z.domain or not prior or prior.event_shape:
+            continue
+        first, owner = reach_of(logs, z)
+        is_own = (first == owner).all() and len(g.distinct(owner)) == logs.size
+        if is_own and prior.is_proper and _stands_alone(model, z):
+            assert dist and observation.value is not None
+            y = g.Variable("y", logs.shape)
+            marginal = compound(y, {y: dist, z: prior})
+            if z not in marginal.free:
+                return marginal.log_density(observation.value)
+    return logs
 
 
 def _stands_alone(model: Model, z: Unknown) -> bool:

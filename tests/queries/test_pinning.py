@@ -49,3 +49,26 @@ def test_a_bayes_factor_for_a_point_far_from_the_draws():
     script = """param b ~ Normal(0, 3); observe y ~ Logistic(b, 1)
     use hmc; log((test b == 0).bayes_factor)"""
     assert is_near(answer(script, y=y), np.log(truth))
+
+
+def test_loo_integrates_out_an_effect_that_each_row_has_to_itself():
+    rng = np.random.default_rng(1)
+    y, k = rng.binomial(30, rng.beta(2, 5, 25)), (np.arange(4000) + 0.5) / 100
+    logs = stats.betabinom.logpmf(y[:, None], 30, 2, k)
+    weights = logs.sum(0) + stats.expon.logpdf(k, 0, 5)
+    truth = (special.logsumexp(weights) - special.logsumexp(weights - logs, 1)).sum()
+    script = """param k ~ Exponential(0.2); param rate[25] ~ Beta(2, k)
+    observe y ~ Binomial(30, rate); loo().elpd"""
+    found = answer(script, y=y)
+    assert is_near(found, truth) and found.error < 0.1
+
+
+def test_the_risk_at_a_state_of_zero_prior_density():
+    script = """param p ~ Beta(2, 2); predict x ~ Binomial(16, p)
+    (decide a in [0, 1] given x loss (a - p) ^ 2).risk(0)"""
+    assert is_near(answer(script), (2 / 20) ** 2)
+
+
+def test_an_interval_by_laplace_owns_up_to_its_error():
+    script = "param t ~ Beta(1, 1); observe 9 ~ Binomial(10, t); use laplace; interval(t)"
+    assert is_near(answer(script), stats.beta.interval(0.95, 10, 2))
