@@ -13,8 +13,8 @@ from bayeslang.distributions.multivariate import MvNormal, MvStudentT
 from bayeslang.distributions.positive import Beta, Gamma, LogNormal
 from bayeslang.distributions.real import Normal, StudentT
 from bayeslang.graph import Node, Variable
-from bayeslang.inference.joint import parents_first
-from bayeslang.inference.rewrites.affine import single, terms_of
+from bayeslang.inference.joint import parents_among, parents_first
+from bayeslang.inference.rewrites.affine import one_element_each
 from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.rewrites.kernels import power_of_gamma
 
@@ -36,6 +36,8 @@ class _Bell(NamedTuple):
         spread = g.add_all(scalar * array for scalar, array in self.spreads.items())
         if self.full:
             return MvNormal(self.mean, spread) if df is None else MvStudentT(df, self.mean, spread)
+        if g.equals(spread, 0):  # the variables cancel
+            return Point(self.mean)
         sd = g.sqrt(g.reshape(spread, self.mean.shape))
         return Normal(self.mean, sd) if df is None else StudentT(df, self.mean, sd)
 
@@ -55,9 +57,7 @@ def compound(
         if inner.name == "Normal":
             return LogNormal(*inner.args)
 
-    def parents(v: Variable) -> frozenset[Variable]:
-        return conditionals[v].free if v in conditionals else frozenset()
-
+    parents = parents_among(conditionals)
     state: Distribution | _Bell = Point(node)
     needed = set(parents_first(keep, parents))
     for v in reversed(parents_first(node.free, parents)):
@@ -72,70 +72,61 @@ def compound(
 def _absorb(
     state: Distribution | _Bell, v: Variable, dist: Distribution, full: bool
 ) -> Distribution | _Bell | None:
-    if dist.name in ("Normal", "MvNormal") and isinstance(state, Point | _Bell):
-        bell = _Bell(state.x, {}, full) if isinstance(state, Point) else state
-        return _add_normal(bell, v, dist)
-    if isinstance(state, Point):
-        if state.x is v and (full or not dist.event_shape):
-            return (
-                dist.with_args([g.broadcast(dist.args[0], v.shape), *dist.args[1:]])
-                if dist.shape != v.shape and dist.ranks[:1] == (0,) and not dist.event_shape
-                else dist
-            )
-        return None if full else _function_of(state.x, v, dist)
+    """The state with v, which has this distribution, integrated out; None without a formula."""
+    is_normal = dist.name in ("Normal", "MvNormal")
     if isinstance(state, _Bell):
-        return _student(state, v, dist)
-    return None if full else _count(state, v, dist)
+        return _add_normal(state, v, dist) if is_normal else _student(state, v, dist)
+    if not isinstance(state, Point):
+        return None if full else _count(state, v, dist)
+    if is_normal:
+        return _add_normal(_Bell(state.x, {}, full), v, dist)
+    if state.x is v and (full or not dist.event_shape):
+        return _for_every_element(dist, v)
+    return None if full else _function_of(state.x, v, dist)
+
+
+def _for_every_element(dist: Distribution, v: Variable) -> Distribution:
+    if dist.shape == v.shape or dist.event_shape or dist.ranks[:1] != (0,):
+        return dist
+    return dist.with_args([g.broadcast(dist.args[0], v.shape), *dist.args[1:]])
 
 
 def _add_normal(bell: _Bell, v: Variable, dist: Distribution) -> _Bell | None:
-    if v in g.free_in([*bell.spreads, *bell.spreads.values()]) or not g.is_affine(bell.mean, [v]):
-        return None
-    if bell.full and bell.mean.ndim != 1:
+    is_in_spread = v in g.free_in([*bell.spreads, *bell.spreads.values()])
+    if is_in_spread or not g.is_affine(bell.mean, [v]) or (bell.full and bell.mean.ndim != 1):
         return None
     spread = linear_spread(g.flatten(bell.mean), v, dist, bell.full)
     if spread is None:
         return None
     scalar, array = g.scalar_and_array(spread)
-    array = g.broadcast(array, spread.shape)
-    spreads = bell.spreads | {
-        scalar: bell.spreads[scalar] + array if scalar in bell.spreads else array
-    }
-    return _Bell(
-        g.substitute(bell.mean, {v: g.broadcast(dist.mean(), v.shape)}), spreads, bell.full
-    )
+    array = g.broadcast(array, spread.shape) + bell.spreads.get(scalar, 0)
+    mean = g.substitute(bell.mean, {v: g.broadcast(dist.mean(), v.shape)})
+    return _Bell(mean, bell.spreads | {scalar: array}, bell.full)
 
 
 def linear_spread(rows: Node, v: Variable, dist: Distribution, full: bool) -> Node | None:
     """The variances, or the covariance, of a vector that is affine in a Normal variable."""
-    if not full:
-        terms = [t for t in terms_of(rows, lambda n: v in n.free) if t.atom is v]
-        if term := single(terms):
-            scalar, each = g.scalar_and_array(dist.variance())
-            slope = g.constant(term.weight) * term.scale
-            return (
-                g.broadcast(slope**2 * g.elements(each, term.index, v.shape), rows.shape) * scalar
-            )
-    if (
-        rows.size
-        * max(node.size for node in g.walk([rows], lambda n: v in n.free) if v in node.free)
-        > _MAX_JACOBIAN
-    ):
+    if not full and (found := one_element_each(rows, v)):
+        index, slope = found
+        scalar, each = g.scalar_and_array(dist.variance())
+        return g.broadcast(slope**2 * g.elements(each, index, v.shape), rows.shape) * scalar
+    widest = max(node.size for node in g.walk([rows], lambda n: v in n.free) if v in node.free)
+    if rows.size * widest > _MAX_JACOBIAN:
         return None
-    slopes = g.jacobian(rows, [v])[0]
-    scalar = g.constant(1)
-    if isinstance(dist, GaussianBlock):
-        loadings, scalar = dist.loadings(slopes), dist.spread**2
-    elif dist.event_shape:
-        loadings = g.row_times(slopes, g.cholesky(dist.args[1]))
-    elif dist.args[1].shape:
-        loadings = slopes * dist.args[1]
-    else:
-        loadings, scalar = slopes, dist.args[1] ** 2
+    loadings, scalar = _loadings(g.jacobian(rows, [v])[0], dist)
     loadings = g.reshape(loadings, (rows.size, v.size))
-    return (
-        g.matmul(loadings, g.transpose(loadings)) if full else g.sum_last(g.square(loadings))
-    ) * scalar
+    spread = g.matmul(loadings, g.transpose(loadings)) if full else g.sum_last(g.square(loadings))
+    return spread * scalar
+
+
+def _loadings(slopes: Node, dist: Distribution) -> tuple[Node, Node]:
+    """(Z, c), such that slopes @ x has the covariance c Z Z' when x has this Normal law."""
+    if isinstance(dist, GaussianBlock):
+        return dist.loadings(slopes), dist.spread**2
+    spread = dist.args[1]
+    if dist.event_shape:
+        return g.row_times(slopes, g.cholesky(spread)), g.constant(1)
+    return (slopes * spread, g.constant(1)) if spread.shape else (slopes, spread**2)
 
 
 def _as_gamma(dist: Distribution) -> tuple[Node, Node, float] | None:
@@ -184,54 +175,46 @@ def _elements(node: Node, v: Variable, dist: Distribution) -> Distribution | Non
 
 
 def _function_of(node: Node, v: Variable, dist: Distribution) -> Distribution | None:
+    """Of v's elements: themselves, their sum, or an affine function or a power of each."""
     if direct := _elements(node, v, dist):
         return direct
     if node.op == "sum" and node.args[0] is v and not node.shape:
         return _sum_of(v, dist)
-    uses = [
-        p
-        for p in g.walk([node], lambda n: v in n.free and n.op != "take")
-        if p is v or (p.op == "take" and v in p.free)
-    ]
-    if (
-        len(uses) != 1
-        or not (base := _elements(uses[0], v, dist))
-        or base.support.discrete
-        or base.atoms()
-    ):
+    reached = g.walk([node], lambda n: v in n.free and n.op != "take")
+    use, *others = [n for n in reached if n is v or (n.op == "take" and v in n.free)] or [node]
+    base = None if others else _elements(use, v, dist)
+    if base is None or base.support.discrete or base.atoms():
         return None
-    x = Variable("x", uses[0].shape, uses[0].bounds)
-    value = g.substitute(node, {uses[0]: x})
-    if x.shape not in ((), node.shape) or any(
-        p.args and x in p.free and not p.primitive.elementwise for p in g.walk([value])
-    ):
+    x = Variable("x", use.shape, use.bounds)
+    value = g.substitute(node, {use: x})
+    is_pointwise = all(n.primitive.elementwise for n in g.walk([value]) if n.args and x in n.free)
+    if not is_pointwise or x.shape not in ((), node.shape):
         return None
     if not g.is_affine(value, [x]):
-        gamma, found = _as_gamma(base), _power_of(value, x)
-        if gamma is None or found is None:
-            return None
-        return _moved(
-            power_of_gamma(gamma[0], gamma[1], found[1] / gamma[2]), g.constant(0), found[0]
-        )
-    return (
-        None
-        if node.shape and not x.shape
-        else _moved(base, g.at_zero(value, [x]), g.gradient(value, [x])[0])
-    )
+        return _power(value, x, base)
+    if x.shape != node.shape:
+        return None
+    return _moved(base, g.at_zero(value, [x]), g.gradient(value, [x])[0])
+
+
+def _power(node: Node, x: Variable, dist: Distribution) -> Distribution | None:
+    gamma, found = _as_gamma(dist), _power_of(node, x)
+    if gamma is None or found is None:
+        return None
+    (shape, rate, to_gamma), (factor, power) = gamma, found
+    return _moved(power_of_gamma(shape, rate, power / to_gamma), g.constant(0), factor)
 
 
 def _moved(base: Distribution, shift: Node, scale: Node) -> Distribution | None:
+    """Of shift + scale * x, for a scale that has one sign and no atom at zero."""
     rising = g.is_nonnegative(scale)
-    if not (rising or scale.bounds[1] <= 0) or (
-        g.is_discrete(scale) and scale.bounds[not rising] == 0
-    ):
+    nearest = scale.bounds[0] if rising else -scale.bounds[1]
+    if (not rising and nearest < 0) or (nearest == 0 and g.is_discrete(scale)):
         return None
-    if (
-        isinstance(base, Member)
-        and base.family.affine
-        and (args := base.family.affine(shift, scale, *base.args))
-    ):
-        return base.family(*args)
+    if isinstance(base, Member) and base.family.affine:
+        args = base.family.affine(shift, scale, *base.args)
+        if args:
+            return base.family(*args)
     return base if g.equals(shift, 0) and g.equals(scale, 1) else Affine(base, shift, scale, rising)
 
 
@@ -262,17 +245,13 @@ def _count(state: Distribution, v: Variable, dist: Distribution) -> Distribution
     inner = _function_of(state.args[-1], v, dist)
     if inner is None:
         return None
-    if inner.name == "Uniform" and all(
-        g.equals(end, x) for end, x in zip(inner.args, (0, 1), strict=True)
-    ):
-        inner = Beta(1, 1)
     if state.name == "Poisson":
         gamma = _as_gamma(inner)
         return NegBinomial(gamma[0], gamma[1] / (1 + gamma[1])) if gamma and gamma[2] == 1 else None
+    if inner.name == "Uniform" and all(map(g.equals, inner.args, (0, 1))):
+        inner = Beta(1, 1)
     if inner.name != "Beta":
         return None
-    return (
-        Bernoulli(inner.mean())
-        if state.name == "Bernoulli"
-        else BetaBinomial(state.args[0], *inner.args)
-    )
+    if state.name == "Bernoulli":
+        return Bernoulli(inner.mean())
+    return BetaBinomial(state.args[0], *inner.args)

@@ -18,6 +18,9 @@ class Region(NamedTuple):
     points: list[float]  # the values that the event tests with ==
     marks: list[float]  # all the values that it compares with
 
+    def holds_at(self, x: Node) -> Node:
+        return g.add_all((x > low) & (x <= high) for low, high in self.intervals)
+
     def smooth_intervals(self) -> list[tuple[float, float]]:
         """For a quantity without atoms, which may have mass between a mark and the float below."""
         snap = {float(just_below(mark)): mark for mark in self.marks}
@@ -53,7 +56,7 @@ def region_of(event: Node) -> Region | None:
     marks = np.array([mark for _, mark in tests.values()])
     points = [mark for leaf, (_, mark) in tests.items() if leaf.op == "equal"]
     marks = np.append(marks, -marks) if outer.op == "abs" else marks
-    tops = np.unique(np.concatenate([marks, just_below(marks), [np.inf]]))
+    tops = g.distinct(np.concatenate([marks, just_below(marks), [np.inf]]))
     plain = {leaf: _in_terms_of(leaf, tested) for leaf in leaves}
     holds = g.evaluate([g.substitute(event, plain)], {q: tops})[0]
     edges = np.append(-np.inf, tops)[np.flatnonzero(np.diff(holds, prepend=False, append=False))]
@@ -145,5 +148,9 @@ def _equal(a: Node, b: Node) -> Node:
 
 def _has_flat_spots(node: Node) -> bool:
     if node.op in ("multiply", "matmul", "divide", "power"):  # a factor may be exactly zero
-        return any(g.is_discrete(x) and (x.free or not g.value_of(x).all()) for x in node.args)
+        return any(g.is_discrete(x) and _may_be_zero(x) for x in node.args)
     return node.op in _FLAT_SPOTS
+
+
+def _may_be_zero(node: Node) -> bool:
+    return node.bounds[0] <= 0 <= node.bounds[1] if node.free else not g.value_of(node).all()

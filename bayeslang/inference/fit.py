@@ -19,8 +19,10 @@ from bayeslang.inference.landscape.target import Values
 
 TOLERANCE = 1e-7  # asked of quadrature, relative; the contract is ten times looser
 GROUPS = 32  # stretches of draws that count as independent when an error is estimated
+ASK_FOR_LESS = "Ask for a median, an interval or a probability instead."
 _HALVES = 16
 _JUDGED = 200  # elements; the tails of a larger array are not looked into
+_TAIL_DRAWS = 8000  # that are searched for a heavy tail
 _KEPT = 25_000_000  # numbers that one set of points remembers
 
 
@@ -82,11 +84,7 @@ class Fit:
 
     def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         """Infinite where the mean diverges, and NaN where it does not exist."""
-        points = next(self.point_sets())
-        values = g.evaluate([node], points.values)[0]
-        mean = average(values, points.weights)
-        gaps = [np.abs(average(values, other) - mean) for other in points.others()]
-        return Estimate(mean, np.max(gaps, axis=0) if gaps else np.zeros(node.shape))
+        raise NotImplementedError
 
     def allowing_for_rarity(self, chance: Estimate) -> Estimate:
         """The estimate of a probability, given that a rare event may have had no draw at all."""
@@ -97,9 +95,7 @@ class Fit:
         return None
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
-        points = next(self.point_sets())
-        chosen = rng.permutation(resample(points.weights, rng, count))
-        return {v: x[..., chosen] for v, x in points.values.items()}
+        raise NotImplementedError
 
 
 def known(node: Node) -> g.Constant:
@@ -171,20 +167,25 @@ class Sample(Fit):
         values = self.evaluate([node])[0]
         mean = average(values, self.weights)
         terms = np.where(self.weights > 0, (values - mean[..., None]) * self.weights, 0)
-        sums = np.add.reduceat(terms, self._starts[:-1], axis=-1)
-        error = 1.1 * np.sqrt((sums**2).sum(-1) * GROUPS / (GROUPS - 1))
-        error = np.maximum(error, 0 if self.chains else np.sqrt((terms**2).sum(-1)))
+        error = self._standard_error(terms)
         if node.is_truth:
             return self.allowing_for_rarity(Estimate(mean, error))
         if (np.isfinite(mean) & ~np.isfinite(error)).any():
             raise Problem("unreliable", "This average is too large for its error to be found.")
         error = np.where(np.isfinite(mean), error, 0)
-        if np.isfinite(node.bounds).all() or node.size > _JUDGED or not np.isfinite(mean).all():
+        is_share = np.abs(node.bounds).max() <= 1  # no draw that is missed could count for much
+        if is_share or node.size > _JUDGED or not np.isfinite(mean).all():
             return Estimate(mean, error)
         indices = self.tail_indices(node, values)
         below, above = np.where(indices < DIVERGENT, np.inf, 0)
         error = self._widened(terms.reshape(-1, self.count), error.ravel(), indices.min(0))
         return Estimate(mean + (above - below).reshape(node.shape), error.reshape(node.shape))
+
+    def _standard_error(self, terms: Array) -> Array:
+        """Of a sum with a term for each draw, from the spread of its groups."""
+        sums = np.add.reduceat(terms, self._starts[:-1], axis=-1)
+        error = 1.1 * np.sqrt((sums**2).sum(-1) * GROUPS / (GROUPS - 1))
+        return error if self.chains else np.maximum(error, np.sqrt((terms**2).sum(-1)))
 
     def allowing_for_rarity(self, chance: Estimate) -> Estimate:
         size = min(weight_size(self.weights), self.diagnostics.get("ess", np.inf))
@@ -195,7 +196,7 @@ class Sample(Fit):
 
     def tail_indices(self, node: Node, draws: Array, order: int = 1) -> Array:
         """See `tails.tail_indices`; the draws are the node's."""
-        chosen = resample(self.weights, np.random.default_rng(0), min(self.count, 8000))
+        chosen = resample(self.weights, np.random.default_rng(0), min(self.count, _TAIL_DRAWS))
         values = {v: x[..., chosen] for v, x in self.values.items()}
         return tail_indices(self.joint, node, values, draws[..., chosen], order)
 
@@ -203,8 +204,9 @@ class Sample(Fit):
         """The errors of averages with these tail indices. One that a few draws rule is refused."""
         sizes = np.abs(terms)
         largest, whole = sizes.max(-1), sizes.sum(-1)
-        shape = np.where(index > DIVERGENT, 1 / index, 0)  # Pareto's k
-        for row in np.flatnonzero(np.isnan(index) & (largest**2 > 0.02 * (sizes**2).sum(-1))):
+        shape = np.where(index >= DIVERGENT, 1 / index, 0)  # Pareto's k
+        has_outlier = largest**2 > 0.02 * (sizes**2).sum(-1)
+        for row in np.flatnonzero(np.isnan(index) & has_outlier):  # only the draws can tell
             if np.count_nonzero(np.diff(np.sort(sizes[row])[-50:])) >= 8:  # not a few repeats
                 shape[row] = pareto_tail(sizes[row])[0]
         error = np.hypot(error, 1.5 * largest) * (1 + 8 * (shape - 0.3).clip(0))
@@ -219,7 +221,7 @@ class Sample(Fit):
             "unreliable",
             f"This average is ruled by a few extreme draws (Pareto k = {shape.max():.2f}), "
             "so it may not exist.",
-            "Ask for a median, an interval or a probability instead.",
+            ASK_FOR_LESS,
         )
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +111,36 @@ def _is_guards(part: Node) -> bool:
     return g.is_guard(part)
 
 
+def is_opaque(nodes: Iterable[Node]) -> bool:
+    """Whether a gradient would need finite differences."""
+    return any(node.op == "opaque" for node in g.walk(nodes))
+
+
+def end_to_end(nodes: Iterable[Node]) -> Node:
+    return g.concatenate([g.flatten(node) for node in nodes])
+
+
+def places_of(variables: Iterable[Variable]) -> dict[Variable, g.Array]:
+    """Where each variable's elements lie when all are laid end to end, in its own shape."""
+    places, start = {}, 0
+    for v in variables:
+        places[v] = start + np.arange(v.size).reshape(v.shape)
+        start += v.size
+    return places
+
+
+def shared_out(whole: Node, variables: Iterable[Variable]) -> dict[Variable, Node]:
+    """The reverse of `end_to_end`."""
+    places = places_of(variables)
+    return {v: g.reshape(g.take(g.flatten(whole), at.ravel()), v.shape) for v, at in places.items()}
+
+
+def parents_among(
+    conditionals: Mapping[Variable, Distribution],
+) -> Callable[[Variable], frozenset[Variable]]:
+    return lambda v: conditionals[v].free if v in conditionals else frozenset()
+
+
 def listed(names: Iterable[str], most: int = 5) -> str:
     words = list(dict.fromkeys(names))
     if len(words) > most:
@@ -129,8 +159,6 @@ def parents_first(roots: Iterable[Variable], parents: Any) -> list[Variable]:
             order[variable] = None
         elif variable not in entered:
             entered.add(variable)
-            stack += [
-                (variable, True),
-                *[(v, False) for v in reversed(g.in_order(parents(variable)))],
-            ]
+            stack.append((variable, True))
+            stack += [(v, False) for v in reversed(g.in_order(parents(variable)))]
     return list(order)

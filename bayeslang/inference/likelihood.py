@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.composite import Point
 from bayeslang.errors import Problem
-from bayeslang.graph import Array, Constant, Node
-from bayeslang.inference.joint import listed
+from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.joint import end_to_end, listed, parents_first, shared_out
 from bayeslang.inference.model import Model, Prior, Special, Unknown, cells_of
 from bayeslang.inference.modes import maximise, value_at
 from bayeslang.inference.posterior import Posterior
@@ -26,73 +29,68 @@ def _levelled(model: Model, unknowns: list[Unknown]) -> Model:
     return model
 
 
-def _best(posterior: Posterior, model: Model, unknowns: list[Unknown], node: Node) -> Constant:
-    level = posterior.with_model(_levelled(model, unknowns))
-    listing = g.concatenate([g.flatten(u) for u in unknowns])
-    value, joint = level.joint_behind(listing)
-    unused = value.free - g.free_in(joint.terms)
-    if unused:
-        raise Problem(
-            "undefined",
-            f"The likelihood does not depend on {listed(v.name for v in g.in_order(unused))}, "
-            "so it has no maximum there.",
-        )
-    return value_at(level.resolve(node), maximise(joint, g.in_order(value.free))[0])
+def _whole(posterior: Posterior, node: Node) -> Model:
+    """With the `model` blocks that the node reaches made its own, so that priors can be changed."""
+    model = posterior.whole_model([node])[1]
+    return model._replace(unknowns=tuple(_unknowns(model.free | node.free)))
+
+
+def _unknowns(variables: Iterable[Variable]) -> list[Unknown]:
+    return [v for v in g.in_order(variables) if isinstance(v, Unknown)]
+
+
+def _best(level: Posterior, unknowns: list[Unknown], node: Node) -> Constant:
+    """The node where the density is highest in these unknowns, the others integrated out."""
+    both, joint = level.joint_behind(end_to_end([node, *unknowns]))
+    if unused := both.free - g.free_in(joint.terms):
+        names = listed(v.name for v in g.in_order(unused))
+        message = f"The likelihood does not depend on {names}, so it has no maximum there."
+        raise Problem("undefined", message)
+    value = g.reshape(g.take(both, np.arange(node.size)), node.shape)
+    return value_at(value, maximise(joint, g.in_order(both.free))[0])
 
 
 def maximum_likelihood(posterior: Posterior, node: Node) -> Constant:
     """Over the parameters of the likelihood; for a hyperparameter, over the marginal likelihood."""
-    model = posterior.whole_model([node])[1]
-    seen = dict(model.seen)
-    direct = g.free_in(o.log_likelihood for o in model.observations).union(
-        *[p.source.free for p in model.priors if p.cells.keys() & seen.keys()]
-    )
-    wanted = direct | node.free
+    model = _whole(posterior, node)
+    parents: dict[Variable, set[Variable]] = defaultdict(set)
+    for prior in model.priors:
+        for unknown in prior.cells:
+            parents[unknown] |= prior.source.free
+    seen = dict(model.seen).keys()
+    outcomes = seen | {u for u in model.unknowns if u.is_prediction}
+    observed = g.free_in(o.log_likelihood for o in model.observations) | seen
+    direct = set(parents_first(observed, lambda u: parents[u] if u in outcomes else ()))
+    wanted = direct - outcomes
     if not node.free <= direct:
-        latent = {u for p in model.priors if p.source.free for u in p.cells} - node.free
-        wanted = (
-            direct.union(
-                node.free, *[p.source.free for p in model.priors if p.cells.keys() & latent]
-            )
-            - latent
-        )
-    unknowns = [u for u in g.in_order(wanted) if isinstance(u, Unknown) and u not in seen]
-    reached = posterior.with_model(_levelled(model, unknowns)).joint_behind(node)[1]
-    names = {v.name for v in reached.supports}
-    return _best(
-        posterior,
-        model._replace(unknowns=(*model.unknowns, *unknowns)),
-        [u for u in unknowns if u.name in names],
-        node,
-    )
+        latent = {u for u, above in parents.items() if above} - node.free
+        wanted = wanted.union(*[parents[u] for u in latent]) - latent - outcomes
+    unknowns = _unknowns((wanted | node.free) - seen)
+    level = posterior.with_model(_levelled(model, unknowns))
+    reached = frozenset().union(*[part.variables for part in level.parts_behind(node)])
+    return _best(level, [u for u in unknowns if level.resolve(u).free & reached], node)
 
 
 def empirical_value(posterior: Posterior, unknown: Unknown) -> Constant:
-    model = posterior.whole_model([unknown])[1]
+    model = _whole(posterior, unknown)
     unknowns = [u for p in model.priors if p.kind == "empirical" for u in p.cells]
-    everyone = model._replace(unknowns=tuple(u for p in model.priors for u in p.cells))
-    listing = g.concatenate([g.flatten(u) for u in unknowns])
-    found = posterior.engine.remember(
-        ("empirical", model.priors, model.observations, model.seen),
-        lambda: _best(posterior, everyone, unknowns, listing),
-    )
-    start = sum(u.size for u in unknowns[: unknowns.index(unknown)])
-    value = g.reshape(g.take(found, start + np.arange(unknown.size)), unknown.shape)
-    return g.constant(g.value_of(value))
+
+    def find() -> Constant:
+        level = posterior.with_model(_levelled(model, unknowns))
+        return _best(level, unknowns, end_to_end(unknowns))
+
+    key = ("empirical", model.priors, model.observations, model.seen)
+    found = shared_out(posterior.engine.remember(key, find), unknowns)[unknown]
+    return g.constant(g.value_of(found))
 
 
 def log_likelihood(posterior: Posterior, node: Node, values: Array) -> Constant:
     """Parameters that are not given a value are integrated out under their priors."""
     if not cells_of(node):
         raise Problem("type", "loglik takes a list of parameters, and then their values.")
-    model = posterior.whole_model([node])[1]
-    model = model._replace(
-        unknowns=(*model.unknowns, *[u for u in node.free if isinstance(u, Unknown)])
-    )
+    model = _whole(posterior, node).with_prior(Prior(node, Point(g.constant(values))))
     try:
-        return posterior.with_model(
-            model.with_prior(Prior(node, Point(g.constant(values))))
-        ).log_evidence()
+        return posterior.with_model(model).log_evidence()
     except Problem as problem:
         if problem.kind != "impossible":
             raise

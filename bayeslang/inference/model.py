@@ -185,6 +185,19 @@ class Model(NamedTuple):
     observations: tuple[Observation, ...] = ()
     seen: tuple[tuple[Unknown, Node], ...] = ()  # values observed directly; NaN where not
 
+    @property
+    def free(self) -> frozenset[Variable]:
+        """The unknowns that its priors and observations mention."""
+        observed = g.free_in([*[o.log_likelihood for o in self.observations], *dict(self.seen)])
+        return observed.union(*[prior.source.free | prior.target.free for prior in self.priors])
+
+    @property
+    def pinned(self) -> dict[Node, Node]:
+        """The expressions that were observed to equal known values."""
+        events = [o.log_likelihood.args[0] for o in self.observations if o.is_event]
+        sides = [pair for e in events if e.op == "equal" for pair in (e.args, e.args[::-1])]
+        return {x: value for x, value in sides if x.shape == value.shape and not value.free}
+
     def declare(self, unknown: Unknown) -> Model:
         return self._replace(unknowns=(*self.unknowns, unknown))
 

@@ -10,7 +10,8 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import Handover
-from bayeslang.inference.joint import Joint
+from bayeslang.inference.joint import Joint, places_of
+from bayeslang.inference.landscape.peaks import nowhere_possible
 from bayeslang.inference.marginal import Marginal
 from bayeslang.inference.methods.auto import automatic
 from bayeslang.inference.methods.finite import FiniteSum
@@ -44,16 +45,16 @@ def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], 
     if v.shape or joint.supports[v].count > _MAX_CASES:
         hint = "Fix the other parameters with given, or ask about one element at a time."
         raise Problem("limit", f"{v.name} has too many values to try them all.", hint)
-    results = []
+    results, others = [], [w for w in keep if w is not v]
     for option in map(g.constant, joint.supports[v].enumerate()):
         try:
-            rest, height = maximise(
-                joint.substitute({v: option}, {}), [w for w in keep if w is not v]
-            )
+            rest, height = maximise(joint.substitute({v: option}, {}), others)
             results.append((rest | {v: option}, height))
         except Problem as problem:
             if problem.kind != "impossible":
                 raise
+    if not results:
+        raise nowhere_possible(joint.names)
     return max(results, key=lambda result: result[1])
 
 
@@ -75,12 +76,12 @@ def _coordinates(posterior: Posterior, node: Node) -> tuple[Node, Joint, list[Va
         )
     for v in g.in_order(value.free):
         places: Array = g.positions_in(value, [v, *(value.free - {v})])
-        used = np.unique(places[places < v.size])
+        used = g.distinct(places[places < v.size])
         if len(used) < v.size:
             if joint.supports[v].structure not in ("", "ordered"):
                 message = f"A joint density of only some elements of {v.name} is not available."
                 raise Problem("type", message)
-            joint, (_, rest), whole = joint.split(v, [used, np.setdiff1d(np.arange(v.size), used)])
+            joint, (_, rest), whole = joint.split(v, [used, np.delete(np.arange(v.size), used)])
             value = g.at_zero(g.substitute(value, {v: whole}), [rest])
     return value, joint, g.in_order(value.free)
 
@@ -105,15 +106,12 @@ def joint_log_density(posterior: Posterior, node: Node) -> Callable[[Array], Arr
     marginal = Marginal(joint, keep)
     marginal.require_sound(marginal.peaks[0].point[marginal.kept])
     total = _log_integral(joint, posterior.engine.rng("fit", joint.names))
-    starts = np.cumsum([0] + [v.size for v in keep])
     places: Array = g.positions_in(value, keep)
     order = np.argsort(places.ravel())
 
     def log_density(points: Array) -> Array:
-        rows = np.split(np.asarray(points, float)[order], starts[1:-1])
-        free = marginal.own.points(
-            {v: x.reshape(*v.shape, -1) for v, x in zip(keep, rows, strict=True)}
-        )
+        rows = np.asarray(points, float).reshape(len(order), -1)[order]
+        free = marginal.own.points({v: rows[at] for v, at in places_of(keep).items()})
         inside = np.isfinite(free).all(0)
         log = np.full(len(inside), -np.inf)
         for part in np.array_split(np.flatnonzero(inside), 1 + inside.sum() // 400):

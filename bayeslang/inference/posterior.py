@@ -20,7 +20,7 @@ from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.engine import AUTO, Choice, Engine
 from bayeslang.inference.fit import Handover, Sample
-from bayeslang.inference.joint import Joint, listed, parents_first
+from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.landscape.peaks import nowhere_possible
 from bayeslang.inference.methods.auto import SKIPPABLE, Solution, automatic
 from bayeslang.inference.model import Model, Unknown
@@ -60,15 +60,7 @@ class Posterior:
         """The model together with the `model` blocks that it, or the nodes, reach into."""
         model, homes = self.model, {}
         own = set(model.unknowns)
-        sources = [
-            *nodes,
-            *self._conditions,
-            *[o.log_likelihood for o in model.observations],
-            *dict(model.seen),
-        ]
-        for v in g.in_order(
-            g.free_in(sources).union(*[p.source.free | p.target.free for p in model.priors])
-        ):
+        for v in g.in_order(model.free | g.free_in([*nodes, *self._conditions])):
             if isinstance(v, Unknown) and v not in own and v.home is not None:
                 homes[id(v.home)] = v.home
         for home in homes.values():
@@ -89,54 +81,46 @@ class Posterior:
 
     def prior_of(self, unknown: Unknown) -> Distribution | None:
         first = self.resolver([unknown]).priors_of(unknown)[0]
-        return (
-            first.source
-            if first.target is unknown and isinstance(first.source, Distribution)
-            else None
-        )
+        source = first.source
+        return source if first.target is unknown and isinstance(source, Distribution) else None
 
     def _empirical(self, unknown: Unknown) -> Constant:
         from bayeslang.inference.likelihood import empirical_value
 
         return empirical_value(Posterior(self.engine, self.model, self.choice), unknown)
 
+    def _follows(self, resolver: Resolver, v: Variable) -> bool:
+        """Whether the variable can be left to its prior, as long as nothing observed uses it."""
+        is_forecast = any(u.is_prediction for u in resolver.owner[v].cells)
+        is_named = self.choice.name not in ("auto", "exact") and not is_forecast
+        return not is_named and v in resolver.piece_of(v).conditionals
+
     def _pieces(
         self, resolver: Resolver, wanted: Iterable[Variable], everything: bool = False
     ) -> tuple[list[Piece], dict[Variable, Distribution]]:
         """The pieces that must be fitted, and the variables that merely follow from them."""
-
-        def piece(v: Variable) -> Piece:
-            return resolver.piece(resolver.owner[v])
-
-        def ancestry(roots: Iterable[Variable]) -> list[Variable]:
-            found = parents_first(roots, lambda v: piece(v).free if v in resolver.owner else ())
-            return [v for v in found if v in resolver.owner]
-
-        def must_fit(v: Variable) -> bool:
-            is_forecast = any(u.is_prediction for u in resolver.owner[v].cells)
-            is_named = self.choice.name not in ("auto", "exact") and not is_forecast
-            return everything or is_named or v not in piece(v).conditionals
-
         observed = [resolver.likelihood(observation) for observation in resolver.model.observations]
         seen = [resolver.piece(prior) for u in resolver.seen for prior in resolver.priors_of(u)]
-        asked = ancestry(wanted)
+        asked = resolver.ancestry(wanted)
         for i, own in enumerate(observed):
             if own.equality:
-                others = [p.free for p in observed + seen if p is not own]
-                above = [piece(v).free - piece(v).supports.keys() for v in own.free]
-                used = set(ancestry(set(asked).union(*others, *above)))
-                unseen = {v: piece(v).conditionals[v] for v in own.free - used if not must_fit(v)}
-                observed[i] = self._marginalised(own, unseen)
-        fitted = ancestry(set(filter(must_fit, asked)).union(*[p.free for p in observed + seen]))
-        priors = {id(p): p for p in [*map(piece, fitted), *seen]}
-        following = {v: piece(v).conditionals[v] for v in asked if id(piece(v)) not in priors}
-        require_acyclic(
-            {v: d for p in priors.values() for v, d in p.conditionals.items()} | following
-        )
+                used = set(asked).union(*[p.free for p in observed + seen if p is not own])
+                observed[i] = self._marginalised(resolver, own, used)
+        needed = {v for v in asked if everything or not self._follows(resolver, v)}
+        fitted = resolver.ancestry(needed.union(*[p.free for p in observed + seen]))
+        priors = {id(p): p for p in [*map(resolver.piece_of, fitted), *seen]}
+        pieces = {v: resolver.piece_of(v) for v in asked}
+        following = {v: p.conditionals[v] for v, p in pieces.items() if id(p) not in priors}
+        drawn = {v: dist for piece in priors.values() for v, dist in piece.conditionals.items()}
+        require_acyclic(drawn | following)
         return [*priors.values(), *observed], following
 
-    def _marginalised(self, piece: Piece, unseen: dict[Variable, Distribution]) -> Piece:
-        """An observed sum, say, needs only its own distribution while its terms are not wanted."""
+    def _marginalised(self, resolver: Resolver, piece: Piece, used: set[Variable]) -> Piece:
+        """An observed sum, say, needs only its own distribution while its terms are not used."""
+        priors = {v: resolver.piece_of(v) for v in piece.free}
+        above = [prior.free - prior.supports.keys() for prior in priors.values()]
+        spare = piece.free.difference(resolver.ancestry(used.union(*above)))
+        unseen = {v: priors[v].conditionals[v] for v in spare if self._follows(resolver, v)}
 
         def make() -> Piece:
             log = marginal_density(piece.equality, unseen) if piece.equality else None
@@ -145,15 +129,16 @@ class Posterior:
         key = (piece.equality, *[(v, unseen[v].args) for v in g.in_order(unseen)])
         return self.engine.remember(key, make)
 
+    def parts_behind(self, node: Node) -> list[Part]:
+        """All of the model that bears on the node."""
+        free = self.resolve(node).free
+        pieces = self._pieces(self.resolver([node]), free, everything=True)[0]
+        return [part for part in independent(pieces) if part.variables & free]
+
     def joint_behind(self, node: Node) -> tuple[Node, Joint]:
         """The node in the variables of inference, and the density of all that bears on it."""
-        resolver = self.resolver([node])
-        value = resolver.resolve(node)
-        parts = independent(self._pieces(resolver, value.free, everything=True)[0])
-        joint, solved = join(
-            [p for part in parts if part.variables & value.free for p in part.pieces]
-        )
-        return g.substitute(value, solved), joint
+        joint, solved = join([piece for part in self.parts_behind(node) for piece in part.pieces])
+        return g.substitute(self.resolve(node), solved), joint
 
     def _parts(self, pieces: list[Piece]) -> list[Part]:
         """Independent parts are fitted apart, unless a start or a proposal lists them together."""
@@ -185,7 +170,7 @@ class Posterior:
         self, nodes: Sequence[Node], skipped: int = 0
     ) -> tuple[Network, list[Node], list[Solution]]:
         resolver = self.resolver(nodes)
-        values = [resolver.resolve(node) for node in nodes]
+        values = [resolver.resolve(node) for node in g.substitute_all(nodes, resolver.model.pinned)]
         pieces, conditionals = self._pieces(resolver, g.free_in(values))
         touched = g.free_in(values).union(*[dist.free for dist in conditionals.values()])
         parts = [p for p in self._parts(pieces) if p.variables & touched or not p.variables]

@@ -38,6 +38,12 @@ ANSWERS = {
     "param x ~ Poisson(2); param y ~ Poisson(3); P(x == 1 given x + y == 6)": stats.binom.pmf(
         1, 6, 0.4
     ),
+    NORMALS + "observe a + b == 1; P(a + b == 1)": 1,
+    NORMALS + "observe a + b == 1; P(b + a > 2)": 0,
+    NORMALS + "observe a + b == 1; observe [3, 1] ~ Normal([a, b], 1); mle(a)": 1.5,
+    "param a ~ Normal(0, 1); param z ~ Bernoulli(0.5); E(z given a * (1 + z) == 0.5)": 1
+    / (1 + stats.norm.pdf(0.5) / stats.norm.pdf(0.5, 0, 2)),
+    TRIALS + "observe sum(y) == 6; mle(p)": 0.2,
     TRIALS + "observe sum(y) == 7; E(p)": 8 / 32,
     TRIALS + "observe mean(y) == 0.3; log_evidence()": -np.log(31),
     COUNTS + "E(r)": 14 / 6,

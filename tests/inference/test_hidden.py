@@ -84,6 +84,67 @@ def test_a_sampler_finds_that_a_mean_does_not_exist():
     assert raised.value.kind == "undefined"
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "param x ~ Normal(0, 15); E(exp(x))",
+        "param x ~ Pareto(1.015, 1); E(x)",
+        "param x ~ StudentT(2.03, 0, 1); var(x)",
+        "param x ~ HalfCauchy(1); observe x < 1e12; E(x)",
+        "param x ~ HalfCauchy(1); observe 0 ~ Normal(x, 1e40); E(x)",
+        "param x ~ Uniform(0, 1); E(1 / (x + 1e-12))",
+        "param m[3] ~ Normal(0, 1e30); observe 1..3 ~ Cauchy(m + 0.01 * sum(m), 1); E(abs(m[1]))",
+    ],
+)
+def test_a_finite_moment_that_lies_beyond_the_draws_is_refused(script):
+    with pytest.raises(bayeslang.Problem) as raised:
+        answer("use hmc; " + script)
+    assert raised.value.kind == "unreliable"
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_component_that_is_narrow_in_every_direction(size):
+    y = np.array([7.0, 1, -3])[:size]
+    found = answer(
+        """param x[n] ~ Normal(0, 10)
+        observe y ~ Mixture([0.5, 0.5], [MvNormal(x, 1e-4 * eye(n)), MvNormal(0 * y, 100 * eye(n))])
+        E(x[1])""",
+        y=y,
+        n=size,
+    )
+    assert is_near(found, y[0] / 2, 1e-4)
+
+
+def test_each_element_may_have_either_sign():
+    found = answer(
+        "param a[6] ~ Normal(0.3, 3); observe rep(4, 6) ~ Normal(a ^ 2, 0.1); P(a[1] > 0)"
+    )
+    assert is_near(found, special.expit(2 * 2 * 0.3 / 9), 1e-4)
+
+
+COUNTS = np.arange(2000)
+
+
+@pytest.mark.parametrize(
+    ("prior", "mass", "seen"),
+    [
+        ("Poisson(300)", stats.poisson.pmf(COUNTS, 300), 100),
+        (
+            "Mixture([0.5, 0.5], [Poisson(5), Poisson(300)])",
+            stats.poisson.pmf(COUNTS, 5) + stats.poisson.pmf(COUNTS, 300),
+            4,
+        ),
+    ],
+)
+def test_a_count_is_summed_wherever_it_has_mass(prior, mass, seen):
+    found = answer(
+        f"param n ~ {prior}; param e ~ Logistic(0, 1); observe k ~ Binomial(n, logit = e); E(n)",
+        k=seen,
+    )
+    weights = mass * (seen <= COUNTS) / (COUNTS + 1)  # the chance of success is uniform
+    assert is_near(found, weights @ COUNTS / weights.sum())
+
+
 def test_a_heavy_tail_keeps_the_mean_that_it_has():
     found = answer("param m[3] ~ flat; observe [1, 2, 3] ~ StudentT(3, m + sum(m), 1); E(m[1])")
     assert is_near(found, 1 - 6 / 4)

@@ -6,6 +6,7 @@ from methods import joints
 from methods.joints import Bernoulli, Beta, Builder, Gamma, Normal, Poisson, StudentT, run
 from scipy import special, stats
 
+import bayeslang
 from bayeslang import graph as g
 from bayeslang.distributions import FAMILIES
 from bayeslang.errors import Problem
@@ -199,11 +200,12 @@ def test_laplace_is_the_normal_at_the_declared_mode():
 
 
 def test_laplace_is_exact_for_a_normal_and_keeps_shares_whole():
-    assert_right(run("laplace", joints.line().joint), joints.line(), 1e-6)
-    fit = run("laplace", joints.shares().joint)
-    (p,) = fit.joint.supports
-    assert fit.expect(p).value == pytest.approx(np.array([6, 2, 4]) / 12)
-    assert fit.draw(np.random.default_rng(0), 5)[p].sum(0) == pytest.approx(1)
+    fit = run("laplace", joints.line().joint)
+    assert fit.log_evidence().value == pytest.approx(joints.line().log_evidence, abs=1e-6)
+    shares = "use laplace; param p[3] ~ Dirichlet([7, 3, 5]); E(p); draws(sum(p))"
+    mean, totals = (answer.value for answer in bayeslang.run(shares).answers)
+    assert mean == pytest.approx(np.array([6, 2, 4]) / 12)
+    assert totals == pytest.approx(1)
 
 
 def test_laplace_refuses_a_mode_on_the_edge():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import each_of, just_below, opposite, region_of
-from bayeslang.inference.fit import TOLERANCE, known
+from bayeslang.inference.fit import ASK_FOR_LESS, TOLERANCE, known
 from bayeslang.inference.landscape.target import Values
 
 _SUMMED_UP_TO = 2000  # values of a discrete variable
+_SUM_WORK = 100_000  # and those times the elements that depend on it
 _APART_UP_TO = 24  # elements or parts that are worth a separate, more exact, treatment
 
 
@@ -52,9 +54,8 @@ def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Cons
         return known(mean**2)
     dist = compound(node, network.conditionals)
     within = g.constant(0) if isinstance(dist, Point) else dist.variance()
-    found = expectation(
-        network, g.broadcast(within + (dist.mean() - centre) ** 2, node.shape), tolerance
-    )
+    square = g.broadcast(within + (dist.mean() - centre) ** 2, node.shape)
+    found = expectation(network, square, tolerance)
     if mean.error is not None and found.method in ("exact", "quadrature") and mean.error.any():
         # A centre that is off by e adds e² to the variance.
         error = 3 * mean.error**2 + (0 if found.error is None else found.error)
@@ -84,33 +85,35 @@ def _in_closed_form(network: Network, node: Node) -> tuple[Network, Node, Node |
             node = g.broadcast(dist.mean(), node.shape)
             if dist.name in ("Normal", "StudentT", "Laplace", "Logistic") and dist.args[-1].free:
                 spread = g.broadcast(dist.args[-1], node.shape)
-    for attempt in range(2):
-        for v in reversed(network.ancestry([node])):
-            if v in node.free and network.is_leaf(v, [node]):
-                node = _average_over(network, node, v)
-        if attempt == 0 and node.free and spread is None:
-            network, (node,) = narrowed(network, [node])
-    return network, node, spread
+    node = _without_leaves(network, node)
+    if node.free and spread is None:
+        network, (node,) = narrowed(network, [node])
+    return network, _without_leaves(network, node), spread
+
+
+def _without_leaves(network: Network, node: Node) -> Node:
+    for v in reversed(network.ancestry([node])):
+        if v in node.free and network.is_leaf(v, [node]):
+            node = _average_over(network, node, v)
+    return node
 
 
 def _is_affordable(network: Network, dist: Distribution) -> bool:
     """Whether a numerical mean can be had at each of the points that will be averaged."""
     on_core = dist.free <= network.fits.keys() and not dist.shape
-    return not dist.free or (
-        on_core and not any(f.is_random for f in network.fits_behind(dist.args))
-    )
+    return not dist.free or (on_core and not network.is_random(dist.args))
 
 
 def _has_mean(dist: Distribution) -> bool:
+    """As a formula."""
     if isinstance(dist, Member):
         return dist.family.mean is not None
-    return all(map(_has_mean, getattr(dist, "parts", []))) and dist.name not in (
-        "Truncated",
-        "Censored",
-    )
+    is_cut = dist.name in ("Truncated", "Censored")
+    return not is_cut and all(map(_has_mean, getattr(dist, "parts", [])))
 
 
 def _average_over(network: Network, node: Node, v: g.Variable) -> Node:
+    """The mean over v, or the node itself where no formula gives that."""
     dist = network.conditionals[v]
     if node.is_truth and (chance := _probability(network, node)) is not None:
         return chance
@@ -118,12 +121,8 @@ def _average_over(network: Network, node: Node, v: g.Variable) -> Node:
         return chance
     if g.is_affine(node, [v]) and (_has_mean(dist) or not dist.free):
         return g.substitute(node, {v: g.broadcast(dist.mean(), v.shape)})
-    if (
-        not v.shape
-        and dist.support.count * max(n.size for n in g.walk([node]) if v in n.free)
-        <= _SUMMED_UP_TO * 50
-        and dist.support.count <= _SUMMED_UP_TO
-    ):
+    count, widest = dist.support.count, max(n.size for n in g.walk([node]) if v in n.free)
+    if not v.shape and count <= _SUMMED_UP_TO and count * widest <= _SUM_WORK:
         values = {v: g.constant(dist.support.enumerate())}
         each = g.vectorise(g.times(g.exp(dist.log_density(v)), node), values)
         return g.total(each, (-each.ndim,))
@@ -138,25 +137,26 @@ def _probability(network: Network, event: Node) -> Node | None:
             sticky = dist.support.discrete or dist.atoms()
             spans = region.intervals if sticky else region.smooth_intervals()
             chance = g.add_all(_between(dist, low, high) for low, high in spans)
-            if not _may_switch_off(dist):
-                return chance
-            at = dist.args[-2]
-            holds = g.add_all((at > low) & (at <= high) for low, high in region.intervals)
-            return g.where(dist.args[-1] > 0, chance, holds)
+            return _unless_switched_off(dist, chance, region.holds_at)
     for side, other in (event.args, event.args[::-1]) if event.op in ("less", "at_most") else ():
         dist = compound(side, network.conditionals, keep=other.free)
         if not isinstance(dist, Point):
-            chance = _comparison(event, side, dist)
-            if not _may_switch_off(dist):
-                return chance
-            holds = g.rebuild(event, [dist.args[-2] if x is side else x for x in event.args])
-            return g.where(dist.args[-1] > 0, chance, holds)
+            holds_at = partial(_with_side, event, side)
+            return _unless_switched_off(dist, _comparison(event, side, dist), holds_at)
     return None
 
 
-def _may_switch_off(dist: Distribution) -> bool:
-    """Whether a discrete variable may make the spread zero, as under a spike-and-slab prior."""
-    return dist.name in ("Normal", "StudentT") and any(v.discrete for v in dist.args[-1].free)
+def _with_side(event: Node, side: Node, value: Node) -> Node:
+    return g.rebuild(event, [value if x is side else x for x in event.args])
+
+
+def _unless_switched_off(
+    dist: Distribution, chance: Node, holds_at: Callable[[Node], Node]
+) -> Node:
+    """A discrete variable may make the spread zero, as under a spike-and-slab prior."""
+    if dist.name in ("Normal", "StudentT") and any(v.discrete for v in dist.args[-1].free):
+        return g.where(dist.args[-1] > 0, chance, holds_at(dist.args[-2]))
+    return chance
 
 
 def _comparison(event: Node, side: Node, dist: Distribution) -> Node:
@@ -198,31 +198,42 @@ def _numerically(
     network: Network, node: Node, tolerance: float, is_event: bool = False
 ) -> Constant:
     """By a fit of all that is left, by parts that each need less, or else by simulation."""
-    fits = network.fits_behind([node])
-    is_fitted = len(fits) == 1 and node.free <= network.fits.keys()
-    if node.free and not is_fitted:
-        is_pair = node.size == 2 and bool(node.args) and node.primitive.elementwise and not fits
-        narrow, (narrow_node,) = narrowed(network, [node])
-        if not is_pair and (small := narrow.integrated([narrow_node])):
-            network, node = small, narrow_node
-            for v in reversed(small.ancestry([node])):
-                node = _average_over(small, node, v) if v in small.conditionals else node
-        elif not any(fit.is_random for fit in fits) and (parts := _apart(node)):
-            return known(parts[0]([expectation(network, part, tolerance) for part in parts[1]]))
+    if node.free and not network.is_fitted([node]):
+        if found := _in_one_fit(network, node):
+            network, node = found
+        elif not network.is_random([node]):
+            mean = partial(expectation, network, tolerance=tolerance)
+            if (whole := _by_parts(node, mean)) is not None:
+                return known(whole)
     if not node.free:
         error = known(node).error if network.label != "exact" else None
         error = np.zeros(node.shape) if error is None else error
         return Constant(g.value_of(node).astype(float), error, network.method())
-    fits = network.fits_behind([node])
-    if len(fits) == 1 and node.free <= network.fits.keys():
-        fit, method = fits[0], network.method(fits[0])
+    if network.is_fitted([node]):
+        (fit,) = network.fits_behind([node])
+        method = network.method(fit)
     else:
         fit = sample = simulate(network, [node])
         method = sample.method
         _require_resolved(network, sample.values)
-    found = fit.expect(node, tolerance)
+    estimate = fit.expect(node, tolerance)
     is_smoothed = is_event and not node.is_truth  # by a distribution function
-    return Constant(*fit.allowing_for_rarity(found) if is_smoothed else found, method)
+    return Constant(*fit.allowing_for_rarity(estimate) if is_smoothed else estimate, method)
+
+
+def _in_one_fit(network: Network, node: Node) -> tuple[Network, Node] | None:
+    """An expression of equal mean in the variables of one deterministic fit."""
+    is_pair = node.size == 2 and bool(node.args) and node.primitive.elementwise
+    if is_pair and not network.fits_behind([node]):  # each element needs one dimension, not two
+        return None
+    narrow, (node,) = narrowed(network, [node])
+    small = narrow.integrated([node])
+    if small is None:
+        return None
+    for v in reversed(small.ancestry([node])):
+        if v in small.conditionals and v in node.free:
+            node = _average_over(small, node, v)
+    return small, node
 
 
 def _require_resolved(network: Network, values: Values) -> None:
@@ -235,13 +246,13 @@ def _require_resolved(network: Network, values: Values) -> None:
                 raise Problem("unreliable", message, "Model its distance from its centre instead.")
 
 
-def _apart(node: Node) -> tuple[Callable[..., Node], list[Node]] | None:
-    """A sum's terms, or a small array's elements, which may each need fewer dimensions."""
+def _by_parts(node: Node, mean: Callable[[Node], Node]) -> Node | None:
+    """From a sum's terms, or a small array's elements, which may each need fewer dimensions."""
     if node.op in ("add", "subtract"):
-        return (lambda means: g.rebuild(node, means)), list(node.args)
+        return g.rebuild(node, [mean(term) for term in node.args])
     if 1 < node.size <= 6:
-        elements = [g.take(g.flatten(node), i) for i in range(node.size)]
-        return (lambda means: g.reshape(g.stack(means), node.shape)), elements
+        means = [mean(g.take(g.flatten(node), i)) for i in range(node.size)]
+        return g.reshape(g.stack(means), node.shape)
     return None
 
 
@@ -251,6 +262,6 @@ def require_defined(mean: Constant, what: str = "mean") -> Constant:
             "undefined",
             f"The {what} of this quantity does not exist: its tails are too heavy, or it is "
             "undefined for some values of the parameters.",
-            "Ask for a median, an interval or a probability instead.",
+            ASK_FOR_LESS,
         )
     return mean

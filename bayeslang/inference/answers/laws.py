@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +21,11 @@ from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
-from bayeslang.inference.fit import TOLERANCE, Handover, Points, resample
+from bayeslang.inference.fit import TOLERANCE, Handover, Points, resample, roughness
 from bayeslang.inference.joint import Joint
 
 _MAX_CASES = 16  # a discrete core with more states gives a blend rather than a listed mixture
+_MAX_REFITS = 4  # values of a label, when each needs a fit of its own
 _MAX_VALUES = 300  # of a discrete quantity whose probabilities are each integrated
 
 
@@ -47,14 +48,12 @@ def clouds(
     network: Network, nodes: Sequence[Node], tolerance: float = TOLERANCE
 ) -> Iterator[Cloud]:
     """Ever finer deterministic sets of points, or else one sample."""
-    fits = network.fits_behind(nodes)
     if not g.free_in(nodes):
-        yield Cloud(
-            [g.value_of(n)[..., None] for n in nodes], np.ones(1), list, network.method(), False
-        )
+        values = [g.value_of(node)[..., None] for node in nodes]
+        yield Cloud(values, np.ones(1), list, network.method(), False)
         return
     small: Network | None = network
-    if len(fits) != 1 or not all(v in network.fits for v in g.free_in(nodes)):
+    if not network.is_fitted(nodes):
         narrow, narrow_nodes = narrowed(network, nodes)
         small = narrow.integrated(narrow_nodes)
         nodes = narrow_nodes if small else nodes
@@ -65,16 +64,10 @@ def clouds(
         return
     fit = next(iter(small.fits_behind(nodes) or small.fits.values()))
     for points in fit.point_sets(tolerance):
-        for v in small.ancestry(nodes):
-            if v in small.conditionals:
-                points = _branch(points, v, small.conditionals[v])
-        yield Cloud(
-            points.evaluate(nodes),
-            points.weights,
-            points.others,
-            small.method(fit),
-            fit.is_random,
-        )
+        for v, dist in small.conditionals_behind(nodes).items():
+            points = _branch(points, v, dist)
+        values = points.evaluate(nodes)
+        yield Cloud(values, points.weights, points.others, small.method(fit), fit.is_random)
 
 
 def _branch(points: Points, v: Variable, dist: Distribution) -> Points:
@@ -98,18 +91,18 @@ def law(network: Network, node: Node, tolerance: float = TOLERANCE) -> Law:
         return Law(dist, network.method())
     if g.is_discrete(node):
         return _discrete(network, node, dist, tolerance)
-    if any(fit.is_random for fit in network.fits_behind([node])):
+    if network.is_random([node]):
         return _drawn(network, node)
-    found = _by_cases(network, node, tolerance) or _by_label(network, node, tolerance)
-    if found is None and not isinstance(dist, Point):
-        found = _blended(network, dist, tolerance)
-    elif found is None:
-        found = (
-            _of_core(network, node, tolerance)
-            or _pushed(network, node, tolerance)
-            or _changed(network, node, tolerance)
-        )
-    return found or _drawn(network, node)
+    if found := _by_cases(network, node, tolerance) or _by_label(network, node, tolerance):
+        return found
+    if not isinstance(dist, Point):
+        return _blended(network, dist, tolerance) or _drawn(network, node)
+    return (
+        _of_core(network, node, tolerance)
+        or _pushed(network, node, tolerance)
+        or _changed(network, node, tolerance)
+        or _drawn(network, node)
+    )
 
 
 def drawn_laws(network: Network, node: Node) -> list[Law]:
@@ -119,17 +112,17 @@ def drawn_laws(network: Network, node: Node) -> list[Law]:
     table = g.evaluate([node], points.values)[0].astype(float).reshape(node.size, -1)
     if np.isnan(table[:, points.weights > 0]).any():
         raise undefined_somewhere()
-    is_discrete, others = g.is_discrete(node), functools.cache(points.others)
+    make = tally if g.is_discrete(node) else partial(Empirical, bounds=node.bounds)
+    others = cache(points.others)
+    dists = [_weighed(partial(make, row), points.weights, others) for row in table]
+    return [Law(dist, sample.method) for dist in dists]
 
-    def of(draws: Array) -> Law:
-        def make(weights: Array) -> Distribution:
-            return tally(draws, weights) if is_discrete else Empirical(draws, weights, node.bounds)
 
-        return Law(
-            with_variants(make(points.weights), lambda: list(map(make, others()))), sample.method
-        )
-
-    return list(map(of, table))
+def _weighed(
+    make: Callable[[Array], Distribution], weights: Array, others: Callable[[], list[Array]]
+) -> Distribution:
+    """With the variants that the other weights give, from which its errors are found."""
+    return with_variants(make(weights), lambda: list(map(make, others())))
 
 
 def _drawn(network: Network, node: Node) -> Law:
@@ -145,128 +138,103 @@ def undefined_somewhere() -> Problem:
 
 
 def _discrete(network: Network, node: Node, dist: Distribution, tolerance: float) -> Law:
-    values = np.array([0.0, 1.0]) if node.is_truth else None
-    if not isinstance(dist, Point) and dist.support.count > _MAX_VALUES:
-        return _blended(network, dist, tolerance) or _drawn(network, node)
     if not isinstance(dist, Point):
+        if dist.support.count > _MAX_VALUES:
+            return _blended(network, dist, tolerance) or _drawn(network, node)
         values = dist.support.enumerate()
-        chances = expectation(network, g.exp(dist.log_density(g.constant(values))), tolerance)
-    elif values is not None:
-        chances = expectation(network, g.stack([~node, node]), tolerance)
-    else:
-        cloud = next(clouds(network, [node], tolerance))
-        values = np.unique(cloud.values[0][cloud.weights > 0])
-        if np.isnan(values).any():
-            raise undefined_somewhere()
-        if cloud.is_random or cloud.method == "exact" or len(values) > _MAX_VALUES:
-            found = tally(cloud.values[0], cloud.weights)
-            return Law(
-                with_variants(found, lambda: [tally(cloud.values[0], w) for w in cloud.others()]),
-                cloud.method,
-            )
-        chances = expectation(network, g.equal(node, values), tolerance)
+        return _tabled(network, values, g.exp(dist.log_density(g.constant(values))), tolerance)
+    if node.is_truth:
+        return _tabled(network, np.array([0.0, 1.0]), g.stack([~node, node]), tolerance)
+    cloud = next(clouds(network, [node], tolerance))
+    values = g.distinct(cloud.values[0][cloud.weights > 0])
+    if np.isnan(values).any():
+        raise undefined_somewhere()
+    if cloud.is_random or cloud.method == "exact" or len(values) > _MAX_VALUES:
+        counted = _weighed(partial(tally, cloud.values[0]), cloud.weights, cloud.others)
+        return Law(counted, cloud.method)
+    return _tabled(network, values, g.equal(node, values), tolerance)
+
+
+def _tabled(network: Network, values: Array, chances: Node, tolerance: float) -> Law:
+    """The values, with the means of their chances as probabilities."""
+    mean = expectation(network, chances, tolerance)
 
     def make(p: Array) -> Distribution:
         return Categorical(g.constant(p.clip(0) / p.clip(0).sum()), values)
 
-    signs = [
-        np.where(np.arange(len(values)) < len(values) * share, 1, -1) for share in (0.25, 0.5, 0.75)
-    ]
-    others = [chances.value + sign * chances.error for sign in signs if np.any(chances.error)]
-    return Law(
-        with_variants(make(chances.value), lambda: list(map(make, others))),
-        chances.method or "exact",
-    )
+    def tilted() -> list[Array]:
+        """The errors at their worst: all upwards before some value, and downwards after it."""
+        place = np.arange(len(values)) / len(values)
+        cuts = (0.25, 0.5, 0.75) if np.any(mean.error) else ()
+        return [mean.value + np.where(place < cut, 1, -1) * mean.error for cut in cuts]
+
+    return Law(_weighed(make, mean.value, tilted), mean.method or "exact")
+
+
+def _mixed(weights: Array, laws: list[Law]) -> Law | None:
+    """A sample of the whole is better than a mixture with a sampled part."""
+    parts = [found.dist for found in laws]
+    if any(isinstance(part, Empirical) for part in parts):
+        return None
+    dist = parts[0] if len(parts) == 1 else Mixture(g.constant(weights / weights.sum()), parts)
+    return Law(dist, max((found.method for found in laws), key=roughness))
+
+
+def _few_states(network: Network, v: Variable) -> Points | None:
+    """Those of a discrete variable without parents, or of the finite sum that holds it."""
+    fit, dist = network.fits.get(v), network.conditionals.get(v)
+    if fit and fit.method == "exact":
+        points = next(fit.point_sets())
+        return points if len(points.weights) <= _MAX_CASES else None
+    if not dist or dist.free or v.shape or dist.support.count > _MAX_CASES:
+        return None
+    options = dist.support.enumerate()
+    weights = g.value_of(g.exp(dist.log_density(g.constant(options))))
+    return Points({v: options[weights > 0]}, weights[weights > 0])
 
 
 def _by_cases(network: Network, node: Node, tolerance: float) -> Law | None:
     """A mixture over the states of a discrete ancestor that has few of them."""
-    for v in network.ancestry([node]):
-        fit, dist = network.fits.get(v), network.conditionals.get(v)
-        if (
-            fit
-            and fit.method == "exact"
-            and len((points := next(fit.point_sets())).weights) <= _MAX_CASES
-        ):
-            weights = points.weights
-            cases = [
-                {w: g.constant(x[..., i]) for w, x in points.values.items()}
-                for i in range(len(weights))
-            ]
-        elif dist and not dist.free and not v.shape and dist.support.count <= _MAX_CASES:
-            options = dist.support.enumerate()
-            weights = g.value_of(g.exp(dist.log_density(g.constant(options))))
-            cases, weights = (
-                [{v: g.constant(x)} for x in options[weights > 0]],
-                weights[weights > 0],
-            )
-        else:
-            continue
-        if sum(w.discrete for w in network.ancestry([node])) > len(cases[0]) + 1:
-            return None
-        laws = [law(network.fixing(case), g.substitute(node, case), tolerance) for case in cases]
-        parts = [found.dist for found in laws]
-        if any(isinstance(part, Empirical) for part in parts):
-            return None
-        method = max((found.method for found in laws), key=lambda name: name != "exact")
-        return Law(
-            parts[0] if len(parts) == 1 else Mixture(g.constant(weights / weights.sum()), parts),
-            method,
-        )
-    return None
+    ancestry = network.ancestry([node])
+    states = next(filter(None, (_few_states(network, v) for v in ancestry)), None)
+    if states is None or sum(v.discrete for v in ancestry) > len(states.values) + 1:
+        return None
+    laws = []
+    for i in range(len(states.weights)):
+        case = {v: g.constant(x[..., i]) for v, x in states.values.items()}
+        laws.append(law(network.fixing(case), g.substitute(node, case), tolerance))
+    return _mixed(states.weights, laws)
 
 
 def _by_label(network: Network, node: Node, tolerance: float) -> Law | None:
     """The same for a label that was summed out of a continuous core: refit for each value."""
     labels = [v for v in node.free if v.discrete and v in network.conditionals]
-    joint = network.joint_of([node]) if len(labels) == 1 else None
-    if joint is None or joint.discrete != labels or labels[0].shape or joint.dimension > 2:
+    joint = network.joint_of([node]) if [v.shape for v in labels] == [()] else None
+    if joint is None or joint.discrete != labels or joint.states > _MAX_REFITS:
         return None
-    (label,), options = labels, joint.supports[labels[0]]
-    if options.count > 4 or not joint.continuous:
-        return None
-    weights = expectation(network, g.equal(label, options.enumerate()), tolerance).value
-    parts = []
-    for option, weight in zip(options.enumerate()[weights > 0], weights[weights > 0], strict=True):
+    (label,), options = labels, joint.supports[labels[0]].enumerate()
+    weights = expectation(network, g.equal(label, options), tolerance).value
+    laws = []
+    for option, weight in zip(options[weights > 0], weights[weights > 0], strict=True):
         case = {label: g.constant(option)}
         value = g.substitute(node, case)
         fit = network.quadrature(joint.substitute(case, {}), np.log(weight)) if value.free else None
         if value.free and fit is None:
             return None
         fits = dict.fromkeys(fit.joint.supports, fit) if fit else {}
-        parts.append(law(network.altered({}, fits), value, tolerance).dist)
-    if any(isinstance(part, Empirical) for part in parts):
-        return None
-    return Law(Mixture(g.constant(weights[weights > 0] / weights.sum()), parts), "quadrature")
+        laws.append(Law(law(network.altered({}, fits), value, tolerance).dist, "quadrature"))
+    return _mixed(weights[weights > 0], laws)
 
 
 def _blended(network: Network, dist: Distribution, tolerance: float) -> Law | None:
-    """The conditional family averaged over points of its arguments."""
+    """The conditional family averaged over points of its arguments, or else integrated."""
     if dist.atoms():
         return None
-    varying = [arg for arg in dist.args if arg.free]
-    for cloud in clouds(network, varying, tolerance):
+    for cloud in clouds(network, [arg for arg in dist.args if arg.free], tolerance):
         if cloud.is_random:
             return None
-        columns = {
-            arg: g.constant(np.moveaxis(x, -1, 0))
-            for arg, x in zip(varying, cloud.values, strict=True)
-        }
-        members = dist.with_args([columns.get(arg, arg) for arg in dist.args])
-        blend = Blend(members, cloud.weights)
-        rough = [Blend(members, w) for w in cloud.others()]
-        few = resample(cloud.weights, np.random.default_rng(0), 24)
-        thin = Blend(members.select(few, cloud.weights.shape), np.ones(len(few)))
-        probes = thin.inverse(np.array([0.03, 0.2, 0.5, 0.8, 0.97])) if rough else np.zeros(0)
-        gaps = [np.abs(other.log_pdf(probes) - blend.log_pdf(probes)).max() for other in rough]
-        if max(gaps, default=0) <= tolerance**0.55:
-            is_slow = any(map(g.stated_cost, g.walk([dist.cdf(Variable("x"))])))
-            if (is_slow or len(blend.weights) > 1000) and not blend.support.discrete:
-                return Law(blend.tabulated(thin.inverse(np.array([0.25, 0.75]))), cloud.method)
-            shrink = np.sqrt(max(gaps, default=0))  # a rule of twice the step errs far more
-            near = [cloud.weights + shrink * (w - cloud.weights) for w in cloud.others()]
-            others = functools.partial(map, functools.partial(Blend, members), near)
-            return Law(with_variants(blend, others), cloud.method)
+        if blend := _blend(dist, cloud, tolerance):
+            return Law(blend, cloud.method)
         if len(cloud.weights) > 3000:
             break
     x = Variable("the quantity", bounds=dist.support.bounds)
@@ -276,12 +244,29 @@ def _blended(network: Network, dist: Distribution, tolerance: float) -> Law | No
     return _marginal(network, joint, x, tolerance) if joint else None
 
 
-def _marginal(network: Network, joint: Joint, x: Variable, tolerance: float) -> Law | None:
-    if joint.discrete or joint.dimension > 2:
+def _blend(dist: Distribution, cloud: Cloud, tolerance: float) -> Distribution | None:
+    """The cloud is of the arguments that vary. None if it is too coarse for the density."""
+    columns = (g.constant(np.moveaxis(x, -1, 0)) for x in cloud.values)
+    members = dist.with_args([next(columns) if arg.free else arg for arg in dist.args])
+    blend, others = Blend(members, cloud.weights), cloud.others()
+    few = resample(cloud.weights, np.random.default_rng(0), 24)
+    thin = Blend(members.select(few, cloud.weights.shape), np.ones(len(few)))  # to find its place
+    probes = thin.inverse(np.array([0.03, 0.2, 0.5, 0.8, 0.97])) if others else None
+    gaps = [np.abs(Blend(members, w).log_pdf(probes) - blend.log_pdf(probes)).max() for w in others]
+    gap = max(gaps, default=0)
+    if not gap <= tolerance**0.55:
         return None
-    fit = network.quadrature(
-        joint._replace(supports=joint.supports | {x: between(*joint.supports[x].bounds)})
-    )
+    is_slow = any(map(g.stated_cost, g.walk([dist.cdf(Variable("x"))])))
+    if (is_slow or len(blend.weights) > 1000) and not blend.support.discrete:
+        return blend.tabulated(thin.inverse(np.array([0.25, 0.75])))
+    # The other weights are those of a rule with twice the step, which errs far more.
+    near = [cloud.weights + np.sqrt(gap) * (w - cloud.weights) for w in others]
+    return with_variants(blend, lambda: [Blend(members, w) for w in near])
+
+
+def _marginal(network: Network, joint: Joint, x: Variable, tolerance: float) -> Law | None:
+    supports = joint.supports | {x: between(*joint.supports[x].bounds)}
+    fit = None if joint.discrete else network.quadrature(joint._replace(supports=supports))
     try:
         dist = fit.density(x, tolerance) if fit else None
     except Handover:
@@ -301,11 +286,8 @@ def _pushed(network: Network, node: Node, tolerance: float) -> Law | None:
     """A function of one simpler scalar quantity."""
     x = Variable("x")
     for inner in g.walk([node])[:-1]:
-        if (
-            inner.free == node.free
-            and not inner.shape
-            and g.substitute(node, {inner: x}).free == {x}
-        ):
+        is_candidate = inner.free == node.free and not inner.shape
+        if is_candidate and g.substitute(node, {inner: x}).free == {x}:
             base, method = law(network, inner, tolerance)
             if isinstance(base, Empirical) or base.atoms():
                 return None
@@ -319,12 +301,7 @@ def _changed(network: Network, node: Node, tolerance: float) -> Law | None:
     """Make the quantity a coordinate, in place of a variable that it determines."""
     network, (node,) = narrowed(network, [node])
     joint = network.joint_of([node])
-    if (
-        joint is None
-        or joint.discrete
-        or joint.dimension > 2
-        or any(s.structure for s in joint.supports.values())
-    ):
+    if joint is None or joint.discrete or any(s.structure for s in joint.supports.values()):
         return None
     for v in [v for v in joint.supports if v.shape]:
         joint, _, whole = joint.split(v, range(v.size))

@@ -24,9 +24,7 @@ def narrowed(network: Network, nodes: Sequence[Node]) -> tuple[Network, list[Nod
     for v in reversed(network.ancestry(nodes)):
         if not v.shape or v not in network.conditionals:
             continue
-        needed = {
-            w: network.conditionals[w] for w in network.ancestry(nodes) if w in network.conditionals
-        }
+        needed = network.conditionals_behind(nodes)
         roots = [*nodes, *[arg for dist in needed.values() for arg in dist.args]]
         if found := _narrow(v, network.conditionals[v], roots):
             replacements, scalars = found
@@ -50,7 +48,7 @@ def _narrow(
     if not uses:
         return None
     cells: list[Array] = [g.positions_in(n, [v]) for n in uses]
-    used = np.unique(np.concatenate([at.ravel() for at in cells]))
+    used = g.distinct(np.concatenate([at.ravel() for at in cells]))
     if 0 < len(used) <= 2:
         rows = g.take(g.flatten(v), used)
         places: list[Array] = [np.searchsorted(used, at) for at in cells]
@@ -78,13 +76,12 @@ def _normal_scalars(rows: Node, v: Variable, dist: Distribution) -> Scalars | No
     if not m2:
         return [first], conditionals
     slope = g.take(spread, 1) / g.take(spread, 0)
+    expected = m2[0] + slope * (first - m1)
     rest = g.take(spread, 3) - slope * g.take(spread, 1)
     if not rest.free and not g.value_of(rest / g.take(spread, 3)) > 1e-12:
-        return [first, m2[0] + slope * (first - m1)], conditionals
+        return [first, expected], conditionals
     second = Variable(v.name)
-    return [first, second], conditionals | {
-        second: Normal(m2[0] + slope * (first - m1), g.sqrt(rest))
-    }
+    return [first, second], conditionals | {second: Normal(expected, g.sqrt(rest))}
 
 
 def _other_scalars(used: Array, v: Variable, dist: Distribution) -> Scalars | None:
@@ -92,7 +89,7 @@ def _other_scalars(used: Array, v: Variable, dist: Distribution) -> Scalars | No
         members = [dist.select(at, v.shape) for at in used]
     elif dist.name == "Dirichlet" and v.ndim == 1:
         alpha = [g.take(dist.args[0], at) for at in used]
-        rest = g.total(g.take(dist.args[0], np.setdiff1d(np.arange(v.size), used)))
+        rest = g.total(g.take(dist.args[0], np.delete(np.arange(v.size), used)))
         first = Variable(v.name, bounds=g.UNIT)
         conditionals: dict[Variable, Distribution] = {
             first: Beta(alpha[0], g.add_all([rest, *alpha[1:]]))

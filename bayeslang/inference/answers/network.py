@@ -10,7 +10,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.engine import Choice, Engine
 from bayeslang.inference.fit import Fit, Handover
-from bayeslang.inference.joint import Joint, parents_first
+from bayeslang.inference.joint import Joint, parents_among, parents_first
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.rewrites.plan import apply_rules, is_finite_sum, sums
@@ -26,6 +26,7 @@ class Network:
         label: str = "exact",
     ) -> None:
         self.engine, self.choice, self.conditionals, self.fits = engine, choice, conditionals, fits
+        self.parents = parents_among(conditionals)
         self.label = label  # the method behind the conditionals themselves
 
     def altered(
@@ -33,24 +34,30 @@ class Network:
     ) -> Network:
         return Network(self.engine, self.choice, conditionals, fits, self.label)
 
-    def parents(self, v: Variable) -> frozenset[Variable]:
-        return self.conditionals[v].free if v in self.conditionals else frozenset()
-
     def ancestry(self, nodes: Iterable[Node]) -> list[Variable]:
         return parents_first(g.free_in(nodes), self.parents)
 
     def fits_behind(self, nodes: Iterable[Node]) -> list[Fit]:
         return list(dict.fromkeys(self.fits[v] for v in self.ancestry(nodes) if v in self.fits))
 
+    def conditionals_behind(self, nodes: Iterable[Node]) -> dict[Variable, Distribution]:
+        """Each after those of its parents."""
+        return {v: self.conditionals[v] for v in self.ancestry(nodes) if v in self.conditionals}
+
     def is_leaf(self, v: Variable, nodes: Sequence[Node]) -> bool:
         return v in self.conditionals and all(
             v not in self.parents(w) for w in self.ancestry(nodes)
         )
 
+    def is_random(self, nodes: Iterable[Node]) -> bool:
+        return any(fit.is_random for fit in self.fits_behind(nodes))
+
+    def is_fitted(self, nodes: Sequence[Node]) -> bool:
+        """Whether one fit holds all that the nodes depend on."""
+        return g.free_in(nodes) <= self.fits.keys() and len(self.fits_behind(nodes)) == 1
+
     def method(self, fit: Fit | None = None) -> str:
-        return (
-            fit.method if fit and (fit.method != "exact" and self.label == "exact") else self.label
-        )
+        return fit.method if fit and self.label == "exact" else self.label
 
     def fixing(self, values: Mapping[Variable, Node]) -> Network:
         """Given these values of variables that have no parents."""
@@ -58,29 +65,24 @@ class Network:
         return self.altered(kept, {v: fit for v, fit in self.fits.items() if v not in values})
 
     def joint_of(self, nodes: Sequence[Node]) -> Joint | None:
-        """The normalised density of all that the nodes depend on, unless some is approximate."""
-        fits = self.fits_behind(nodes)
-        drawn = {v: self.conditionals[v] for v in self.ancestry(nodes) if v in self.conditionals}
+        """The normalised density of all that the nodes depend on, if quadrature can take it."""
+        fits, drawn = self.fits_behind(nodes), self.conditionals_behind(nodes)
         if any(fit.method not in ("exact", "quadrature") for fit in fits):
             return None
         if any(isinstance(d, GaussianBlock) or d.atoms() or v.size > 24 for v, d in drawn.items()):
             return None
         supports = {v: s for fit in fits for v, s in fit.joint.supports.items()}
         priors = {v: p for fit in fits for v, p in fit.joint.priors.items()} | drawn
-        logs = [term for fit in fits for term in fit.joint.terms] + [
-            d.log_density(v) for v, d in drawn.items()
-        ]
+        logs = [term for fit in fits for term in fit.joint.terms]
+        logs += [d.log_density(v) for v, d in drawn.items()]
         logs += [g.constant(fit.joint.known - fit.log_mass) for fit in fits]
-        return Joint.of(supports | {v: d.support for v, d in drawn.items()}, logs, priors=priors)
+        joint = Joint.of(supports | {v: d.support for v, d in drawn.items()}, logs, priors=priors)
+        return joint if joint.dimension <= 2 else None
 
     def integrated(self, nodes: Sequence[Node]) -> Network | None:
         """The same distribution as one deterministic fit, and finite variables outside it."""
         joint = self.joint_of(nodes)
-        if (
-            joint is None
-            or joint.dimension > 2
-            or any(v.shape for v in joint.discrete if joint.continuous)
-        ):
+        if joint is None or (joint.continuous and any(v.shape for v in joint.discrete)):
             return None
 
         def solve() -> Network | None:
@@ -91,9 +93,8 @@ class Network:
             steps = {step.variable: step.conditional for step in plan.steps}
             return self.altered(steps, dict.fromkeys(plan.core.supports, fit)) if fit else None
 
-        return self.engine.remember(
-            ("integrated", joint.terms, *joint.supports, self.label, self.choice.name), solve
-        )
+        key = ("integrated", joint.terms, *joint.supports, self.label, self.choice.name)
+        return self.engine.remember(key, solve)
 
     def quadrature(self, joint: Joint, log_mass: float = 0.0) -> Fit | None:
         """The joint's mass is known beforehand, so a rule that misses or invents some is caught."""
@@ -103,6 +104,10 @@ class Network:
         try:
             fit = Quadrature(joint)
         except Handover:
+            return None
+        except Problem as problem:
+            if problem.kind != "impossible":
+                raise
             return None
         return fit if abs(fit.log_mass - log_mass) < 1e-3 + 1e-14 * abs(joint.known) else None
 

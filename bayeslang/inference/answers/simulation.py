@@ -31,13 +31,9 @@ def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Sample:
         if weakest and len(fits) == 1 and network.conditionals.keys().isdisjoint(ancestry):
             return weakest
     # A lone sampler's draws are used as they are; several are resampled to a common size.
-    intact = (
-        weakest
-        if len(samples) == 1
-        and weakest
-        and (not count or (weakest.chains and count == weakest.count))
-        else None
-    )
+    intact = weakest if len(samples) == 1 else None
+    if intact and count and not (intact.chains and count == intact.count):
+        intact = None
     count = count or max([fit.count for fit in samples], default=_affordable(network, ancestry))
     uses: Counter[str] = Counter()
 

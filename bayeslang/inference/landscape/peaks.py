@@ -4,12 +4,11 @@ import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.inference.landscape.scouting import mirrors, ripples, spikes
+from bayeslang.inference.landscape.scouting import NEGLIGIBLE, mirrors, ripples, spikes
 from bayeslang.inference.landscape.target import Target
 from bayeslang.numerics.optimise import Summit, climb
 
 _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
-_NEGLIGIBLE = 25  # nats of mass below the best peak
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
 _SCOUTINGS = 4
 _MAX_PEAKS = 1000
@@ -49,7 +48,7 @@ def _scouted(target: Target, peak: Summit, summits: list[Summit]) -> tuple[Array
         starts = np.column_stack([starts, ripples(target, peak, smooth)])
     heights = target.log_density(starts) if starts.size else np.zeros(0)
     gaps = np.fmax.reduce(heights, initial=peak.height) - heights
-    order = np.argsort(gaps)[: np.count_nonzero(gaps < _NEGLIGIBLE)]
+    order = np.argsort(gaps)[: np.count_nonzero(gaps < NEGLIGIBLE)]
     return starts[:, order], gaps[order]
 
 
@@ -94,8 +93,8 @@ def _weighty(peaks: list[Summit]) -> list[Summit]:
     """A search that ended on no smooth peak counts only if it got higher than all those."""
     smooth = [peak for peak in peaks if peak.is_round]
     top = max([peak.height + 1e-3 for peak in smooth], default=-np.inf)
-    least_height = max(top, peaks[0].height - _NEGLIGIBLE)
-    least_volume = max([peak.log_volume for peak in smooth], default=0) - _NEGLIGIBLE
+    least_height = max(top, peaks[0].height - NEGLIGIBLE)
+    least_volume = max([peak.log_volume for peak in smooth], default=0) - NEGLIGIBLE
     return [
         peak
         for peak in peaks

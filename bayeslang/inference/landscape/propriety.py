@@ -26,13 +26,10 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
 
     If the density stays level for ever along one, a tube around it has infinite mass.
     """
-    doubtful = [i for v in target.joint.doubtful for i in range(target.size)[target.slices[v]]]
+    doubtful = sorted(target.rows_of(target.joint.doubtful))
     if not doubtful:
         return
-    doubtful = sorted(doubtful)[:: -(-len(doubtful) // 40)]
-    logarithmic = np.zeros((target.size, 1), bool)
-    for v, at in target.slices.items():
-        logarithmic[at] = target.joint.supports[v].axis.logarithmic
+    doubtful, logarithmic = doubtful[:: -(-len(doubtful) // 40)], target.logarithmic
     # Directions are split by kind of axis: a mixed ray can still be climbing where it is probed.
     parts = [directions * logarithmic, directions * ~logarithmic]
     rays = np.column_stack([np.eye(target.size)[:, doubtful], *parts])

@@ -1,23 +1,25 @@
 """Places where a density may have peaks that a search from scattered starts would not meet."""
 
-from collections.abc import Iterator
-from itertools import permutations
+from collections.abc import Callable, Iterator
+from itertools import permutations, product
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.joint import Joint
+from bayeslang.inference.joint import Joint, end_to_end, places_of
 from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.numerics.optimise import Summit
 from bayeslang.numerics.roots import find_roots
 
+NEGLIGIBLE = 25  # nats of mass below the best peak
 _GLANCE_WORK = 1e6  # element operations spent on seeing whether there are any spikes at all
 _SCAN_WORK = 2e8  # and on finding all peaks of either kind
 _MAX_STEPS = 200_000  # of one scan
 _SCANNED_AXES = 4
 _AT_ONCE = 200  # residuals
 _MAX_COMPONENTS = 7
+_MAX_FLIPS = 11  # their combinations are more peaks than a fit can follow
 _MIXING = ("log_add_exp", "log_sum_exp", "opaque")
 _LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
 _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
@@ -66,8 +68,29 @@ def mirrors(target: Target, peak: Summit) -> Array:
     if any(map(_may_mix, g.walk(target.joint.terms))):
         images += _relabelled(target.joint, values)
     points = target.points({v: np.stack([image[v] for image in images], -1) for v in values})
+    points = np.column_stack([points, _flipped(target, peak, signed)])
     distances = np.linalg.norm(np.linalg.pinv(peak.frame) @ (points - peak.point[:, None]), axis=0)
     return points[:, distances > 3]
+
+
+def _flipped(target: Target, peak: Summit, signed: list[Variable]) -> Array:
+    """Every combination of the signs that can each be flipped alone, to land on another hill."""
+    values = target.values(peak.point[:, None])
+    places = places_of(signed)
+    count = sum(v.size for v in signed)
+
+    def scaled(factors: Array) -> Array:
+        """A row of factors for each signed element, and a column for each point."""
+        return target.points(values | {v: values[v] * factors[at] for v, at in places.items()})
+
+    if count < 2:
+        return np.zeros((target.size, 0))
+    image, valley = (target.log_density(scaled(1 - k * np.eye(count))) for k in (2, 1))
+    is_hill = (image > peak.height - NEGLIGIBLE) & ~(valley > image - 0.1)
+    free = np.argsort(np.where(is_hill, -image, np.inf))[: min(is_hill.sum(), _MAX_FLIPS)]
+    signs = np.ones((count, 2 ** len(free)))
+    signs[free] = np.transpose(list(product((1, -1), repeat=len(free))))
+    return scaled(signs)
 
 
 def _may_mix(node: Node) -> bool:
@@ -99,9 +122,10 @@ def spikes(target: Target, peak: Summit) -> Array:
 
     Such a term is large only where some residual vanishes, so each is followed to its root.
     """
-    residuals = _residuals(target.node)
-    if residuals is None:
+    bases = _residuals(target.node)
+    if not bases:
         return np.zeros((target.size, 0))
+    residuals = end_to_end(bases)
     each_costs = len(_ASIDE) * target.cost
     chosen = np.random.default_rng(0).permutation(residuals.size)
     glance = int(np.clip(_GLANCE_WORK / each_costs, 8, _AT_ONCE))
@@ -110,23 +134,56 @@ def spikes(target: Target, peak: Summit) -> Array:
         for start in range(glance, min(residuals.size, int(_SCAN_WORK / each_costs)), _AT_ONCE):
             batch = g.take(residuals, chosen[start : start + _AT_ONCE])
             found.append(_spikes_of(target, peak, batch))
+    # A component that is narrow in several directions needs a whole row of residuals to vanish.
+    scalars = [base for base in bases if not base.shape]
+    for base in [*bases, g.stack(scalars)] if len(scalars) > 1 else bases:
+        if base.shape and 2 <= base.shape[-1] <= max(target.size, len(scalars)):
+            rows = g.reshape(base, (base.size // base.shape[-1], base.shape[-1]))
+            few = np.arange(rows.shape[0])[:glance]
+            found.append(_common_roots(target, peak, g.take(rows, few)))
     return np.column_stack(found)
 
 
-def _residuals(log_density: Node) -> Node | None:
+def _residuals(log_density: Node) -> list[Node]:
     """What is squared inside a function that may level off, so that its pull is not felt afar."""
     inside = [arg for node in g.walk([log_density]) if node.op in _LEVELLING for arg in node.args]
     bases = [node.args[0] for node in g.walk(inside) if node.op in ("square", "abs")]
-    signed = [g.flatten(base) for base in bases if base.bounds[0] < 0 < base.bounds[1]]
-    return g.concatenate(signed) if signed else None
+    return [base for base in bases if base.bounds[0] < 0 < base.bounds[1]]
+
+
+def _frame(peak: Summit) -> Array:
+    return peak.frame if peak.is_round else np.eye(len(peak.point))
+
+
+def _slopes(program: Callable[[Array], list[Array]], peak: Summit) -> Array:
+    """Along the columns of the peak's frame, which make a last axis."""
+    steps = np.column_stack([0 * peak.point, 0.01 * _frame(peak)])
+    (nearby,) = program(peak.point[:, None] + steps)
+    return np.nan_to_num((nearby[..., 1:] - nearby[..., :1]) / 0.01, posinf=0, neginf=0)
+
+
+def _stands_out(heights: Array) -> Array:
+    """The rows are the heights at the offsets `_ASIDE`."""
+    return (heights[0] > np.maximum(heights[1::2], heights[2::2]) + 0.1).any(0)
+
+
+def _common_roots(target: Target, peak: Summit, rows: Node) -> Array:
+    """By Gauss-Newton steps, all with the slopes at the peak."""
+    program, each = target.compile([rows]), np.arange(rows.shape[0])
+    inverses = _frame(peak) @ np.linalg.pinv(_slopes(program, peak))
+    moves = np.zeros((target.size, len(each)))
+    for _ in range(6):
+        residuals = program(peak.point[:, None] + moves)[0][each, :, each]
+        moves -= np.einsum("rij,rj->ir", inverses, residuals)
+    around = peak.point[:, None] + (moves[:, None] * (1 + _ASIDE)).reshape(target.size, -1)
+    heights = target.log_density(around).reshape(len(_ASIDE), -1)
+    return (peak.point[:, None] + moves)[:, _stands_out(heights)]
 
 
 def _spikes_of(target: Target, peak: Summit, residuals: Node) -> Array:
     program, each = target.compile([residuals]), np.arange(residuals.size)
-    frame = peak.frame if peak.is_round else np.eye(target.size)
-    nearby = program(peak.point[:, None] + np.column_stack([0 * peak.point, 0.01 * frame]))[0]
-    slopes = (nearby[:, 1:] - nearby[:, :1]).T
-    steepest = frame @ np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0))
+    slopes = _slopes(program, peak).T
+    steepest = _frame(peak) @ np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0))
 
     def points(distance: Array) -> Array:
         """Distances end in one for each residual, which has a line of its own."""
@@ -143,5 +200,4 @@ def _spikes_of(target: Target, peak: Summit, residuals: Node) -> Array:
     root = find_roots(lambda distance: values(distance)[0], low, high, 1e-12)
     around = root + _ASIDE * (np.abs(root) + 1)
     heights = target.log_density(points(around)).reshape(around.shape)
-    stands_out = (heights[0] > np.maximum(heights[1::2], heights[2::2]) + 0.1).any(0)
-    return points(root)[:, crossed.any(0) & stands_out]
+    return points(root)[:, crossed.any(0) & _stands_out(heights)]

@@ -3,6 +3,9 @@
 Draws cannot tell a heavy tail from one so heavy that the mean does not exist. The density can.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from bayeslang import graph as g
@@ -12,14 +15,23 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.numerics.optimise import climb
 
-DIVERGENT = 1.02  # an index below this is 1 or less, within the accuracy of its measurement
+DIVERGENT = 1.001  # an index below this times an order makes the moment of that order infinite
 # A tail is followed if its last draw lies this many interquartile ranges out: far; or less far,
 # with the largest draws spread like those of a heavy tail.
 _FAR, NEAR, _SUSPECT_SHAPE = {1: 25, 2: 9}, 6, 0.3
 _MAX_DIMENSION = 120
 _WORK = 3e6  # element operations for one step along all the tails that are followed
-_STRIDE = 3.0  # between the places where the mass is measured, in the log of the quantity
+# Between the places where the mass is measured, in the log of the quantity: 1e104 times as far out.
+_STRIDES = (3, 3, 3, 9, 18, 36, 72, 96)
+_MASS_ERROR = 0.01  # of the log of the mass in a window
+_LIGHT = 2.5  # a tail with a higher index is followed no farther
 _WIDTH = 0.25  # of the window in which it is measured, likewise
+
+
+class _Window(NamedTuple):
+    level: float  # the log of the quantity
+    point: Array  # where the density is highest, as a column
+    log_mass: float
 
 
 def tail_indices(joint: Joint, node: Node, values: Values, draws: Array, order: int) -> Array:
@@ -30,9 +42,9 @@ def tail_indices(joint: Joint, node: Node, values: Values, draws: Array, order: 
     Tails that the draws show to be no threat to the moment of this `order` count as light.
     """
     flat, draws = g.flatten(node), draws.reshape(node.size, -1).astype(float)
-    low, middle, high = np.quantile(draws, [0.25, 0.5, 0.75], axis=1)
+    low, middle, high = np.sort(draws)[:, np.arange(1, 4) * draws.shape[1] // 4].T
     offsets = np.array([-1, 1])[:, None, None] * (draws - middle[:, None])
-    is_open = np.isinf(node.bounds)[:, None]
+    is_open = np.abs(np.subtract.outer(node.bounds, middle)) > 100 * offsets.max(-1)
     reach = np.where(is_open, offsets.max(-1) / (high - low), 0)
     is_suspect = reach > _FAR[order]
     is_unclear = ~is_suspect & (reach > NEAR)
@@ -49,29 +61,64 @@ def tail_indices(joint: Joint, node: Node, values: Values, draws: Array, order: 
         last = offsets[side, element].argmax()
         start = target.points({v: values[v][..., [last]] for v in joint.supports})
         offset = (2 * int(side) - 1) * (g.take(flat, element) - middle[element])
-        indices[side, element] = _index(target, target.express([g.log(offset)])[0], start)
+        indices[side, element] = _index(target, target.express([g.log(offset)])[0], start, order)
     return indices
 
 
-def _index(target: Target, log_size: Node, point: Array) -> float:
-    """From the mass in windows ever farther out, each found by Laplace's approximation."""
-    level = g.Variable("level")
-    windowed = target.node - 0.5 * g.square((log_size - level) / _WIDTH)
+def _index(target: Target, log_size: Node, start: Array, order: int) -> float:
+    """Only a tail that keeps one power all the way out makes a moment infinite."""
+    windows = list(_windows(target, log_size, start))
+    is_cut_off = bool(windows) and windows[-1].log_mass == -np.inf
+    windows = windows[:-1] if is_cut_off else windows
+    if len(windows) < 2:
+        return np.inf if is_cut_off else np.nan
+    strides = np.diff([window.level for window in windows])
+    slopes = -np.diff([window.log_mass for window in windows]) / strides
+    is_power = not is_cut_off and len(slopes) > 1 and slopes[-1] - slopes[-2] < 0.02 * slopes[-1]
+    power = slopes[-1] - _MASS_ERROR / strides[-1]  # the least that it may be
+    if is_power and power < order and _goes_on(target, log_size, windows):
+        return power
+    return max(slopes.min(), order * DIVERGENT)
+
+
+def _windows(target: Target, log_size: Node, start: Array) -> Iterator[_Window]:
+    """Ever farther out, by Laplace's approximation, until the tail is light or the search fails."""
     size = target.compile([log_size])
-    aim, masses = float(size(point)[0][0]), []
-    for _ in range(4):
-        aim += _STRIDE
-        within = target.with_density(g.substitute(windowed, {level: g.constant(aim)}))
+    path = [_Window(float(size(start)[0][0]), start, np.nan)]
+    for stride in _STRIDES if np.isfinite(path[0].level) else ():
+        last, level = path[-1], path[-1].level + stride
+        within = target.with_density(target.node - 0.5 * g.square((log_size - level) / _WIDTH))
+        starts = np.hstack([last.point, _onwards(target, path, level)]) if path[1:] else start
+        best = starts[:, [np.fmax(within.log_density(starts), -np.inf).argmax()]]
         slope = within.gradient if within.prefers_slopes else None
-        summits = climb(within.log_density, point, slope, 1e-3) if np.isfinite(aim) else []
-        if not summits:
-            return np.nan
-        point = summits[0].point[:, None]
-        if size(point)[0][0] < aim - 4 * _WIDTH:  # the density falls too fast to get there
-            return np.inf
-        masses.append(summits[0].log_volume if summits[0].is_round else np.nan)
-    slopes = -np.diff(masses) / _STRIDE
-    if slopes[1:].min() > 2.5:
-        return float(slopes[-1])
-    # The first slope may not have settled yet, and rounding may have spoilt the last.
-    return float(slopes[1]) if (np.abs(np.diff(slopes)) < 0.02).any() else np.nan
+        summit = next(iter(climb(within.log_density, best, slope, 1e-3)), None)
+        if summit is None:
+            return
+        point = summit.point[:, None]
+        is_reached = size(point)[0][0] > level - 4 * _WIDTH
+        if is_reached and not summit.is_round:
+            return
+        path.append(_Window(level, point, summit.log_volume if is_reached else -np.inf))
+        yield path[-1]
+        if not is_reached or last.log_mass - path[-1].log_mass > _LIGHT * stride:
+            return
+
+
+def _goes_on(target: Target, log_size: Node, windows: list[_Window]) -> bool:
+    """Where rounding ended the search early: whether the density beyond is still some power."""
+    last, end = windows[-1], windows[0].level + sum(_STRIDES[1:])
+    far, distance = _onwards(target, windows, end), end - last.level
+    fall = target.log_density(last.point) - target.log_density(far)
+    is_out = target.compile([log_size])(far)[0] > end - 1 - 0.1 * distance
+    return bool((is_out & (fall < 1 + 10 * target.size * distance)).any())
+
+
+def _onwards(target: Target, path: list[_Window], level: float) -> Array:
+    """Guesses. Along a power tail a logarithm grows evenly, and any other coordinate by a factor:
+    its own, or the same as the fastest, or none."""
+    before, last = path[-2:]
+    steps = (level - last.level) / (last.level - before.level)
+    even = last.point + steps * (last.point - before.point)
+    own = np.log(np.hypot(last.point, 1) / np.hypot(before.point, 1)) * ~target.logarithmic
+    rates = np.hstack([own, own.max() * (own > own.max() / 2), own.max() * (own > 0.9 * own.max())])
+    return np.where(target.logarithmic, even, last.point * np.exp(steps * rates))

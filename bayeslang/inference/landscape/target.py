@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,8 @@ from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.support import REAL, between
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.funnels import location_and_scale, standardise
-from bayeslang.inference.joint import Joint, guarded_sum, parents_first
+from bayeslang.inference.joint import Joint, guarded_sum, is_opaque, parents_first
+from bayeslang.numerics.rays import Axis
 from bayeslang.numerics.roots import EPSILON
 
 Values = dict[Variable, Array]
@@ -139,7 +140,7 @@ class Target:
     @cached_property
     def is_opaque(self) -> bool:
         """Whether a gradient would need finite differences."""
-        return any(node.op == "opaque" for node in g.walk([self.node]))
+        return is_opaque([self.node])
 
     @property
     def prefers_slopes(self) -> bool:
@@ -174,6 +175,20 @@ class Target:
 
     def points(self, values: Values) -> Array:
         return np.concatenate(g.evaluate([*map(g.flatten, self.inverses.values())], values))
+
+    def rows_of(self, variables: Iterable[Variable]) -> Array:
+        """The numbers of these variables' coordinates."""
+        return np.array([i for v in variables for i in range(self.size)[self.slices[v]]], int)
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        supports = self.joint.supports
+        return [supports[v].axis for v, u in self.coordinates.items() for _ in range(u.size)]
+
+    @property
+    def logarithmic(self) -> Array:
+        """A column that says which coordinates are the logarithms of something."""
+        return np.array([[axis.logarithmic] for axis in self.axes])
 
     def name_of(self, coordinate: int) -> str:
         return next(v.name for v, at in self.slices.items() if at.start <= coordinate < at.stop)

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions import Support
+from bayeslang.distributions.support import finite
 from bayeslang.errors import Problem
-from bayeslang.inference.fit import Fit, Handover, average
+from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.funnels import location_and_scale
-from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.joint import Joint, is_opaque, listed
 from bayeslang.inference.landscape.peaks import find_peaks, is_neck
 from bayeslang.inference.landscape.propriety import require_proper_around, require_proper_scales
 from bayeslang.inference.landscape.target import Target
@@ -24,6 +26,8 @@ from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 from bayeslang.inference.rewrites.shocks import SHORT_SERIES, has_shocks, with_shocks
+from bayeslang.inference.rewrites.step import Step
+from bayeslang.inference.rewrites.summation import sum_out
 from bayeslang.numerics.optimise import Summit
 
 SKIPPABLE = ("quadrature", "importance")
@@ -31,13 +35,8 @@ _IMPORTANCE_UP_TO = 60  # dimensions
 _CONCAVE_UP_TO = 250
 _DIFFERENCES_UP_TO = 12  # dimensions in which finite differences are affordable
 _HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences may cost in more
-_WINDOWS = (
-    64,
-    180,
-    512,
-    4096,
-    32768,
-)  # values of an endless discrete variable that are summed over
+_WINDOWS = (64, 180, 512, 1450, 4096, 32768)  # how many values of an endless variable are summed
+_RUNGS = np.geomspace(1, 1e6, 280)  # where mass is looked for beyond a window, in its widths
 
 
 class Solution(NamedTuple):
@@ -141,8 +140,8 @@ class _Router:
         summed = apply_rules(self.joint, [sums])
         whole = self.plan if summed.core.discrete else summed
         size = whole.core.dimension
-        is_opaque = any(n.op == "opaque" for n in g.walk(self.core.terms))
-        pays = 2 * self.size <= size and (self.size <= _DIFFERENCES_UP_TO or not is_opaque)
+        has_slopes = self.size <= _DIFFERENCES_UP_TO or not is_opaque(self.core.terms)
+        pays = 2 * self.size <= size and has_slopes
         routes = [route(self.left, self.plan, peaks)] if pays or size <= self.size else []
         if size > self.size:
             routes.append(route(f"all {size} dimensions are better sampled at once", whole, []))
@@ -181,24 +180,52 @@ class _Router:
         return Solution(plan, gibbs(Target(plan.core), [], self.rng, Goal(self.ess)))
 
     def _windowed(self, v: g.Variable) -> Solution:
-        """Sum over ever more values of an endless variable, until its last ones have no mass."""
+        """Sum over ever more values of an endless variable, until the rest have no mass."""
         # Eliminating a parameter that the elements of an array share would tie them together.
         plan = Plan(self.joint) if v.shape else self.plan
         core, support = plan.core, plan.core.supports[v]
         for width in _WINDOWS:
-            last = v.bounds[0] + width
-            cut = support.with_limits(support.low, g.constant(last))
-            step = sums(core._replace(supports=core.supports | {v: cut}), ())
+            window = support.with_limits(support.low, g.constant(v.bounds[0] + width))
+            step = _summed_over(core, v, window)
             if step is None:
                 break
-            rest = automatic(step.rest, {"ess": self.ess}, self.rng)
+            try:
+                rest = automatic(step.rest, {"ess": self.ess}, self.rng)
+            except Problem as problem:
+                if problem.kind != "impossible":
+                    raise
+                continue  # the data may need a larger value
             if rest.plan.steps:
                 break
-            edge = g.total(step.conditional.sf(g.constant(last - width / 4)))
-            points = next(rest.fit.point_sets(1e-3))
-            if average(points.evaluate([edge])[0], points.weights) < 1e-8:
+            if _holds_all(core, v, width, rest.fit):
                 return Solution(Plan(rest.plan.core, (*plan.steps, step)), rest.fit)
         raise Handover(f"{v.name} has mass over too many values to be summed")
+
+
+def _summed_over(joint: Joint, v: g.Variable, values: Support) -> Step | None:
+    return sum_out(joint._replace(supports=joint.supports | {v: values}), v)
+
+
+def _holds_all(joint: Joint, v: g.Variable, width: int, fit: Fit) -> bool:
+    """Whether a window leaves out no mass, nor anything that a variance would feel.
+
+    The other variables are tried where the fit puts them, and where their priors do.
+    """
+    offsets = np.append(np.arange(width), g.distinct(np.round(width * _RUNGS)))
+    step = _summed_over(joint, v, finite(v.bounds[0] + offsets))
+    if step is None:
+        return False
+    rng = np.random.default_rng(0)
+    tried = fit.draw(rng, 60)
+    if tried:
+        target = Target(step.rest)
+        scattered = target.values(target.scatter(rng, 60))
+        tried = {w: np.concatenate([x, scattered[w]], -1) for w, x in tried.items()}
+    # One power is for the gaps between rungs, and two are for the variance.
+    importance = np.where(offsets < width, 0, (offsets / width) ** 3)
+    beyond = g.total(step.conditional.args[0] * importance)
+    log, share = g.evaluate([step.rest.log_density, beyond], tried)
+    return not (log + np.log(share) > np.fmax.reduce(log) + math.log(1e-12)).any()
 
 
 def _is_endless(v: g.Variable) -> bool:

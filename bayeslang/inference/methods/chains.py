@@ -10,7 +10,7 @@ from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import convergence
 from bayeslang.inference.fit import Estimate, Handover, Sample
-from bayeslang.inference.joint import Joint
+from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.landscape.peaks import find_peaks, not_found
 from bayeslang.inference.landscape.propriety import require_proper, require_proper_around
 from bayeslang.inference.landscape.scouting import held_widths
@@ -211,9 +211,8 @@ def run_chains(
         method, target.joint, values, chains=chains, evidence=evidence,
         draws=chains * len(record.kept), ess=bulk.min(), rhat=rhat.max(), **diagnostics,
     )  # fmt: skip
-    cuts = np.cumsum([v.size for v in values])[:-1]
-    pairs = zip(np.split(bulk, cuts), np.split(rhat, cuts), strict=True)
-    sample.measured = dict(zip(values, pairs, strict=True))
+    places = places_of(values)
+    sample.measured = {v: (bulk[at.ravel()], rhat[at.ravel()]) for v, at in places.items()}
     return sample
 
 

@@ -8,17 +8,9 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
-from bayeslang.graph import Array, Node, Variable
+from bayeslang.graph import Array, Variable
+from bayeslang.inference.joint import end_to_end, shared_out
 from bayeslang.inference.landscape.target import Target
-
-
-def split(whole: Node, variables: list[Variable]) -> dict[Variable, Node]:
-    """Each variable's own stretch of a vector that lists them in order."""
-    starts = np.cumsum([0] + [v.size for v in variables])
-    return {
-        v: g.reshape(g.take(g.flatten(whole), start + np.arange(v.size)), v.shape)
-        for v, start in zip(variables, starts, strict=False)
-    }
 
 
 class Declared:
@@ -27,13 +19,12 @@ class Declared:
     def __init__(self, target: Target) -> None:
         self.target, self.names = target, target.joint.names
         variables = list(target.joint.supports)
-        (self.node,) = target.express(
-            [variables[0] if len(variables) == 1 else g.concatenate([*map(g.flatten, variables)])]
-        )
+        listing = variables[0] if len(variables) == 1 else end_to_end(variables)
+        (self.node,) = target.express([listing])
         self.shape = self.node.shape
         self._vector = target.compile([self.node])
         whole = Variable("whole", self.shape)
-        self._split = g.Program([whole], list(split(whole, variables).values()))
+        self._split = g.Program([whole], list(shared_out(whole, variables).values()))
 
     @cached_property
     def log_density(self) -> Callable[[Array], Array]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Node
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Points
+from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Points, resample
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.landscape.peaks import nowhere_possible
 from bayeslang.inference.landscape.propriety import improper
@@ -48,6 +48,11 @@ class FiniteSum(Fit):
     def point_sets(self, tolerance: float = TOLERANCE) -> Iterator[Points]:
         used = self.weights > 0
         yield Points({v: x[..., used] for v, x in self.values.items()}, self.weights[used])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Values:
+        points = next(self.point_sets())
+        chosen = rng.permutation(resample(points.weights, rng, count))
+        return {v: x[..., chosen] for v, x in points.values.items()}
 
     def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         values = g.evaluate([node], self.values)[0]

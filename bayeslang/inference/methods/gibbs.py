@@ -6,7 +6,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Noise
 from bayeslang.graph import Array
 from bayeslang.inference.fit import Handover, Sample
-from bayeslang.inference.joint import Joint
+from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.chains import (
     CALL,
@@ -127,7 +127,7 @@ def gibbs(
     chains = _Chains(target, points, rng)
     chains.warm_up(target.size)
     require_proper_at(target.joint, chains.state, rng)
-    cuts = np.cumsum([v.size for v in chains.state])[:-1]
+    places = places_of(chains.state)
 
     def advance() -> Array:
         chains.sweep()
@@ -136,8 +136,7 @@ def gibbs(
         return np.concatenate([x.reshape(-1, count) for x in chains.state.values()])
 
     def read(rows: Array) -> Values:
-        pairs = zip(chains.state, np.split(rows, cuts), strict=True)
-        return {v: x.reshape(*v.shape, -1) for v, x in pairs}
+        return {v: rows[at] for v, at in places.items()}
 
     for _ in range(30 * (len(peaks) > 1)):
         advance()

@@ -14,7 +14,15 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.results import Density, with_variants
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover, Points
+from bayeslang.inference.fit import (
+    ASK_FOR_LESS,
+    TOLERANCE,
+    Estimate,
+    Fit,
+    Handover,
+    Points,
+    average,
+)
 from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.importance import Proposal
 from bayeslang.numerics.optimise import Summit
@@ -127,7 +135,9 @@ class _ProductRule(Fit):
 
     def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         self._require_light_tails(node)
-        mean, error = super().expect(node)
+        (values,) = self._points.evaluate([node])
+        mean = average(values, self._points.weights)
+        error = np.max([np.abs(average(values, w) - mean) for w in self._points.others()], axis=0)
         if node.is_truth:  # the event's edge can fall anywhere between two nodes, in every rule
             table = self.tables[0]
             inside = g.evaluate([node], self.target.values(table.points))[0].astype(float)
@@ -152,7 +162,7 @@ class _ProductRule(Fit):
             raise Problem(
                 "unreliable",
                 f"The tails are too heavy for {self.method}: this average may not exist.",
-                "Ask for a median, an interval or a probability instead.",
+                ASK_FOR_LESS,
             )
 
     def density(self, variable: Variable, tolerance: float = TOLERANCE) -> Distribution | None:

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cached_property
-
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
-from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover, Points
-from bayeslang.inference.joint import Joint
+from bayeslang.graph import Node, Variable
+from bayeslang.inference.fit import Estimate, Fit, Handover
+from bayeslang.inference.joint import Joint, end_to_end, shared_out
 from bayeslang.inference.landscape.peaks import find_peaks
-from bayeslang.inference.landscape.target import Target, Values
-from bayeslang.inference.methods.declared import split
+from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.grids import only_peak
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.numerics.optimise import Summit
-from bayeslang.numerics.rules import gauss_hermite
 
 _STEP = 0.01  # standard deviations
-_DRAWS = 20_000
 
 
 def _polished(target: Target, peak: Summit) -> Summit:
@@ -51,7 +45,7 @@ def _no_smooth_mode(joint: Joint) -> Handover:
 
 
 class Laplace(Fit):
-    """Its errors are its distance from `accurate`, a fit of the same joint by another method."""
+    """Queries go to its `as_step`. Its errors are its distance from the `accurate` fit."""
 
     def __init__(self, joint: Joint, accurate: Fit) -> None:
         plain = Target(joint, plain=joint.supports)
@@ -61,7 +55,7 @@ class Laplace(Fit):
         peak = _polished(plain, only_peak([peak for peak in peaks if peak.is_round], "laplace"))
         super().__init__("laplace", joint, dimensions=plain.size)
         self.accurate, self.variables = accurate, list(joint.supports)
-        self._vector = g.concatenate([g.flatten(v) for v in self.variables])
+        self._vector = end_to_end(self.variables)
         (vector,) = plain.express([self._vector])
         rows = g.jacobian(vector, list(plain.coordinates.values()))
         mode, *slopes = plain.compile([vector, *rows])(peak.point[:, None])
@@ -72,33 +66,9 @@ class Laplace(Fit):
         self._log_evidence = peak._replace(height=height).log_volume + plain.size * g.LOG_ROOT_TAU
 
     def log_evidence(self) -> Estimate:
-        return _against(self._log_evidence, self.accurate.log_evidence())
+        value, error = self.accurate.log_evidence()
+        return Estimate(self._log_evidence, np.abs(self._log_evidence - value) + error)
 
-    def _values(self, z: Array) -> Values:
-        rows = np.split(
-            self.mode[:, None] + self.loadings @ z, np.cumsum([v.size for v in self.variables])[:-1]
-        )
-        return {v: x.reshape(*v.shape, -1) for v, x in zip(self.variables, rows, strict=True)}
-
-    def draw(self, rng: np.random.Generator, count: int) -> Values:
-        return self._values(rng.standard_normal((self.loadings.shape[1], count)))
-
-    def point_sets(self, tolerance: float = TOLERANCE) -> Iterator[Points]:
-        size = self.loadings.shape[1]
-        if size <= 3:
-            nodes, weights = gauss_hermite(30)
-            z = np.array(np.meshgrid(*[nodes] * size)).reshape(size, -1)
-            weights = np.prod(np.meshgrid(*[weights] * size), axis=0).ravel()
-        else:  # mirrored and whitened, so that means and covariances are exact
-            z = np.random.default_rng(0).standard_normal((size, _DRAWS // 2))
-            z = np.linalg.solve(np.linalg.cholesky(z @ z.T / z.shape[1]), np.hstack([z, -z]))
-            weights = np.ones(_DRAWS)
-        yield Points(self._values(z), weights / weights.sum())
-
-    def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
-        return _against(super().expect(node).value, self.accurate.expect(node, 1e-4))
-
-    @cached_property
     def _moments(self) -> tuple[Node, Node]:
         """The mode and the covariance, as constants that carry their errors."""
         covariance = self.loadings @ self.loadings.T
@@ -115,19 +85,15 @@ class Laplace(Fit):
 
     def as_step(self) -> Step:
         """The whole joint as one Normal variable with known arguments; nothing is left."""
-        (mean, covariance), size = self._moments, self.loadings.shape[1]
+        (mean, covariance), size = self._moments(), self.loadings.shape[1]
         flat = Variable(self.joint.names, (size,) if len(self.mode) > 1 else ())
         if size < len(self.mode):  # shares or a symmetric matrix: the covariance is singular
             law = MvNormal(np.zeros(size), np.eye(size))
-            parts = split(mean + g.matmul(self.loadings, flat), self.variables)
+            parts = shared_out(mean + g.matmul(self.loadings, flat), self.variables)
         elif flat.shape:
-            law, parts = MvNormal(mean, covariance), split(flat, self.variables)
+            law, parts = MvNormal(mean, covariance), shared_out(flat, self.variables)
         else:
             law = Normal(g.reshape(mean, ()), g.sqrt(g.reshape(covariance, ())))
-            parts = split(flat, self.variables)
+            parts = shared_out(flat, self.variables)
         note = f"took {flat.name} to be Normal around the mode"
         return Step(Joint({}, (), self._log_evidence), flat, law, note, parts)
-
-
-def _against(value: Array, accurate: Estimate) -> Estimate:
-    return Estimate(value, np.abs(value - accurate.value) + accurate.error)

@@ -55,6 +55,7 @@ class Lattice:
         directions = np.array([[1]] if target.size == 1 else [[1, 0], [0, 1], [1, 1], [1, -1]])
         phases = 2 * np.pi * _FREQUENCY * (directions @ index).T
         self._waves = self.weights[:, None] * np.hstack([np.cos(phases), np.sin(phases)])
+        self.error = self.measure(np.ones(len(self.weights)))[1]  # of the total, relative
 
     def coarse(self) -> list[Array]:
         """The weights with every other point left out along one axis."""

@@ -14,6 +14,7 @@ from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.landscape.target import Values
+from bayeslang.inference.rewrites.summation import scaled_sum
 
 _IMPOSSIBLE = -1e100  # finite, so that a chain can mend an impossible start one term at a time
 _MAX_LISTED = 24  # with more values than this, a discrete element takes random steps
@@ -24,12 +25,9 @@ _TRIALS = 4  # for each chain, when looking for shared terms
 def _addends(terms: list[Node], x: Variable) -> Iterator[Node]:
     """Vectors whose elements add up to the terms, apart from what does not involve x."""
     for term, weight in g.Sum(terms).terms.items():
-        known, powers = g.powers_of(term)
-        inside = [base for base in powers if x in base.free]
-        if not term.shape and [powers[base] for base in inside] == [1] and inside[0] is not term:
-            others = g.product_of({b: p for b, p in powers.items() if x not in b.free})
-            yield from (weight * known * others * part for part in _addends(inside, x))
-        elif inside:
+        if found := scaled_sum(term, x):
+            yield from (weight * found[0] * part for part in _addends([found[1]], x))
+        elif x in term.free:
             yield g.flatten(g.times(weight, term))
 
 

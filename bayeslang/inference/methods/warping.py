@@ -11,9 +11,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions.support import REAL
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.joint import Joint
+from bayeslang.inference.joint import Joint, end_to_end, shared_out
 from bayeslang.inference.landscape.target import Target, Values
-from bayeslang.inference.methods.declared import split
 
 _LEAST_SIZE = 8  # of a variable in the block; smaller ones govern it
 _MAX_BLOCK = 1500  # its curvature is a dense matrix
@@ -43,10 +42,7 @@ def warp(target: Target, points: Array) -> Warp | None:
     plain = [v for v in joint.continuous if v not in target.funnels]
     block = [v for v in plain if joint.supports[v] == REAL and v.size >= _LEAST_SIZE]
     small = [v for v in plain if v.size < _LEAST_SIZE and target.inverses[v].free.isdisjoint(block)]
-    rows, governing = (
-        np.array([i for v in group for i in range(target.size)[target.slices[v]]], int)
-        for group in (block, small)
-    )
+    rows, governing = target.rows_of(block), target.rows_of(small)
     if not 0 < len(rows) <= _MAX_BLOCK or not 0 < len(governing) <= _MAX_GOVERNING:
         return None
     centre, nudges = points.mean(1), _NUDGE * points.std(1)
@@ -54,14 +50,14 @@ def warp(target: Target, points: Array) -> Warp | None:
     if fitted is None:
         return None
     mode, shifts, axes, stretches = fitted
-    change = g.concatenate([g.flatten(target.inverses[v]) for v in small]) - centre[governing]
+    change = end_to_end(target.inverses[v] for v in small) - centre[governing]
     location, log_scale = mode + g.matmul(shifts, change), g.matmul(stretches, change)
     flat = Variable(block[0].name, (len(rows),))
     whole = location + g.matmul(axes, g.exp(log_scale) * flat)
-    parts = split(whole, block)
+    parts = shared_out(whole, block)
     changed = joint.substitute(parts, {flat: REAL})
     logs = [*changed.terms, log_scale]
-    inverse = g.matmul(np.linalg.inv(axes), g.concatenate([*map(g.flatten, block)]) - location)
+    inverse = g.matmul(np.linalg.inv(axes), end_to_end(block) - location)
     return Warp(
         Joint.of(changed.supports, logs, priors=changed.priors),
         {v: parts.get(v, v) for v in target.variables},

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,20 +14,18 @@ from bayeslang.distributions.real import LOCATION_SCALE
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
-from bayeslang.inference.joint import listed
-from bayeslang.inference.model import Prior, Unknown
-
-if TYPE_CHECKING:
-    from bayeslang.inference.resolving.resolve import Resolver
+from bayeslang.inference.joint import end_to_end, listed
+from bayeslang.inference.model import Model, Prior, Unknown
 
 MAX_PARAMETERS = 30
+Draws = list[tuple[Distribution, Shape]]  # independent ones that fill each shape
 Products = Callable[[int, int], Node]
 
 
 def _along(node: Node, variables: Sequence[Variable]) -> list[Node]:
     """The derivative of every element of the node with respect to each element of the variables."""
     seed = Variable("seed", node.shape)
-    pulled = g.concatenate([g.flatten(x) for x in g.gradient(node, variables, seed)])
+    pulled = end_to_end(g.gradient(node, variables, seed))
     return [g.at_zero(g.gradient(g.take(pulled, i), [seed])[0], [seed]) for i in range(pulled.size)]
 
 
@@ -63,34 +60,35 @@ def fisher_information(dist: Distribution, shape: Shape, variables: list[Variabl
 def _expected_products(dist: Distribution, variables: list[Variable]) -> Products:
     """A function that gives E(score i * score j) for each member of the batch."""
     if dist.name == "MvNormal":
-        (means, covs), precision = (
-            (_along(a, variables) for a in dist.args),
-            g.inverse(dist.args[1]),
-        )
-        turned = [g.matmul(precision, cov) for cov in covs]
-        return lambda i, j: (
-            g.sum_last(g.row_times(means[i], precision) * means[j])
-            + 0.5 * g.total(turned[i] * g.transpose(turned[j]), (-2, -1))
-        )
-    if (
-        isinstance(dist, Member)
-        and dist.name in LOCATION_SCALE
-        and g.free_in(dist.args[:-2]).isdisjoint(variables)
-        and not any(a.shape for a in dist.args[:-2])
-    ):
+        return _of_mv_normal(dist, variables)
+    has_fixed_shape = all(not a.shape and a.free.isdisjoint(variables) for a in dist.args[:-2])
+    if isinstance(dist, Member) and dist.name in LOCATION_SCALE and has_fixed_shape:
+        return _of_location_and_scale(dist, variables)
+    return _expected_scores(dist, variables)
+
+
+def _of_mv_normal(dist: Distribution, variables: list[Variable]) -> Products:
+    means, covariances = (_along(arg, variables) for arg in dist.args)
+    precision = g.inverse(dist.args[1])
+    turned = [g.matmul(precision, covariance) for covariance in covariances]
+    return lambda i, j: (
+        g.sum_last(g.row_times(means[i], precision) * means[j])
+        + 0.5 * g.total(turned[i] * g.transpose(turned[j]), (-2, -1))
+    )
+
+
+def _of_location_and_scale(dist: Distribution, variables: list[Variable]) -> Products:
+    """From the information of the standard member, which is found once."""
+    unit: dict[tuple[int, int], g.Like] = {(0, 0): 1, (1, 1): 2}
+    if dist.name != "Normal":
         place = [Variable("loc"), Variable("scale", bounds=g.POSITIVE)]
         standard = dict(zip(place, map(g.constant, (0, 1)), strict=True))
-        if dist.name == "Normal":
-            unit: list[list[Node]] = [[g.constant(x) for x in row] for row in ((1, 0), (0, 2))]
-        else:
-            products = _expected_scores(dist.with_args([*dist.args[:-2], *place]), place)
-            unit = [[g.substitute(products(a, b), standard) for b in (0, 1)] for a in (0, 1)]
-        slopes = [_along(arg, variables) for arg in dist.args[-2:]]
-        return lambda i, j: (
-            g.add_all(unit[a][b] * slopes[a][i] * slopes[b][j] for a in (0, 1) for b in (0, 1))
-            / dist.args[-1] ** 2
-        )
-    return _expected_scores(dist, variables)
+        product = _expected_scores(dist.with_args([*dist.args[:-2], *place]), place)
+        unit = {(a, b): g.substitute(product(a, b), standard) for a in (0, 1) for b in (0, 1)}
+    slopes, variance = [_along(arg, variables) for arg in dist.args[-2:]], dist.args[-1] ** 2
+    return lambda i, j: (
+        g.add_all(slopes[a][i] * slopes[b][j] * x for (a, b), x in unit.items()) / variance
+    )
 
 
 def _expected_scores(dist: Distribution, variables: list[Variable]) -> Products:
@@ -112,44 +110,38 @@ def _expected_scores(dist: Distribution, variables: list[Variable]) -> Products:
     )
 
 
-def jeffreys_log_density(resolver: Resolver, prior: Prior) -> Node:
+def jeffreys_log_density(model: Model, prior: Prior) -> Node:
     """In terms of the unknowns."""
-    unknowns, model = list(prior.cells), resolver.declared
-    names = listed(u.name for u in unknowns)
-    if any(
-        len(cells) < u.size or (u.domain and u.domain.discrete) for u, cells in prior.cells.items()
-    ):
+    unknowns, names = list(prior.cells), listed(u.name for u in prior.cells)
+    if any(len(at) < u.size or (u.domain and u.domain.discrete) for u, at in prior.cells.items()):
         raise Problem("type", f"A Jeffreys prior needs all of {names}, with a continuous domain.")
-    draws = [(o.dist, o.value.shape) for o in model.observations if o.dist and o.value is not None]
-    seen = dict(model.seen)
-    forecasts = [
-        (p.source, p.target.shape, not seen.keys().isdisjoint(p.cells))
-        for p in model.priors
-        if isinstance(p.source, Distribution) and any(u.is_prediction for u in p.cells)
-    ]
-    draws += [(dist, shape) for dist, shape, is_seen in forecasts if is_seen]
-    if all(dist.free.isdisjoint(unknowns) for dist, _ in draws):
-        draws = [(dist, shape) for dist, shape, _ in forecasts]
-    draws = [(dist, shape) for dist, shape in draws if not dist.free.isdisjoint(unknowns)]
+    draws = _experiment(model, unknowns)
     if not draws:
-        raise Problem(
-            "value",
-            f"A Jeffreys prior for {names} needs an observe or predict statement that uses it.",
-        )
-    involved = [
-        v
-        for v in g.in_order(g.free_in(a for d, _ in draws for a in d.args))
-        if isinstance(v, Unknown)
-    ]
-    ranges = {u: _range(resolver, u) for u in dict.fromkeys([*unknowns, *involved])}
+        needed = "an observe or predict statement that uses it"
+        raise Problem("value", f"A Jeffreys prior for {names} needs {needed}.")
+    involved = g.in_order(g.free_in(arg for dist, _ in draws for arg in dist.args))
+    ranges = {u: _range(model, u) for u in [*unknowns, *involved] if isinstance(u, Unknown)}
     bounded = {u: Variable(u.name, u.shape, support.bounds) for u, support in ranges.items()}
     own = [bounded[u] for u in unknowns]
-    information = g.add_all(
-        fisher_information(d.substitute(bounded), shape, own) for d, shape in draws
-    )
-    log = 0.5 * _log_det(information)
+    each = [fisher_information(dist.substitute(bounded), shape, own) for dist, shape in draws]
+    log = 0.5 * _log_det(g.add_all(each))
     log = _simplest(log, own, {bounded[u]: support for u, support in ranges.items()}, names)
     return g.substitute(log, {v: u for u, v in bounded.items()})
+
+
+def _experiment(model: Model, unknowns: list[Unknown]) -> Draws:
+    """The draws that depend on the unknowns: those observed or, failing them, those predicted."""
+    made = [(o.dist, o.value.shape) for o in model.observations if o.dist and o.value is not None]
+    planned: Draws = []
+    for prior in model.priors:
+        if isinstance(prior.source, Distribution) and any(u.is_prediction for u in prior.cells):
+            is_seen = any(u in prior.cells for u, _ in model.seen)
+            (made if is_seen else planned).append((prior.source, prior.target.shape))
+
+    def relevant(draws: Draws) -> Draws:
+        return [(dist, shape) for dist, shape in draws if not dist.free.isdisjoint(unknowns)]
+
+    return relevant(made) or relevant(planned)
 
 
 def _log_det(information: Node) -> Node:
@@ -161,45 +153,35 @@ def _log_det(information: Node) -> Node:
     return 2 * g.total(g.log(roots)) + g.log(share - 1e-14)
 
 
-def _range(resolver: Resolver, unknown: Unknown) -> Support:
-    sources = [p.source for p in resolver.declared.priors if unknown in p.cells]
+def _range(model: Model, unknown: Unknown) -> Support:
+    sources = [p.source for p in model.priors if unknown in p.cells]
     support = next((s.support for s in sources if isinstance(s, Distribution)), REAL)
     support = support.intersect(unknown.domain) if unknown.domain else support
     return support.widest()
 
 
+def _random_values(support: Support, v: Variable, rng: np.random.Generator, count: int) -> Array:
+    u = Variable("u", support.free_shape(v.shape))
+    (x,) = g.evaluate([support.constrain(u)[0]], {u: rng.uniform(-1.5, 1.5, (*u.shape, count))})
+    return np.round(x) if support.discrete else x
+
+
 def _simplest(log: Node, own: list[Variable], ranges: dict[Variable, Support], names: str) -> Node:
     """Drop factors free of the parameters, and recognise a product of powers of x and 1 - x."""
     rng, count = np.random.default_rng(0), 12 + 4 * sum(v.size for v in own)
-
-    def probes(variables: Sequence[Variable]) -> dict[Variable, Array]:
-        found = {}
-        for v in variables:
-            u = Variable("u", ranges[v].free_shape(v.shape))
-            found[v] = g.evaluate(
-                [ranges[v].constrain(u)[0]], {u: rng.uniform(-1.5, 1.5, (*u.shape, count))}
-            )[0]
-            found[v] = np.round(found[v]) if ranges[v].discrete else found[v]
-        return found
-
-    at = probes(own)
-    others = [v for v in ranges if v not in own]
-    held = [{v: x[..., i : i + 1] for v, x in probes(others).items()} for i in (0, 1)]
+    at = {v: _random_values(ranges[v], v, rng, count) for v in own}
+    others = {v: support for v, support in ranges.items() if v not in own}
+    held = [{v: _random_values(s, v, rng, 1) for v, s in others.items()} for _ in range(2)]
     first, second = (g.evaluate([log], at | fixed)[0] for fixed in held)
     if not np.isfinite(first).any():
         raise _irregular(names, "the data cannot tell its values apart")
-    if not np.ptp(first - second) < 1e-7:
+    if not np.ptp(first - second) < 1e-7:  # the other parameters change its shape
         return log
-    statistics = [g.log(v) for v in own if g.is_nonnegative(v)]
-    statistics += [g.log(1 - v) for v in own if v.bounds[1] <= 1]
-    columns = np.vstack(
-        [np.ones(count), *[x.reshape(-1, count) for x in g.evaluate(statistics, at)]]
-    ).T
-    powers = np.round(np.linalg.lstsq(columns, first)[0][1:], 5)
-    if not np.ptp(first - columns[:, 1:] @ powers) < 1e-7:
-        return g.substitute(log, {v: g.constant(x[..., 0]) for v, x in held[0].items()})
-    return (
-        g.total(powers * g.concatenate([g.flatten(s) for s in statistics]))
-        if statistics
-        else g.constant(0)
-    )
+    logs = [g.log(v) for v in own if g.is_nonnegative(v)]
+    logs += [g.log(1 - v) for v in own if v.bounds[1] <= 1]
+    statistics = end_to_end([g.constant(1), *logs])
+    columns = g.widen(g.evaluate([statistics], at)[0], count).T
+    powers = np.append(0, np.round(np.linalg.lstsq(columns, first)[0][1:], 5))
+    if np.ptp(first - columns @ powers) < 1e-7:
+        return g.total(powers * statistics)
+    return g.substitute(log, {v: g.constant(x[..., 0]) for v, x in held[0].items()})

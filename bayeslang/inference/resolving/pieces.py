@@ -9,7 +9,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
-from bayeslang.inference.joint import Joint, parents_first
+from bayeslang.inference.joint import Joint, parents_among, parents_first
 from bayeslang.inference.resolving.equalities import Equality, solved
 from bayeslang.inference.rewrites.squares import sufficient
 
@@ -92,7 +92,7 @@ def independent(pieces: list[Piece]) -> list[Part]:
 
 
 def require_acyclic(conditionals: Mapping[Variable, Distribution]) -> None:
-    order = parents_first(conditionals, lambda v: conditionals[v].free if v in conditionals else ())
+    order = parents_first(conditionals, parents_among(conditionals))
     place = {v: i for i, v in enumerate(order)}
     for v, dist in conditionals.items():
         if any(place[parent] > place[v] for parent in dist.free):

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Supports = dict[Variable, Support]
 
 
-def piece_of(resolver: Resolver, prior: Prior) -> Piece:
+def as_piece(resolver: Resolver, prior: Prior) -> Piece:
     target, source = resolver.resolve(prior.target), prior.source
     is_seen = not resolver.seen.keys().isdisjoint(prior.cells)
     if prior.kind == "empirical" or (isinstance(source, Point) and not is_seen):
@@ -69,7 +69,7 @@ def _special(
     if source.density is None:
         from bayeslang.inference.resolving.jeffreys import jeffreys_log_density
 
-        logs = [resolver.resolve(jeffreys_log_density(resolver, prior)), *guards]
+        logs = [resolver.resolve(jeffreys_log_density(resolver.declared, prior)), *guards]
         constant = "missing" if supports and g.free_in(logs) <= set(supports) else "arbitrary"
         return Piece.of(supports, logs, may_diverge=True, constant=constant)
     is_seen = not resolver.seen.keys().isdisjoint(prior.cells)

@@ -19,11 +19,11 @@ from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.events import settle_equalities
-from bayeslang.inference.joint import listed
+from bayeslang.inference.joint import listed, parents_first
 from bayeslang.inference.model import Inherited, Model, Observation, Prior, Special, Unknown
 from bayeslang.inference.resolving.equalities import as_equality
 from bayeslang.inference.resolving.pieces import Piece, circular
-from bayeslang.inference.resolving.priors import expand_mixture, inherit, piece_of
+from bayeslang.inference.resolving.priors import as_piece, expand_mixture, inherit
 from bayeslang.inference.resolving.ranges import require_in_range
 
 
@@ -90,8 +90,15 @@ class Resolver:
                 key = (*key, self.declared.observations, self.declared.priors)
             if isinstance(prior.source, Distribution):
                 require_in_range(prior.source, self.resolve, self.supports)
-            self._pieces[prior] = prior.derived(key, partial(piece_of, self, prior))
+            self._pieces[prior] = prior.derived(key, partial(as_piece, self, prior))
         return self._pieces[prior]
+
+    def piece_of(self, v: Variable) -> Piece:
+        return self.piece(self.owner[v])
+
+    def ancestry(self, roots: Iterable[Variable]) -> list[Variable]:
+        found = parents_first(roots, lambda v: self.piece_of(v).free if v in self.owner else ())
+        return [v for v in found if v in self.owner]
 
     def likelihood(self, observation: Observation) -> Piece:
         def reduce() -> Piece:

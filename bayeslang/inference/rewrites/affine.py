@@ -74,14 +74,18 @@ def terms_of(root: Node, wanted: Callable[[Node], bool]) -> list[Term]:
     return expand(root, 0)
 
 
-def single(terms: list[Term]) -> Term | None:
-    """The terms of one atom as one, if no row has more than one of them."""
-    if len(terms) <= 1 or any(term.scale is not terms[0].scale for term in terms):
-        return terms[0] if len(terms) == 1 else None
-    if np.max(sum(np.not_equal(term.weight, 0) for term in terms)) > 1:
+def one_element_each(rows: Node, v: g.Variable) -> tuple[Array, Node] | None:
+    """The index and the slope, when each row of an affine vector uses at most one element of v."""
+    terms = [term for term in terms_of(rows, lambda n: v in n.free) if term.atom is v]
+    if len({term.scale for term in terms}) != 1:
         return None
-    index = sum(term.index * np.not_equal(term.weight, 0) for term in terms)
-    return terms[0]._replace(index=index, weight=sum(term.weight for term in terms))
+    (_, index, weight, scale), *others = terms
+    if others:
+        if np.max(sum(np.not_equal(term.weight, 0) for term in terms)) > 1:
+            return None
+        index = sum(term.index * np.not_equal(term.weight, 0) for term in terms)
+        weight = sum(term.weight for term in terms)
+    return index, g.constant(weight) * scale
 
 
 def _numbered(node: Node) -> Array:

@@ -14,7 +14,7 @@ from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
-from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.joint import Joint, listed, shared_out
 from bayeslang.inference.rewrites.affine import Term, terms_of
 from bayeslang.inference.rewrites.squares import Squares, as_squares, root_of
 from bayeslang.inference.rewrites.step import Step
@@ -126,7 +126,7 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
     widest = max([len(terms) for _, terms in rows], default=0)
     height = sum(squares.residual.size for squares, _ in rows)
     flat = Variable(listed(v.name for v in variables), (size,))
-    parts = {v: g.reshape(g.take(flat, starts[v] + np.arange(v.size)), v.shape) for v in variables}
+    parts = shared_out(flat, variables)
     if (size <= _SMALL or widest > min(_WIDE, size / 2)) and height * size < 2e7:
         block = GaussianBlock(_Dense, size, _table(rows, starts, size), common**-0.5)
         found = block.read(lambda f: np.stack([f.log_det, f.misfit]), (2,))

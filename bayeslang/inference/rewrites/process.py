@@ -12,11 +12,12 @@ from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.support import REAL
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.rewrites.affine import single, terms_of
+from bayeslang.inference.rewrites.affine import one_element_each
 from bayeslang.inference.rewrites.squares import as_squares, whitened
 from bayeslang.inference.rewrites.step import Step
 
 _LEAST_SIZE = 13  # a shorter vector does as well in the block
+_MAX_RATIO = 1e9  # of a prior variance to that of the noise, whose digits are lost in their sum
 
 
 def integrate_process(joint: Joint, keep: Collection[Variable] = ()) -> Step | None:
@@ -33,15 +34,17 @@ def _integrate(joint: Joint, v: Variable, mean: Node, covariance: Node) -> Step 
     if found is None:
         return None
     residual, noise = found
-    cells = _cells(residual, v)
+    cells = one_element_each(residual, v)
     if cells is None:
         (slopes,) = g.jacobian(residual, [v])
         shared = g.matmul(slopes, covariance)
         spread = g.matmul(shared, g.transpose(slopes))
     else:  # each row measures one element, so no product of matrices is needed
-        at, slope = cells
+        at, slope = np.broadcast_to(cells[0], residual.shape), g.broadcast(cells[1], residual.shape)
         shared = g.take(covariance, at) * g.expand(slope)
         spread = g.take_last(shared, at) * slope
+    if (g.probes(g.diagonal(spread) / noise, 4).max(0) > _MAX_RATIO).all():
+        return None
     spread = spread + np.eye(residual.size) * noise
     gap = g.substitute(residual, {v: mean})
     log_integral = (
@@ -65,7 +68,7 @@ def _measurements(joint: Joint, v: Variable, covariance: Node) -> tuple[Node, No
     residuals, variances, priors = [], [], 0
     for term, weight in g.Sum(joint.involving([v])).terms.items():
         if term.op == "square" and (pair := whitened(term.args[0])) and pair[1] is covariance:
-            priors += 1
+            priors += 1 if g.equals(weight, -0.5) else 2  # a factor may repeat the prior
             continue
         squares = as_squares(term, weight, frozenset([v]))
         if not (squares and g.is_affine(squares.residual, [v]) and np.all(squares.weight > 0)):
@@ -75,11 +78,3 @@ def _measurements(joint: Joint, v: Variable, covariance: Node) -> tuple[Node, No
     if priors != 1 or not 0 < sum(r.size for r in residuals) <= 2 * v.size:
         return None
     return g.concatenate(residuals), g.concatenate(variances)
-
-
-def _cells(residual: Node, v: Variable) -> tuple[g.Array, Node] | None:
-    term = single([t for t in terms_of(residual, lambda n: v in n.free) if t.atom is v])
-    if term is None:
-        return None
-    slope = g.broadcast(g.constant(term.weight) * term.scale, residual.shape)
-    return np.broadcast_to(term.index, residual.shape), slope

@@ -44,6 +44,15 @@ def _largest(root: Node, x: Variable, marks: Array) -> Array:
     return found.get(root, np.full(root.shape, -1))
 
 
+def scaled_sum(term: Node, x: Variable) -> tuple[Node, Node] | None:
+    """The two factors of a scalar term, when just one holds x: first the other, then that."""
+    known, powers = g.powers_of(term)
+    inside = [base for base in powers if x in base.free]
+    if term.shape or [powers[base] for base in inside] != [1] or inside[0] is term:
+        return None
+    return known * g.product_of({b: p for b, p in powers.items() if x not in b.free}), inside[0]
+
+
 def by_element(terms: list[Node], x: Variable, back: int = 0) -> tuple[Node, Node] | None:
     """The log density split among the elements of x, and what belongs to none of them.
 
@@ -55,13 +64,8 @@ def by_element(terms: list[Node], x: Variable, back: int = 0) -> tuple[Node, Nod
     shares: list[Node] = []
     rest: list[Node] = [g.constant(total.known)]
     for term, weight in total.terms.items():
-        known, powers = g.powers_of(term)
-        inside = [base for base in powers if x in base.free]
-        if not term.shape and len(inside) == 1 and powers[inside[0]] == 1 and inside[0] is not term:
-            inner = by_element([inside[0]], x, back)  # a scalar times a sum
-            factor = (
-                weight * known * g.product_of({b: p for b, p in powers.items() if b not in inside})
-            )
+        if found := scaled_sum(term, x):
+            factor, inner = weight * found[0], by_element([found[1]], x, back)
             if inner is None:
                 return None
             shares.append(factor * g.flatten(inner[0]))

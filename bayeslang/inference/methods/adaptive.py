@@ -1,0 +1,200 @@
+"""Adaptive panels around every peak of a density; in two dimensions, one rule inside another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.distributions.numeric import MAX_SWITCHES
+from bayeslang.errors import Problem
+from bayeslang.graph import Array, Node
+from bayeslang.inference.fit import ASK_FOR_LESS, TOLERANCE, Estimate, Handover
+from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.landscape.peaks import nowhere_possible
+from bayeslang.inference.landscape.propriety import improper
+from bayeslang.inference.landscape.target import Target
+from bayeslang.numerics.cumulative import Cumulative
+from bayeslang.numerics.optimise import Summit
+from bayeslang.numerics.quadrature import Integration, integrate
+from bayeslang.numerics.rays import Integrand, Weighted, weighted
+from bayeslang.numerics.roots import EPSILON
+from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, WEIGHTS
+
+Guesses = tuple[Array, Array]  # centres and scales: a row for each peak, a column for each integral
+Placing = Callable[[Array, Array], Array]  # whole points, from one coordinate and its owners
+COSTLY = 20_000  # element operations for one point, above which interpolation pays
+_NESTED_WORK = 2e5  # element operations for one point, above which two nested rules are too slow
+_ACCEPTABLE = 1e-5  # relative; a rule that ends above this has failed
+_MAX_CELLS = 1100  # into which the peaks cut the space; each gets its own rules
+_CONDITIONALS = 4000  # beyond this many draws, neighbours share their first coordinate
+_AT_ONCE = 400  # inner integrals
+
+
+class Adaptive:
+    """`first` is always the coordinate of the outer integral."""
+
+    def __init__(self, target: Target, peaks: list[Summit]) -> None:
+        if sum(peak.is_round for peak in peaks) ** target.size > _MAX_CELLS:
+            raise Handover("the posterior has too many peaks for quadrature")
+        # Of the searches that ended on a ridge or at a corner, a few will do.
+        self.peaks = [peak for i, peak in enumerate(peaks) if peak.is_round or i < 8]
+        self.target, self._noise = target, _noise(target, peaks[0])
+        self._wholes: dict[int, Integration] = {}
+
+    def guesses(self, coordinate: int) -> Guesses:
+        centres = np.array([[peak.point[coordinate]] for peak in self.peaks])
+        scales = np.array([[np.linalg.norm(peak.frame[coordinate])] for peak in self.peaks])
+        sound = np.array([[peak.is_round] for peak in self.peaks])
+        return centres, np.where(sound, scales, np.clip(scales, 1e-6 * np.abs(centres) + 1e-9, 1))
+
+    def whole(self, first: int = 0, log_mass: float | None = None) -> Integration:
+        """The integral of the density, which must come to `log_mass` if that is known."""
+        if first not in self._wholes:
+            found, joint = self._outer([], first, TOLERANCE), self.target.joint
+            log, value, _, error = (x.ravel()[0] for x in found.integrals)
+            if log == -np.inf:
+                raise nowhere_possible(joint.names)
+            if not np.isfinite(value) and joint.doubtful:
+                raise improper(joint.names)
+            if not error < max(_ACCEPTABLE, min(self._noise, 0.01)):
+                raise Handover(f"quadrature stopped at a relative error of {error:.1g}")
+            gap = 0 if log_mass is None else abs(self.target.known + log - log_mass)
+            if not gap < 1e-3 + self._noise:
+                raise Handover("quadrature gives different answers in two orders of integration")
+            self._wholes[first] = found
+        return self._wholes[first]
+
+    def average(self, value: Node, tolerance: float) -> Estimate:
+        """Of an expression in the coordinates."""
+        means, sizes, errors = (x[:, 0] for x in self._outer([value], 0, tolerance).integrals[1:])
+        mean, size, error = means[1:], sizes[1:], errors[1:] + errors[0] * sizes[1:]
+        if self.target.size == 2:  # the inner integrals' errors do not show in the outer one
+            error = np.maximum(error, tolerance / 3 * size)
+        allowed = max(100 * _ACCEPTABLE, 100 * tolerance, self._noise) * size
+        if (np.isfinite(mean) & (error > allowed)).any():
+            message = "The integral for this average does not settle, so it may not exist."
+            raise Problem("unreliable", message, ASK_FOR_LESS)
+        error = np.nan_to_num(error, posinf=0)
+        return Estimate(mean.reshape(value.shape), error.reshape(value.shape))
+
+    def log_marginal(self, first: int) -> Callable[[Array], Array]:
+        if self.target.size == 1:
+            return lambda u: self.target.log_density(u[None])
+        inner = self._inner([], first, TOLERANCE)
+        return lambda u: inner(u).integrals.log
+
+    def points(self, pieces: int) -> tuple[Array, Array, Array]:
+        """The nodes, with each panel cut into pieces; their weights, and those of a coarse rule."""
+        u, fine, coarse, _ = _nodes(self.whole(), pieces)
+        points = u[None]
+        if self.target.size == 2:
+            second, inner_fine, inner_coarse, owner = _nodes(self._inner([], 0, 1e-5)(u), 1)
+            points = np.array([u[owner], second])
+            fine, coarse = fine[owner] * inner_fine, coarse[owner] * inner_coarse
+        log = self.target.log_density(points)
+        height = np.nan_to_num(np.exp(log - np.nanmax(log)))
+        fine, coarse = fine * height, coarse * height
+        used = fine > 1e-15 * fine.sum()
+        return points[:, used], fine[used] / fine.sum(), coarse[used] / coarse.sum()
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """By the inverse transform: of the first coordinate, then of the second given the first."""
+        if self.target.size == 1:
+            return Cumulative(self.whole()).inverse(rng.random(count))[None]
+        outer = Cumulative(self.whole()).inverse(rng.random(min(count, _CONDITIONALS)))
+        owner = np.arange(count) * len(outer) // count
+        second = Cumulative(self._inner([], 0, 1e-3)(outer)).inverse(rng.random(count), owner)
+        return np.array([outer[owner], second])
+
+    def _outer(self, values: Sequence[Node], first: int, tolerance: float) -> Integration:
+        def through_peak(u: Array, _: Array) -> Array:
+            """In two dimensions, only a switch in the outer coordinate alone marks a corner."""
+            points = np.repeat(self.peaks[0].point[:, None], len(u), axis=1)
+            points[first] = u
+            return points
+
+        nested = _in_blocks(self._inner(values, first, tolerance)) if self.target.size > 1 else None
+        return self._rule(values, first, tolerance, nested)(through_peak, self.guesses(first))
+
+    def _inner(
+        self, values: Sequence[Node], first: int, tolerance: float
+    ) -> Callable[[Array], Integration]:
+        """The integral over the other coordinate, at given values of the first."""
+        nodes = g.walk([self.target.node, *values])
+        if self.target.cost > _NESTED_WORK or sum(map(g.stated_cost, nodes)) > COSTLY:
+            raise Handover("the density is too costly and too irregular for nested quadrature")
+        rule = self._rule(values, 1 - first, tolerance)
+        return lambda outer: rule(
+            lambda u, owner: np.array([u, outer[owner]] if first else [outer[owner], u]),
+            self._guesses_given(first, outer),
+        )
+
+    def _guesses_given(self, first: int, outer: Array) -> Guesses:
+        """For the other coordinate, from the Normal at each peak."""
+        centres, scales = [], []
+        for peak, (width,) in zip(self.peaks, self.guesses(1 - first)[1], strict=True):
+            lower = peak.lower([first, 1 - first])
+            offset = np.clip((outer - peak.point[first]) / lower[0, 0], -30, 30) * peak.is_round
+            scale = min(abs(lower[1, 1]), width) if peak.is_round else width
+            centres.append(peak.point[1 - first] + lower[1, 0] * offset)
+            scales.append(np.full(len(outer), scale))
+        return np.array(centres), np.array(scales)
+
+    def _rule(
+        self, values: Sequence[Node], along: int, tolerance: float, nested: Integrand | None = None
+    ) -> Callable[[Placing, Guesses], Integration]:
+        """Integration along one coordinate, of the density with these values or of `nested`."""
+        nodes = [self.target.node, *values]
+        program, corners = self.target.compile(nodes), corners_of(nodes)
+        switch = None if corners is None else self.target.compile([corners])
+        return lambda place, guesses: integrate(
+            nested or (lambda u, owner: weighted(*program(place(u, owner)))),
+            *guesses,
+            self.target.axes[along],
+            max(tolerance, self._noise) / 30,
+            switch and (lambda u, owner: switch(place(u, owner))[0]),
+        )
+
+
+def around(peak: Summit) -> Array:
+    """The peak, and a point one standard deviation away in each direction."""
+    return peak.point[:, None] + np.column_stack([0 * peak.point, peak.frame * peak.is_round])
+
+
+def corners_of(nodes: Sequence[Node]) -> Node | None:
+    """A vector whose signs change where the nodes have corners or jumps."""
+    switches = g.switches(nodes)
+    return end_to_end(switches) if 0 < sum(x.size for x in switches) <= MAX_SWITCHES else None
+
+
+def _noise(target: Target, peak: Summit) -> float:
+    """A value or a height far from zero is rounded coarsely, and no rule can beat that error."""
+    offsets = [np.abs(x[..., 0]) / np.ptp(x, axis=-1) for x in target.values(around(peak)).values()]
+    offset = max(np.nan_to_num(x, posinf=0).max() for x in offsets)
+    return max(min(100 * EPSILON * offset, 1e-4), min(10 * EPSILON * abs(peak.height), 0.1))
+
+
+def _in_blocks(inner: Callable[[Array], Integration]) -> Integrand:
+    def outer(u: Array, _: Array) -> Weighted:
+        parts = [inner(u[i : i + _AT_ONCE]).integrals for i in range(0, len(u), _AT_ONCE)]
+        return Weighted(*[np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)])
+
+    return outer
+
+
+def _nodes(found: Integration, pieces: int) -> tuple[Array, Array, Array, Array]:
+    """The nodes of an integration's panels, their two sets of weights, and their owners."""
+    rays, panels = found.rays, found.panels
+    panel, piece = np.divmod(np.arange(len(panels.ray) * pieces)[:, None], pieces)
+    ray, width = panels.ray[panel], (panels.stop - panels.start)[panel] / pieces
+    t = panels.start[panel] + width * piece + width * NODES
+    step = width * np.abs(rays.scale[ray]) * np.cosh(t)
+    # What lies past a ray's end, an exponential tail of this length, is put on its last node.
+    ends = np.zeros(len(rays.owner))
+    np.maximum.at(ends, ray[:, 0], t[:, -1])
+    length = np.nan_to_num(found.beyond.value[0][ray], posinf=0) * (t == ends[ray])
+    fine, coarse = step * WEIGHTS + length, step * HALF_WEIGHTS + length
+    owner = np.broadcast_to(rays.owner[ray], t.shape)
+    return rays.point(ray, t).ravel(), fine.ravel(), coarse.ravel(), owner.ravel()
