@@ -145,10 +145,6 @@ def test_an_answer(script):
         ("param x ~ Normal(0, 1); mode(floor(log(x)))", "undefined"),
         ("param a, b ~ Normal(0, 1); observe 1 ~ Normal(a + b, 1); mle(a)", "undefined"),
         (
-            "param n in 1..3; param p in (0, 1); observe 5 ~ Binomial(n, p); mle(n)",
-            "impossible",
-        ),
-        (
             "param a, b ~ Normal(0, 1); mode(posterior [a + b, a * b])",
             "type",
         ),

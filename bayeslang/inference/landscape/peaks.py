@@ -76,8 +76,8 @@ def _starts(target: Target, wanted: int) -> Array:
     usable = np.flatnonzero(np.isfinite(heights))
     if not len(usable):
         raise not_found(target, np.isnan(heights).all())
-    best = usable[np.argsort(-heights[usable])][: -(-wanted // 2)]
-    return candidates[:, np.append(best, usable[~np.isin(usable, best)][: wanted // 2])]
+    best, others = np.split(usable[np.argsort(-heights[usable])], [-(-wanted // 2)])
+    return candidates[:, np.append(best, np.sort(others)[: wanted // 2])]
 
 
 def _genuine(target: Target, summits: list[Summit]) -> list[Summit]:

@@ -66,14 +66,15 @@ class Adaptive:
             self._wholes[first] = found
         return self._wholes[first]
 
-    def average(self, value: Node, tolerance: float) -> Estimate:
-        """Of an expression in the coordinates."""
-        means, sizes, errors = (x[:, 0] for x in self._outer([value], 0, tolerance).integrals[1:])
+    def average(self, value: Node, tolerance: float, offset: Array) -> Estimate:
+        """Of an expression in the coordinates, less an offset."""
+        found = self._outer([value - offset], 0, tolerance)
+        means, sizes, errors = (x[:, 0] for x in found.integrals[1:])
         mean, size, error = means[1:], sizes[1:], errors[1:] + errors[0] * sizes[1:]
         if self.target.size == 2:  # the inner integrals' errors do not show in the outer one
             error = np.maximum(error, tolerance / 3 * size)
         allowed = max(100 * _ACCEPTABLE, 100 * tolerance, self._noise) * size
-        if (np.isfinite(mean) & (error > allowed)).any():
+        if (np.isfinite(mean) & (error > allowed + TOLERANCE * np.abs(offset).ravel())).any():
             message = "The integral for this average does not settle, so it may not exist."
             raise Problem("unreliable", message, ASK_FOR_LESS)
         error = np.nan_to_num(error, posinf=0)

@@ -86,7 +86,7 @@ class Quadrature(Fit):
             return found
         (value,) = self.target.express([node])
         offset = _offset(self.target.compile([value])(around(self._peak))[0].astype(float))
-        mean, error = self._adaptive.average(value - offset, tolerance)
+        mean, error = self._adaptive.average(value, tolerance, offset)
         if np.isfinite(node.bounds).all() and np.isinf(mean).any():
             raise Handover("quadrature found mass far out, where the density is only rounding")
         return Estimate(mean + offset, error + 4 * EPSILON * np.abs(offset))
