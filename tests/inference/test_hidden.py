@@ -70,6 +70,8 @@ observe [1, 2.5, 3, 4.7] ~ Logistic(a + b * [1, 2, 3, 4], s)
     "script",
     [
         SEPARATED + "E(b[2])",  # the likelihood levels off, which leaves the prior's tail
+        "use hmc; param m ~ flat; param s in (0, inf) ~ flat; param t[3] ~ Normal(m, s)\n"
+        "observe [1, 5, -3] ~ Normal(t, 2); E(s)",  # its density falls like 1 / s ^ 2
         FEW_ROWS + "sd(b)",  # as in a Normal regression, the tail of a t with 4 - 2 degrees
         "param m[3] ~ flat; observe [1, 2, 3] ~ StudentT(1.5, m + 0.01 * sum(m), 1); var(m[1])",
     ],

@@ -55,13 +55,15 @@ def tail_indices(joint: Joint, node: Node, values: Values, draws: Array, order: 
     can_follow = node.free <= set(joint.continuous) and not joint.discrete
     if not (is_suspect.any() and can_follow and joint.dimension <= _MAX_DIMENSION):
         return indices
-    target = Target(joint).uncentred()
-    affordable = int(np.clip(_WORK / (target.size * (target.cost + 30 * target.size)), 2, 12))
+    declared = Target(joint)
+    # Far out, an effect follows its scale if its data are weak, and stays put if they are strong.
+    targets = dict.fromkeys([declared.uncentred(), declared])
+    affordable = int(np.clip(_WORK / (declared.size * (declared.cost + 30 * declared.size)), 2, 12))
     for element, side in np.argwhere(is_suspect.T)[:affordable]:
-        last = offsets[side, element].argmax()
-        start = target.points({v: values[v][..., [last]] for v in joint.supports})
-        offset = (2 * int(side) - 1) * (g.take(flat, element) - middle[element])
-        indices[side, element] = _index(target, target.express([g.log(offset)])[0], start, order)
+        last = {v: values[v][..., [offsets[side, element].argmax()]] for v in joint.supports}
+        log_size = g.log((2 * int(side) - 1) * (g.take(flat, element) - middle[element]))
+        found = [_index(t, t.express([log_size])[0], t.points(last), order) for t in targets]
+        indices[side, element] = np.fmin.reduce(found)
     return indices
 
 
