@@ -8,6 +8,7 @@ from bayeslang import graph as g
 from bayeslang.graph import Node, Variable
 
 _COMPARISONS = ("less", "at_most", "equal")
+_CONNECTIVES = ("and", "or", "not")
 _CORNERS = ("where", "minimum", "maximum", "max", "min", "abs")
 _FLAT_SPOTS = {*_CORNERS, "concatenate", "times", "opaque", "scan"}
 
@@ -36,11 +37,8 @@ def region_of(event: Node) -> Region | None:
     if event.shape or not event.free:
         return None
     event = g.truth(event)
-    leaves = [
-        n
-        for n in g.walk([event], lambda n: n.op in ("and", "or", "not"))
-        if n.op not in ("and", "or", "not") and n.free
-    ]
+    reached = g.walk([event], lambda n: n.op in _CONNECTIVES)
+    leaves = [n for n in reached if n.op not in _CONNECTIVES and n.free]
     tests: dict[Node, tuple[Node, float]] = {}
     for leaf in leaves:
         a, b = leaf.args if leaf.op in _COMPARISONS else (leaf, g.constant(0))
@@ -69,10 +67,8 @@ def _in_terms_of(leaf: Node, tested: Node) -> Node:
     if leaf.op not in _COMPARISONS:
         return g.truth(tested)
     a, b = leaf.args
-    return g.rebuild(
-        leaf,
-        [g.constant(0), tested] if a.free and b.free else [tested if x.free else x for x in (a, b)],
-    )
+    a = g.constant(0) if a.free and b.free else a
+    return g.rebuild(leaf, [tested if side.free else side for side in (a, b)])
 
 
 def each_of(event: Node) -> Node | None:
@@ -120,10 +116,8 @@ def unrounded(quantity: Node, value: Node) -> Node | None:
     if not g.equals(g.equal(rounded(value, scale), value), True):
         return g.constant(False)
     high = low + 1 / scale
-    low, high = (
-        np.where(keeps_low, just_below(low), low),
-        np.where(keeps_high, high, just_below(high)),
-    )
+    low = np.where(keeps_low, just_below(low), low)
+    high = np.where(keeps_high, high, just_below(high))
     return (x > low) & (x <= high)
 
 

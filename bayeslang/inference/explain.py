@@ -16,9 +16,7 @@ def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
     lines = []
     for observation in resolver.model.observations:
         rows, terms = observation.log_likelihood.size, resolver.likelihood(observation).terms
-        widest = max(
-            (node.shape[0] for node in g.walk(terms) if node.shape and node.free), default=1
-        )
+        widest = max((n.shape[0] for n in g.walk(terms) if n.shape and n.free), default=1)
         if widest < rows:
             lines.append(
                 f"{rows:,} observed rows were reduced to sufficient statistics "
@@ -43,16 +41,9 @@ def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
             for key, value in fit.diagnostics.items()
             if isinstance(value, float | int) and key != "dimensions"
         )
-        lines.append(
-            f"Method: {fit.method}"
-            + "".join(f", because {r}" for r in reasons[-1:])
-            + (f" ({figures})." if figures else ".")
-        )
-    following = [
-        v.name
-        for v in network.ancestry(values)
-        if v in network.conditionals and v not in eliminated
-    ]
+        because = f", because {reasons[-1]}" if reasons else ""
+        lines.append(f"Method: {fit.method}{because}" + (f" ({figures})." if figures else "."))
+    following = [v.name for v in network.conditionals_behind(values) if v not in eliminated]
     if following:
         lines.append(f"Nothing observed depends on {listed(following)}, so no fit is needed there.")
     return lines or ["There is nothing to infer."]

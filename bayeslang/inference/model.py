@@ -139,11 +139,8 @@ class Prior(Cached):
         for unknown in self.cells:
             at = g.value_of(self.share_of(unknown, order)).astype(int)
             target = g.elements(unknown, self.places(unknown), unknown.shape)
-            parts.append(
-                Prior(
-                    target, source.select(at, shape) if isinstance(source, Distribution) else source
-                )
-            )
+            own = source.select(at, shape) if isinstance(source, Distribution) else source
+            parts.append(Prior(target, own))
         return parts
 
     def without(self, taken: Cells) -> Prior | None:
@@ -220,9 +217,8 @@ class Model(NamedTuple):
                 known[:] = g.value_of(seen[unknown]).ravel()
             new, done = flat_values[done : done + len(flat)], done + len(flat)
             if (np.abs(known[flat] - new) > 0).any():
-                raise Problem(
-                    "impossible", f"{unknown.name} was already seen to have another value."
-                )
+                message = f"{unknown.name} was already seen to have another value."
+                raise Problem("impossible", message)
             known[flat] = np.where(np.isnan(new), known[flat], new)
             seen[unknown] = g.constant(known.reshape(unknown.shape))
         return self._replace(seen=tuple(seen.items()))

@@ -104,12 +104,8 @@ def _weighty(peaks: list[Summit]) -> list[Summit]:
 
 def is_neck(target: Target, peak: Summit) -> bool:
     """Whether the search ran down a funnel, where the density grows as a scale shrinks to zero."""
-    scales = [
-        v
-        for v, support in target.joint.supports.items()
-        if support.has_low and not support.has_high
-    ]
-    return not peak.is_round and any(peak.point[target.slices[v]].min() < -8 for v in scales)
+    scales = [v for v, s in target.joint.supports.items() if s.has_low and not s.has_high]
+    return not peak.is_round and bool((peak.point[target.rows_of(scales)] < -8).any())
 
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:

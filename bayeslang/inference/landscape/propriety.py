@@ -50,10 +50,8 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
 
 
 def require_proper_around(target: Target, peaks: list[Summit]) -> None:
-    if target.joint.doubtful and not (
-        target.is_concave and peaks[0].is_round and _is_firm(target, peaks[0])
-    ):
-        peak = peaks[0]
+    peak = peaks[0]
+    if target.joint.doubtful and not (target.is_concave and _is_firm(target, peak)):
         widest = np.linalg.svd(peak.frame)[0][:, :2]
         require_proper(target, peak.point[:, None], np.column_stack([widest, peak.point]))
 
@@ -61,7 +59,7 @@ def require_proper_around(target: Target, peaks: list[Summit]) -> None:
 def _is_firm(target: Target, peak: Summit) -> bool:
     """Whether the density drops within some standard deviations; a concave one then goes on."""
     steps = 6 * np.column_stack([peak.frame, -peak.frame])
-    return bool((target.log_density(peak.point[:, None] + steps) < peak.height - 1).all())
+    return peak.is_round and all(target.log_density(peak.point[:, None] + steps) < peak.height - 1)
 
 
 def require_proper_scales(joint: Joint) -> None:

@@ -133,9 +133,7 @@ class Target:
         return self.compile(self.slopes)
 
     def gradient(self, points: Array) -> Array:
-        return np.concatenate(
-            [part.reshape(-1, points.shape[1]) for part in self._gradient(points)]
-        )
+        return np.vstack([part.reshape(-1, points.shape[1]) for part in self._gradient(points)])
 
     @cached_property
     def is_opaque(self) -> bool:
@@ -158,11 +156,8 @@ class Target:
             convex = power == 2 or (power == 1 and base.op in ("softplus", "exp", "abs"))
             inner = base.args[0] if convex and power == 1 else base
             falls = convex and (weight * known).bounds[1] <= 0
-            if (
-                others
-                or not (falls or power == 1 and not convex)
-                or not g.is_affine(inner, coordinates)
-            ):
+            is_linear = power == 1 and not convex
+            if others or not (falls or is_linear) or not g.is_affine(inner, coordinates):
                 return False
         return True
 
@@ -201,9 +196,8 @@ class Target:
             prior = self.joint.priors.get(v)
             if prior and _is_quick_to_draw(prior):
                 drawn = noise.run(prior.draw(noise, v.shape), values, count)
-                values[v] = (
-                    np.sort(drawn, -2) if self.joint.supports[v].structure == "ordered" else drawn
-                )
+                is_ordered = self.joint.supports[v].structure == "ordered"
+                values[v] = np.sort(drawn, -2) if is_ordered else drawn
         points = self.points(values)
         return np.where(np.isfinite(points), points, spread)
 
@@ -224,20 +218,16 @@ def _is_quick_to_draw(prior: Distribution) -> bool:
 def _spread(support: Support) -> Support:
     if not support.discrete:
         return support
-    return (
-        between(0, len(support.values))
-        if support.values
-        else between(*np.add(support.bounds, [0, 1]))
-    )
+    ends = (0, len(support.values)) if support.values else np.add(support.bounds, [0, 1])
+    return between(*ends)
 
 
 def _to_discrete(support: Support, spread: Node) -> Node:
     if not support.discrete:
         return spread
     if support.values:
-        return g.take(
-            g.constant(support.values), g.minimum(g.floor(spread), len(support.values) - 1)
-        )
+        place = g.minimum(g.floor(spread), len(support.values) - 1)
+        return g.take(g.constant(support.values), place)
     return g.minimum(g.floor(spread), support.bounds[1])
 
 

@@ -22,9 +22,8 @@ class Term(NamedTuple):
 
     def rows(self, at: Array) -> "Term":
         index, weight = (x[at] if np.ndim(x) else x for x in (self.index, self.weight))
-        return Term(
-            self.atom, index, weight, g.take(self.scale, at) if self.scale.shape else self.scale
-        )
+        scale = g.take(self.scale, at) if self.scale.shape else self.scale
+        return Term(self.atom, index, weight, scale)
 
     def times(self, factor: Node) -> "Term":
         """`factor` is a scalar or has one element for each row."""
@@ -33,9 +32,8 @@ class Term(NamedTuple):
         if np.ndim(weight) and not known.shape:  # a long column is not copied for a number
             return self._replace(scale=known * scale)
         is_one = np.ndim(weight) == 0 and weight == 1
-        return self._replace(
-            weight=g.value_of(known) if is_one else weight * g.value_of(known), scale=scale
-        )
+        weight = g.value_of(known) if is_one else weight * g.value_of(known)
+        return self._replace(weight=weight, scale=scale)
 
     def node(self) -> Node:
         value = 1.0 if self.atom is None else g.take(g.flatten(self.atom), self.index)
@@ -51,27 +49,19 @@ def terms_of(root: Node, wanted: Callable[[Node], bool]) -> list[Term]:
 
     def expand(node: Node, depth: int) -> list[Term]:
         if node not in memo:
-            found = None
-            if not node.free:
-                values = g.value_of(node).astype(float, copy=False)
-                found = [
-                    Term(
-                        None,
-                        0,
-                        values.reshape(-1) if node.size > 1 else values.sum(),
-                        g.constant(1),
-                    )
-                ]
-            elif node.args and wanted(node) and depth < _MAX_DEPTH:
-                found = _expand(node, wanted, lambda arg: expand(arg, depth + 1))
-            if found is None or len(found) > MAX_TERMS:
-                found = [
-                    Term(node, np.arange(node.size) if node.size > 1 else 0, 1.0, g.constant(1))
-                ]
-            memo[node] = found
+            is_open = node.free and node.args and wanted(node) and depth < _MAX_DEPTH
+            found = _expand(node, wanted, lambda arg: expand(arg, depth + 1)) if is_open else None
+            memo[node] = [_whole(node)] if found is None or len(found) > MAX_TERMS else found
         return memo[node]
 
     return expand(root, 0)
+
+
+def _whole(node: Node) -> Term:
+    if node.free:
+        return Term(node, np.arange(node.size) if node.size > 1 else 0, 1.0, g.constant(1))
+    values = g.value_of(node).astype(float, copy=False)
+    return Term(None, 0, values.reshape(-1) if node.size > 1 else values.sum(), g.constant(1))
 
 
 def one_element_each(rows: Node, v: g.Variable) -> tuple[Array, Node] | None:
@@ -100,13 +90,8 @@ def _expand(
     node: Node, wanted: Callable[[Node], bool], expand: Callable[[Node], list[Term]]
 ) -> list[Term] | None:
     def gathered(arg: Node, at: Array) -> list[Term]:
-        return (
-            expand(arg)
-            if arg.size == 1
-            else [
-                term.rows(np.ravel(at) if np.size(at) > 1 else np.sum(at)) for term in expand(arg)
-            ]
-        )
+        rows = np.ravel(at) if np.size(at) > 1 else np.sum(at)
+        return expand(arg) if arg.size == 1 else [term.rows(rows) for term in expand(arg)]
 
     def spread(arg: Node) -> list[Term]:
         if arg.size in (1, node.size):
@@ -146,10 +131,8 @@ def _expand(
             for part in args:
                 own = np.arange(node.size) - start
                 inside = (own >= 0) & (own < part.size)
-                terms = gathered(part, np.where(inside, own, 0))
-                found += [
-                    term.times(_flat(g.constant(inside * 1.0), (node.size,))) for term in terms
-                ]
+                mask = _flat(g.constant(inside * 1.0), (node.size,))
+                found += [term.times(mask) for term in gathered(part, np.where(inside, own, 0))]
                 start += part.size
             return found
     if node.op == "sum" and args[0].size <= MAX_TERMS * node.size:
@@ -168,9 +151,8 @@ def _product(
     node: Node, wanted: Callable[[Node], bool], gathered: Callable[[Node, Array], list[Term]]
 ) -> list[Term]:
     left, right = node.args
-    on_right = bool(right.free) and wanted(right) and not (
-        left.free and wanted(left) and left.size > right.size
-    )  # fmt: skip
+    is_left_larger = left.free and wanted(left) and left.size > right.size
+    on_right = right.free and wanted(right) and not is_left_larger
     found = []
     for j in range(left.shape[-1]):
         if on_right:

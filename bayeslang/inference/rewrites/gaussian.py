@@ -36,9 +36,8 @@ class _Dense:
         self.upper, self.shift = factor[:, :-1, :-1], -factor[:, :-1, -1].T
         pivots = np.abs(np.diagonal(self.upper, 0, 1, 2))
         sound = (pivots > _LEAST_PIVOT * np.abs(self.upper).max(1)).all(1)
-        self.log_det = np.where(
-            sound & np.isfinite(rows).all((1, 2)), 2 * np.log(pivots).sum(1), np.nan
-        )
+        sound &= np.isfinite(rows).all((1, 2))
+        self.log_det = np.where(sound, 2 * np.log(pivots).sum(1), np.nan)
         self.misfit = factor[:, -1, -1] ** 2
 
     @cached_property
@@ -100,9 +99,8 @@ class GaussianBlock(Distribution):
         """Z such that rows @ x has the covariance spread² Z Z'."""
         row = Variable("row", self.event_shape)
         if self.system.free or rows.free:
-            return g.vectorise(
-                self.read(lambda f, b: f.whiten(b), self.event_shape, row), {row: rows}
-            )
+            whitened = self.read(lambda f, b: f.whiten(b), self.event_shape, row)
+            return g.vectorise(whitened, {row: rows})
         return g.constant(self._factorise(None).whiten(g.value_of(rows).T).T)
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
@@ -140,10 +138,7 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
         if np.abs(origin).max() > _FAR:  # the normal equations would lose the digits of an offset
             rows = [(s, _moved(terms, starts, origin, s.residual.size)) for s, terms in rows]
             pattern, system = _normal_equations(rows, starts, size)
-            parts = {
-                v: part + g.substitute(part, {flat: g.constant(origin)})
-                for v, part in parts.items()
-            }
+            parts = shared_out(flat + origin, variables)
         block = GaussianBlock(lambda x: _Sparse(pattern, x), size, system, common**-0.5)
         found = block.read(lambda f: np.vstack([f.colour(f.shift), f.log_det]), (size + 1,))
         log_det = g.take(found, size)

@@ -65,9 +65,8 @@ class _Lifter:
         linear = g.linear_arguments(node, varies)
         if linear and node.primitive.moves and wanted not in ("log_det", "inverse"):
             moved = range(len(args))[node.primitive.moves]
-            return g.rebuild(
-                node, [lift(a, wanted) if i in moved else a for i, a in enumerate(args)]
-            )
+            lifted = [lift(a, wanted) if i in moved else a for i, a in enumerate(args)]
+            return g.rebuild(node, lifted)
         if wanted == 1.0:
             if linear:
                 return g.rebuild(node, [lift(a, 1.0) if x in a.free else a for a in args])
@@ -77,10 +76,8 @@ class _Lifter:
                 return lift(-args[0], "log1m")
             if node.op == "square" and (pair := whitened(args[0])) and x not in pair[0].free:
                 return g.row_times(pair[0], lift(pair[1], "inverse")) * pair[0]
-        if wanted == "log" and node.op == "subtract" and g.equals(args[0], 1):
-            return g.broadcast(lift(args[1], "log1m"), node.shape)
-        if wanted == "log1m" and node.op == "subtract" and g.equals(args[0], 1):
-            return g.broadcast(lift(args[1], "log"), node.shape)
+        if wanted in ("log", "log1m") and node.op == "subtract" and g.equals(args[0], 1):
+            return g.broadcast(lift(args[1], "log1m" if wanted == "log" else "log"), node.shape)
         known, powers = g.powers_of(node)
         inside = [base for base in powers if x in base.free]
         factor = known * g.product_of({b: p for b, p in powers.items() if x not in b.free})
@@ -123,9 +120,8 @@ def _limits(x: Variable, support: Support, total: g.Sum) -> tuple[Node, Node, li
                     limit = g.reduce("min" if is_upper else "max", limit)
                 if support.discrete and condition.op == "less":
                     limit = g.ceil(limit) - 1 if is_upper else g.floor(limit) + 1
-                low, high = (
-                    (low, g.minimum(high, limit)) if is_upper else (g.maximum(low, limit), high)
-                )
+                low = low if is_upper else g.maximum(low, limit)
+                high = g.minimum(high, limit) if is_upper else high
             else:
                 raise _NotAKernel
     return low, high, others
@@ -150,11 +146,8 @@ def _limit(x: Variable, condition: Node) -> tuple[bool, Node]:
 
 def integrate_kernel(joint: Joint, x: Variable) -> Step | None:
     support = joint.supports[x]
-    if (
-        support.discrete
-        or joint.bounds_others(x)
-        or support.structure in ("ordered", "correlation")
-    ):
+    is_tied = joint.bounds_others(x) or support.structure in ("ordered", "correlation")
+    if support.discrete or is_tied:
         return None
     lifter = _Lifter(x)
     try:
@@ -170,9 +163,8 @@ def integrate_kernel(joint: Joint, x: Variable) -> Step | None:
         return None
     dist, log_integral = found
     note = f"integrated out {x.name}, whose kernel is {dist.name}"
-    return Step(
-        joint.without([x], g.at_zero(linear, holders) + g.total(log_integral)), x, dist, note
-    )
+    rest = joint.without([x], g.at_zero(linear, holders) + g.total(log_integral))
+    return Step(rest, x, dist, note)
 
 
 def _recognise(
@@ -270,9 +262,8 @@ def integrate_tail(joint: Joint, x: Variable) -> Step | None:
         return None
     if not any(g.is_guard(node) for node in g.walk(terms)) or prior.atoms():
         return None
-    beyond = g.Sum(
-        [*terms, -g.add_all(g.Sum([g.broadcast(prior.log_density(x), x.shape)]).parts())]
-    )
+    own = g.Sum([g.broadcast(prior.log_density(x), x.shape)])
+    beyond = g.Sum([*terms, -g.add_all(own.parts())])
     beyond.terms = {term: w for term, w in beyond.terms.items() if not g.equals(w, 0)}
     try:
         low, high, others = _limits(x, prior.support, beyond)
@@ -280,8 +271,7 @@ def integrate_tail(joint: Joint, x: Variable) -> Step | None:
         return None
     if x in g.free_in(others):
         return None
-    constant = g.Sum([g.broadcast(prior.log_density(x), x.shape)]).known
     cut = Truncated(prior, low, high)
     kept = g.total(g.broadcast(log_between(prior, cut.low, cut.high), x.shape))
-    log_integral = g.add_all([kept, *others]) + (beyond.known - constant)
+    log_integral = g.add_all([kept, *others]) + (beyond.known - own.known)
     return Step(joint.without([x], log_integral), x, cut, f"integrated {x.name} between its limits")

@@ -1,6 +1,6 @@
 """Choosing which variables to eliminate, and in what order."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from bayeslang import graph as g
@@ -39,14 +39,8 @@ def is_finite_sum(joint: Joint) -> bool:
     return not joint.continuous and (lone or joint.states <= MAX_STATES)
 
 
-def _largest_first(joint: Joint, keep: Collection[Variable]) -> Iterator[Variable]:
-    return iter(
-        sorted((v for v in joint.supports if v not in keep), key=lambda v: (-v.size, -v.serial))
-    )
-
-
 def _kernels(joint: Joint, keep: Collection[Variable]) -> Step | None:
-    for v in _largest_first(joint, keep):
+    for v in sorted(joint.supports.keys() - keep, key=lambda v: (-v.size, -v.serial)):
         if step := integrate_kernel(joint, v) or integrate_tail(joint, v):
             return step
     return None
@@ -58,9 +52,7 @@ def sums(joint: Joint, keep: Collection[Variable]) -> Step | None:
         return None
     candidates = [v for v in joint.discrete if v not in keep]
     candidates.sort(key=lambda v: len(g.free_in(joint.involving([v]))))
-    return next(
-        (step for v in candidates if (step := sum_out(joint, v) or sum_chain(joint, v))), None
-    )
+    return next(filter(None, (sum_out(joint, v) or sum_chain(joint, v) for v in candidates)), None)
 
 
 def _vector_sums(joint: Joint, keep: Collection[Variable]) -> Step | None:

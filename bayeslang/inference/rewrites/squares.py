@@ -112,9 +112,8 @@ def _compress(squares: Squares) -> Node | None:
     if count == 1:
         triangles, first = _triangle(terms, root, rows)[None], np.zeros(1, int)
     else:
-        triangles = _triangles(
-            [np.broadcast_to(t.weight * root, rows) for t in terms], group, count
-        )
+        weighted = [np.broadcast_to(term.weight * root, rows) for term in terms]
+        triangles = _triangles(weighted, group, count)
         first = np.empty(count, int)
         first[group] = np.arange(rows)
     owner = np.repeat(first, triangles.shape[1])

@@ -96,9 +96,8 @@ def sum_out(joint: Joint, x: Variable) -> Step | None:
     candidates = g.constant(np.broadcast_to(values, (*x.shape, len(values))))
     logs = g.guard(support.contains(x), split[0])
     logs = g.move_axis(g.vectorise(logs, {x: g.move_axis(candidates, -1, 0)}), 0, -1)
-    rest = joint.without(
-        [x], g.total(g.log_sum_exp(logs)) + g.substitute(split[1], {x: g.take_last(candidates, 0)})
-    )
+    unowned = g.substitute(split[1], {x: g.take_last(candidates, 0)})
+    rest = joint.without([x], g.total(g.log_sum_exp(logs)) + unowned)
     widened = {v: s.widest() if x in s.free else s for v, s in rest.supports.items()}
     note = f"summed out {x.name} over {len(values)} values"
     return Step(rest._replace(supports=widened), x, Categorical(g.softmax(logs), values), note)
