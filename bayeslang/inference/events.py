@@ -121,6 +121,20 @@ def unrounded(quantity: Node, value: Node) -> Node | None:
     return (x > low) & (x <= high)
 
 
+def sides_taken(comparison: Node, truth: Node) -> Node | None:
+    """The ranges in which x lies, if it is known which of its elements pass a known limit."""
+    if comparison.op not in ("less", "at_most") or all(arg.free for arg in comparison.args):
+        return None
+    is_below = bool(comparison.args[0].free)
+    (x, limit), holds = comparison.args[:: 1 if is_below else -1], g.value_of(truth)
+    if not np.isin(holds, (0, 1)).all():
+        return None
+    cut = g.value_of(limit)
+    cut = just_below(cut) if is_below == (comparison.op == "less") else cut
+    lies_below = (holds == 1) == is_below
+    return (x > np.where(lies_below, -np.inf, cut)) & (x <= np.where(lies_below, cut, np.inf))
+
+
 def settle_equalities(root: Node) -> Node:
     """A continuous quantity has a given value with probability zero, though a grid may hit it."""
     found = {node: _equal(*node.args) for node in g.walk([root]) if node.op == "equal"}

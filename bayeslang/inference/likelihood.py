@@ -12,7 +12,8 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.composite import Point
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.joint import end_to_end, listed, parents_first, shared_out
+from bayeslang.inference.joint import Joint, end_to_end, listed, parents_first, shared_out
+from bayeslang.inference.marginal import no_maximum
 from bayeslang.inference.model import Model, Prior, Special, Unknown, cells_of
 from bayeslang.inference.modes import maximise, value_at
 from bayeslang.inference.posterior import Posterior
@@ -47,7 +48,31 @@ def _best(level: Posterior, unknowns: list[Unknown], node: Node) -> Constant:
         message = f"The likelihood does not depend on {names}, so it has no maximum there."
         raise Problem("undefined", message)
     value = g.reshape(g.take(both, np.arange(node.size)), node.shape)
-    return value_at(value, maximise(joint, g.in_order(both.free))[0])
+    variables = g.in_order(both.free)
+    try:
+        point, height = maximise(joint, variables)
+    except Problem as problem:
+        if problem.kind != "undefined":
+            raise
+        return _on_ridge(joint, variables, value)
+    at_point = g.substitute(joint.log_density, point)
+    if not at_point.free and not np.isfinite(g.value_of(at_point)) and height > 100 + joint.known:
+        message = f"The likelihood grows without limit as a scale among {joint.names} shrinks."
+        raise Problem("undefined", message, "Ask for a posterior mode or mean instead.")
+    return value_at(value, point)
+
+
+def _on_ridge(joint: Joint, variables: list[Variable], value: Node) -> Constant:
+    """A contrast may be the same all along a ridge: two faint pulls to different places tell."""
+    found, rng = [], np.random.default_rng(0)
+    for pull in (1e-7, 3e-7):
+        distances = [g.total(g.square(v - rng.uniform(1, 3, v.shape))) for v in variables]
+        pulled = joint._replace(terms=(*joint.terms, -pull * g.add_all(distances)))
+        found.append(value_at(value, maximise(pulled, variables)[0]))
+    gap = np.abs(found[0].value - found[1].value)
+    if not (gap < 1e-5 * (1 + np.abs(found[0].value))).all():
+        raise no_maximum(listed(v.name for v in variables))
+    return Constant(found[0].value, gap + 1e-7, found[0].method)
 
 
 def maximum_likelihood(posterior: Posterior, node: Node) -> Constant:
@@ -62,8 +87,8 @@ def maximum_likelihood(posterior: Posterior, node: Node) -> Constant:
     observed = g.free_in(o.log_likelihood for o in model.observations) | seen
     direct = set(parents_first(observed, lambda u: parents[u] if u in outcomes else ()))
     wanted = direct - outcomes
-    if not node.free <= direct:
-        latent = {u for u, above in parents.items() if above} - node.free
+    latent = {u for u, above in parents.items() if above} - node.free - outcomes
+    if any(node.free & parents[u] for u in latent) or not node.free <= direct:
         wanted = wanted.union(*[parents[u] for u in latent]) - latent - outcomes
     unknowns = _unknowns((wanted | node.free) - seen)
     level = posterior.with_model(_levelled(model, unknowns))

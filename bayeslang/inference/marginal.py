@@ -14,12 +14,13 @@ from bayeslang.inference.landscape.peaks import find_peaks
 from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.rewrites.plan import eliminate
-from bayeslang.numerics.optimise import climb, crawl
+from bayeslang.numerics.optimise import Summit, climb, crawl
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.rules import log_sum_exp
 
 _INNER_DRAWS = 3000
+_FAR = 1e4
 _QUARTERS = [slice(i, None, 4) for i in range(4)]  # of those draws; their spread is the error
 _METHODS = ("exact (by optimisation)", "quadrature", "importance")  # by the dimensions integrated
 
@@ -99,6 +100,8 @@ class Marginal:
         if not top.is_round:
             top = crawl(self.log_density, top)
             self._require_attained(top.point)
+        if np.abs(top.point).max() > _FAR:
+            self._require_no_drift(top)
         point = top.point[:, None]
         if self.method == "importance":
             tops = [climb(partial(self._sampled, part=part), point)[0].point for part in _QUARTERS]
@@ -110,6 +113,17 @@ class Marginal:
             values = {v: _snapped(x, self.own.joint.supports[v]) for v, x in values.items()}
         return values, errors, float(self.log_density(point)[0])
 
+    def _require_no_drift(self, top: Summit) -> None:
+        """A search can slide along a ridge until rounding stops it; a nearer point is as high."""
+        origin = np.zeros((len(top.point), 1))
+        near = climb(lambda u: self.log_density(u) - 1e-8 * (u**2).sum(0), origin)
+        whole = self.peaks[0].point.copy()
+        whole[self.kept] = top.point
+        doubt = 1e-4 + 10 * self.target.rounding(whole[:, None])[0]
+        is_nearer = near and np.abs(near[0].point).max() < np.abs(top.point).max() / 10
+        if is_nearer and near[0].height > top.height - doubt:
+            raise no_maximum(self.own.joint.names)
+
     def _require_attained(self, point: Array) -> None:
         """A maximum may lie on a limit or at a corner, but not on a ridge or at infinity."""
         widest, size = np.linalg.svd(self.peaks[0].frame[self.kept])[0][:, 0], np.abs(point).max()
@@ -120,12 +134,16 @@ class Marginal:
         best = values[:, :1]
         has_moved = (np.abs(values - best) > 1e-3 * (1 + np.abs(best))).any(0)
         if (has_moved & (heights > heights[0] - 1e-7)).any() or np.abs(best).max() > 1e100:
-            raise Problem(
-                "undefined",
-                f"There is no single maximum in {self.own.joint.names}: the function stays level, "
-                "or keeps rising, along some direction.",
-                "Separated outcomes, or parameters that the data cannot tell apart, cause this.",
-            )
+            raise no_maximum(self.own.joint.names)
+
+
+def no_maximum(names: str) -> Problem:
+    return Problem(
+        "undefined",
+        f"There is no single maximum in {names}: the function stays level, or keeps rising, along "
+        "some direction.",
+        "Separated outcomes, or parameters that the data cannot tell apart, cause this.",
+    )
 
 
 def _snapped(x: Array, support: Support) -> Array:

@@ -11,7 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
-from bayeslang.inference.events import each_of, unrounded
+from bayeslang.inference.events import each_of, sides_taken, unrounded
 
 T = TypeVar("T")
 _ELEMENTWISE = ("flat", "level", "empirical")  # special priors that treat each element alone
@@ -236,8 +236,9 @@ class Model(NamedTuple):
             for target, value in (event.args, event.args[::-1]):
                 if not value.free and target.shape == event.shape and cells_of(target):
                     return self.see(target, g.value_of(value))
-                if not value.free and (within := unrounded(target, value)) is not None:
-                    return self.given(within)
+                for as_range in () if value.free else (unrounded, sides_taken):
+                    if (within := as_range(target, value)) is not None:
+                        return self.given(within)
         return self.observe(Observation(g.guard(event, 0.0)))
 
     def joined(self, other: Model) -> Model:

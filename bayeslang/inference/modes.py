@@ -12,9 +12,9 @@ from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.landscape.peaks import nowhere_possible
-from bayeslang.inference.marginal import Marginal
+from bayeslang.inference.marginal import Marginal, no_maximum
 from bayeslang.inference.methods.auto import automatic
-from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.methods.finite import terms_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.chain import sum_chain
 from bayeslang.inference.rewrites.plan import eliminate, is_finite_sum
@@ -33,10 +33,14 @@ def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], 
         return {v: Constant(x, errors[v], marginal.method) for v, x in values.items()}, height
     core = eliminate(joint, keep).core
     if is_finite_sum(core) and set(core.supports) == set(keep):
-        terms = FiniteSum(core)
-        best = int(np.argmax(terms.weights / terms.terms.widths))
-        height = terms.log_evidence().value + np.log(terms.weights[best])
-        return {v: Constant(x[..., best], None, "exact") for v, x in terms.values.items()}, height
+        states, terms = terms_of(core)
+        heights = terms.log - np.log(terms.widths) + core.known
+        best = int(np.argmax(heights))
+        if heights[best] == -np.inf:
+            raise nowhere_possible(core.names)
+        if any(heights[last].max() > heights[best] - 1e-6 for _, last in terms.tails):
+            raise no_maximum(core.names)
+        return {v: Constant(x[..., best], None, "exact") for v, x in states.items()}, heights[best]
     v = discrete[0]
     if list(core.supports) == [v] and (step := sum_out(core, v) or sum_chain(core, v)):
         likeliest = step.conditional.mode()  # of independent elements, or along a chain

@@ -248,10 +248,15 @@ class Posterior:
 
         return self.ask(nodes, take)
 
-    def log_evidence(self) -> Constant:
+    def log_evidence(self, is_relative: bool = False) -> Constant:
+        """A relative one leaves out the priors' constants, for a ratio in which they cancel."""
         pieces = self._pieces(self.resolver(), ())[0]
         logs = [self._log_integral(part.pieces, self.choice) for part in self._parts(pieces)]
-        constants = [-self._log_constant(piece) for piece in pieces if piece.constant != "included"]
+        constants = [
+            -self._log_constant(piece)
+            for piece in pieces
+            if piece.constant != "included" and not is_relative
+        ]
         total = g.add_all([Constant(np.zeros(()), np.zeros(()), "exact"), *logs, *constants])
         assert isinstance(total, Constant)
         return total

@@ -210,8 +210,10 @@ def _refit(posterior: Posterior, parts: list[_Rows], shapes: Array) -> dict[int,
 def _score_of_row(whole: Posterior, rest: Posterior, log: Node, row: int) -> Constant:
     """A ratio of evidences, or else the mean of the row's likelihood."""
     ways = [lambda: g.log(rest.expect(g.exp(log)))]
-    if not any(prior.kind == "empirical" for prior in whole.model.priors):
-        ways.insert(0, lambda: whole.log_evidence() - rest.log_evidence())
+    if not any(prior.kind in ("empirical", "jeffreys") for prior in whole.model.priors):
+        ways.insert(
+            0, lambda: whole.log_evidence(is_relative=True) - rest.log_evidence(is_relative=True)
+        )
     for way in ways:
         try:
             return known(way())

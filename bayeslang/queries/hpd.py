@@ -107,7 +107,7 @@ def densest_intervals(dist: Distribution, level: float) -> Array:
     if masses.sum() >= level:
         return _heaviest(atoms, masses, level)
     intervals = _LevelSets(dist, atoms, masses).holding(level)
-    return np.unique(np.vstack([intervals, _apart(atoms, intervals)]), axis=0)
+    return np.unique(np.vstack([intervals, _apart(atoms, intervals)]), True, axis=0)[0]
 
 
 def _of_draws(dist: Empirical, level: float) -> tuple[Array, Array]:
@@ -129,7 +129,7 @@ def _of_draws(dist: Empirical, level: float) -> tuple[Array, Array]:
 
 
 def _atoms(dist: Distribution) -> tuple[Array, Array]:
-    atoms = np.unique([g.value_of(atom) for atom in dist.atoms()])
+    atoms = g.distinct([g.value_of(atom) for atom in dist.atoms()])
     return atoms, _masses(dist, atoms)
 
 

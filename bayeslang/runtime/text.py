@@ -60,7 +60,7 @@ def missing_as_nan(run: Context, positions: Node) -> Node:
 def distinct_labels(value: Value, role: str = "The labels") -> tuple[Label, ...]:
     """The values that occur in a known column, sorted."""
     node, levels = coerce.codes_or_numbers(value, role)
-    values = np.unique(coerce.known(node, role))
+    values = g.distinct(coerce.known(node, role))
     if levels is None:
         return tuple(values[~np.isnan(values)].tolist())
     return tuple(sorted(levels[int(code)] for code in values[values >= 0]))

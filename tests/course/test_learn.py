@@ -76,7 +76,7 @@ def test_a_number_or_an_expression_is_accepted(answering, answer):
 )
 def test_a_wrong_answer_is_explained_and_changes_nothing(answering, answer, reply):
     shown = answering(answer, ":show")
-    assert reply in shown.out + shown.err
+    assert reply in " ".join((shown.out + shown.err).split())
     assert "You solved 0 of" in shown.out
 
 

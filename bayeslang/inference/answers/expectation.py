@@ -23,6 +23,7 @@ from bayeslang.inference.landscape.target import Values
 
 _SUMMED_UP_TO = 2000  # values of a discrete variable
 _SUM_WORK = 100_000  # and those times the elements that depend on it
+_POWER_TAILED = ("StudentT", "Cauchy")  # exp outgrows these, though perhaps very far out
 _APART_UP_TO = 24  # elements or parts that are worth a separate, more exact, treatment
 
 
@@ -35,6 +36,8 @@ def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> C
         return known(g.reshape(expectation(network, inner, tolerance), node.shape))
     if _has_pole(network, node):
         return Constant(np.full(node.shape, math.nan), None, network.method())
+    if node.op == "exp" and compound(node.args[0], network.conditionals).name in _POWER_TAILED:
+        return Constant(np.full(node.shape, math.inf), np.zeros(node.shape), network.method())
     is_event = node.is_truth
     network, node, spread = _in_closed_form(network, node)
     mean = _numerically(network, node, tolerance, is_event)

@@ -17,10 +17,6 @@ Scalars = tuple[list[Node], dict[Variable, Distribution]]
 
 
 def narrowed(network: Network, nodes: Sequence[Node]) -> tuple[Network, list[Node]]:
-    for v in g.free_in(nodes) if len(g.free_in(nodes)) == 1 else ():
-        alone = None if v.shape else compound(v, network.conditionals)
-        if alone and not isinstance(alone, Point):  # its ancestors may have been absorbed
-            network = network.altered(network.conditionals | {v: alone}, network.fits)
     for v in reversed(network.ancestry(nodes)):
         if not v.shape or v not in network.conditionals:
             continue
@@ -31,6 +27,10 @@ def narrowed(network: Network, nodes: Sequence[Node]) -> tuple[Network, list[Nod
             kept = {w: dist.substitute(replacements) for w, dist in needed.items()}
             network = network.altered(kept | scalars, network.fits)
             nodes = g.substitute_all(nodes, replacements)
+    for v in g.free_in(nodes) if len(g.free_in(nodes)) == 1 else ():
+        alone = None if v.shape else compound(v, network.conditionals)
+        if alone and not isinstance(alone, Point):  # its ancestors may have been absorbed
+            network = network.altered(network.conditionals | {v: alone}, network.fits)
     return network, list(nodes)
 
 

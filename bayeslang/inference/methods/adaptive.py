@@ -24,8 +24,7 @@ from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, WEIGHTS
 
 Guesses = tuple[Array, Array]  # centres and scales: a row for each peak, a column for each integral
 Placing = Callable[[Array, Array], Array]  # whole points, from one coordinate and its owners
-COSTLY = 20_000  # element operations for one point, above which interpolation pays
-_NESTED_WORK = 2e5  # element operations for one point, above which two nested rules are too slow
+COSTLY = 20_000  # element operations for one point, above which nested rules are too slow
 _ACCEPTABLE = 1e-5  # relative; a rule that ends above this has failed
 _MAX_CELLS = 1100  # into which the peaks cut the space; each gets its own rules
 _CONDITIONALS = 4000  # beyond this many draws, neighbours share their first coordinate
@@ -124,7 +123,9 @@ class Adaptive:
     ) -> Callable[[Array], Integration]:
         """The integral over the other coordinate, at given values of the first."""
         nodes = g.walk([self.target.node, *values])
-        if self.target.cost > _NESTED_WORK or sum(map(g.stated_cost, nodes)) > COSTLY:
+        corners = sum(switch.size for switch in g.switches([self.target.node]))
+        cost = self.target.cost * max(corners / 5, 1)  # each corner needs panels of its own
+        if max(cost, sum(map(g.stated_cost, nodes))) > COSTLY:
             raise Handover("the density is too costly and too irregular for nested quadrature")
         rule = self._rule(values, 1 - first, tolerance)
         return lambda outer: rule(

@@ -16,7 +16,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Support
 from bayeslang.distributions.support import finite
 from bayeslang.errors import Problem
-from bayeslang.inference.fit import Fit, Handover
+from bayeslang.inference.fit import Fit, Handover, average
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
 from bayeslang.inference.landscape.peaks import find_peaks, is_neck
@@ -197,7 +197,9 @@ class _Router:
                 continue  # the data may need a larger value
             if rest.plan.steps:
                 break
-            if _holds_all(core, v, width, rest.fit):
+            points = next(rest.fit.point_sets(1e-3))
+            (edge,) = points.evaluate([g.total(step.conditional.sf(window.high - width / 4))])
+            if average(edge, points.weights) < 1e-8 and _holds_all(core, v, width, rest.fit):
                 return Solution(Plan(rest.plan.core, (*plan.steps, step)), rest.fit)
         raise Handover(f"{v.name} has mass over too many values to be summed")
 

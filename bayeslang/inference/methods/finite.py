@@ -17,19 +17,8 @@ from bayeslang.numerics.series import Series, add_up, series
 class FiniteSum(Fit):
     def __init__(self, joint: Joint) -> None:
         super().__init__("exact", joint)
-        variables = list(joint.supports)
-        program = g.Program(variables, [joint.log_density])
-        if [v.size for v in variables] == [1] and not joint.supports[variables[0]].values:
-            (only,) = variables
-            self.terms = series(
-                lambda k: program(k.reshape(*only.shape, -1))[0], *joint.supports[only].bounds
-            )
-            values = {only: self.terms.points.reshape(*only.shape, -1)}
-        else:
-            values = _all_states(joint)
-            log = program(*values.values())[0]
-            self.terms = Series(np.arange(len(log)), np.ones(len(log)), log, [])
-        log = np.where(np.isnan(self.terms.log), -np.inf, self.terms.log)
+        values, self.terms = terms_of(joint)
+        log = self.terms.log
         top = log.max(initial=-np.inf)
         if not top + joint.known > -np.inf:
             raise nowhere_possible(joint.names)
@@ -39,7 +28,7 @@ class FiniteSum(Fit):
         self.values, self.weights = values, np.exp(log - top) / total
         self._evidence = Estimate(joint.known + top + np.log(total), error / total)
         self.log_mass = float(self._evidence.value)
-        if variables:
+        if joint.supports:
             self.diagnostics["terms"] = len(log)
 
     def log_evidence(self) -> Estimate:
@@ -57,6 +46,22 @@ class FiniteSum(Fit):
     def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         values = g.evaluate([node], self.values)[0]
         return Estimate(*add_up(self.terms, np.where(self.weights > 0, values * self.weights, 0)))
+
+
+def terms_of(joint: Joint) -> tuple[Values, Series]:
+    """The states that matter, and their log terms without the known constant."""
+    variables = list(joint.supports)
+    program = g.Program(variables, [joint.log_density])
+    if [v.size for v in variables] == [1] and not joint.supports[variables[0]].values:
+        (only,) = variables
+        low, high = joint.supports[only].bounds
+        terms = series(lambda k: program(k.reshape(*only.shape, -1))[0], low, high)
+        values = {only: terms.points.reshape(*only.shape, -1)}
+    else:
+        values = _all_states(joint)
+        log = program(*values.values())[0]
+        terms = Series(np.arange(len(log)), np.ones(len(log)), log, [])
+    return values, terms._replace(log=np.where(np.isnan(terms.log), -np.inf, terms.log))
 
 
 def _all_states(joint: Joint) -> Values:

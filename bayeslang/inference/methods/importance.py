@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import pareto_tail, weight_size
 from bayeslang.inference.fit import Estimate, Handover, Sample
@@ -41,23 +42,22 @@ class Proposal(NamedTuple):
         layer = rng.choice(len(share), count, p=share)
         z = rng.standard_normal((self.centres.shape[1], count))
         z *= widening[layer] * np.sqrt(df[layer] / rng.chisquare(df[layer]))
-        for k, (centre, frame) in enumerate(zip(self.centres, self.frames, strict=True)):
-            z[:, peak == k] = centre[:, None] + frame @ z[:, peak == k]
+        for k in g.distinct(peak):
+            z[:, peak == k] = self.centres[k, :, None] + self.frames[k] @ z[:, peak == k]
         return z
 
     def _by_peak(self, points: Array) -> Array:
-        size, logs = len(points), []
-        for share, centre, frame in zip(self.shares, self.centres, self.frames, strict=True):
-            distance = ((np.linalg.inv(frame) @ (points - centre[:, None])) ** 2).sum(0)
-            layers = [
-                math.log(part) + math.lgamma((df + size) / 2) - math.lgamma(df / 2)
-                - size / 2 * math.log(df * math.pi * wide**2)
-                - (df + size) / 2 * np.log1p(distance / (df * wide**2))
-                for part, df, wide in self.layers
-            ]  # fmt: skip
-            log = log_sum_exp(np.array(layers), 0)
-            logs.append(log + math.log(share) - np.linalg.slogdet(frame)[1])
-        return np.array(logs)
+        size, whiteners = len(points), np.linalg.inv(self.frames)
+        pairs = zip(whiteners, self.centres[..., None], strict=True)
+        distances = np.array([((white @ (points - at)) ** 2).sum(0) for white, at in pairs])
+        layers = [
+            math.log(part) + math.lgamma((df + size) / 2) - math.lgamma(df / 2)
+            - size / 2 * math.log(df * math.pi * wide**2)
+            - (df + size) / 2 * np.log1p(distances / (df * wide**2))
+            for part, df, wide in self.layers
+        ]  # fmt: skip
+        heights = np.log(self.shares) - np.linalg.slogdet(self.frames)[1]
+        return log_sum_exp(np.array(layers), 0) + heights[:, None]
 
     def log_density(self, points: Array) -> Array:
         return log_sum_exp(self._by_peak(points), 0)

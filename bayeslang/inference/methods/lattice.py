@@ -72,6 +72,14 @@ class Lattice:
         outside = 3 * np.abs(values[..., self.on_rim]) @ self.weights[self.on_rim]
         return mean, size * (gap / size) ** 1.5 + outside, size
 
+    def last_rows(self) -> tuple[Array, Array]:
+        """On each side, the outermost row that holds mass and the next: places, and masses."""
+        rows = self.table.reshape(len(self.table), -1).sum(1)
+        first, last = np.flatnonzero(rows > _NEGLIGIBLE)[[0, -1]]
+        index = np.array([[first, first + 1], [last, last - 1]])
+        t = self.step * (index - len(rows) // 2)
+        return self.centre + self.scale * _BEND * np.sinh(t / _BEND), rows[index]
+
     def log_marginal(self, u: Array, stride: int = 1) -> Array:
         """The log density of the first coordinate, interpolated between rows."""
         rows = self.table.reshape(len(self.table), -1).sum(1)

@@ -22,7 +22,7 @@ from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.roots import EPSILON
 
 _STEPS = (0.55, 0.275, 0.1375)
-_LATTICE_WORK = 1e8  # element operations; the finest lattice is skipped if it would cost more
+_LATTICE_WORK = 1e9  # element operations; the finest lattice is skipped if it would cost more
 
 
 class Quadrature(Fit):
@@ -35,6 +35,8 @@ class Quadrature(Fit):
         is_smooth = len(peaks) == 1 and peaks[0].is_round and not g.switches([target.node])
         is_large = (14 / _STEPS[-1]) ** target.size * target.cost > _LATTICE_WORK
         self._steps = _STEPS[: len(_STEPS) - is_large] if is_smooth else ()
+        # Where nothing finer is affordable, the contract itself will do.
+        self._slack = 10 if target.size == 2 and target.cost > COSTLY else 1
         self._lattices: dict[tuple[float, int], Lattice] = {}
         self.log_mass = float(self._evidence(1e-4).value)
 
@@ -46,7 +48,7 @@ class Quadrature(Fit):
             lattice = self._lattices[step, first]
             if lattice.weights[lattice.on_rim].sum() > tolerance:
                 return
-            if lattice.error <= tolerance:
+            if lattice.error <= self._slack * tolerance:
                 yield lattice
 
     def _marginal_lattice(self, v: Variable, tolerance: float) -> Lattice | None:
@@ -96,7 +98,7 @@ class Quadrature(Fit):
             values = lattice.evaluate([node])[0].astype(float)
             offset = _offset(values[..., np.argsort(-lattice.weights)[:9]])
             mean, error, size = lattice.measure(values - offset[..., None])
-            if (error <= tolerance * size).all():
+            if (error <= self._slack * tolerance * size).all():
                 # Singularities near the real line can slow the rule's convergence down.
                 error = error + size * np.minimum((error / size) ** 0.67, 5 * TOLERANCE)
                 return Estimate(mean + offset, error + 4 * EPSILON * np.abs(offset))
@@ -122,8 +124,11 @@ class Quadrature(Fit):
         )
         mean, size, error = (x[1:].reshape(node.shape) for x in found.integrals[1:])
         # The interpolation cannot vouch for an answer that comes from the far tails.
-        far = lattice.centre + lattice.scale * np.array([-7.0, 7.0])
-        outside = 1e-10 * np.abs(program(far)[0].astype(float)).max(-1)
+        far, masses = lattice.last_rows()
+        sizes = np.abs(program(far.ravel())[0].astype(float)).reshape(*node.shape, 2, 2)
+        last, before = np.moveaxis(sizes * masses, -1, 0)
+        beyond = np.where(last < before, last**2 / (before - last), np.where(last, np.inf, 0))
+        outside = np.maximum(beyond, 1e-10 * sizes[..., 0]).max(-1)
         if not np.all((size > 0) & (outside <= tolerance * size) & (size < np.inf)):
             return None
         # The rows are less accurate far from the peak, which is where a rare event lies.
@@ -180,7 +185,13 @@ def _in_infinite_case(node: Node) -> Node:
             case = g.substitute(node, {part: g.broadcast(value, part.shape)})
             known = [n for n in g.walk([case], lambda n: not n.is_truth) if not n.free]
             if not all(np.isfinite(g.value_of(n)).all() for n in known):
-                event = event | (g.total(g.number(g.equal(part, value))) > 0)
+                holds = g.equal(part, value)
+                if part.op in ("less", "at_most") and not g.is_discrete(
+                    part.args[0] - part.args[1]
+                ):
+                    # A tie, as of 1 + x with 1, is only rounding.
+                    holds = holds & ~g.equal(*part.args)
+                event = event | (g.total(g.number(holds)) > 0)
     return event
 
 

@@ -26,7 +26,7 @@ Supports = dict[Variable, Support]
 
 
 def as_piece(resolver: Resolver, prior: Prior) -> Piece:
-    target, source = resolver.resolve(prior.target), prior.source
+    target, source = resolver.resolve(prior.target), resolver.source_of(prior)
     is_seen = not resolver.seen.keys().isdisjoint(prior.cells)
     if prior.kind == "empirical" or (isinstance(source, Point) and not is_seen):
         return Piece({}, (), 0.0)

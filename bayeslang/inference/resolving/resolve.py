@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import Distribution, Support
+from bayeslang.distributions import Distribution, Member, Support
 from bayeslang.distributions.composite import Point
+from bayeslang.distributions.real import LOCATION_SCALE
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
@@ -128,9 +129,19 @@ class Resolver:
             (unknown, values), partial(g.assemble, values, places, unknown.shape)
         )
 
+    def source_of(self, prior: Prior) -> Distribution | Special | Inherited:
+        """A scale that is fixed at zero, as in complete pooling, leaves a point."""
+        source = prior.source
+        if isinstance(source, Member) and source.name in LOCATION_SCALE:
+            location, scale = source.args[-2:]
+            is_own = not source.free.isdisjoint(prior.cells)
+            if scale.free and not is_own and g.equals(self.resolve(scale), 0):
+                return Point(location)
+        return source
+
     def _values(self, prior: Prior, unknown: Unknown) -> Node:
         """The elements of the unknown that this prior covers, in the order of its cells."""
-        source, places = prior.source, prior.places(unknown)
+        source, places = self.source_of(prior), prior.places(unknown)
         known = g.value_of(self.seen[unknown]).ravel()[places] if unknown in self.seen else np.nan
         if not np.isnan(known).all():
             return self._partly_seen(prior, unknown, known)

@@ -18,6 +18,7 @@ from bayeslang.inference.joint import Joint, listed, shared_out
 from bayeslang.inference.rewrites.affine import Term, terms_of
 from bayeslang.inference.rewrites.squares import Squares, as_squares, root_of
 from bayeslang.inference.rewrites.step import Step
+from bayeslang.numerics.roots import EPSILON
 from bayeslang.numerics.rules import triangle
 from bayeslang.numerics.sparse import Factorised, Pattern
 
@@ -38,7 +39,9 @@ class _Dense:
         sound = (pivots > _LEAST_PIVOT * np.abs(self.upper).max(1)).all(1)
         sound &= np.isfinite(rows).all((1, 2))
         self.log_det = np.where(sound, 2 * np.log(pivots).sum(1), np.nan)
-        self.misfit = factor[:, -1, -1] ** 2
+        floor = 10 * EPSILON * np.abs(rows[..., -1]).max(1)  # rounding hides a smaller misfit
+        is_lost = (floor > 1) & (np.abs(factor[:, -1, -1]) < floor)
+        self.misfit = np.where(is_lost, np.nan, factor[:, -1, -1] ** 2)
 
     @cached_property
     def inverse(self) -> Array:

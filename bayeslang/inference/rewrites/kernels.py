@@ -24,6 +24,7 @@ from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.squares import whitened
 from bayeslang.inference.rewrites.step import Step
+from bayeslang.numerics.roots import first_whole
 
 Statistic = float | str  # a power of x, or "log", "log1m", "log_det" or "inverse"
 _MAX_DEPTH = 100
@@ -158,6 +159,8 @@ def integrate_kernel(joint: Joint, x: Variable) -> Step | None:
     holders = list(lifter.statistics.values())
     slopes = dict(zip(lifter.statistics, g.gradient(linear, holders), strict=True))
     slopes = {key: slope for key, slope in slopes.items() if not g.equals(slope, 0)}
+    counts = {v: _least_possible(joint, v) for v in g.free_in(slopes.values()) if v.discrete}
+    slopes = {key: g.substitute(slope, counts) for key, slope in slopes.items()}
     found = _recognise(x, slopes, support.with_limits(low, high))
     if found is None:
         return None
@@ -165,6 +168,22 @@ def integrate_kernel(joint: Joint, x: Variable) -> Step | None:
     note = f"integrated out {x.name}, whose kernel is {dist.name}"
     rest = joint.without([x], g.at_zero(linear, holders) + g.total(log_integral))
     return Step(rest, x, dist, note)
+
+
+def _least_possible(joint: Joint, count: Variable) -> Node:
+    """The count, raised to the least that the data allow, as the n of a Binomial must be."""
+    own, low = g.add_all(term for term in joint.terms if term.free == {count}), count.bounds[0]
+    if count.shape or not own.free or joint.supports[count].values or not math.isfinite(low):
+        return count
+
+    def is_possible(values: g.Array) -> g.Array:
+        return g.evaluate([own], {count: np.atleast_1d(values)})[0] > -np.inf
+
+    ladder = np.minimum(low - 1 + 2.0 ** np.arange(40), count.bounds[1])
+    rung = int(np.argmax(is_possible(ladder)))
+    if not rung:
+        return count
+    return g.maximum(count, first_whole(is_possible, ladder[[rung - 1]], ladder[[rung]])[0])
 
 
 def _recognise(

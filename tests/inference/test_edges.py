@@ -1,0 +1,89 @@
+"""Models at their edges: heavy tails, unknown totals, scales of zero, and ridges."""
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize, special, stats
+
+import bayeslang
+
+SAMPLE = """param mu ~ flat; param s in (0, inf) ~ density(1 / s)
+observe [9.1, 11.4, 10.2, 8.7] ~ Normal(mu, s)
+"""
+POOLED = "param th[3] ~ Normal(mu, tau); observe [0.3, -0.2, 0.8] ~ Normal(th, 1)\n"
+CONTRAST = """param a ~ Normal(0, 5); param g[2] ~ Normal(0, 1)
+observe [1, 0, 2, 4, 3, 7] ~ Poisson(log_rate = a + g[[1, 1, 1, 2, 2, 2]])
+"""
+SEPARATED = "param a, b ~ Normal(0, 1); observe [0, 0, 1, 1] ~ Bernoulli(logit = a + b * (1..4))\n"
+N = np.arange(60, 400)
+REMOVALS = stats.poisson.logpmf(N, 100) + special.gammaln(N + 1) - special.gammaln(N - 59)
+REMOVALS += special.betaln(61, 3 * N - 137)
+
+
+def answer(script, **data):
+    return bayeslang.run(script, data=data).answers[-1]
+
+
+def mean_under(f, weight):
+    whole = integrate.quad(weight, -np.inf, np.inf)[0]
+    return integrate.quad(lambda x: f(x) * weight(x), -np.inf, np.inf)[0] / whole
+
+
+ANSWERS = {
+    SAMPLE + "E((mu - 9.85) ^ 2)": 1.1025,
+    SAMPLE + "E(abs(mu - 9.85))": 1.1025**0.5 * 2 / np.pi,
+    SAMPLE + "E(mu ^ 4)": np.inf,
+    SAMPLE + "E(exp(mu))": np.inf,
+    # Two dimensions with nothing in closed form, and a marginal with the tails of a t.
+    """param m ~ StudentT(3, 0, 1); param k ~ Gamma(9, 9)
+    factor 1e-12 * cos(k * tanh(m))
+    E(max(m, 0) ^ 2)""": 1.5,
+    "param a ~ Gamma(4, 1); param rate ~ Gamma(a + 1, 1); E(1 / rate)": 1 / 3,
+    """param m ~ Normal(0, 1); logdensity Later(x in (m, inf) | m) = m - x
+    predict z ~ Later(m); P(z < 1)""": stats.exponnorm.cdf(1, 1),
+    """param N ~ Poisson(100); param p ~ Beta(1, 1)
+    observe [30, 18, 12] ~ Binomial(N - [0, 30, 48], p); E(N)""": special.softmax(REMOVALS) @ N,
+    "param mu ~ empirical; param tau in [0, inf) ~ empirical\n" + POOLED + "E(th[1])": 0.3,
+    "param mu ~ Normal(0, 1); param tau ~ HalfCauchy(1)\n" + POOLED + "E(th[1] given tau == 0)": 0.9
+    / 4,
+    """param b ~ Normal(0, 1); predict z[3] ~ Normal(b * [1, 2, -1], 1)
+    observe (z > 0) == [1, 0, 0]; E(b)""": mean_under(
+        lambda b: b, lambda b: stats.norm.pdf(b) * stats.norm.cdf([b, -2 * b, b]).prod()
+    ),
+    "param N in 1..inf ~ density(1 / N); observe 203 ~ DiscreteUniform(1, N); mle(N)": 203,
+    CONTRAST + "mle(g[2] - g[1])": np.log(14 / 3),
+}
+
+
+@pytest.mark.parametrize("script", ANSWERS)
+def test_an_answer(script):
+    assert answer(script).value == pytest.approx(ANSWERS[script], rel=2e-6)
+
+
+def test_the_likeliest_scales_of_a_series_have_its_states_integrated_out():
+    rng = np.random.default_rng(3)
+    y, t = rng.normal(size=25).cumsum() + rng.normal(size=25), np.arange(25)
+    script = """param q, s ~ Exponential(1); param x[25]
+    prior x[1] ~ Normal(0, 10); prior x[2..25] ~ Normal(x[1..24], q)
+    observe y ~ Normal(x, s); mle([q, s])"""
+
+    def misfit(scales):
+        spread = 100 + scales[0] ** 2 * np.minimum.outer(t, t) + scales[1] ** 2 * np.eye(25)
+        return -stats.multivariate_normal(cov=spread).logpdf(y)
+
+    truth = np.abs(optimize.minimize(misfit, [1, 1]).x)
+    assert answer(script, y=y).value == pytest.approx(truth, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        CONTRAST + "mle(a)",
+        SEPARATED + "mle(b)",
+        "param m ~ flat; param s ~ Exponential(1); observe [2, 2] ~ Normal(m, s); mle(s)",
+        "param N ~ Poisson(9); observe 1 ~ Bernoulli(N / (N + 1)); mle(N)",
+    ],
+)
+def test_a_likelihood_without_a_maximum(script):
+    with pytest.raises(bayeslang.Problem) as raised:
+        answer(script)
+    assert raised.value.kind == "undefined"
