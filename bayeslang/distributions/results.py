@@ -251,7 +251,8 @@ class Pushforward(Computed):
         self.is_smooth = (
             0 < len(self._pieces) <= _MAX_PIECES
             and (self._slope(middle) == 0).sum() <= 1
-            and not np.isnan(self._f(middle)).any()
+            and np.isfinite(values := self._f(middle)).any()
+            and not np.isnan(values).any()
         )
         is_bounded = np.isfinite(base.support.bounds).all()
         self.support = between(*value.bounds)

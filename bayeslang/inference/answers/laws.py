@@ -284,8 +284,8 @@ def _of_core(network: Network, node: Node, tolerance: float) -> Law | None:
 
 def _pushed(network: Network, node: Node, tolerance: float) -> Law | None:
     """A function of one simpler scalar quantity."""
-    x = Variable("x")
-    for inner in g.walk([node])[:-1]:
+    x, parts = Variable("x"), g.walk([node])
+    for inner in () if any(map(g.stated_cost, parts)) else parts[:-1]:  # not through an integral
         is_candidate = inner.free == node.free and not inner.shape
         if is_candidate and g.substitute(node, {inner: x}).free == {x}:
             base, method = law(network, inner, tolerance)

@@ -117,6 +117,8 @@ class Resolver:
         return observation.derived(self.define(observation.log_likelihood.free), reduce)
 
     def _define(self, unknown: Unknown) -> Node:
+        if not unknown.size:
+            return g.constant(np.zeros(unknown.shape))
         priors = self.priors_of(unknown)
         if unknown.domain and unknown.domain.structure and len(priors) > 1:
             message = f"{unknown.name} is ordered, so it needs one prior for all of it."
