@@ -87,3 +87,10 @@ def test_a_likelihood_without_a_maximum(script):
     with pytest.raises(bayeslang.Problem) as raised:
         answer(script)
     assert raised.value.kind == "undefined"
+
+
+def test_a_far_tail_of_a_costly_density_needs_no_nested_rule():
+    y = np.random.default_rng(0).logistic(size=12_000)
+    script = """param m ~ flat; param s in (0, inf) ~ flat; observe y ~ Logistic(m, s)
+    (decide a in (-inf, inf) loss abs(a - m)).action"""
+    assert answer(script, y=y).value == pytest.approx(stats.logistic.fit(y)[0], abs=1e-3)

@@ -115,18 +115,22 @@ class Adaptive:
             points[first] = u
             return points
 
-        nested = _in_blocks(self._inner(values, first, tolerance)) if self.target.size > 1 else None
+        nested = None
+        if self.target.size > 1:
+            self._require_affordable(values)
+            nested = _in_blocks(self._inner(values, first, tolerance))
         return self._rule(values, first, tolerance, nested)(through_peak, self.guesses(first))
+
+    def _require_affordable(self, values: Sequence[Node]) -> None:
+        corners = sum(switch.size for switch in g.switches([self.target.node]))
+        cost = self.target.cost * max(corners / 5, 1)  # each corner needs panels of its own
+        if max(cost, sum(map(g.stated_cost, g.walk([self.target.node, *values])))) > COSTLY:
+            raise Handover("the density is too costly and too irregular for nested quadrature")
 
     def _inner(
         self, values: Sequence[Node], first: int, tolerance: float
     ) -> Callable[[Array], Integration]:
         """The integral over the other coordinate, at given values of the first."""
-        nodes = g.walk([self.target.node, *values])
-        corners = sum(switch.size for switch in g.switches([self.target.node]))
-        cost = self.target.cost * max(corners / 5, 1)  # each corner needs panels of its own
-        if max(cost, sum(map(g.stated_cost, nodes))) > COSTLY:
-            raise Handover("the density is too costly and too irregular for nested quadrature")
         rule = self._rule(values, 1 - first, tolerance)
         return lambda outer: rule(
             lambda u, owner: np.array([u, outer[owner]] if first else [outer[owner], u]),
