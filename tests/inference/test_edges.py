@@ -94,3 +94,12 @@ def test_a_far_tail_of_a_costly_density_needs_no_nested_rule():
     script = """param m ~ flat; param s in (0, inf) ~ flat; observe y ~ Logistic(m, s)
     (decide a in (-inf, inf) loss abs(a - m)).action"""
     assert answer(script, y=y).value == pytest.approx(stats.logistic.fit(y)[0], abs=1e-3)
+
+
+def test_a_logarithm_of_what_is_sometimes_negative_has_no_mean():
+    with pytest.raises(bayeslang.Problem) as raised:
+        answer("param x ~ Normal(0, 1); E(log(x + 3))")
+    assert raised.value.kind == "undefined"
+    kept = stats.norm.expect(lambda x: np.log(x + 3), lb=-3)
+    script = "param x ~ Normal(0, 1); E(if x > -3 then log(x + 3) else 0)"
+    assert answer(script).value == pytest.approx(kept, rel=1e-5)

@@ -34,7 +34,7 @@ def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> C
     if node.shape and (node.op == "reshape" or node.size == 1):
         inner = node.args[0] if node.op == "reshape" else g.reshape(node, ())
         return known(g.reshape(expectation(network, inner, tolerance), node.shape))
-    if _has_pole(network, node):
+    if _has_pole(network, node) or _leaves_domain(network, node):
         return Constant(np.full(node.shape, math.nan), None, network.method())
     if node.op == "exp" and compound(node.args[0], network.conditionals).name in _POWER_TAILED:
         return Constant(np.full(node.shape, math.inf), np.zeros(node.shape), network.method())
@@ -77,6 +77,14 @@ def _has_pole(network: Network, node: Node) -> bool:
                 if (expectation(network, signs, 1e-3).value > 0).all(0).any():
                     return True
     return False
+
+
+def _leaves_domain(network: Network, node: Node) -> bool:
+    """Whether a log or a root is taken of what may well be negative, with no `if` to prevent it."""
+    bare = g.walk([node], lambda part: part.op not in ("where", "times") and not part.is_truth)
+    inner = [part.args[0] for part in bare if part.op in ("log", "sqrt") and not node.shape]
+    signed = [x for x in inner if x.bounds[0] < 0 and not x.shape and not node.is_truth]
+    return any(expectation(network, x < 0, 1e-3).value > TOLERANCE for x in signed)
 
 
 def _in_closed_form(network: Network, node: Node) -> tuple[Network, Node, Node | None]:
