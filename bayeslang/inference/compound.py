@@ -54,7 +54,7 @@ def compound(
     """
     if node.op == "exp" and not jointly:
         inner = compound(node.args[0], conditionals, keep)
-        if inner.name == "Normal":
+        if inner.name == "Normal" and not any(v.discrete for v in inner.args[1].free):
             return LogNormal(*inner.args)
 
     parents = parents_among(conditionals)

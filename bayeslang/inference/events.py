@@ -121,6 +121,19 @@ def unrounded(quantity: Node, value: Node) -> Node | None:
     return (x > low) & (x <= high)
 
 
+def unclipped(quantity: Node, value: Node) -> Node | None:
+    """The event about x, if the quantity is x held above or below a known limit."""
+    if quantity.op not in ("minimum", "maximum") or all(arg.free for arg in quantity.args):
+        return None
+    x, limit = sorted(quantity.args, key=lambda arg: not arg.free)
+    is_capped, at_limit = quantity.op == "minimum", g.equal(limit, value)
+    if not g.equals(value <= limit if is_capped else value >= limit, True):
+        return g.constant(False)
+    if g.equals(at_limit, True):
+        return x >= limit if is_capped else x <= limit
+    return g.equal(x, value) if g.equals(at_limit, False) else None
+
+
 def sides_taken(comparison: Node, truth: Node) -> Node | None:
     """The ranges in which x lies, if it is known which of its elements pass a known limit."""
     if comparison.op not in ("less", "at_most") or all(arg.free for arg in comparison.args):

@@ -11,7 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
-from bayeslang.inference.events import each_of, sides_taken, unrounded
+from bayeslang.inference.events import each_of, sides_taken, unclipped, unrounded
 
 T = TypeVar("T")
 _ELEMENTWISE = ("flat", "level", "empirical")  # special priors that treat each element alone
@@ -236,7 +236,7 @@ class Model(NamedTuple):
             for target, value in (event.args, event.args[::-1]):
                 if not value.free and target.shape == event.shape and cells_of(target):
                     return self.see(target, g.value_of(value))
-                for as_range in () if value.free else (unrounded, sides_taken):
+                for as_range in () if value.free else (unrounded, sides_taken, unclipped):
                     if (within := as_range(target, value)) is not None:
                         return self.given(within)
         return self.observe(Observation(g.guard(event, 0.0)))

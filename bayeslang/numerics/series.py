@@ -116,7 +116,9 @@ def add_up(terms: Series, values: Array) -> tuple[Array, Array]:
     """
     total = values.sum(-1)
     coarse = np.flatnonzero(terms.widths > 1)
-    error = np.abs(np.diff(values[..., coarse], 3)).sum(-1) / 8
+    widths = terms.widths[coarse]
+    is_even = np.abs(np.diff(terms.points[coarse], 3)) <= 2  # not across the end of a block
+    error = np.abs(np.diff(values[..., coarse] / widths, 3)) @ (is_even * widths[3:]) / 8
     for earlier, last in terms.tails:
         final = values[..., last].sum(-1)
         ratio = np.nan_to_num(final / values[..., earlier].sum(-1))

@@ -14,6 +14,7 @@ CONTRAST = """param a ~ Normal(0, 5); param g[2] ~ Normal(0, 1)
 observe [1, 0, 2, 4, 3, 7] ~ Poisson(log_rate = a + g[[1, 1, 1, 2, 2, 2]])
 """
 SEPARATED = "param a, b ~ Normal(0, 1); observe [0, 0, 1, 1] ~ Bernoulli(logit = a + b * (1..4))\n"
+RARE = "param N in 0..inf ~ flat; observe 5 ~ Binomial(N, 0.00007)\n"
 N = np.arange(60, 400)
 REMOVALS = stats.poisson.logpmf(N, 100) + special.gammaln(N + 1) - special.gammaln(N - 59)
 REMOVALS += special.betaln(61, 3 * N - 137)
@@ -50,6 +51,20 @@ ANSWERS = {
         lambda b: b, lambda b: stats.norm.pdf(b) * stats.norm.cdf([b, -2 * b, b]).prod()
     ),
     "param N in 1..inf ~ density(1 / N); observe 203 ~ DiscreteUniform(1, N); mle(N)": 203,
+    RARE + "mode(N)": 71428,
+    RARE + "P(N == 166687)": 7e-5 * stats.binom.pmf(5, 166687, 7e-5),
+    RARE + "pdf(N, 200001)": 7e-5 * stats.binom.pmf(5, 200001, 7e-5),
+    RARE + "P(N > 100000)": stats.nbinom.sf(100000 - 5, 6, 7e-5),
+    "param p, q ~ Gamma(0.001, 0.001); P(p < q)": 0.5,
+    "param p ~ Gamma(0.001, 1); param q ~ Gamma(0.003, 1); P(p < q)": stats.beta.cdf(
+        0.5, 1e-3, 3e-3
+    ),
+    "param p, q ~ Beta(10, 0.001); P(p - q < 0)": 0.5,
+    "param p, q ~ Beta(0.01, 0.01); P(p / q > 1)": 0.5,
+    "param m ~ Mixture([0.5, 0.5], [Point(0), Normal(0, 1)]); observe 0 ~ Normal(m, 1)\n"
+    "P(exp(m) == 1)": 1 / (1 + 0.5**0.5),
+    "param m ~ Normal(0.5, 1); predict z ~ Normal(m, 1); E(m given max(z, 0) == 1)": 0.75,
+    "param r ~ Gamma(2, 1); predict t ~ Exponential(r); E(r given min(t, 3) == 3)": 0.5,
     CONTRAST + "mle(g[2] - g[1])": np.log(14 / 3),
 }
 

@@ -85,6 +85,7 @@ def test_a_sum_of_trials_keeps_its_conjugate_family():
     ("script", "kind"),
     [
         (NORMALS + "E(a given a == b)", "value"),  # a - b == 0 and a / b == 1 differ
+        (NORMALS + "E(a given max(a, b) == 1)", "value"),
         (NORMALS + "E(a given a ^ 2 + b ^ 2 == 1)", "value"),
         ("param x, y ~ Poisson(1); E(x given x + y == 2.5)", "impossible"),
         ("param x, y ~ Uniform(0, 1); E(x given x + y == 2.5)", "impossible"),

@@ -15,6 +15,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Constant, Node
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.piles import tail_area
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import each_of, just_below, opposite, region_of
@@ -174,7 +175,7 @@ def _comparison(event: Node, side: Node, dist: Distribution) -> Node:
     """The probability of a comparison, given the distribution of one side."""
     is_left, is_strict = side is event.args[0], event.op == "less"
     other = event.args[is_left]
-    chance = dist.cdf(other) if is_left else dist.sf(other)
+    chance = tail_area(dist, other, upper=not is_left)
     if is_left == is_strict:
         is_counted = dist.support.discrete and dist.support.values is None
         tie = g.exp(dist.log_mass(other)) * (g.equal(other, g.floor(other)) if is_counted else 1)
@@ -197,9 +198,9 @@ def _for_all_elements(event: Node, v: g.Variable, dist: Distribution) -> Node | 
 def _between(dist: Distribution, low: float, high: float) -> Node:
     a, b = g.constant(low), g.constant(high)
     if low == -math.inf:
-        return g.constant(1) if high == math.inf else dist.cdf(b)
+        return g.constant(1) if high == math.inf else tail_area(dist, b, upper=False)
     if high == math.inf:
-        return dist.sf(a)
+        return tail_area(dist, a, upper=True)
     if dist.support.discrete and low == just_below(high):
         return g.exp(dist.log_density(b))
     return g.where(dist.cdf(a) < 0.5, dist.cdf(b) - dist.cdf(a), dist.sf(a) - dist.sf(b))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
@@ -23,9 +24,11 @@ from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.fit import TOLERANCE, Handover, Points, resample, roughness
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.methods.finite import FiniteSum
 
 _MAX_CASES = 16  # a discrete core with more states gives a blend rather than a listed mixture
 _MAX_REFITS = 4  # values of a label, when each needs a fit of its own
+_MAX_BRANCHES = 3000  # combinations of discrete values at each point of a quadrature
 _MAX_VALUES = 300  # of a discrete quantity whose probabilities are each integrated
 
 
@@ -56,6 +59,8 @@ def clouds(
     if not network.is_fitted(nodes):
         narrow, narrow_nodes = narrowed(network, nodes)
         small = narrow.integrated(narrow_nodes)
+        branches = small.conditionals_behind(narrow_nodes).values() if small else []
+        small = None if math.prod(d.support.count for d in branches) > _MAX_BRANCHES else small
         nodes = narrow_nodes if small else nodes
     if small is None:
         sample = simulate(network, nodes)
@@ -145,11 +150,16 @@ def _discrete(network: Network, node: Node, dist: Distribution, tolerance: float
         return _tabled(network, values, g.exp(dist.log_density(g.constant(values))), tolerance)
     if node.is_truth:
         return _tabled(network, np.array([0.0, 1.0]), g.stack([~node, node]), tolerance)
+    is_thinned = any(isinstance(f, FiniteSum) and f.is_thinned for f in network.fits_behind([node]))
+    if is_thinned and (found := _of_core(network, node, tolerance)):
+        return found
     cloud = next(clouds(network, [node], tolerance))
     values = g.distinct(cloud.values[0][cloud.weights > 0])
     if np.isnan(values).any():
         raise undefined_somewhere()
-    if cloud.is_random or cloud.method == "exact" or len(values) > _MAX_VALUES:
+    if is_thinned and len(values) > _MAX_VALUES:
+        return _drawn(network, node)
+    if cloud.is_random or (cloud.method == "exact" and not is_thinned) or len(values) > _MAX_VALUES:
         counted = _weighed(partial(tally, cloud.values[0]), cloud.weights, cloud.others)
         return Law(counted, cloud.method)
     return _tabled(network, values, g.equal(node, values), tolerance)

@@ -27,8 +27,10 @@ def narrowed(network: Network, nodes: Sequence[Node]) -> tuple[Network, list[Nod
             kept = {w: dist.substitute(replacements) for w, dist in needed.items()}
             network = network.altered(kept | scalars, network.fits)
             nodes = g.substitute_all(nodes, replacements)
-    for v in g.free_in(nodes) if len(g.free_in(nodes)) == 1 else ():
-        alone = None if v.shape else compound(v, network.conditionals)
+    free = g.free_in(nodes)
+    for v in g.in_order(free) if len(free) <= 2 else ():
+        is_apart = set(network.ancestry([v])).isdisjoint(network.ancestry(free - {v}))
+        alone = compound(v, network.conditionals) if is_apart and not v.shape else None
         if alone and not isinstance(alone, Point):  # its ancestors may have been absorbed
             network = network.altered(network.conditionals | {v: alone}, network.fits)
     return network, list(nodes)

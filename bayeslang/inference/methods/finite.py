@@ -5,13 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.graph import Node
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Points, resample
-from bayeslang.inference.joint import Joint
+from bayeslang.distributions import Distribution, Support
+from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Points, average, resample
+from bayeslang.inference.joint import Joint, end_to_end
 from bayeslang.inference.landscape.peaks import nowhere_possible
 from bayeslang.inference.landscape.propriety import improper
 from bayeslang.inference.landscape.target import Values
 from bayeslang.numerics.series import Series, add_up, series
+
+_COMPARISONS = ("less", "at_most", "equal")
+_MAX_STRETCH, _MAX_CELLS = 200_000, 20  # of those that are summed term by term around jumps
 
 
 class FiniteSum(Fit):
@@ -26,7 +30,10 @@ class FiniteSum(Fit):
         if not total < np.inf:
             raise improper(joint.names)
         self.values, self.weights = values, np.exp(log - top) / total
-        self._evidence = Estimate(joint.known + top + np.log(total), error / total)
+        self._log_total = top + np.log(total)
+        # The far values of a long range are summed from a few that stand for their neighbours.
+        self.is_thinned = bool((self.terms.widths > 1).any())
+        self._evidence = Estimate(joint.known + self._log_total, error / total)
         self.log_mass = float(self._evidence.value)
         if joint.supports:
             self.diagnostics["terms"] = len(log)
@@ -39,13 +46,56 @@ class FiniteSum(Fit):
         yield Points({v: x[..., used] for v, x in self.values.items()}, self.weights[used])
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
-        points = next(self.point_sets())
-        chosen = rng.permutation(resample(points.weights, rng, count))
-        return {v: x[..., chosen] for v, x in points.values.items()}
+        chosen = rng.permutation(resample(self.weights, rng, count))
+        values = {v: x[..., chosen] for v, x in self.values.items()}
+        if not self.is_thinned:
+            return values
+        drawn = self.terms.firsts[chosen] + np.floor(rng.random(count) * self.terms.widths[chosen])
+        return {v: drawn.reshape(x.shape) for v, x in values.items()}
+
+    def density(self, variable: Variable, tolerance: float = TOLERANCE) -> Distribution | None:
+        if not self.is_thinned or variable.shape:
+            return None
+        return _Count(
+            variable, self.joint.supports[variable], self.joint.log_density - self._log_total
+        )
 
     def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         values = g.evaluate([node], self.values)[0]
-        return Estimate(*add_up(self.terms, np.where(self.weights > 0, values * self.weights, 0)))
+        shares = np.where(self.weights > 0, values * self.weights, 0)
+        mean, error = add_up(self.terms, shares)
+        return Estimate(mean + (self._at_jumps(node, shares) if self.is_thinned else 0), error)
+
+    def _at_jumps(self, node: Node, shares: Array) -> Array:
+        """What changes when the stretches in which a comparison turns are summed term by term."""
+        gaps = [n.args[0] - n.args[1] for n in g.walk([node]) if n.op in _COMPARISONS]
+        if not gaps:
+            return 0.0
+        order, (v,) = np.argsort(self.terms.points), self.values
+        signs = np.sign(g.evaluate([end_to_end(gaps)], self.values)[0][:, order])
+        turns = np.flatnonzero(np.diff(signs).any(0))
+        cells = g.distinct(order[np.append(turns, turns + 1)])
+        cells = cells[(self.terms.widths[cells] > 1) & (self.terms.widths[cells] < _MAX_STRETCH)]
+        if not 0 < len(cells) <= _MAX_CELLS:
+            return 0.0
+        each = np.concatenate(
+            [self.terms.firsts[i] + np.arange(self.terms.widths[i]) for i in cells]
+        )
+        values, log = g.evaluate([node, self.joint.log_density], {v: each.reshape(*v.shape, -1)})
+        return average(values, np.nan_to_num(np.exp(log - self._log_total))) - shares[
+            ..., cells
+        ].sum(-1)
+
+
+class _Count(Distribution):
+    """A whole number with these log probabilities."""
+
+    def __init__(self, variable: Variable, support: Support, log_mass: Node) -> None:
+        self._variable, self.support, self._log_mass = variable, support, log_mass
+
+    def log_density(self, x: Node) -> Node:
+        log = g.for_each_element(self._log_mass, {self._variable: x})
+        return g.guard(self.is_atom(x) & (log > -np.inf), log)
 
 
 def terms_of(joint: Joint) -> tuple[Values, Series]:

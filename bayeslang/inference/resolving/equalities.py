@@ -39,10 +39,23 @@ def as_equality(left: Node, right: Node) -> Equality | None:
         return Equality(quantity, value) if is_linear and is_short and not value.free else None
     rows = _rows(Equality(quantity, value))
     if any(settle_equalities(g.equal(*row)).free for row in rows):  # an atom may lie there
-        return None
+        if value.free or not _has_only_corners(quantity):
+            return None
+        raise _unsolvable()
     if value.free or quantity.size > _MAX_EQUATIONS:
         raise _unsolvable()
     return Equality(quantity, value)
+
+
+def _has_only_corners(quantity: Node) -> bool:
+    """As abs(x) and max(a, b) have: no flat stretch, and nothing discrete."""
+    parts = [node for node in g.walk([quantity]) if node.free]
+    limits = [arg for node in parts if node.op in ("minimum", "maximum") for arg in node.args]
+    is_plain = not any(
+        node.op in ("times", "opaque", "scan") or g.is_discrete(node) for node in parts
+    )
+    is_whole = all(arg.free for node in parts if node.op == "concatenate" for arg in node.args)
+    return is_plain and is_whole and all(limit.free for limit in limits)
 
 
 def _rows(equality: Equality) -> list[Equality]:

@@ -15,7 +15,7 @@ from bayeslang.runtime import coerce, inquiries, operators, results, shapes, tex
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.arrays import nonempty
 from bayeslang.runtime.library.define import Known, Subject, built_in, existing
-from bayeslang.runtime.missing import ever_has_gaps, is_missing
+from bayeslang.runtime.missing import ever_has_gaps, has_gaps, is_missing
 from bayeslang.runtime.values import (
     Conditioned,
     Function,
@@ -56,7 +56,8 @@ def distribution(run: Context, x: Value, name: str, allow_words: bool = False) -
 
 
 def _defined(run: Context, result: Node, name: str, dist: Distribution) -> Node:
-    subject = "this distribution" if dist.name == "numeric" else f"this {dist.name}"
+    family = dist.name if has_gaps(result) else "numeric"  # finding a posterior's family is work
+    subject = "this distribution" if family == "numeric" else f"this {family}"
     hint = "Ask for the median, or for an interval." if name in ("mean", "sd", "var") else ""
     problem = Problem("undefined", f"The {name} of {subject} does not exist.", hint)
     return existing(run, result, [], problem)
