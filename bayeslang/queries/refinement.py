@@ -10,7 +10,7 @@ from bayeslang.graph import Array, Constant
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.actions import Options, require_finite
 from bayeslang.queries.chooser import Chooser
-from bayeslang.queries.states import States, combined, error_of, states_of
+from bayeslang.queries.states import States, combined, error_of, is_deterministic, states_of
 
 _NEWTON_STEPS = 20
 _MAX_POLISHED = 8  # elements
@@ -35,9 +35,11 @@ def best_action(posterior: Posterior, options: Options) -> Constant:
             "Give it a bounded domain, and check the sign: loss is minimised, utility maximised.",
         )
     if options.domain.discrete:
-        if states.others and not states.is_random:
-            action = _best_neighbour(posterior, options, chooser, action)
         error = np.zeros(action.shape)
+        if states.is_thinned and options.listed is None and len(action) == 1:
+            action, error[0] = _best_whole(posterior, options, action)
+        elif states.others and not states.is_random:
+            action = _best_neighbour(posterior, options, chooser, action)
     elif not states.others:
         error = 3e-8 * np.abs(action)  # a smooth minimum is flat to rounding error over this much
     elif states.is_random:
@@ -72,7 +74,24 @@ def _best_neighbour(
         rivals = (action + np.vstack([0 * unit[0], unit, -unit])).T
         rivals = np.array([options.nearest(row, i) for i, row in enumerate(rivals)])
     rivals = rivals[:, np.sort(np.argsort(chooser.cost_of_each(rivals)[:, 0], kind="stable")[:3])]
-    return rivals[:, np.nanargmin(posterior.expect(options.at_each(rivals)).value)]
+    costs = _expected_losses(posterior, options, rivals)
+    # Draws would judge it worse than the states do.
+    return rivals[:, np.nanargmin(costs.value)] if is_deterministic(costs.method) else action
+
+
+def _best_whole(posterior: Posterior, options: Options, action: Array) -> tuple[Array, float]:
+    """Ever finer grids on the true expected loss; and how far off lie the last rivals that tie."""
+    step, gap = 1 + abs(action[0]) // 4, 0.0
+    while step:
+        tried = np.unique(options.nearest(action[0] + step * np.arange(-4, 5), 0))
+        costs = _expected_losses(posterior, options, tried[None])
+        if not is_deterministic(costs.method):
+            break
+        best = np.nanargmin(costs.value)
+        is_tied = costs.value < costs.value[best] + error_of(costs).max()
+        action, gap = tried[[best]], np.abs(tried - tried[best]).max(where=is_tied, initial=0)
+        step = 0 if step == 1 else np.ceil(step / 4)
+    return action + 0.0, gap  # never -0
 
 
 def _polished(
@@ -95,14 +114,50 @@ def _polished(
         error[moving] = (np.abs(move) + noise + 1e-5) * steps[moving]
         if (np.abs(move) < 1e-3 + noise).all():
             return action, error
-    if (np.abs(shifts[0]) > reach / 10).any():
+    if (np.abs(shifts[0]) > reach / 10 + 1e-6 * np.abs(action)).any():
         require_finite(posterior.expect(options.at(action)).value)
         raise Problem(
             "unreliable",
             "The expected loss is ruled by the far tail of the posterior, and may be infinite.",
             "Use a loss that grows more slowly, such as the absolute error.",
         )
+    # No bowl, so a corner or a limit, which the states place only to within their spacing.
+    for i in np.flatnonzero((options.low < action) & (action < options.high))[:_MAX_POLISHED]:
+        width = max(reach[i] / 4, 1e-4 * abs(action[i]))
+        action, gap = _narrowed(posterior, options, action, i, width)
+        error[i] = gap if len(action) == 1 else max(gap, error[i])
     return action, error
+
+
+def _narrowed(
+    posterior: Posterior, options: Options, action: Array, i: int, width: float
+) -> tuple[Array, float]:
+    """Ever finer grids of element i, on the true expected loss; and how far off it may be."""
+    finest, gap = 1e-8 * width, width
+    for _ in range(_NEWTON_STEPS):
+        tried = np.unique(options.nearest(action[i] + width * np.linspace(-1, 1, 9), i))
+        actions = np.repeat(action[:, None], len(tried), 1)
+        actions[i] = tried
+        found = posterior.expect(options.at_each(actions))
+        if not is_deterministic(found.method):
+            break
+        costs = np.nan_to_num(found.value, nan=np.inf)
+        is_tied = costs <= costs.min() + error_of(found).max()
+        best = costs.argmin()
+        if not is_tied[np.searchsorted(tried, action[i])] or is_tied.sum() == 1:
+            action = actions[:, best]
+        gap = np.abs(tried[is_tied] - action[i]).max() + width / 4
+        if width < finest or is_tied.sum() > 2:
+            break
+        is_outermost = is_tied.sum() == 1 and best in (0, len(tried) - 1)
+        width *= 4 if is_outermost and options.low[i] < action[i] < options.high[i] else 1 / 4
+    return action, gap
+
+
+def _expected_losses(posterior: Posterior, options: Options, actions: Array) -> Constant:
+    """One by one: alone, an event such as a == z is read off the law itself."""
+    each = [posterior.expect(options.at(action)) for action in actions.T]
+    return combined(g.stack(each), each)
 
 
 def _newton_step(

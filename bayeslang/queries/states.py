@@ -31,6 +31,7 @@ class States(NamedTuple):
     is_random: bool = False
     holders: dict[Node, Variable] = {}  # the variable that stands for a whole subexpression
     can_refine: bool = False  # they are the nodes of panels, which can be split
+    is_thinned: bool = False  # some stand for a whole stretch of a long range of whole numbers
 
     @property
     def is_exact(self) -> bool:
@@ -126,15 +127,18 @@ def _states_of_number(belief: Belief, nodes: Sequence[Node], fineness: int) -> S
     if law.support.discrete:
         terms = terms_of(law)
         points, weights, method = terms.points, np.exp(terms.log), belief.method
-        others = [weights * (np.arange(len(points)) % 2)] if (terms.widths > 1).any() else []
+        is_thinned = bool((terms.widths > 1).any())
+        others = [weights * (np.arange(len(points)) % 2)] if is_thinned else []
     else:
         regime = _regime(g.substitute_all(nodes, holders), holder)
         points, (weights, *others) = _integration_rules(law, regime, fineness)
-        method = "quadrature"
+        method, is_thinned = "quadrature", False
     for variant in law.variants():
         change = function_of(variant.log_density)(points) - function_of(law.log_density)(points)
         others.append(weights * np.nan_to_num(np.exp(change), nan=1, posinf=1))
-    found = States({holder: points}, weights, others, method, holders=holders)
+    found = States(
+        {holder: points}, weights, others, method, holders=holders, is_thinned=is_thinned
+    )
     return found._replace(can_refine=not law.support.discrete).where(weights > 0)
 
 

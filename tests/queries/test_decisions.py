@@ -373,3 +373,31 @@ def test_the_bayes_risk_of_a_loss_with_jumps():
     y = world.predict("y", dist("Normal", x, 1))
     found = optimise(world, REAL, lambda a: g.absolute(a - x) > 0.5, y)
     assert_close(found.bayes_risk, 2 * stats.norm.sf(0.5, scale=0.5**0.5), 1e-6)
+
+
+def test_the_best_action_rests_on_the_edge_of_the_posterior():
+    world = World()
+    t = world.param("t", dist("Pareto", 5, 7.3))
+    window = optimise(world, REAL, lambda a: g.absolute(a - t) > 0.59)
+    assert_close(window.action, 7.3 + 0.59)
+    assert_close(window.expected, (7.3 / 8.48) ** 5)
+    price = optimise(world, POSITIVE, lambda a: a * g.number(t > a), is_utility=True)
+    assert_close(price.action, 7.3, 1e-6)
+
+
+def test_whole_actions_on_a_long_tailed_prediction():
+    world = World()
+    z = world.predict("z", dist("Geometric", world.param("p", dist("Beta", 6, 1261))))
+    assert optimise(world, COUNTS, lambda a: ~g.equal(a, z)).action.value == 0
+    median = stats.betanbinom(1, 6, 1261).median()
+    assert optimise(world, COUNTS, lambda a: g.absolute(a - z)).action.value == median
+
+
+def test_the_likeliest_of_very_many_whole_values():
+    world = World()
+    z = world.predict("z", dist("Poisson", world.param("rate", dist("Gamma", 3, 1e-5))))
+    truth, found = (
+        stats.nbinom(3, 1e-5 / (1 + 1e-5)),
+        optimise(world, COUNTS, lambda a: ~g.equal(a, z)),
+    )
+    assert truth.pmf(found.action.value) == pytest.approx(truth.pmf(200_000), rel=1e-8)
