@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from bayeslang.numerics.roots import find_roots, first_whole
 
 Function = Callable[[Array], Array]
 _MAX_PIECES = 12  # a function that turns more often is sampled: each piece is a search of its own
+_FAR_OUT = np.geomspace(0.01, 1e8, 40)
 
 
 def _node(function: Function, x: Node) -> Node:
@@ -89,6 +91,12 @@ class Density(Computed):
         self._to_value = function_of(lambda u: support.constrain(u)[0])
         self._stretch = function_of(lambda u: support.constrain(u)[1])
         self._to_free = function_of(support.unconstrain)
+
+    def uninterpolated(self) -> Density:
+        """For a few points: an interpolant loses digits at a corner."""
+        direct = copy(self)
+        direct._costly = False
+        return direct
 
     def log_pdf(self, x: Array) -> Array:
         u = self._to_free(x)
@@ -206,6 +214,18 @@ class _Piece(NamedTuple):
     def rises(self) -> bool:
         return bool(self.values[-1] >= self.values[0])
 
+    def prolonged(self, f: Function) -> _Piece:
+        """With points far out on an open side, for as long as f keeps its direction there."""
+        points, values = self.points, self.values
+        for end, side, limit in ((0, -1, self.low), (-1, 1, self.high)):
+            far = points[end] + side * np.ptp(self.points) * _FAR_OUT
+            beyond = f(far)
+            steps = np.diff(beyond, prepend=values[end]) * (side if self.rises else -side)
+            kept = np.logical_and.accumulate((steps > 0) & np.isfinite(beyond) & np.isinf(limit))
+            points, order = np.unique(np.append(points, far[kept]), return_index=True)
+            values = np.append(values, beyond[kept])[order]
+        return self._replace(points=points, values=values)
+
 
 def _unpiled(base: Distribution, x: Variable, value: Node) -> tuple[Distribution, Variable, Node]:
     """The same in the unconstrained coordinate, if mass lies too near an end for a float to
@@ -258,6 +278,7 @@ class Pushforward(Computed):
         self.support = between(*value.bounds)
         if self._pieces and (is_bounded or len(cuts)):
             self.support = self._reached([] if is_bounded else self._f(grid[[0, -1]]))
+        self._least_slope = 1e-12 * np.median(np.abs(self._slope(middle)))
 
     def _cut_up(self, grid: Array, cuts: Array) -> Iterator[_Piece]:
         spread = grid[len(grid) * 5 // 8] - grid[len(grid) * 3 // 8]
@@ -265,8 +286,21 @@ class Pushforward(Computed):
             inner = np.array([low, high]) + 1e-15 * (spread + np.abs([low, high])) * [1, -1]
             points = g.distinct(np.append(grid[(grid > low) & (grid < high)], inner))
             points = points[np.isfinite(points) & ~np.isnan(self._f(points))]
-            if len(points) > 1:
-                yield _Piece(low, high, points, self._f(points))
+            if len(points) > 1 and not inner[0] >= inner[1]:  # one cut may be found twice
+                # A piece stops just short of a cut, where f may touch a bound, as abs(x) does.
+                values = self._f(points)
+                step = 1e-14 * (spread + np.abs(points)) * np.abs(self._slope(points))
+                for bound in filter(np.isfinite, self._value.bounds):
+                    values[np.isin(points, inner) & (np.abs(values - bound) <= step)] = bound
+                yield _Piece(low, high, points, values)
+
+    @cached_property
+    def _whole_pieces(self) -> list[_Piece]:
+        def unrounded(x: Array) -> Array:
+            values = self._f(x)
+            return np.where(np.isin(values, self.support.bounds), np.nan, values)
+
+        return [piece.prolonged(unrounded) for piece in self._pieces]
 
     def _reached(self, far: Array) -> Support:
         """The range of f. An extreme among `far`, its values where the grid stops, is no limit."""
@@ -285,24 +319,49 @@ class Pushforward(Computed):
         at = np.flatnonzero(np.diff(signs[known]))
         return find_roots(f, grid[known[at]], grid[known[at + 1]]) if len(at) else grid[:0]
 
-    def _solve(self, y: Array) -> tuple[Array, Array]:
+    def _solve(self, pieces: list[_Piece], y: Array) -> tuple[Array, Array]:
         """A row for each piece: where on it f equals y, and whether it does at all."""
         brackets, inside = [], []
-        for piece in self._pieces:
+        for piece in pieces:
             points, values, sign = piece.points, piece.values, 1 if piece.rises else -1
             after = np.searchsorted(sign * values, sign * y).clip(1, len(points) - 1)
             brackets.append(points[[after - 1, after]])
             inside.append((y >= values.min()) & (y <= values.max()))
         return find_roots(lambda t: self._f(t) - y, *np.stack(brackets, 1)), np.array(inside)
 
+    def _log_terms(self, y: Array) -> Array:
+        """A row for each piece: what it adds to the density at y."""
+        roots, inside = self._solve(self._whole_pieces, y)
+        slopes = np.abs(self._slope(roots))
+        is_turn = np.isin(y, self.support.bounds) & (slopes < self._least_slope)
+        terms = self._base_pdf(roots) - np.log(np.where(is_turn, 0, slopes))
+        return np.where(inside, terms, -np.inf)
+
     def log_pdf(self, x: Array) -> Array:
-        roots, inside = self._solve(x)
-        terms = self._base_pdf(roots) - np.log(np.abs(self._slope(roots)))
-        return np.logaddexp.reduce(np.where(inside, terms, -np.inf))
+        return np.logaddexp.reduce(self._log_terms(x))
+
+    def _log_overlap(self, x: Array) -> Array:
+        """The density at f(x), over the part of it that comes from x itself."""
+        own = self._base_pdf(x) - np.log(np.abs(self._slope(x)))
+        is_other = np.array([(x < piece.low) | (x > piece.high) for piece in self._pieces])
+        ratios = self._log_terms(self._f(x)) - own
+        ratios = np.where(is_other & np.isfinite(ratios), ratios, -np.inf)
+        return np.logaddexp(0, np.logaddexp.reduce(ratios))
+
+    def entropy(self) -> Node:
+        """By a change of variables, since f(x) may round to where its density is infinite."""
+        slope = self._at(g.gradient(self._value, [self._x])[0])
+
+        def log_stretch(x: Node) -> Node:
+            log = g.log(g.maximum(g.absolute(slope(x)), 1e-300))
+            return log - _node(self._log_overlap, x) if len(self._pieces) > 1 else log
+
+        underflows = self.base.expect(lambda x: g.number(g.absolute(slope(x)) < 1e-300)) > 1e-10
+        return g.where(underflows, np.nan, self.base.entropy() + self.base.expect(log_stretch))
 
     def tail(self, x: Array, upper: bool) -> Array:
         mass = np.zeros(len(x))
-        for piece, root, inside in zip(self._pieces, *self._solve(x), strict=True):
+        for piece, root, inside in zip(self._pieces, *self._solve(self._pieces, x), strict=True):
             low, high, _, values = piece
             root = np.where(inside, root, np.where((x > values.max()) == piece.rises, high, low))
             rightwards = piece.rises == upper
@@ -381,6 +440,19 @@ class Empirical(Computed):
         grid, density = self._smooth
         half = grid[1] - grid[0]
         return np.log(np.interp(x, grid, density) * (x > grid[0] - half) * (x < grid[-1] + half))
+
+    def entropy(self) -> Node:
+        """From the gaps between quantiles, which follow edges and tails that a kernel blurs."""
+        if self.atoms():
+            return g.constant(np.nan)
+        count = 1 / (self.weights**2).sum()
+        half = np.sin(np.linspace(0, np.pi / 4, 4 + int(np.sqrt(count) / 4))) ** 2
+        half = np.append(half, half[1] / 3.0 ** np.arange(1, np.log(half[1] * count) / np.log(3)))
+        levels = g.distinct(np.round(np.append(half, 1 - half), 12))
+        edges, first = np.unique(self.inverse(levels), return_index=True)
+        masses = np.diff(np.append(levels[first[:-1]], 1))
+        # The logarithm of a gap that holds m draws is too low by about 1 / 2m.
+        return g.constant(masses @ np.log(np.diff(edges) / masses) + len(masses) / (2 * count))
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
         return g.constant(function_of(function)(self.draws) @ self.weights)

@@ -32,6 +32,10 @@ def _mean_density(x: Node, network: Network, value: Node) -> Node | None:
     return None if isinstance(dist, Point) else expectation(network, g.exp(dist.log_density(x)))
 
 
+def _direct(dist: Distribution) -> Distribution:
+    return dist.uninterpolated() if isinstance(dist, Density) else dist
+
+
 class Belief(Distribution):
     """`found` is its law, when that is known already."""
 
@@ -188,10 +192,13 @@ class Belief(Distribution):
     def log_density(self, x: Node) -> Node:
         if self.node.shape:
             return self._tagged(self._joint_log_density(x))
-        if not x.free and x.size <= 8 and self.is_smoothed:
+        is_few = not x.free and x.size <= 8
+        if is_few and self.is_smoothed:
             density = self.posterior.ask([self.node], partial(_mean_density, x))
             if density is not None:
                 return g.log(density)
+        if is_few:
+            return self._each(lambda dist, at: _direct(dist).log_density(at), x)
         return self._each(lambda dist, at: dist.log_density(at), x)
 
     def _joint_log_density(self, x: Node) -> Node:
@@ -248,8 +255,16 @@ class Belief(Distribution):
 
     def entropy(self) -> Node:
         if self._found:
-            return self.measure(lambda dist: g.value_of(g.total(dist.entropy())))
-        return -self.posterior.ask([self.log_density(self.node)], expectation)
+            found: Node = self.measure(lambda dist: g.value_of(g.total(dist.entropy())))
+        else:
+            found = -self.posterior.ask([self.log_density(self.node)], expectation)
+        if not (found.free or isinstance(self.law, Member) or np.isfinite(g.value_of(found))):
+            raise Problem(
+                "unreliable",
+                "This entropy is out of reach: the values pile up at a point, or spread too far.",
+                "Ask for the entropy on another scale, such as that of the parameter itself.",
+            )
+        return found
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
         if self.law:

@@ -11,6 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.distributions.discrete import Categorical
 from bayeslang.distributions.multivariate import MvNormal, log_beta_of
+from bayeslang.distributions.results import Pushforward
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import TOLERANCE, known
@@ -135,7 +136,8 @@ def _between(p: Distribution, q: Distribution) -> Node:
         return g.where(g.absolute(ratio) < math.inf, ratio, 0.0)
 
     # A density may underflow, or be infinite, where there is next to no mass.
-    least = 0 if p.support.discrete else 1e-9
+    # Where a function turns, the values that rounding puts past its extreme have more.
+    least = 0 if p.support.discrete else 1e-6 if isinstance(q, Pushforward) else 1e-9
     escapes = p.expect(lambda x: g.number(g.equal(log_q(x), -math.inf))) > least
     escapes = escapes | _overhangs(p, q.support)
     if g.equals(escapes, 1):
@@ -146,10 +148,15 @@ def _between(p: Distribution, q: Distribution) -> Node:
 def _overhangs(p: Distribution, limits: Support) -> Node:
     """Whether p has any mass past the limits, however far out in its tails."""
     found: Node = g.constant(False)
-    if not g.equals(is_lower := p.support.low < limits.low, 0):
+    slack = 0 if p.support.discrete else 1e-14  # a limit that was searched for is rounded
+    low, high = (
+        end + g.times(side * slack, g.absolute(end))
+        for side, end in ((-1, limits.low), (1, limits.high))
+    )
+    if not g.equals(is_lower := p.support.low < low, 0):
         below = g.ceil(limits.low) - 1 if p.support.discrete else limits.low
         found = is_lower & (p.log_cdf(below) > -math.inf)
-    if not g.equals(is_higher := p.support.high > limits.high, 0):
+    if not g.equals(is_higher := p.support.high > high, 0):
         found = found | (is_higher & (p.log_sf(limits.high) > -math.inf))
     return found
 

@@ -6,6 +6,7 @@ from scipy import integrate, special, stats
 from bayeslang import graph as g
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.discrete import Categorical
+from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.divergence import kl
@@ -240,3 +241,58 @@ def test_a_function_of_the_quantity_tells_its_own_entropy():
 def test_a_divergence_that_a_few_draws_rule_is_refused():
     with pytest.raises(Problem, match="may be infinite"):
         kl(dist("MvStudentT", 1, [0, 0], np.eye(2)), dist("MvNormal", [0, 0], np.eye(2)))
+
+
+def belief_in(function, *law):
+    world = World()
+    x = world.param("x", dist(*law))
+    return Belief(world.posterior, function(x))
+
+
+def test_the_entropy_of_a_function_that_turns():
+    assert_close(belief_in(g.square, "Normal", 0, 1).entropy(), stats.chi2(1).entropy())
+
+    # With s = sqrt(1 - 4y), the density of y = p(1 - p) is 12 y / s, and dy = s ds / 2.
+    def term(s):
+        return -1.5 * (1 - s * s) * np.log(3 * (1 - s * s) / s)
+
+    found = belief_in(lambda p: p * (1 - p), "Beta", 2, 3).entropy()
+    assert_close(found, integrate.quad(term, 0, 1)[0], 1e-6)
+
+
+def test_the_entropy_of_a_function_that_rounds_to_its_limit():
+    x = stats.norm(0, 10)
+    stretch = integrate.quad(lambda t: 2 * x.pdf(t) * (t + 2 * np.log1p(np.exp(-t))), 0, 150)[0]
+    assert_close(belief_in(g.logistic, "Normal", 0, 10).entropy(), x.entropy() - stretch)
+
+
+def test_an_entropy_out_of_reach_is_refused():
+    with pytest.raises(Problem) as caught:
+        belief_in(g.logistic, "Normal", 0, 1000).entropy()
+    assert caught.value.kind == "unreliable"
+
+
+@pytest.mark.parametrize("truth", [stats.norm(), stats.expon(), stats.cauchy(), stats.chi2(1)])
+def test_the_entropy_of_draws(truth):
+    draws = truth.rvs(100_000, random_state=0)
+    found = Empirical(draws, np.ones(len(draws)), truth.support()).entropy()
+    assert g.value_of(found) == pytest.approx(truth.entropy(), abs=0.015)
+
+
+def test_the_density_where_a_function_folds():
+    found = belief_in(g.absolute, "Normal", 0.5, 1).log_density(c(0.0))
+    assert_close(found, stats.foldnorm(0.5).logpdf(0))
+    assert belief_in(g.square, "Normal", 0.5, 1).log_density(c(0.0)).value == np.inf
+
+
+@pytest.mark.parametrize("fold", [g.absolute, g.square])
+@pytest.mark.parametrize(("first", "second"), [(1, 10), (10, 1)])
+def test_a_fold_keeps_the_divergence_of_symmetric_laws(fold, first, second):
+    found = kl(belief_in(fold, "Normal", 0, first), belief_in(fold, "Normal", 0, second))
+    assert_close(found, np.log(second / first) + ((first / second) ** 2 - 1) / 2, 1e-6)
+
+
+def test_the_density_of_a_difference_at_its_corner():
+    world = World()
+    a, b = (world.param(name, dist("Gamma", 1, 1)) for name in "ab")
+    assert_close(Belief(world.posterior, a - b).log_density(c(0.0)), stats.laplace.logpdf(0))
