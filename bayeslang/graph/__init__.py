@@ -6,7 +6,7 @@ These are the names that other layers use. A primitive with one user is defined 
 # ruff: noqa: F401, I001
 # fmt: off
 from bayeslang.graph.algebra import (
-    at_zero, is_affine, is_discrete, linear_arguments, solved_for, switches,
+    at_zero, is_affine, is_discrete, linear_arguments, solved_for, poles, switches,
 )
 from bayeslang.graph.arrays import (
     broadcast, concatenate, expand, flatten, lanes_of, move_axis, pick, positions, reduce, reshape,

@@ -12,6 +12,7 @@ from bayeslang.graph.node import (
     substitute,
     walk,
 )
+from bayeslang.graph.powers import powers_of
 
 _ADDITIVE = {"add", "subtract", "negative", "sum", "scatter", "cumsum"}
 _STEPS = {"less", "at_most", "equal", "floor", "ceil", "sign", "argmax", "argsort", "lookup"}
@@ -48,6 +49,14 @@ def is_discrete(root: Node) -> bool:
     """Whether no continuous variable reaches the value, except through a step."""
     nodes = walk([root], lambda node: node.op not in _STEPS and not node.is_truth)
     return all(node.discrete for node in nodes if isinstance(node, Variable))
+
+
+def poles(roots: Iterable[Node]) -> list[Node]:
+    """Scalar divisors that can change sign: a function of a ratio can change very fast there."""
+    ratios = [node for node in walk(roots) if node.op == "divide" and not node.shape]
+    bases = [base for node in ratios for base, p in powers_of(node)[1].items() if p < 0]
+    signed = [base for base in bases if base.bounds[0] < 0 < base.bounds[1]]
+    return [base for base in dict.fromkeys(signed) if not is_discrete(base)]
 
 
 def switches(roots: Iterable[Node]) -> list[Node]:

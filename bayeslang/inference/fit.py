@@ -13,6 +13,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.diagnostics import pareto_tail, weight_size
+from bayeslang.inference.events import settle_equalities
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.landscape.tails import DIVERGENT, tail_indices
 from bayeslang.inference.landscape.target import Values
@@ -169,7 +170,7 @@ class Sample(Fit):
         terms = np.where(self.weights > 0, (values - mean[..., None]) * self.weights, 0)
         error = self._standard_error(terms)
         if node.is_truth:
-            return self.allowing_for_rarity(Estimate(mean, error))
+            return self.allowing_for_rarity(Estimate(mean, error + self._tied_share(node)))
         if (np.isfinite(mean) & ~np.isfinite(error)).any():
             raise Problem("unreliable", "This average is too large for its error to be found.")
         error = np.where(np.isfinite(mean), error, 0)
@@ -193,6 +194,13 @@ class Sample(Fit):
         one_more = max((4 if self.chains else 2) / size, self.weights.max())
         is_rare = np.minimum(chance.value, 1 - chance.value) < 10 * one_more
         return Estimate(chance.value, np.hypot(chance.error, one_more * is_rare))
+
+    def _tied_share(self, event: Node) -> Array:
+        """Of draws in which rounding has made the two sides of a comparison equal."""
+        comparisons = [n for n in g.walk([event]) if n.op in ("less", "at_most") and not n.shape]
+        sides = [n.args for n in comparisons if not settle_equalities(g.equal(*n.args)).free]
+        ties = [~((a < b) | (b < a)) for a, b in sides]
+        return sum(tie @ self.weights for tie in self.evaluate(ties)) if ties else 0.0
 
     def tail_indices(self, node: Node, draws: Array, order: int = 1) -> Array:
         """See `tails.tail_indices`; the draws are the node's."""

@@ -13,6 +13,7 @@ from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant
 from bayeslang.numerics.roots import find_roots
+from bayeslang.numerics.series import Series, every_term
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.sampled_hpd import SampledRegion
 
@@ -57,14 +58,33 @@ def _probability(dist: Distribution, intervals: Array) -> float:
 def likeliest_values(dist: Distribution, level: float) -> Array:
     """The fewest values that hold the level; those tied with the last are included."""
     terms = terms_of(dist)
-    mass = np.exp(terms.log)
-    each = mass / terms.widths
-    chosen = each >= level_at(each, mass, level - 1e-12) * (1 - 1e-10)
-    is_listed = mass.sum() > level - 1e-6 and (terms.widths[chosen] == 1).all()
+    chosen = _likeliest(terms, level)
+    if terms.widths[chosen].max() > 1 and terms.widths[chosen].sum() <= _MAX_VALUES:
+        # Some terms stand for their neighbours too; go through those one by one.
+        margin = 2 * terms.widths[chosen].max()
+        ends = terms.points[chosen].min() - margin, terms.points[chosen].max() + margin
+        low, high = np.clip(ends, *dist.support.bounds)
+        if high - low <= 2 * _MAX_VALUES:
+            terms = every_term(function_of(dist.log_density), np.arange(low, high + 1))
+            chosen = _likeliest(terms, level)
+    is_listed = np.exp(terms.log).sum() > level - 1e-6 and (terms.widths[chosen] == 1).all()
     if not is_listed or chosen.sum() > _MAX_VALUES:
         message = "This region holds too many whole numbers, or too large ones, to list."
         raise Problem("limit", message, "Use interval instead.")
     return np.sort(terms.points[chosen])
+
+
+def likeliest_range(dist: Distribution, level: float) -> Array:
+    """The least and the greatest of those values; to four digits, if they are too many to list."""
+    terms = terms_of(dist)
+    values = terms.points[_likeliest(terms, level)]
+    return np.array([values.min(), values.max()])
+
+
+def _likeliest(terms: Series, level: float) -> Array:
+    mass = np.exp(terms.log)
+    each = mass / terms.widths
+    return each >= level_at(each, mass, level - 1e-12) * (1 - 1e-10)
 
 
 def level_at(heights: Array, masses: Array, total: float) -> float:

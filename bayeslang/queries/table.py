@@ -22,7 +22,7 @@ from bayeslang.inference.fit import Sample, resample, roughness
 from bayeslang.inference.landscape.tails import DIVERGENT, NEAR
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.blends import Blends
-from bayeslang.queries.hpd import densest_intervals, likeliest_values, shortest
+from bayeslang.queries.hpd import densest_intervals, likeliest_range, shortest
 from bayeslang.queries.sampled_hpd import shortest_of_draws
 
 LEVEL = 0.95
@@ -130,7 +130,7 @@ def _single(network: Network, node: Node) -> _Columns:
     if method == INDEPENDENT:
         return _drawn(network, node).select(0)
     mean, spread = (_if_sure(moment, network, node) for moment in (expectation, variance))
-    region = (likeliest_values if dist.support.discrete else densest_intervals)(dist, LEVEL)
+    region = (likeliest_range if dist.support.discrete else densest_intervals)(dist, LEVEL)
     median, ends = g.value_of(dist.quantile(g.constant(0.5))), [region.min(), region.max()]
     return _Columns(mean.value, np.sqrt(spread.value), median, ends, mean.error, method)
 

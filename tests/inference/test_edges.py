@@ -1,5 +1,7 @@
 """Models at their edges: heavy tails, unknown totals, scales of zero, and ridges."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
@@ -14,6 +16,7 @@ CONTRAST = """param a ~ Normal(0, 5); param g[2] ~ Normal(0, 1)
 observe [1, 0, 2, 4, 3, 7] ~ Poisson(log_rate = a + g[[1, 1, 1, 2, 2, 2]])
 """
 SEPARATED = "param a, b ~ Normal(0, 1); observe [0, 0, 1, 1] ~ Bernoulli(logit = a + b * (1..4))\n"
+RATIO = "param a ~ Normal(3, 1); param b ~ Normal(2, 1)\n"
 RARE = "param N in 0..inf ~ flat; observe 5 ~ Binomial(N, 0.00007)\n"
 N = np.arange(60, 400)
 REMOVALS = stats.poisson.logpmf(N, 100) + special.gammaln(N + 1) - special.gammaln(N - 59)
@@ -27,6 +30,19 @@ def answer(script, **data):
 def mean_under(f, weight):
     whole = integrate.quad(weight, -np.inf, np.inf)[0]
     return integrate.quad(lambda x: f(x) * weight(x), -np.inf, np.inf)[0] / whole
+
+
+def ratio_below(x):
+    def given(b):
+        return stats.norm.pdf(b, 2) * stats.norm.cdf(np.sign(b) * (x * b - 3))
+
+    edges = [-9, -0.1, 0, 0.1, 12]
+    return sum(integrate.quad(given, *ends, epsabs=1e-13)[0] for ends in pairwise(edges))
+
+
+def fewest_holding(level):
+    masses = np.sort(7e-5 * stats.binom.pmf(5, np.arange(400_000), 7e-5))[::-1]
+    return np.searchsorted(np.cumsum(masses), level) + 1
 
 
 ANSWERS = {
@@ -51,6 +67,13 @@ ANSWERS = {
         lambda b: b, lambda b: stats.norm.pdf(b) * stats.norm.cdf([b, -2 * b, b]).prod()
     ),
     "param N in 1..inf ~ density(1 / N); observe 203 ~ DiscreteUniform(1, N); mle(N)": 203,
+    RATIO + "median(a / b)": optimize.brentq(lambda x: ratio_below(x) - 0.5, 1, 2),
+    RATIO + "quantile(a / b, 0.999)": optimize.brentq(lambda x: ratio_below(x) - 0.999, 9, 900),
+    "param a, b ~ Normal(0, 10); entropy(a / b)": stats.cauchy.entropy(),
+    "param a, b ~ Normal(0, 10); P(a / b > 1000)": stats.cauchy.sf(1000),
+    "param z ~ NegBinomial(3, 2 / 3); E(2.9 ^ z)": 8000,
+    "param z ~ NegBinomial(3, 2 / 3); E(3 ^ z)": np.inf,
+    RARE + "max(hpd(N, 90%).values) - min(hpd(N, 90%).values) + 1": fewest_holding(0.9),
     RARE + "mode(N)": 71428,
     RARE + "P(N == 166687)": 7e-5 * stats.binom.pmf(5, 166687, 7e-5),
     RARE + "pdf(N, 200001)": 7e-5 * stats.binom.pmf(5, 200001, 7e-5),
@@ -118,3 +141,8 @@ def test_a_logarithm_of_what_is_sometimes_negative_has_no_mean():
     kept = stats.norm.expect(lambda x: np.log(x + 3), lb=-3)
     script = "param x ~ Normal(0, 1); E(if x > -3 then log(x + 3) else 0)"
     assert answer(script).value == pytest.approx(kept, rel=1e-5)
+
+
+def test_draws_that_round_to_one_value_widen_the_error():
+    found = answer("param p, q, r ~ Beta(0.01, 0.01); P(p < q and q < r)")
+    assert abs(found.value - 1 / 6) <= 3 * found.error

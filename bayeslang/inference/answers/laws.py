@@ -240,7 +240,9 @@ def _blended(network: Network, dist: Distribution, tolerance: float) -> Law | No
     """The conditional family averaged over points of its arguments, or else integrated."""
     if dist.atoms():
         return None
-    for cloud in clouds(network, [arg for arg in dist.args if arg.free], tolerance):
+    varying = [arg for arg in dist.args if arg.free]
+    # Near a pole lie the far tails of a ratio, which no set of points reaches.
+    for cloud in () if g.poles(varying) else clouds(network, varying, tolerance):
         if cloud.is_random:
             return None
         if blend := _blend(dist, cloud, tolerance):

@@ -73,7 +73,9 @@ class Adaptive:
         if self.target.size == 2:  # the inner integrals' errors do not show in the outer one
             error = np.maximum(error, tolerance / 3 * size)
         allowed = max(100 * _ACCEPTABLE, 100 * tolerance, self._noise) * size
-        if (np.isfinite(mean) & (error > allowed + TOLERANCE * np.abs(offset).ravel())).any():
+        # An element that is nothing but rounding counts against the others, or the offset.
+        allowed += TOLERANCE * np.abs(offset).ravel() + 1e-13 * size[size < np.inf].max(initial=0)
+        if (np.isfinite(mean) & (error > allowed)).any():
             message = "The integral for this average does not settle, so it may not exist."
             raise Problem("unreliable", message, ASK_FOR_LESS)
         error = np.nan_to_num(error, posinf=0)
@@ -171,7 +173,7 @@ def around(peak: Summit) -> Array:
 
 def corners_of(nodes: Sequence[Node]) -> Node | None:
     """A vector whose signs change where the nodes have corners or jumps."""
-    switches = g.switches(nodes)
+    switches = [*g.switches(nodes), *g.poles(nodes)]
     return end_to_end(switches) if 0 < sum(x.size for x in switches) <= MAX_SWITCHES else None
 
 

@@ -64,7 +64,21 @@ class FiniteSum(Fit):
         values = g.evaluate([node], self.values)[0]
         shares = np.where(self.weights > 0, values * self.weights, 0)
         mean, error = add_up(self.terms, shares)
+        if not self.terms.tails and self.joint.states == np.inf and len(self.values) == 1:
+            rest = self._past_last_term(shares)
+            mean, error = mean + rest, error + np.nan_to_num(np.abs(rest), posinf=0) / 3
         return Estimate(mean + (self._at_jumps(node, shares) if self.is_thinned else 0), error)
+
+    def _past_last_term(self, shares: Array) -> Array:
+        """The sum stops where the mass does, but a function such as 3 ^ k may not have."""
+        used = np.flatnonzero(self.weights > 0)
+        last = used[np.argsort(self.terms.points[used])[-2:]]
+        if len(last) < 2 or self.weights[last[1]] > 1e-30:  # the mass ends, rather than fades
+            return np.zeros(shares.shape[:-1])
+        before, final = np.moveaxis(shares[..., last] / self.terms.widths[last], -1, 0)
+        ratio = np.abs(final / before) ** (1 / np.diff(self.terms.points[last])[0])
+        rest = final * np.where(ratio < 1, ratio / (1 - ratio), np.inf)
+        return np.where(np.abs(final) > 1e-16 * np.abs(shares).sum(-1), rest, 0)
 
     def _at_jumps(self, node: Node, shares: Array) -> Array:
         """What changes when the stretches in which a comparison turns are summed term by term."""

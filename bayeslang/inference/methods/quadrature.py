@@ -94,7 +94,9 @@ class Quadrature(Fit):
         return Estimate(mean + offset, error + 4 * EPSILON * np.abs(offset))
 
     def _on_lattice(self, node: Node, tolerance: float) -> Estimate | None:
-        for lattice in () if g.switches([node]) else self._lattices_for(tolerance):
+        for lattice in (
+            () if g.switches([node]) or g.poles([node]) else self._lattices_for(tolerance)
+        ):
             values = lattice.evaluate([node])[0].astype(float)
             offset = _offset(values[..., np.argsort(-lattice.weights)[:9]])
             mean, error, size = lattice.measure(values - offset[..., None])
