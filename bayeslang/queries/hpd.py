@@ -59,7 +59,7 @@ def likeliest_values(dist: Distribution, level: float) -> Array:
     """The fewest values that hold the level; those tied with the last are included."""
     terms = terms_of(dist)
     chosen = _likeliest(terms, level)
-    if terms.widths[chosen].max() > 1 and terms.widths[chosen].sum() <= _MAX_VALUES:
+    if (terms.widths[chosen] > 1).any() and terms.widths[chosen].sum() <= _MAX_VALUES:
         # Some terms stand for their neighbours too; go through those one by one.
         margin = 2 * terms.widths[chosen].max()
         ends = terms.points[chosen].min() - margin, terms.points[chosen].max() + margin
