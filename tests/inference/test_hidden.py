@@ -57,6 +57,16 @@ def test_every_alias_of_a_frequency_counts(seed):
     assert is_near(found, weights @ f, 1e-7)
 
 
+def test_the_rounding_of_offset_data_makes_no_peaks():
+    script = """param m in (c - 1, inf) ~ Normal(c + 0.41, 1.05); param s ~ Weibull(4.55, 0.628)
+    observe c + y ~ Gumbel(m, s); P(s < 0.3)"""
+    y = np.array([1.1, 0.8, 1.7, 0.4, 0.9, 0.7, 1.5, 0.5, 0.7, 1.1, 0.8, 1.2])
+    m, s = np.meshgrid(np.arange(-0.999, 3, 0.002), np.arange(0.0505, 1.2, 0.001))
+    log = stats.gumbel_r.logpdf(y[:, None, None], m, s).sum(0) + stats.norm.logpdf(m, 0.41, 1.05)
+    weights = special.softmax(log + stats.weibull_min.logpdf(s, 4.55, 0, 0.628))
+    assert is_near(answer(script, c=1e9, y=y), weights[s < 0.3].sum(), 1e-5)
+
+
 SEPARATED = """param b[3] ~ Cauchy(0, 2.5)
 let eta = b[1] + b[2] * [-3, -2, -1, 1, 2, 3] + b[3] * [1, 0, 1, 0, 1, 1]
 observe [0, 0, 0, 1, 1, 1] ~ Bernoulli(logit = eta)

@@ -41,9 +41,15 @@ def ripples(target: Target, peak: Summit, others: list[Summit]) -> Array:
         steps = _steps(drawn[axis], widths[axis], most)
         points = np.repeat(peak.point[:, None], len(steps), axis=1)
         points[axis] = steps
-        heights = target.log_density(points)
-        crests.append(points[:, 1:-1][:, heights[1:-1] > np.maximum(heights[:-2], heights[2:])])
+        crests.append(points[:, _crests(target.log_density(points))])
     return np.column_stack(crests)
+
+
+def _crests(heights: Array) -> Array:
+    """The places of the maxima that stand clear of rounding, above the dips on both sides."""
+    tops = 1 + np.flatnonzero(heights[1:-1] > np.maximum(heights[:-2], heights[2:]))
+    dips = np.fmin.reduceat(heights, np.append(0, tops))
+    return tops[heights[tops] > np.maximum(dips[:-1], dips[1:]) + 0.01]
 
 
 def held_widths(peak: Summit) -> Array:

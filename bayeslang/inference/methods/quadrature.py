@@ -185,7 +185,8 @@ def _in_infinite_case(node: Node) -> Node:
             flat = [arg for arg in part.args if not arg.free]
         for value in flat if part.free else ():
             case = g.substitute(node, {part: g.broadcast(value, part.shape)})
-            known = [n for n in g.walk([case], lambda n: not n.is_truth) if not n.free]
+            reached = g.walk([case], lambda n: not n.is_truth and n.op != "opaque")
+            known = [n for n in reached if not n.free]
             if not all(np.isfinite(g.value_of(n)).all() for n in known):
                 holds = g.equal(part, value)
                 if part.op in ("less", "at_most") and not g.is_discrete(
