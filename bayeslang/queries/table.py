@@ -19,7 +19,7 @@ from bayeslang.inference.answers.simulation import INDEPENDENT, simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.diagnostics import convergence, pareto_tail, weight_size
 from bayeslang.inference.fit import Sample, resample, roughness
-from bayeslang.inference.landscape.tails import DIVERGENT, NEAR
+from bayeslang.inference.landscape.tails import DIVERGENT, SUSPECT_REACH
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.blends import Blends
 from bayeslang.queries.hpd import densest_intervals, likeliest_range, shortest
@@ -169,7 +169,8 @@ def _as_far_as_they_exist(
 ) -> tuple[Array, Array]:
     """Moments that diverge become infinite, and those that a few draws leave in doubt, NaN."""
     low, middle, high = (ordered[:, k * ordered.shape[1] // 4, None] for k in (1, 2, 3))
-    wild = np.flatnonzero((np.abs(ordered[:, [0, -1]] - middle) > NEAR * (high - low)).any(1))
+    reach = np.abs(ordered[:, [0, -1]] - middle)
+    wild = np.flatnonzero((reach > SUSPECT_REACH * (high - low)).any(1))
     if len(wild) and not g.is_discrete(node):
         rows = g.take(g.flatten(node), wild)
         below, above = indices = sample.tail_indices(rows, sample.evaluate([rows])[0], order=2)

@@ -7,8 +7,8 @@ from scipy import special, stats
 import bayeslang
 
 
-def answer(script, **data):
-    return bayeslang.run(script, data=data).answers[-1]
+def answer(script, seed=0, **data):
+    return bayeslang.run(script, data=data, seed=seed).answers[-1]
 
 
 def is_near(found, truth, slack=1e-9):
@@ -86,13 +86,16 @@ observe [1, 2.5, 3, 4.7] ~ Logistic(a + b * [1, 2, 3, 4], s)
         "param m[3] ~ flat; observe [1, 2, 3] ~ StudentT(1.5, m + 0.01 * sum(m), 1); var(m[1])",
     ],
 )
-def test_a_sampler_finds_that_a_moment_is_infinite(script):
-    assert answer(script).value == np.inf
+@pytest.mark.parametrize("seed", [0, 2, 4])
+def test_a_sampler_finds_that_a_moment_is_infinite(script, seed):
+    assert answer(script, seed).value == np.inf
 
 
-def test_a_sampler_finds_that_a_mean_does_not_exist():
+@pytest.mark.parametrize("seed", range(8))
+def test_a_sampler_finds_that_a_mean_does_not_exist(seed):
+    script = "param m[3] ~ flat; observe [1, 2, 3] ~ Cauchy(m + 0.01 * sum(m), 1); E(m[1])"
     with pytest.raises(bayeslang.Problem) as raised:
-        answer("param m[3] ~ flat; observe [1, 2, 3] ~ Cauchy(m + 0.01 * sum(m), 1); E(m[1])")
+        answer(script, seed)
     assert raised.value.kind == "undefined"
 
 

@@ -52,7 +52,14 @@ def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> C
 def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Constant:
     if node.op == "concatenate" and len(node.args) <= _APART_UP_TO:
         return known(g.concatenate([variance(network, part, tolerance) for part in node.args]))
-    mean = expectation(network, node, tolerance)
+    try:
+        mean = expectation(network, node, tolerance)
+    except Problem as problem:  # a tail that spoils the mean often settles the variance
+        if problem.kind == "unreliable":
+            square = expectation(network, node**2, tolerance)
+            if np.isinf(square.value).all():
+                return square
+        raise
     centre = np.where(np.isfinite(mean.value), mean.value, 0)
     if not np.isfinite(mean.value).any():
         return known(mean**2)

@@ -10,15 +10,14 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
-from bayeslang.inference.diagnostics import pareto_tail
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.numerics.optimise import climb
 
 DIVERGENT = 1.001  # an index below this times an order makes the moment of that order infinite
-# A tail is followed if its last draw lies this many interquartile ranges out: far; or less far,
-# with the largest draws spread like those of a heavy tail.
-_FAR, NEAR, _SUSPECT_SHAPE = {1: 25, 2: 9}, 6, 0.3
+# A tail is followed if its last draw lies this many interquartile ranges out. Samplers reach too
+# little of a heavy tail, so even one without a mean may end hardly farther out.
+SUSPECT_REACH = 6
 _MAX_DIMENSION = 120
 _WORK = 3e6  # element operations for one step along all the tails that are followed
 # Between the places where the mass is measured, in the log of the quantity: 1e104 times as far out.
@@ -39,18 +38,14 @@ def tail_indices(joint: Joint, node: Node, values: Values, draws: Array, order: 
 
     Moments of order α and higher are infinite. It is inf for a light tail, and NaN where that
     cannot be told. The values are draws of equal weight, and `draws` are those of the node.
-    Tails that the draws show to be no threat to the moment of this `order` count as light.
+    An index below `order` is given only where one power holds all the way out.
     """
     flat, draws = g.flatten(node), draws.reshape(node.size, -1).astype(float)
     low, middle, high = np.sort(draws)[:, np.arange(1, 4) * draws.shape[1] // 4].T
     offsets = np.array([-1, 1])[:, None, None] * (draws - middle[:, None])
     is_open = np.abs(np.subtract.outer(node.bounds, middle)) > 100 * offsets.max(-1)
     reach = np.where(is_open, offsets.max(-1) / (high - low), 0)
-    is_suspect = reach > _FAR[order]
-    is_unclear = ~is_suspect & (reach > NEAR)
-    if is_unclear.any():
-        is_suspect[is_unclear] = pareto_tail(offsets[is_unclear])[0] > _SUSPECT_SHAPE
-    is_suspect = is_open & is_suspect.any(0)
+    is_suspect = is_open & (reach > SUSPECT_REACH).any(0)
     indices = np.where(is_suspect, np.nan, np.inf)
     can_follow = node.free <= set(joint.continuous) and not joint.discrete
     if not (is_suspect.any() and can_follow and joint.dimension <= _MAX_DIMENSION):
@@ -59,7 +54,8 @@ def tail_indices(joint: Joint, node: Node, values: Values, draws: Array, order: 
     # Far out, an effect follows its scale if its data are weak, and stays put if they are strong.
     targets = dict.fromkeys([declared.uncentred(), declared])
     affordable = int(np.clip(_WORK / (declared.size * (declared.cost + 30 * declared.size)), 2, 12))
-    for element, side in np.argwhere(is_suspect.T)[:affordable]:
+    suspects = sorted(np.argwhere(is_suspect.T), key=lambda at: -reach[:, at[0]].max())
+    for element, side in suspects[:affordable]:
         last = {v: values[v][..., [offsets[side, element].argmax()]] for v in joint.supports}
         log_size = g.log((2 * int(side) - 1) * (g.take(flat, element) - middle[element]))
         found = [_index(t, t.express([log_size])[0], t.points(last), order) for t in targets]
