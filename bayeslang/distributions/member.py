@@ -137,6 +137,8 @@ class Member(Distribution):
         if (tail := self._tail(point, upper)) is None:
             return numeric.log_either_tail(self, x, upper)
         log = g.substitute(_log_by_branch(tail), {point: x})
+        if not x.free:  # a formula may be undefined at infinity
+            log = g.where(x >= math.inf, -math.inf if upper else 0.0, log)
         if log.free or log.size > _MAX_FAINT or self.event_shape or log.bounds[0] > _FAINT:
             return log
         # Where the formula underflows, add up the density; elsewhere ask for an empty tail.

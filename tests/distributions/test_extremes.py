@@ -192,7 +192,9 @@ def test_a_far_truncation_with_a_random_argument():
 def test_a_tail_from_the_density_alone_far_from_the_bulk():
     x = np.array([-1e20, -1e12, 1e3, 1e15, 1e20])
     check(Family(*FAMILIES["Normal"][:5])(0, 1).log_cdf(c(x)), sp.log_ndtr(x))
-    check(Family(*FAMILIES["Cauchy"][:5])(0, 1).log_sf(c(x)), st.cauchy.logsf(x))
+    beyond = np.arctan(1 / np.abs(x)) / np.pi
+    right = np.where(x < 0, np.log1p(-beyond), np.log(beyond))
+    check(Family(*FAMILIES["Cauchy"][:5])(0, 1).log_sf(c(x)), right)
 
 
 @pytest.mark.parametrize(
