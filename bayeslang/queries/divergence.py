@@ -11,7 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.distributions.discrete import Categorical
 from bayeslang.distributions.multivariate import MvNormal, log_beta_of
-from bayeslang.distributions.results import Pushforward
+from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import TOLERANCE, known

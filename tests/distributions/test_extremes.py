@@ -14,8 +14,8 @@ from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.discrete import BetaBinomial, Poisson
 from bayeslang.distributions.limited import Truncated
 from bayeslang.distributions.positive import Beta, Gamma, InvGamma, LogNormal, Pareto, Weibull
+from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.distributions.real import Normal
-from bayeslang.distributions.results import Pushforward
 from bayeslang.graph import constant as c
 
 

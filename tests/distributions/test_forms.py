@@ -12,8 +12,9 @@ from bayeslang.distributions.limited import Censored, Flagged, Truncated
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.numeric import function_of
 from bayeslang.distributions.positive import Beta, Exponential, Gamma, LogNormal
+from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.distributions.real import Cauchy, Normal, Uniform
-from bayeslang.distributions.results import Blend, Density, Empirical, Pushforward
+from bayeslang.distributions.results import Blend, Density, Empirical
 from bayeslang.distributions.support import POSITIVE, REAL, UNIT
 from bayeslang.graph import constant as c
 from bayeslang.numerics.quadrature import integrate

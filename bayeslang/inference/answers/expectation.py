@@ -56,9 +56,9 @@ def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Cons
         mean = expectation(network, node, tolerance)
     except Problem as problem:  # a tail that spoils the mean often settles the variance
         if problem.kind == "unreliable":
-            square = expectation(network, node**2, tolerance)
-            if np.isinf(square.value).all():
-                return square
+            moment = expectation(network, node**2, tolerance)
+            if np.isinf(moment.value).all():
+                return moment
         raise
     centre = np.where(np.isfinite(mean.value), mean.value, 0)
     if not np.isfinite(mean.value).any():

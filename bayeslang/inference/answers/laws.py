@@ -13,7 +13,8 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.discrete import Categorical, tally
-from bayeslang.distributions.results import Blend, Empirical, Pushforward, with_variants
+from bayeslang.distributions.pushforward import Pushforward
+from bayeslang.distributions.results import Blend, Empirical, with_variants
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
