@@ -210,11 +210,15 @@ class Empirical(Computed):
         self.running = np.cumsum(self.weights)
         self.support = between(*bounds)
 
-    def atoms(self) -> list[Node]:
+    @cached_property
+    def _atoms(self) -> Array:
         """Values that were drawn too often for a chain that merely stood still."""
         values, first, counts = np.unique(self.draws, return_index=True, return_counts=True)
         heavy = (np.add.reduceat(self.weights, first) > 0.02) & (counts > 0.01 * len(self.draws))
-        return [g.constant(x) for x in values[heavy]]
+        return values[heavy]
+
+    def atoms(self) -> list[Node]:
+        return [g.constant(x) for x in self._atoms]
 
     def log_mass(self, x: Node) -> Node:
         return g.log(self.cdf(x) - self.cdf(pointwise(lambda at: np.nextafter(at, -np.inf), x)))
@@ -247,9 +251,20 @@ class Empirical(Computed):
         return edges[:-1] + step / 2, smooth / step
 
     def log_pdf(self, x: Array) -> Array:
+        if len(self._atoms):
+            return self._log_pdf_with_atoms(x)
         grid, density = self._smooth
         half = grid[1] - grid[0]
         return np.log(np.interp(x, grid, density) * (x > grid[0] - half) * (x < grid[-1] + half))
+
+    def _log_pdf_with_atoms(self, x: Array) -> Array:
+        """At an atom, its probability. Between them, an estimate that they do not blur."""
+        log, is_free = g.value_of(self.log_mass(g.constant(x))), ~np.isin(self.draws, self._atoms)
+        if not is_free.any():
+            return log
+        rest = Empirical(self.draws[is_free], self.weights[is_free], self.support.bounds)
+        between_atoms = rest.log_pdf(x) + np.log(self.weights[is_free].sum())
+        return np.where(np.isin(x, self._atoms), log, between_atoms)
 
     def entropy(self) -> Node:
         """From the gaps between quantiles, which follow edges and tails that a kernel blurs."""

@@ -146,3 +146,11 @@ def test_a_logarithm_of_what_is_sometimes_negative_has_no_mean():
 def test_draws_that_round_to_one_value_widen_the_error():
     found = answer("param p, q, r ~ Beta(0.01, 0.01); P(p < q and q < r)")
     assert abs(found.value - 1 / 6) <= 3 * found.error
+
+
+@pytest.mark.parametrize(
+    ("x", "right"), [(0, 0.5), *((x, stats.norm.pdf(x)) for x in (0.1, 0.5, 1))]
+)
+def test_the_density_of_draws_beside_an_atom(x, right):
+    found = bayeslang.run(f"param m ~ Normal(0, 1); pdf(max(m, 0), {x})").answers[-1]
+    assert abs(found.value - right) < min(3 * found.error, 0.03)

@@ -10,7 +10,6 @@ from bayeslang import graph as g
 from bayeslang.display.distributions import LEVEL
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of
-from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.queries.belief import Belief
@@ -50,9 +49,6 @@ def has_learnt(belief: Belief) -> bool:
 def log_density_of(law: Distribution) -> Function:
     """Of a law with atoms, the part between them."""
     atoms = [g.value_of(atom) for atom in law.atoms()]
-    if isinstance(law, Empirical) and atoms and (free := ~np.isin(law.draws, atoms)).any():
-        rest = Empirical(law.draws[free], law.weights[free], law.support.bounds)
-        return lambda x: rest.log_pdf(x) + np.log(law.weights[free].sum())
     log = function_of(law.log_density)
     return lambda x: np.where(np.isin(x, atoms), np.nan, log(x))
 
