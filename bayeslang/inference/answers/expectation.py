@@ -20,6 +20,7 @@ from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import each_of, just_below, opposite, region_of
 from bayeslang.inference.fit import ASK_FOR_LESS, TOLERANCE, known
+from bayeslang.inference.landscape.growth import has_exponential, runaway_mean
 from bayeslang.inference.landscape.target import Values
 
 _SUMMED_UP_TO = 2000  # values of a discrete variable
@@ -41,7 +42,14 @@ def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> C
         return Constant(np.full(node.shape, math.inf), np.zeros(node.shape), network.method())
     is_event = node.is_truth
     network, node, spread = _in_closed_form(network, node)
+    joint = network.joint_behind([node]) if has_exponential(node) else None
+    runaway = runaway_mean(joint, node) if joint else np.zeros(node.shape)
+    if runaway.all():
+        return Constant(runaway, np.zeros(node.shape), network.method())
     mean = _numerically(network, node, tolerance, is_event)
+    if runaway.any():
+        error = None if mean.error is None else np.where(runaway, 0, mean.error)
+        mean = Constant(mean.value + runaway, error, mean.method)
     if spread is None:
         return mean
     # A mean that is finite for every value of a scale still needs the scale's own to be finite.

@@ -64,20 +64,26 @@ class Network:
         kept = {v: d.substitute(values) for v, d in self.conditionals.items() if v not in values}
         return self.altered(kept, {v: fit for v, fit in self.fits.items() if v not in values})
 
-    def joint_of(self, nodes: Sequence[Node]) -> Joint | None:
-        """The normalised density of all that the nodes depend on, if quadrature can take it."""
+    def joint_behind(self, nodes: Sequence[Node]) -> Joint | None:
+        """The density of all that the nodes depend on, up to a constant, if it is a plain one."""
         fits, drawn = self.fits_behind(nodes), self.conditionals_behind(nodes)
-        if any(fit.method not in ("exact", "quadrature") for fit in fits):
-            return None
         if any(isinstance(d, GaussianBlock) or d.atoms() or v.size > 24 for v, d in drawn.items()):
             return None
         supports = {v: s for fit in fits for v, s in fit.joint.supports.items()}
         priors = {v: p for fit in fits for v, p in fit.joint.priors.items()} | drawn
         logs = [term for fit in fits for term in fit.joint.terms]
         logs += [d.log_density(v) for v, d in drawn.items()]
-        logs += [g.constant(fit.joint.known - fit.log_mass) for fit in fits]
-        joint = Joint.of(supports | {v: d.support for v, d in drawn.items()}, logs, priors=priors)
-        return joint if joint.dimension <= 2 else None
+        return Joint.of(supports | {v: d.support for v, d in drawn.items()}, logs, priors=priors)
+
+    def joint_of(self, nodes: Sequence[Node]) -> Joint | None:
+        """The same normalised, if quadrature can take it."""
+        fits = self.fits_behind(nodes)
+        if any(fit.method not in ("exact", "quadrature") for fit in fits):
+            return None
+        joint = self.joint_behind(nodes)
+        if joint is None or joint.dimension > 2:
+            return None
+        return joint._replace(known=joint.known + sum(f.joint.known - f.log_mass for f in fits))
 
     def integrated(self, nodes: Sequence[Node]) -> Network | None:
         """The same distribution as one deterministic fit, and finite variables outside it."""
