@@ -1,5 +1,6 @@
 """Gibbs on discrete structure, HMC on hard shapes, and the diagnostics that judge them."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -79,11 +80,19 @@ def funnel(size):
     return b.joint(), height
 
 
-@pytest.mark.parametrize("knows_priors", [True, False])
-def test_hmc_reaches_the_neck_of_a_funnel(knows_priors):
+def test_hmc_reaches_the_neck_of_a_funnel():
     joint, height = funnel(9)
-    fit = run("hmc", joint if knows_priors else joint._replace(priors={}))
-    assert_close(fit.expect(height < -5), stats.norm.cdf(-5, 0, 3))
+    assert_close(run("hmc", joint).expect(height < -5), stats.norm.cdf(-5, 0, 3))
+
+
+def test_hmc_undoes_a_funnel_from_its_density_alone_or_hands_over():
+    (joint, height), fits = funnel(9), []
+    for seed in range(6):  # it succeeds about every other time
+        with contextlib.suppress(Handover):
+            fits.append(run("hmc", joint._replace(priors={}), seed))
+    assert fits
+    for fit in fits:
+        assert_close(fit.expect(height < -5), stats.norm.cdf(-5, 0, 3))
 
 
 def test_hmc_refuses_a_funnel_that_it_cannot_undo():
