@@ -12,7 +12,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.base import Distribution, Noise
 from bayeslang.distributions.member import Member
 from bayeslang.distributions.numeric import function_of
-from bayeslang.distributions.results import Computed, Density, Function, pointwise
+from bayeslang.distributions.results import Computed, Density, Function, applied
 from bayeslang.distributions.support import REAL, Support, between
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.numerics.quadrature import integrate
@@ -175,7 +175,7 @@ class Pushforward(Computed):
 
         def log_stretch(x: Node) -> Node:
             log = g.log(g.maximum(g.absolute(slope(x)), 1e-300))
-            return log - pointwise(self._log_overlap, x) if len(self._pieces) > 1 else log
+            return log - applied(self._log_overlap, x) if len(self._pieces) > 1 else log
 
         underflows = self.base.expect(lambda x: g.number(g.absolute(slope(x)) < 1e-300)) > 1e-10
         return g.where(underflows, np.nan, self.base.entropy() + self.base.expect(log_stretch))
@@ -205,7 +205,7 @@ class Pushforward(Computed):
         return self.base.expect(lambda x: function(self._at(self._value)(x)))
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
-        return pointwise(self._f, self.base.draw(noise, shape))
+        return applied(self._f, self.base.draw(noise, shape))
 
     def variants(self) -> list[Distribution]:
         return [Pushforward(base, self._x, self._value) for base in self.base.variants()]

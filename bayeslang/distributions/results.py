@@ -22,7 +22,7 @@ from bayeslang.numerics.roots import find_roots, first_whole
 Function = Callable[[Array], Array]
 
 
-def pointwise(function: Function, x: Node) -> Node:
+def applied(function: Function, x: Node) -> Node:
     return g.opaque(lambda at: function(at.astype(float).ravel()).reshape(at.shape), x.shape, x)
 
 
@@ -39,13 +39,13 @@ class Computed(Distribution):
         raise NotImplementedError
 
     def log_density(self, x: Node) -> Node:
-        return g.guard(self.support.contains(x), pointwise(self.log_pdf, x))
+        return g.guard(self.support.contains(x), applied(self.log_pdf, x))
 
     def cdf(self, x: Node) -> Node:
-        return pointwise(lambda at: self.tail(at, upper=False), x)
+        return applied(lambda at: self.tail(at, upper=False), x)
 
     def sf(self, x: Node) -> Node:
-        return pointwise(lambda at: self.tail(at, upper=True), x)
+        return applied(lambda at: self.tail(at, upper=True), x)
 
     def log_cdf(self, x: Node) -> Node:
         return g.log(self.cdf(x))
@@ -55,7 +55,7 @@ class Computed(Distribution):
 
     def quantile(self, q: Node) -> Node:
         low, high = self.support[:2]
-        return g.where(q <= 0, low, g.where(q >= 1, high, pointwise(self.inverse, q)))
+        return g.where(q <= 0, low, g.where(q >= 1, high, applied(self.inverse, q)))
 
     def upper_quantile(self, q: Node) -> Node:
         return self.quantile(1 - q)
@@ -194,9 +194,7 @@ class Blend(Computed):
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
         running = np.cumsum(self.weights.clip(0))
-        chosen = pointwise(
-            lambda u: np.searchsorted(running, u * running[-1]), noise.uniform(shape)
-        )
+        chosen = applied(lambda u: np.searchsorted(running, u * running[-1]), noise.uniform(shape))
         return self.members.select(chosen, self.weights.shape).draw(noise, shape)
 
 
@@ -221,7 +219,7 @@ class Empirical(Computed):
         return [g.constant(x) for x in self._atoms]
 
     def log_mass(self, x: Node) -> Node:
-        return g.log(self.cdf(x) - self.cdf(pointwise(lambda at: np.nextafter(at, -np.inf), x)))
+        return g.log(self.cdf(x) - self.cdf(applied(lambda at: np.nextafter(at, -np.inf), x)))
 
     def tail(self, x: Array, upper: bool) -> Array:
         below = np.append(0, self.running)[np.searchsorted(self.draws, x, side="right")]
@@ -252,19 +250,21 @@ class Empirical(Computed):
 
     def log_pdf(self, x: Array) -> Array:
         if len(self._atoms):
-            return self._log_pdf_with_atoms(x)
+            log_mass = g.value_of(self.log_mass(g.constant(x)))
+            return np.where(np.isin(x, self._atoms), log_mass, self._log_pdf_between_atoms(x))
         grid, density = self._smooth
         half = grid[1] - grid[0]
         return np.log(np.interp(x, grid, density) * (x > grid[0] - half) * (x < grid[-1] + half))
 
-    def _log_pdf_with_atoms(self, x: Array) -> Array:
-        """At an atom, its probability. Between them, an estimate that they do not blur."""
-        log, is_free = g.value_of(self.log_mass(g.constant(x))), ~np.isin(self.draws, self._atoms)
+    @cached_property
+    def _log_pdf_between_atoms(self) -> Function:
+        """From the other draws alone, so that the atoms do not blur it."""
+        is_free = ~np.isin(self.draws, self._atoms)
         if not is_free.any():
-            return log
+            return lambda x: np.full(x.shape, -np.inf)
         rest = Empirical(self.draws[is_free], self.weights[is_free], self.support.bounds)
-        between_atoms = rest.log_pdf(x) + np.log(self.weights[is_free].sum())
-        return np.where(np.isin(x, self._atoms), log, between_atoms)
+        log_share = np.log(self.weights[is_free].sum())
+        return lambda x: rest.log_pdf(x) + log_share
 
     def entropy(self) -> Node:
         """From the gaps between quantiles, which follow edges and tails that a kernel blurs."""
