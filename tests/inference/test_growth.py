@@ -29,6 +29,12 @@ def next_size(prior, method="auto"):
         ("E(exp(m ^ 3 / 100) / (1 + a))", np.inf),
         ("E(exp([1, 0] * a ^ 2 / 100))", [np.inf, 1]),
         ("param k ~ Poisson(2); E(exp(k ^ 2 / 100))", np.inf),
+        ("E(1 / exp(-a ^ 2 / 100))", np.inf),
+        ("E(abs(exp(a ^ 2 / 100) - 2))", np.inf),
+        ("E(max(exp(a ^ 2 / 100) - 2, 0))", np.inf),
+        ("E(if a > 1 then exp(a ^ 2 / 100) else 0)", np.inf),
+        ("param v[2] ~ Gamma(5, 2); E(mean(exp(v ^ 2 / 100)))", np.inf),
+        ("E(max(-exp(a ^ 2), exp(a)))", 2**5),
         ("E(exp(a + b))", 2**5 * 1.5**4),
         ("E(exp(0.49 * m ^ 2))", 50**0.5),
     ],
@@ -73,3 +79,15 @@ def test_a_lognormal_has_a_mean_under_a_bounded_prior():
     log = stats.norm.logpdf(np.log(SIZES)[:, None, None], mu, s).sum(0)
     right = np.average(np.exp(mu + s**2 / 2), weights=np.exp(log) * stats.norm.pdf(mu, 0, 10))
     assert next_size("Uniform(0, 5)").value == pytest.approx(right, rel=1e-5)
+
+
+def test_an_expression_that_uses_each_step_twice():
+    def grown(m):
+        x = np.exp(m)
+        for _ in range(40):
+            x += x * np.exp(-x) / 10
+        return x
+
+    step = "fn f(x, n) = if n == 0 then x else f(x + x * exp(-x) / 10, n - 1)\n"
+    found = answer(PRIORS + step + "E(f(exp(m), 40))")
+    assert found.value == pytest.approx(stats.norm.expect(grown, lb=-12, ub=12), rel=1e-5)

@@ -6,6 +6,7 @@ Its logarithm can be computed there all the same.
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,8 +25,7 @@ def has_exponential(node: Node) -> bool:
 
 
 def _is_exponential(node: Node) -> bool:
-    is_raised = node.op in ("exp", "expm1", "power") and node.args[-1].free
-    return bool(is_raised) and node.bounds[1] == math.inf
+    return node.op in ("exp", "expm1", "power") and bool(node.args[-1].free)
 
 
 def runaway_mean(joint: Joint, node: Node) -> Array:
@@ -37,7 +37,7 @@ def runaway_mean(joint: Joint, node: Node) -> Array:
     rays = _rays(target, node)
     steps = np.where(target.logarithmic[..., None], _DISTANCES, np.exp(_DISTANCES))
     points = (rays[:, None, :] * steps).reshape(target.size, -1)
-    parts = target.express([node, g.broadcast(_log_size(node), node.shape)])
+    parts = target.express([node, _log_size(node)])
     value, log_size, log_density = (
         g.widen(found, points.shape[1]).reshape(-1, 2, rays.shape[1])
         for found in target.compile([*parts, target.node])(points)
@@ -56,20 +56,36 @@ def _rays(target: Target, node: Node) -> Array:
     return np.hstack([rays, -rays])
 
 
-def _log_size(node: Node) -> Node:
+def _log_size(root: Node) -> Node:
     """The log of the absolute value, to leading order, where the value itself would overflow."""
-    if not has_exponential(node):
-        return g.log(g.absolute(node))
+    sizes: dict[Node, Node] = {}  # of the nodes that hold an exponential
+
+    def size_of(node: Node) -> Node:
+        return sizes[node] if node in sizes else g.log(g.absolute(node))
+
+    for node in g.walk([root]):
+        if _is_exponential(node) or any(arg in sizes for arg in node.args):
+            sizes[node] = g.broadcast(_from_arguments(node, size_of), node.shape)
+    return size_of(root)
+
+
+def _from_arguments(node: Node, size_of: Callable[[Node], Node]) -> Node:
     match node.op, node.args:
         case "exp", (exponent,):
             return exponent
         case "expm1", (exponent,):
             return g.where(exponent > 1, exponent, g.log(g.absolute(node)))
         case "power", (base, exponent):
-            return exponent * _log_size(base)
-        case "add" | "subtract" | "maximum", terms:
-            return functools.reduce(g.maximum, map(_log_size, terms))
+            return exponent * size_of(base)
+        case "add" | "subtract" | "abs", terms:
+            return functools.reduce(g.maximum, map(size_of, terms))
+        case "maximum", terms:
+            return g.maximum(*(g.where(x > 0, size_of(x), -math.inf) for x in terms))
+        case "sum", (terms,):
+            return g.reduce("log_sum_exp", size_of(terms), node.static[0])
+        case _, args if moves := node.primitive.moves:
+            sizes = list(args)
+            sizes[moves] = map(size_of, args[moves])
+            return g.rebuild(node, sizes)
     scale, powers = g.powers_of(node)
-    if node in powers:
-        return g.log(g.absolute(node))
-    return _log_size(scale) + g.add_all(p * _log_size(base) for base, p in powers.items())
+    return size_of(scale) + g.add_all(p * size_of(base) for base, p in powers.items())
