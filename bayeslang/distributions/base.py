@@ -17,19 +17,19 @@ from bayeslang.graph import Array, Node, Shape, Variable
 
 
 class Noise:
-    """Random numbers as nodes: a fresh draw in each lane, each time the node is evaluated."""
+    """Random numbers as nodes: a fresh draw at each point, each time the node is evaluated."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.lane = Variable("lane")
+        self.batch = Variable("batch")
 
     def draw(self, function: Callable[..., Array], shape: Shape, *args: Node) -> Node:
         """`function` takes the generator, the size, and the arguments' values."""
 
-        def run(lane: Array, *values: Array) -> Array:
-            return np.asarray(function(self.rng, (*shape, lane.shape[-1]), *values), float)
+        def run(batch: Array, *values: Array) -> Array:
+            return np.asarray(function(self.rng, (*shape, batch.shape[-1]), *values), float)
 
-        return g.opaque(run, shape, self.lane, *args)
+        return g.opaque(run, shape, self.batch, *args)
 
     def uniform(self, shape: Shape) -> Node:
         return self.draw(lambda rng, size: rng.random(size), shape)
@@ -40,12 +40,12 @@ class Noise:
     def gamma(self, shape: Shape, order: Node) -> Node:
         return self.draw(lambda rng, size, a: rng.standard_gamma(np.abs(a), size), shape, order)
 
-    def run(self, node: Node, values: Mapping[Variable, Array], lanes: int) -> Array:
-        g.require_size((*node.shape, lanes))
+    def run(self, node: Node, values: Mapping[Variable, Array], batch: int) -> Array:
+        g.require_size((*node.shape, batch))
         inputs = g.in_order(node.free)
-        known = {**values, self.lane: np.zeros(lanes)}
-        result = g.Program(inputs, [node]).run(*[g.widen(known[v], lanes) for v in inputs])
-        return g.widen(result[0], lanes)
+        known = {**values, self.batch: np.zeros(batch)}
+        result = g.Program(inputs, [node]).run(*[g.widen(known[v], batch) for v in inputs])
+        return g.widen(result[0], batch)
 
 
 class Requirement(NamedTuple):

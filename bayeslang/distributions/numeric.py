@@ -50,12 +50,12 @@ def integral(
     bounds: g.Bounds = g.ANYWHERE,
     shape: g.Shape = (),
 ) -> Node:
-    """A node that integrates over `support` in each lane and reads off an answer of this shape."""
+    """A node that integrates over `support` at each point and reads off an answer of this shape."""
     u = Variable("u")
-    x, stretch = support.constrain(u)
+    x, log_jacobian = support.constrain(u)
     inner = Variable("x", bounds=support.bounds)
     outputs = g.substitute_all([f(inner) for f in (log_weight, *values)], {inner: x})
-    outputs[0] = outputs[0] + stretch
+    outputs[0] = outputs[0] + log_jacobian
     guesses = [support.unconstrain(point) for point in landmarks] or [g.constant(0)]
     nodes, stand_for = g.hoist([*outputs, *guesses], u)
     outputs, guesses, inputs = nodes[: len(outputs)], nodes[len(outputs) :], list(stand_for)
@@ -65,7 +65,7 @@ def integral(
     has_corners = 0 < sum(s.size for s in corners) <= MAX_SWITCHES
 
     def block(*given: Array) -> Array:
-        known, owners = given[: len(inputs)], g.lanes_of(given)
+        known, owners = given[: len(inputs)], g.batch_of(given)
 
         def at(owner: Array) -> list[Array]:
             return [value[..., owner] for value in known]
@@ -81,11 +81,11 @@ def integral(
         return read(found, *given[len(inputs) :])
 
     def run(*given: Array) -> Array:
-        lanes = g.lanes_of(given)
+        batch = g.batch_of(given)
         if any(value.shape[-1] == 0 for value in given):
             return np.zeros((*shape, 0))
-        parts = [slice(i, i + _OWNERS_AT_ONCE) for i in range(0, lanes, _OWNERS_AT_ONCE)]
-        blocks = [block(*[g.widen(v, lanes)[..., part] for v in given]) for part in parts]
+        parts = [slice(i, i + _OWNERS_AT_ONCE) for i in range(0, batch, _OWNERS_AT_ONCE)]
+        blocks = [block(*[g.widen(v, batch)[..., part] for v in given]) for part in parts]
         return np.concatenate(blocks, axis=-1)
 
     return g.opaque(
@@ -176,7 +176,7 @@ def quantile(dist: Distribution, q: Node) -> Node:
     def read(found: Integration, levels: Array) -> Array:
         return Cumulative(found).inverse(levels, np.arange(levels.shape[-1]))
 
-    if not held:  # one table in each lane
+    if not held:  # one table at each point
         u = integral(member.log_density, support, [], read, [q], marks, shape=q.shape)
         return _with_ends(support, q, support.constrain(u)[0])
     u = integral(member.log_density, support, [], read, [level], marks)
@@ -211,8 +211,8 @@ def invert(dist: Distribution, q: Node, bracket: Sequence[Node] = (), upper: boo
     program = g.Program([x, level, *inputs], [gap])
 
     def search(levels: Array, low: Array, high: Array, *known: Array) -> Array:
-        lanes = g.lanes_of([levels, low, high, *known])
-        levels, low, high = (g.widen(v, lanes) for v in (levels, low, high))
+        batch = g.batch_of([levels, low, high, *known])
+        levels, low, high = (g.widen(v, batch) for v in (levels, low, high))
         levels = np.where((levels > 0) & (levels < 1), levels, 0.5)  # the ends need no search
         if (low == high).all():
             return low

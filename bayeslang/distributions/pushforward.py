@@ -62,8 +62,8 @@ def _unpiled(base: Distribution, x: Variable, value: Node) -> tuple[Distribution
     if not any(steep and g.value_of(tail(g.constant(at))) > 1e-7 for tail, at, steep in tails):
         return base, x, value
     u = Variable("u")
-    point, stretch = support.constrain(u)
-    density = g.substitute(base.log_density(x), {x: point}) + stretch
+    point, log_jacobian = support.constrain(u)
+    density = g.substitute(base.log_density(x), {x: point}) + log_jacobian
     log_weight = function_of(lambda at: g.substitute(density, {u: at}))
     guesses = np.zeros((1, 1)), np.ones((1, 1))
     found = integrate(lambda at, _: weighted(log_weight(at)), *guesses, REAL.axis)
@@ -173,12 +173,12 @@ class Pushforward(Computed):
         """By a change of variables, since f(x) may round to where its density is infinite."""
         slope = self._at(g.gradient(self._value, [self._x])[0])
 
-        def log_stretch(x: Node) -> Node:
+        def log_jacobian(x: Node) -> Node:
             log = g.log(g.maximum(g.absolute(slope(x)), 1e-300))
             return log - applied(self._log_overlap, x) if len(self._pieces) > 1 else log
 
         underflows = self.base.expect(lambda x: g.number(g.absolute(slope(x)) < 1e-300)) > 1e-10
-        return g.where(underflows, np.nan, self.base.entropy() + self.base.expect(log_stretch))
+        return g.where(underflows, np.nan, self.base.entropy() + self.base.expect(log_jacobian))
 
     def tail(self, x: Array, upper: bool) -> Array:
         mass = np.zeros(len(x))

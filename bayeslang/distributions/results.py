@@ -85,7 +85,7 @@ class Density(Computed):
         self._reach = self._table.nodes()[[0, -1]]
         self._centres = g.distinct(found.rays.centre)
         self._to_value = function_of(lambda u: support.constrain(u)[0])
-        self._stretch = function_of(lambda u: support.constrain(u)[1])
+        self._log_jacobian = function_of(lambda u: support.constrain(u)[1])
         self._to_free = function_of(support.unconstrain)
 
     def uninterpolated(self) -> Density:
@@ -105,7 +105,7 @@ class Density(Computed):
             direct &= (mass < 1e-4) | (mass > 1 - 1e-4)
         if direct.any():
             log[direct] = self._log_weight(u[direct]) - self._log_total
-        return np.where(np.isinf(u), -np.inf, log - self._stretch(u))
+        return np.where(np.isinf(u), -np.inf, log - self._log_jacobian(u))
 
     def tail(self, x: Array, upper: bool) -> Array:
         below = self._table.below(self._to_free(x))
@@ -124,7 +124,7 @@ class Density(Computed):
         return [g.constant(x) for x in self._to_value(self._centres)]
 
 
-class Blend(Computed):
+class RaoBlackwellMixture(Computed):
     """A weighted average of many members of one family: `members` is a batch of them."""
 
     def __init__(self, members: Distribution, weights: Array) -> None:

@@ -16,7 +16,9 @@ from bayeslang.numerics.series import Series, add_up, series
 if TYPE_CHECKING:
     from bayeslang.distributions.base import Distribution
 
-_WINDOW = 2000  # up to this many terms are written into the graph, which sums all lanes at once
+_WINDOW = (
+    2000  # up to this many terms are written into the graph, which sums the whole batch at once
+)
 
 
 def mean(dist: Distribution, function: Callable[[Node], Node]) -> Node:
@@ -26,7 +28,7 @@ def mean(dist: Distribution, function: Callable[[Node], Node]) -> Node:
 
     support = dist.support
     if not _is_short(support) and not (dist.free and math.isfinite(support.bounds[0])):
-        return _lane_by_lane(dist, function, support.low, support.high, read)
+        return _point_by_point(dist, function, support.low, support.high, read)
     first = support.bounds[0]
     window = support if _is_short(support) else between(first, first + _WINDOW, True)
     mass = g.exp(at_each(window, dist.log_density))
@@ -35,7 +37,7 @@ def mean(dist: Distribution, function: Callable[[Node], Node]) -> Node:
         return near
     enough = g.sum_last(mass) > 1 - 1e-11
     low = g.where(enough, math.inf, support.low)
-    return g.where(enough, near, _lane_by_lane(dist, function, low, support.high, read))
+    return g.where(enough, near, _point_by_point(dist, function, low, support.high, read))
 
 
 def log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
@@ -49,7 +51,7 @@ def log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
         return g.minimum(g.log_sum_exp(logs), 0)
     low = g.maximum(g.floor(x) + 1, support.low) if upper else support.low
     high = support.high if upper else g.minimum(g.floor(x), support.high)
-    return g.minimum(_lane_by_lane(dist, lambda k: k, low, high, read), 0)
+    return g.minimum(_point_by_point(dist, lambda k: k, low, high, read), 0)
 
 
 def listed_quantile(dist: Distribution, q: Node) -> Node:
@@ -78,14 +80,14 @@ def at_each(support: Support, build: Callable[[Node], Node]) -> Node:
     return g.move_axis(g.vectorise(build(k), {k: g.constant(support.enumerate())}), 0, -1)
 
 
-def _lane_by_lane(
+def _point_by_point(
     dist: Distribution,
     function: Callable[[Node], Node],
     low: Node,
     high: Node,
     read: Callable[[Series, Array], Array],
 ) -> Node:
-    """Read each lane's terms over low..high, with the function at each; -inf if there are none."""
+    """Read each point's terms over low..high, with the function at each; -inf if there are none."""
     k = Variable("k", bounds=dist.support.bounds, discrete=True)
     outputs, inputs = g.hoist([dist.log_density(k), function(k)], k)
     log_mass, values = (g.Program([k, *inputs], [output]) for output in outputs)
@@ -95,7 +97,7 @@ def _lane_by_lane(
         return read(terms, values(terms.points, *known)[0])
 
     def run(*given: Array) -> Array:
-        wide = [g.widen(value, g.lanes_of(given)) for value in given]
+        wide = [g.widen(value, g.batch_of(given)) for value in given]
         found = np.full(wide[0].shape, -np.inf)
         for i in np.flatnonzero(wide[1] - wide[0] >= 0):
             found[i] = one(*[value[..., i : i + 1] for value in wide])

@@ -119,10 +119,10 @@ class Support(NamedTuple):
             return _covariance(u) if self.structure == "covariance" else _correlation(u)
         if self.structure == "ordered":
             later = np.arange(u.shape[-1]) > 0
-            x, stretch = self._replace(structure="").constrain(
+            x, log_jacobian = self._replace(structure="").constrain(
                 g.cumsum(g.where(later, g.exp(u), u))
             )
-            return x, stretch + later * u
+            return x, log_jacobian + later * u
         if self.has_low and self.has_high:
             width = self.high - self.low
             return self.low + width * g.logistic(u), g.log(width) - g.softplus(u) - g.softplus(-u)

@@ -9,7 +9,7 @@ from bayeslang.graph.algebra import (
     at_zero, is_affine, is_discrete, linear_arguments, solved_for, poles, switches,
 )
 from bayeslang.graph.arrays import (
-    broadcast, concatenate, expand, flatten, lanes_of, move_axis, pick, positions, reduce, reshape,
+    batch_of, broadcast, concatenate, expand, flatten, move_axis, pick, positions, reduce, reshape,
     reverse, scatter, stack, stack_last, sum_last, take, take_last, total, transpose, widen,
 )
 from bayeslang.graph.derivative import gradient, jacobian
@@ -24,8 +24,8 @@ from bayeslang.graph.mapping import (
 )
 from bayeslang.graph.node import (
     ANYWHERE, Array, Bounds, Constant, Like, Node, POSITIVE, PRIMITIVES, Shape, UNIT, Variable,
-    apply, as_node, broadcast_shapes, constant, equals, free_in, in_order, rebuild, require_size,
-    shared, substitute, substitute_all, value_of, walk,
+    apply, as_constant, as_node, broadcast_shapes, constant, equals, free_in, in_order, rebuild,
+    require_size, shared, substitute, substitute_all, value_of, walk,
 )
 from bayeslang.graph.pointwise import (
     Operation, Partial, absolute, add, arctan, at_most, both, ceil, cos, divide, either,

@@ -132,14 +132,14 @@ def reverse(x: Node) -> Node:
     return take_last(x, np.arange(x.shape[-1])[::-1])
 
 
-def lanes_of(values: Iterable[Array]) -> int:
+def batch_of(values: Iterable[Array]) -> int:
     return max([value.shape[-1] for value in values], default=1)
 
 
-def widen(value: Array, lanes: int) -> Array:
-    if value.shape[-1] == lanes:
+def widen(value: Array, batch: int) -> Array:
+    if value.shape[-1] == batch:
         return value
-    return np.broadcast_to(value, (*value.shape[:-1], lanes))
+    return np.broadcast_to(value, (*value.shape[:-1], batch))
 
 
 def _require_inside(index: Node, length: int) -> None:
@@ -164,8 +164,8 @@ def _take_by_lane(x: Array, at: Array, length: int) -> Array:
     """A position outside the array gives NaN, or false."""
     inside = (at >= 0) & (at < length)
     safe = np.where(inside, at, 0).astype(np.intp)
-    lanes = np.arange(x.shape[-1])
-    taken = np.moveaxis(np.moveaxis(x, -1, 1)[safe, lanes], at.ndim - 1, -1)
+    batch = np.arange(x.shape[-1])
+    taken = np.moveaxis(np.moveaxis(x, -1, 1)[safe, batch], at.ndim - 1, -1)
     if inside.all():
         return taken
     inside = inside.reshape(at.shape[:-1] + (1,) * (x.ndim - 2) + at.shape[-1:])
@@ -223,13 +223,13 @@ def _scatter_kernel(node: Node) -> Callable[..., Array]:
     width = math.prod(node.shape[1:])
 
     def by_counting(x: Array, at: Array) -> Array:
-        lanes = lanes_of([x, at])
-        cells = np.arange(width * lanes).reshape(width, lanes)
+        batch = batch_of([x, at])
+        cells = np.arange(width * batch).reshape(width, batch)
         starts = np.clip(np.nan_to_num(at), 0, length - 1).astype(np.intp) * cells.size
         flat = (starts.reshape(index.size, 1, -1) + cells).ravel()
-        weights = widen(x, lanes).ravel()
+        weights = widen(x, batch).ravel()
         sums = np.bincount(flat, weights, length * cells.size)
-        return sums.astype(float, copy=False).reshape(*node.shape, lanes)
+        return sums.astype(float, copy=False).reshape(*node.shape, batch)
 
     if index.free or not node.free:
         return by_counting
@@ -248,8 +248,8 @@ def _simplify_scatter(x: Node, index: Node, length: int) -> Node | None:
 
 
 def _concatenate(*parts: Array) -> Array:
-    lanes = lanes_of(parts)
-    return np.concatenate([widen(part, lanes) for part in parts])
+    batch = batch_of(parts)
+    return np.concatenate([widen(part, batch) for part in parts])
 
 
 def _piece(node: Node, cotangent: Node, i: int) -> Node:

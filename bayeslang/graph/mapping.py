@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslang.graph.arrays import broadcast, lanes_of, leading, reshape, with_axis
+from bayeslang.graph.arrays import batch_of, broadcast, leading, reshape, with_axis
 from bayeslang.graph.node import (
     ANYWHERE,
     Array,
@@ -34,7 +34,7 @@ def opaque(
 ) -> Node:
     """A batched NumPy function as a node. Its derivatives are finite differences.
 
-    `cost` is in element operations for one lane, when that is far more than its arguments suggest.
+    `cost` is in element operations for one point, when that is far more than its arguments suggest.
     """
     return apply("opaque", *args, static=(function, cost, shape, bounds))
 
@@ -90,13 +90,13 @@ def _in_lanes(node: Node, args: list[Node], has: list[bool], length: int) -> Nod
     kernel = node.primitive.kernel(node)
 
     def run(*values: Array) -> Array:
-        lanes = lanes_of(values)
+        batch = batch_of(values)
         folded = [
-            np.broadcast_to(np.moveaxis(value, 0, -2), (*old.shape, length, lanes))
+            np.broadcast_to(np.moveaxis(value, 0, -2), (*old.shape, length, batch))
             for value, old in zip(values, node.args, strict=True)
         ]
-        result = kernel(*[x.reshape(*x.shape[:-2], length * lanes) for x in folded])
-        return np.moveaxis(result.reshape(*node.shape, length, lanes), -2, 0)
+        result = kernel(*[x.reshape(*x.shape[:-2], length * batch) for x in folded])
+        return np.moveaxis(result.reshape(*node.shape, length, batch), -2, 0)
 
     return opaque(
         run,

@@ -1,7 +1,7 @@
 """Immutable expression nodes. Equal expressions are one object, and constants fold at once.
 
 At run time every value carries one more axis, the last, for the batch: a node of shape (n,) is an
-array of shape (n, lanes), or (n, 1) when it is the same in every lane.
+array of shape (n, batch), or (n, 1) when it is the same at every point.
 """
 
 from __future__ import annotations
@@ -228,10 +228,14 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return np.broadcast_shapes(*shapes)
 
 
+def as_constant(node: Node) -> Constant:
+    assert isinstance(node, Constant), node
+    return node
+
+
 def value_of(node: Node) -> Array:
     """The array of a node that depends on no variable."""
-    assert isinstance(node, Constant), node
-    return node.value
+    return as_constant(node).value
 
 
 def equals(node: Node, number: float) -> bool:

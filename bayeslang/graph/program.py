@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bayeslang.graph.arrays import lanes_of, widen
+from bayeslang.graph.arrays import batch_of, widen
 from bayeslang.graph.mapping import stated_cost
 from bayeslang.graph.node import Array, Node, Variable, free_in, in_order, value_of, walk
 
 _Step = tuple[Callable[..., Array], list[int], int, list[int]]  # slots read, written and freed
-_BLOCK = 65_536  # elements in the largest array of a block of lanes: it stays in the cache
+_BLOCK = 65_536  # elements in the largest array of a block of points: it stays in the cache
 _NO_POSITIONAL_OUT = ("minimum", "maximum")
 _WORTH_THREADS = 1_500_000  # element operations
 
@@ -34,14 +34,14 @@ class Program:
         work = [node for node in nodes if node.args]
         assert free_in(outputs) <= set(inputs), free_in(outputs) - set(inputs)
         self._steps = _steps(work, slot, set(outputs))
-        self.cost = sum(map(_cost, work)) + 1  # element operations for one lane
+        self.cost = sum(map(_cost, work)) + 1  # element operations for one point
         widest = max([node.size for node in work] + [16])
-        # An opaque function moves whole rows of lanes about, which is slow when they are short.
+        # An opaque function moves whole rows of the batch about, which is slow when they are short.
         least = 12 if widest < 8 * _BLOCK and any(node.op == "opaque" for node in work) else 1
         self._block = max(least, _BLOCK // widest)
 
     def run(self, *values: Array) -> list[Array]:
-        """One block. Every input has the same number of lanes; a constant output has one."""
+        """One block. Every input has the same size of batch; a constant output has one."""
         slots: list[Any] = self._start.copy()
         slots[: self._inputs] = values
         for kernel, args, result, dead in self._steps:
@@ -51,27 +51,27 @@ class Program:
         return [slots[i] for i in self._outputs]
 
     def __call__(self, *values: Array) -> list[Array]:
-        lanes = lanes_of(values)
-        values = tuple(widen(value, lanes) for value in values)
+        batch = batch_of(values)
+        values = tuple(widen(value, batch) for value in values)
 
         def run(part: slice) -> list[Array]:
             with np.errstate(all="ignore"):
                 results = self.run(*[value[..., part] for value in values])
-            return [widen(result, len(range(lanes)[part])) for result in results]
+            return [widen(result, len(range(batch)[part])) for result in results]
 
-        threaded = lanes > 1 and lanes * self.cost > _WORTH_THREADS
-        size = min(self._block, -(-lanes // 2)) if threaded else self._block
-        if lanes <= size:
+        threaded = batch > 1 and batch * self.cost > _WORTH_THREADS
+        size = min(self._block, -(-batch // 2)) if threaded else self._block
+        if batch <= size:
             return run(slice(None))
         whole: dict[int, Array] = {}  # filled block by block, so that no result is held twice
 
         def fill(part: slice) -> None:
             for slot, block in zip(self._outputs, run(part), strict=True):
                 if slot not in whole:  # of two threads that get here, the first one wins
-                    whole.setdefault(slot, np.empty((*block.shape[:-1], lanes), block.dtype))
+                    whole.setdefault(slot, np.empty((*block.shape[:-1], batch), block.dtype))
                 whole[slot][..., part] = block
 
-        parts = [slice(start, start + size) for start in range(0, lanes, size)]
+        parts = [slice(start, start + size) for start in range(0, batch, size)]
         list(in_parallel(fill, parts) if threaded else map(fill, parts))
         return [whole[slot] for slot in self._outputs]
 
@@ -99,10 +99,10 @@ def _cost(node: Node) -> int:
 
 
 def evaluate(nodes: Sequence[Node], values: Mapping[Variable, Array]) -> list[Array]:
-    """Compile and run once; the results have as many lanes as the values."""
+    """Compile and run once; the results have as large a batch as the values."""
     inputs = in_order(free_in(nodes))
-    lanes = lanes_of(values.values())
-    return [widen(x, lanes) for x in Program(inputs, nodes)(*[values[v] for v in inputs])]
+    batch = batch_of(values.values())
+    return [widen(x, batch) for x in Program(inputs, nodes)(*[values[v] for v in inputs])]
 
 
 @functools.cache

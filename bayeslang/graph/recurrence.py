@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from bayeslang.graph.arrays import concatenate, lanes_of, stack, take, total, widen
+from bayeslang.graph.arrays import batch_of, concatenate, stack, take, total, widen
 from bayeslang.graph.derivative import gradient
 from bayeslang.graph.mapping import vectorise
 from bayeslang.graph.node import Array, Node, Variable, apply, define, substitute, walk
@@ -33,9 +33,9 @@ def _kernel(node: Node) -> Callable[..., Array]:
     program = Program([state, *holders], [step])
 
     def run(*values: Array) -> Array:
-        lanes = lanes_of(values)
-        first, *rest = [widen(value.astype(float, copy=False), lanes) for value in values]
-        states = np.empty((*node.shape, lanes))
+        batch = batch_of(values)
+        first, *rest = [widen(value.astype(float, copy=False), batch) for value in values]
+        states = np.empty((*node.shape, batch))
         states[0] = first
         for t in range(length):
             now = [sequence[t] for sequence in rest[:varying]]

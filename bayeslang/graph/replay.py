@@ -1,4 +1,4 @@
-"""Expressions compiled for one number of lanes and one precision, to be run thousands of times.
+"""Expressions compiled for one size of batch and one precision, to be run thousands of times.
 
 The NumPy calls are recorded once, each with the buffers that it reads and writes. A run only
 repeats them, with no allocation and none of the rearranging that a view can do.
@@ -17,12 +17,12 @@ _WIDEN_UP_TO = 70_000  # elements; a constant is laid out in full, as broadcasti
 
 
 class Replay:
-    """Inputs and outputs are flattened, and stacked into one matrix with a column for each lane."""
+    """Inputs and outputs are flattened and stacked into one matrix with a column for each point."""
 
     def __init__(
-        self, inputs: Sequence[Variable], outputs: Sequence[Node], lanes: int, dtype: Any = float
+        self, inputs: Sequence[Variable], outputs: Sequence[Node], batch: int, dtype: Any = float
     ) -> None:
-        self._lanes, self._dtype = lanes, dtype
+        self._batch, self._dtype = batch, dtype
         self._calls: list[Callable[[], Any]] = []
         self._input, held = self._stacked(inputs)
         self._output, places = self._stacked(outputs)
@@ -51,7 +51,7 @@ class Replay:
                 release(node)
             pool = spare[node.shape, node.is_truth]
             kind = bool if node.is_truth else dtype
-            values[node] = pool.pop() if pool else np.zeros((*node.shape, lanes), kind)
+            values[node] = pool.pop() if pool else np.zeros((*node.shape, batch), kind)
             home[node] = node
             self._calls += self._record(node, args, values[node])
             if not node.primitive.elementwise:
@@ -60,9 +60,9 @@ class Replay:
             self._calls.append(partial(np.copyto, place, values[node]))
 
     def _stacked(self, nodes: Sequence[Node]) -> tuple[Array, list[Array]]:
-        whole = np.zeros((sum(node.size for node in nodes), self._lanes), self._dtype)
+        whole = np.zeros((sum(node.size for node in nodes), self._batch), self._dtype)
         parts = np.split(whole, np.cumsum([node.size for node in nodes])[:-1])
-        return whole, [x.reshape(*n.shape, self._lanes) for x, n in zip(parts, nodes, strict=True)]
+        return whole, [x.reshape(*n.shape, self._batch) for x, n in zip(parts, nodes, strict=True)]
 
     def _known(self, node: Node) -> Array:
         value = value_of(node)[..., None]
@@ -87,11 +87,11 @@ class Replay:
             return [partial(*step, out) for step in steps]
         if node.op == "matmul" and node.ndim == 2 and not node.args[0].free and node.shape[1] == 1:
             return [partial(np.matmul, x[..., 0].astype(self._dtype), args[1][:, 0], out[:, 0])]
-        if x.flags.c_contiguous and x.dtype == out.dtype and x.shape[-1] == self._lanes:
+        if x.flags.c_contiguous and x.dtype == out.dtype and x.shape[-1] == self._batch:
             if node.op == "take" and not node.args[1].free:
                 return [partial(x.take, args[1][..., 0].astype(np.intp), 0, out, "clip")]
             if node.op == "sum" and not node.shape:
-                rows = x.reshape(-1, self._lanes)
+                rows = x.reshape(-1, self._batch)
                 return [partial(np.dot, np.ones(len(rows), x.dtype), rows, out)]
         return [lambda: np.copyto(out, kernel(*args), "unsafe")]
 

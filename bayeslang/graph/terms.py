@@ -26,7 +26,7 @@ class Sum:
     """
 
     def __init__(self, roots: Iterable[Node] = ()) -> None:
-        self.known = 0.0
+        self.constant = 0.0
         self.terms: dict[Node, Node] = {}
         self._spread(add_all(map(total, roots)), constant(1))
 
@@ -37,7 +37,7 @@ class Sum:
             if weight is None or equals(weight, 0):
                 continue
             if not node.free:
-                self.known += float(value_of(total(el.times(weight, node))))
+                self.constant += float(value_of(total(el.times(weight, node))))
             elif _passes_weight(node):
                 for i, arg in enumerate(node.args):
                     if arg.free or _adds(node, i):
@@ -64,7 +64,7 @@ class Sum:
             return False
         inner = Sum()
         inner._spread(rows, unbroadcast(el.times(weight, scale), rows.shape))
-        for part in [constant(inner.known), *inner.parts()]:
+        for part in [constant(inner.constant), *inner.parts()]:
             self._spread(part * product_of(scalars), constant(1))
         return True
 

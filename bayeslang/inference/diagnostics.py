@@ -66,7 +66,7 @@ def convergence(chains: Array, tails: bool = True) -> tuple[Array, Array, Array]
     return bulk, tail, rhat
 
 
-def weight_size(weights: Array) -> float:
+def kish_ess(weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 

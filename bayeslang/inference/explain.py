@@ -29,7 +29,9 @@ def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
         lines += [f"Solved an observed equality for {v.name}." for v in solved]
         lines += [f"{_sentence(step.note)}." for step in plan.steps]
         if plan.definitions:
-            lines.append(f"Wrote {listed(v.name for v in plan.definitions)} in independent shocks.")
+            lines.append(
+                f"Wrote {listed(v.name for v in plan.definitions)} in independent innovations."
+            )
         if any(node.op == "softplus" and node.size > 1 for node in g.walk(plan.core.terms)):
             lines.append("A logistic link was fused with its family.")
         funnels = [v.name for v, p in plan.core.priors.items() if v.shape and location_and_scale(p)]

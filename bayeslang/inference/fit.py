@@ -12,11 +12,11 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.diagnostics import pareto_tail, weight_size
+from bayeslang.inference.diagnostics import kish_ess, pareto_tail
 from bayeslang.inference.events import settle_equalities
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.tails import DIVERGENT, tail_indices
-from bayeslang.inference.landscape.target import Values
+from bayeslang.inference.mode_search.tails import DIVERGENT, tail_indices
+from bayeslang.inference.target import Values
 
 TOLERANCE = 1e-7  # asked of quadrature, relative; the contract is ten times looser
 GROUPS = 32  # stretches of draws that count as independent when an error is estimated
@@ -56,11 +56,11 @@ class Evaluator:
         self._kept: dict[Node, Variable] = {}
 
     def __call__(self, nodes: Sequence[Node]) -> list[Array]:
-        lanes = g.lanes_of([np.zeros(1), *self.values.values()])
+        batch = g.batch_of([np.zeros(1), *self.values.values()])
         for node in g.walk(nodes, lambda n: n.op != "opaque"):
-            room = _KEPT - lanes * sum(kept.size for kept in self._kept)
+            room = _KEPT - batch * sum(kept.size for kept in self._kept)
             is_costly = node.op == "opaque" and sum(arg.size for arg in node.args) > 100
-            if is_costly and node not in self._kept and node.size * lanes <= room:
+            if is_costly and node not in self._kept and node.size * batch <= room:
                 holder = Variable("kept", node.shape, node.bounds)
                 self.values[holder] = g.evaluate([node], self.values)[0]
                 self._kept[node] = holder
@@ -97,11 +97,6 @@ class Fit:
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
         raise NotImplementedError
-
-
-def known(node: Node) -> g.Constant:
-    assert isinstance(node, g.Constant)
-    return node
 
 
 def roughness(method: str) -> tuple[bool, bool]:
@@ -189,7 +184,7 @@ class Sample(Fit):
         return error if self.chains else np.maximum(error, np.sqrt((terms**2).sum(-1)))
 
     def allowing_for_rarity(self, chance: Estimate) -> Estimate:
-        size = min(weight_size(self.weights), self.diagnostics.get("ess", np.inf))
+        size = min(kish_ess(self.weights), self.diagnostics.get("ess", np.inf))
         # A chain stays in a tail for several draws once it gets there.
         one_more = max((4 if self.chains else 2) / size, self.weights.max())
         is_rare = np.minimum(chance.value, 1 - chance.value) < 10 * one_more

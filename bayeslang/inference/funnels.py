@@ -46,7 +46,7 @@ def _of_truncated(prior: Truncated) -> tuple[Node, Node] | None:
 class Standardised(NamedTuple):
     location: Node
     offset: Node  # of the value from the location, in terms of the coordinate
-    stretch: Node  # the log Jacobian, element by element
+    log_jacobian: Node  # the log Jacobian, element by element
     inverse: Node  # the coordinate, in terms of the value
 
 
@@ -83,20 +83,20 @@ def standardise(
         own_kept, own_pull = blend(mean + earlier, row[k], *data)
         standard.append(own_kept * (own + own_pull))
         offsets.append(earlier + row[k] * standard[k])
-    stretch = g.log(spreads) + g.log(kept)
-    return Standardised(location, g.stack_last(offsets), stretch, z / kept - pull)
+    log_jacobian = g.log(spreads) + g.log(kept)
+    return Standardised(location, g.stack_last(offsets), log_jacobian, z / kept - pull)
 
 
 def _long_vector(
     prior: Distribution, value: Node, u: Node, precision: Node, guess: Node
 ) -> Standardised:
-    """The shocks behind an MvNormal, placed by their joint distribution given the data."""
+    """The innovations behind an MvNormal, placed by their joint distribution given the data."""
     (mean, covariance), size = prior.args, prior.event_shape[0]
     lower = g.cholesky(covariance)
     information = np.eye(size) + g.matmul(g.transpose(lower), g.expand(precision) * lower)
     white = g.whitener(information)
     pull = g.row_times(g.row_times(precision * (guess - mean), lower), white)
     offset = g.row_times(g.row_times(u + pull, g.transpose(white)), g.transpose(lower))
-    shocks = g.row_times(value - mean, g.whitener(covariance))
-    inverse = g.row_times(shocks, g.cholesky(information)) - pull
+    innovations = g.row_times(value - mean, g.whitener(covariance))
+    inverse = g.row_times(innovations, g.cholesky(information)) - pull
     return Standardised(mean, offset, g.log(g.diagonal(lower) * g.diagonal(white)), inverse)

@@ -15,19 +15,21 @@ from bayeslang.graph import Node, Variable
 
 class Joint(NamedTuple):
     supports: dict[Variable, Support]
-    terms: tuple[Node, ...]  # scalars that add up to the log density, with `known`
-    known: float = 0.0
+    terms: tuple[Node, ...]  # scalars that add up to the log density, with `constant`
+    constant: float = 0.0
     priors: Mapping[Variable, Distribution] = {}  # those that are proper and still stand alone
-    doubtful: frozenset[Variable] = frozenset()  # nothing guarantees that these can be integrated
+    possibly_improper: frozenset[Variable] = (
+        frozenset()
+    )  # nothing guarantees that these can be integrated
 
     @staticmethod
     def of(supports: dict[Variable, Support], logs: Iterable[Node], **rest: Any) -> Joint:
         total = g.Sum(logs)
-        return Joint(supports, tuple(total.parts()), total.known, **rest)
+        return Joint(supports, tuple(total.parts()), total.constant, **rest)
 
     @property
     def log_density(self) -> Node:
-        """Without the known constant."""
+        """Without the constant."""
         return guarded_sum(self.terms)
 
     @property
@@ -70,8 +72,18 @@ class Joint(NamedTuple):
             for v, prior in self.priors.items()
             if v in supports and prior.free.isdisjoint(variables)
         }
-        doubtful = frozenset(supports) if self.doubtful & set(variables) else self.doubtful
-        return Joint(supports, tuple(total.parts()), self.known + total.known, priors, doubtful)
+        possibly_improper = (
+            frozenset(supports)
+            if self.possibly_improper & set(variables)
+            else self.possibly_improper
+        )
+        return Joint(
+            supports,
+            tuple(total.parts()),
+            self.constant + total.constant,
+            priors,
+            possibly_improper,
+        )
 
     def substitute(self, values: Mapping[Variable, Node], new: dict[Variable, Support]) -> Joint:
         """Replace some variables by expressions, perhaps in new ones."""
@@ -79,9 +91,9 @@ class Joint(NamedTuple):
             v: s.substitute(values) for v, s in self.supports.items() if v not in values
         }
         priors = {v: p.substitute(values) for v, p in self.priors.items() if v not in values}
-        doubtful = frozenset(supports) if self.doubtful else frozenset()
-        logs = [*g.substitute_all(self.terms, values), g.constant(self.known)]
-        return Joint.of(supports, logs, priors=priors, doubtful=doubtful)
+        possibly_improper = frozenset(supports) if self.possibly_improper else frozenset()
+        logs = [*g.substitute_all(self.terms, values), g.constant(self.constant)]
+        return Joint.of(supports, logs, priors=priors, possibly_improper=possibly_improper)
 
     def split(self, v: Variable, cells: Sequence[g.Array]) -> tuple[Joint, list[Variable], Node]:
         """With one variable for each set of v's flat positions; and v in terms of those."""

@@ -14,8 +14,8 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.joint import Joint, end_to_end, listed, parents_first, shared_out
 from bayeslang.inference.marginal import no_maximum
+from bayeslang.inference.maximisation import maximise, value_at
 from bayeslang.inference.model import Model, Prior, Special, Unknown, cells_of
-from bayeslang.inference.modes import maximise, value_at
 from bayeslang.inference.posterior import Posterior
 
 
@@ -50,13 +50,13 @@ def _best(level: Posterior, unknowns: list[Unknown], node: Node) -> Constant:
     value = g.reshape(g.take(both, np.arange(node.size)), node.shape)
     variables = g.in_order(both.free)
     try:
-        point, height = maximise(joint, variables)
+        point, logp = maximise(joint, variables)
     except Problem as problem:
         if problem.kind != "undefined":
             raise
         return _on_ridge(joint, variables, value)
     at_point = g.substitute(joint.log_density, point)
-    if not at_point.free and not np.isfinite(g.value_of(at_point)) and height > 100 + joint.known:
+    if not at_point.free and not np.isfinite(g.value_of(at_point)) and logp > 100 + joint.constant:
         message = f"The likelihood grows without limit as a scale among {joint.names} shrinks."
         raise Problem("undefined", message, "Ask for a posterior mode or mean instead.")
     return value_at(value, point)

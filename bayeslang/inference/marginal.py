@@ -10,11 +10,11 @@ from bayeslang.distributions import Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.joint import Joint, listed
-from bayeslang.inference.landscape.peaks import find_peaks
-from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.rewrites.plan import eliminate
-from bayeslang.numerics.optimise import Summit, climb, crawl
+from bayeslang.inference.target import Target, Values
+from bayeslang.numerics.optimise import Mode, evolution_strategy, newton
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.rules import log_sum_exp
@@ -39,7 +39,7 @@ class Marginal:
         self.own = Target(Joint({v: core.supports[v] for v in keep}, ()))
         self.kept = self.target.rows_of(self.own.variables)
         self.rest = np.delete(np.arange(self.target.size), self.kept)
-        self.peaks = find_peaks(self.target, precision=1e-9, least_starts=12)
+        self.modes = find_modes(self.target, precision=1e-9, least_starts=12)
         self.method = _METHODS[min(len(self.rest), 2)]
 
     def log_density(self, points: Array) -> Array:
@@ -50,12 +50,12 @@ class Marginal:
     def _whole(self, kept: Array, rest: Array) -> Array:
         points = np.empty((self.target.size, kept.shape[1]))
         points[self.kept], points[self.rest] = kept, rest
-        return self.target.log_density(points) + self.target.known
+        return self.target.log_density(points) + self.target.constant
 
     def _integrated(self, points: Array) -> Array:
-        (other,), peaks, each = self.rest, self.peaks[:4], np.ones(points.shape[1])
-        centres = [peak.point[other] for peak in peaks]
-        scales = [min(np.linalg.norm(p.frame[other]), 1e3 if p.is_round else 1) for p in peaks]
+        (other,), modes, each = self.rest, self.modes[:4], np.ones(points.shape[1])
+        centres = [mode.point[other] for mode in modes]
+        scales = [min(np.linalg.norm(p.factor[other]), 1e3 if p.is_regular else 1) for p in modes]
         return integrate(
             lambda u, owner: weighted(self._whole(points[:, owner], u[None])),
             np.outer(centres, each),
@@ -66,11 +66,11 @@ class Marginal:
 
     def _sampled(self, points: Array, part: slice = slice(None)) -> Array:
         """One fixed set of draws, moved with the kept variables, makes this smooth in them."""
-        peak, size = self.peaks[0], len(self.kept)
-        lower = peak.lower(np.append(self.kept, self.rest))
-        proposal = Proposal(np.ones(1), peak.point[None, self.rest], lower[None, size:, size:])
+        mode, size = self.modes[0], len(self.kept)
+        lower = mode.lower(np.append(self.kept, self.rest))
+        proposal = Proposal(np.ones(1), mode.point[None, self.rest], lower[None, size:, size:])
         draws = proposal.draw(np.random.default_rng(0), _INNER_DRAWS)[:, part]
-        standard = np.linalg.solve(lower[:size, :size], points - peak.point[self.kept, None])
+        standard = np.linalg.solve(lower[:size, :size], points - mode.point[self.kept, None])
         shift = lower[size:, :size] @ standard
         rest = (shift[:, :, None] + draws[:, None, :]).reshape(len(draws), -1)
         log = self._whole(np.repeat(points, draws.shape[1], 1), rest).reshape(points.shape[1], -1)
@@ -80,7 +80,7 @@ class Marginal:
     def require_sound(self, point: Array) -> None:
         if self.method == "importance":
             logs = [self._sampled(point[:, None], part)[0] for part in _QUARTERS]
-            if not self.peaks[0].is_round or not np.ptp(logs) < 0.3:
+            if not self.modes[0].is_regular or not np.ptp(logs) < 0.3:
                 raise Problem(
                     "unreliable",
                     "The other parameters could not be integrated out accurately for "
@@ -90,50 +90,50 @@ class Marginal:
 
     def maximum(self) -> tuple[Values, Values, float]:
         """The maximiser, its error, and the maximum."""
-        top = self.peaks[0]
-        spread = 1e-7 * (np.linalg.norm(top.frame[self.kept], axis=1) if top.is_round else 1)
-        top = top._replace(point=top.point[self.kept], height=top.height + self.target.known)
+        top = self.modes[0]
+        spread = 1e-7 * (np.linalg.norm(top.factor[self.kept], axis=1) if top.is_regular else 1)
+        top = top._replace(point=top.point[self.kept], logp=top.logp + self.target.constant)
         if len(self.rest):
-            starts = np.column_stack([peak.point[self.kept] for peak in self.peaks[:4]])
-            top = climb(self.log_density, starts, precision=1e-7)[0]
+            starts = np.column_stack([mode.point[self.kept] for mode in self.modes[:4]])
+            top = newton(self.log_density, starts, precision=1e-7)[0]
             self.require_sound(top.point)
-        if not top.is_round:
-            top = crawl(self.log_density, top)
+        if not top.is_regular:
+            top = evolution_strategy(self.log_density, top)
             self._require_attained(top.point)
         if np.abs(top.point).max() > _FAR:
             self._require_no_drift(top)
         point = top.point[:, None]
         if self.method == "importance":
-            tops = [climb(partial(self._sampled, part=part), point)[0].point for part in _QUARTERS]
+            tops = [newton(partial(self._sampled, part=part), point)[0].point for part in _QUARTERS]
             spread = np.std(tops, axis=0, ddof=1)
         both = self.own.values(np.column_stack([top.point, top.point + spread]))
         values = {v: x[..., 0] for v, x in both.items()}
         errors = {v: np.ptp(x, axis=-1) for v, x in both.items()}
-        if not top.is_round:
+        if not top.is_regular:
             values = {v: _snapped(x, self.own.joint.supports[v]) for v, x in values.items()}
         return values, errors, float(self.log_density(point)[0])
 
-    def _require_no_drift(self, top: Summit) -> None:
+    def _require_no_drift(self, top: Mode) -> None:
         """A search can slide along a ridge until rounding stops it; a nearer point is as high."""
         origin = np.zeros((len(top.point), 1))
-        near = climb(lambda u: self.log_density(u) - 1e-8 * (u**2).sum(0), origin)
-        whole = self.peaks[0].point.copy()
+        near = newton(lambda u: self.log_density(u) - 1e-8 * (u**2).sum(0), origin)
+        whole = self.modes[0].point.copy()
         whole[self.kept] = top.point
         doubt = 1e-4 + 10 * self.target.rounding(whole[:, None])[0]
         is_nearer = near and np.abs(near[0].point).max() < np.abs(top.point).max() / 10
-        if is_nearer and near[0].height > top.height - doubt:
+        if is_nearer and near[0].logp > top.logp - doubt:
             raise no_maximum(self.own.joint.names)
 
     def _require_attained(self, point: Array) -> None:
         """A maximum may lie on a limit or at a corner, but not on a ridge or at infinity."""
-        widest, size = np.linalg.svd(self.peaks[0].frame[self.kept])[0][:, 0], np.abs(point).max()
+        widest, size = np.linalg.svd(self.modes[0].factor[self.kept])[0][:, 0], np.abs(point).max()
         axes = np.column_stack([widest, point / (size + 1e-300)]) * (1 + size) / 2
         points = point[:, None] + np.column_stack([0 * point, axes, -axes])
-        heights = self.log_density(points)
-        values = np.vstack([x.reshape(-1, len(heights)) for x in self.own.values(points).values()])
+        logps = self.log_density(points)
+        values = np.vstack([x.reshape(-1, len(logps)) for x in self.own.values(points).values()])
         best = values[:, :1]
         has_moved = (np.abs(values - best) > 1e-3 * (1 + np.abs(best))).any(0)
-        if (has_moved & (heights > heights[0] - 1e-7)).any() or np.abs(best).max() > 1e100:
+        if (has_moved & (logps > logps[0] - 1e-7)).any() or np.abs(best).max() > 1e100:
             raise no_maximum(self.own.joint.names)
 
 

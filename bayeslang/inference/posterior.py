@@ -21,8 +21,8 @@ from bayeslang.inference.compound import compound
 from bayeslang.inference.engine import AUTO, Choice, Engine
 from bayeslang.inference.fit import Handover, Sample
 from bayeslang.inference.joint import Joint, listed
-from bayeslang.inference.landscape.peaks import nowhere_possible
 from bayeslang.inference.methods.auto import SKIPPABLE, Solution, automatic
+from bayeslang.inference.mode_search.modes import nowhere_possible
 from bayeslang.inference.model import Model, Unknown
 from bayeslang.inference.resolving.equalities import marginal_density
 from bayeslang.inference.resolving.pieces import Part, Piece, independent, join, require_acyclic
@@ -255,7 +255,7 @@ class Posterior:
         constants = [
             -self._log_constant(piece)
             for piece in pieces
-            if piece.constant != "included" and not is_relative
+            if piece.normalisation != "included" and not is_relative
         ]
         total = g.add_all([Constant(np.zeros(()), np.zeros(()), "exact"), *logs, *constants])
         assert isinstance(total, Constant)
@@ -263,7 +263,7 @@ class Posterior:
 
     def _log_constant(self, prior: Piece) -> Constant:
         try:
-            if prior.constant == "missing":
+            if prior.normalisation == "missing":
                 return self._log_integral([prior], AUTO)
         except Problem as problem:
             if problem.kind != "improper":
@@ -288,7 +288,7 @@ class Posterior:
 
 
 def _solve(joint: Joint, choice: Choice, rng: np.random.Generator, skipped: int) -> Solution:
-    if not joint.known > -np.inf:
+    if not joint.constant > -np.inf:
         raise nowhere_possible(joint.names)
     if choice.name == "auto":
         return automatic(joint, choice.options, rng, skipped)

@@ -144,7 +144,7 @@ class Pattern:
 
 
 class Factorised:
-    """Q = L D L' for each lane; NaN where Q is singular to working precision."""
+    """Q = L D L' for each point; NaN where Q is singular to working precision."""
 
     def __init__(self, pattern: Pattern, entries: Array) -> None:
         self.pattern = pattern

@@ -58,11 +58,11 @@ class Options:
         steps = [n for n in nodes if n.is_truth or n.op in ("floor", "ceil", "sign", "opaque")]
         if self.domain.discrete or a in g.free_in([*steps, *g.switches([self.loss])]):
             return None
-        slope = g.gradient(self.loss, [a])[0]
-        if not g.is_affine(slope, [a]):
+        gradient = g.gradient(self.loss, [a])[0]
+        if not g.is_affine(gradient, [a]):
             return None
-        bend = g.reshape(g.jacobian(slope, [a])[0], (a.size, a.size))
-        return g.at_zero(g.flatten(slope), [a]), g.at_zero(bend, [a])
+        hessian = g.reshape(g.jacobian(gradient, [a])[0], (a.size, a.size))
+        return g.at_zero(g.flatten(gradient), [a]), g.at_zero(hessian, [a])
 
     @cached_property
     def parts(self) -> list[Options]:
@@ -115,20 +115,22 @@ class Options:
             return values[np.searchsorted((values[1:] + values[:-1]) / 2, x)]
         return (np.round(x) if self.domain.discrete else x).clip(self.low[i], self.high[i])
 
-    def least_of_quadratic(self, slope: Array, bend: Array) -> Array | None:
+    def least_of_quadratic(self, gradient: Array, hessian: Array) -> Array | None:
         """The minimum inside the limits, if there is just one; leading axes are a batch.
 
         An element that the loss presses against a limit is pinned there, and the rest are solved.
         """
-        if not np.isfinite(bend).all() or (np.linalg.eigvalsh(bend) <= 0).any():
+        if not np.isfinite(hessian).all() or (np.linalg.eigvalsh(hessian) <= 0).any():
             return None
-        action, is_pinned = np.zeros(slope.shape), np.zeros(slope.shape, bool)
+        action, is_pinned = np.zeros(gradient.shape), np.zeros(gradient.shape, bool)
         for _ in range(_PINNINGS):
-            system = np.where(is_pinned[..., None], np.eye(self.action.size), bend)
-            solved = np.linalg.solve(system, np.where(is_pinned, action, -slope)[..., None])[..., 0]
+            system = np.where(is_pinned[..., None], np.eye(self.action.size), hessian)
+            solved = np.linalg.solve(system, np.where(is_pinned, action, -gradient)[..., None])[
+                ..., 0
+            ]
             solved = np.where(is_pinned, action, solved)
             action = solved.clip(self.low, self.high)
-            pull = slope + (bend @ action[..., None])[..., 0]
+            pull = gradient + (hessian @ action[..., None])[..., 0]
             is_pressed = np.where(pull > 0, action <= self.low, action >= self.high)
             if (action == solved).all() and (is_pressed >= is_pinned).all():
                 return action + 0.0  # never -0

@@ -12,7 +12,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Noise, Support, numeric
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.discrete import Categorical
-from bayeslang.distributions.results import Blend, Density, Empirical, with_variants
+from bayeslang.distributions.results import Density, Empirical, RaoBlackwellMixture, with_variants
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Shape
@@ -20,7 +20,7 @@ from bayeslang.inference.answers.expectation import expectation, variance
 from bayeslang.inference.answers.laws import Law, drawn_laws, law
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.compound import compound
-from bayeslang.inference.fit import TOLERANCE, known, roughness
+from bayeslang.inference.fit import TOLERANCE, roughness
 from bayeslang.inference.posterior import Posterior
 
 _ONE_BY_ONE = 50  # elements of an array that each get their own density; more share one sample
@@ -179,7 +179,11 @@ class Belief(Distribution):
         if self._is_named:
             return self._each(lambda dist, at: dist.log_sf(at) if upper else dist.log_cdf(at), x)
         chance = self._tail(x, upper)
-        if isinstance(self.law, Density | Blend) and not chance.free and chance.bounds[0] < 1e-280:
+        if (
+            isinstance(self.law, Density | RaoBlackwellMixture)
+            and not chance.free
+            and chance.bounds[0] < 1e-280
+        ):
             return self._each(lambda dist, at: numeric.log_tail(dist, at, upper), x)
         return g.log(chance)
 
@@ -204,7 +208,7 @@ class Belief(Distribution):
     def _joint_log_density(self, x: Node) -> Node:
         if self.law:
             return g.total(self.law.log_density(x), range(-len(self.law.batch_shape), 0))
-        from bayeslang.inference.modes import joint_log_density
+        from bayeslang.inference.maximisation import joint_log_density
 
         joint, point = joint_log_density(self.posterior, self.node), g.Variable("point", self.shape)
         template = g.opaque(lambda at: joint(at.reshape(self.node.size, -1)), (), point)
@@ -239,7 +243,7 @@ class Belief(Distribution):
         return self.posterior.ask([self.node], total_covariance)
 
     def mode(self) -> Node:
-        from bayeslang.inference.modes import joint_mode
+        from bayeslang.inference.maximisation import joint_mode
 
         if not self.node.shape:
             if self.is_smoothed:
@@ -276,7 +280,7 @@ class Belief(Distribution):
 
 def _off_by_errors(dist: Member) -> list[Distribution]:
     """With the last argument, a spread, too large by its error, and the others off either way."""
-    shifts = [0 if (error := known(arg).error) is None else error for arg in dist.args]
+    shifts = [0 if (error := g.as_constant(arg).error) is None else error for arg in dist.args]
     moved = [[sign * shift for shift in shifts[:-1]] + shifts[-1:] for sign in (1, -1)]
     return [
         dist.with_args([g.constant(g.value_of(a) + x) for a, x in zip(dist.args, by, strict=True)])

@@ -13,14 +13,17 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.diagnostics import pareto_tail
-from bayeslang.inference.fit import known
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Model, Observation, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.comparison import observed_values, require_comparable, seen_rows
 from bayeslang.queries.dependence import unknowns_in
-from bayeslang.queries.pinning import pinning_rows, with_effects_integrated, with_labels_summed
+from bayeslang.queries.integrated_loo import (
+    decisive_rows,
+    with_effects_integrated,
+    with_labels_summed,
+)
 from bayeslang.queries.states import States, drawn_states, error_of, is_deterministic, states_of
 
 MAX_ROWS = 100_000
@@ -135,7 +138,7 @@ def loo(posterior: Posterior) -> Score:
     if summed is not logs:
         fitted = g.log_total(states.evaluate(logs) + np.log(states.weights), 1)
     if summed.free:
-        shapes[pinning_rows(posterior, summed)] = np.inf
+        shapes[decisive_rows(posterior, summed)] = np.inf
     redone = _refit(posterior, parts, shapes)
     for row, found in redone.items():
         values[row], gaps[:, row], extra[row], shapes[row] = found.value, 0, error_of(found), np.nan
@@ -216,7 +219,7 @@ def _score_of_row(whole: Posterior, rest: Posterior, log: Node, row: int) -> Con
         )
     for way in ways:
         try:
-            return known(way())
+            return g.as_constant(way())
         except Problem as problem:
             if problem.kind != "improper":
                 raise

@@ -10,12 +10,12 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
-from bayeslang.numerics.optimise import climb
+from bayeslang.numerics.optimise import newton
 from bayeslang.numerics.roots import find_maxima
 from bayeslang.queries.actions import RUINOUS, Options, first_least
 from bayeslang.queries.states import States
 
-_LANES = 60_000  # evaluated at once
+_BATCH = 60_000  # evaluated at once
 _MOST_PAIRS = 1_000_000
 _FEW_CASES = 10  # with more, each case leaves out its faintest states
 
@@ -58,20 +58,20 @@ class Chooser:
             distinct, which = np.unique(actions, axis=1, return_inverse=True)
             return self.cost_of_each(distinct)[which.ravel(), np.arange(self.cases)]
         if self.options.quadratic:  # expanded near the actions, so that little cancels
-            centre, (slope, bend) = np.median(actions, axis=1), self._moments
+            centre, (gradient, hessian) = np.median(actions, axis=1), self._moments
             moves = actions.T - centre
-            mean_slope = slope + (bend @ (centre + moves / 2)[..., None])[..., 0]
-            return self.cost_of_one(centre) + (mean_slope * moves).sum(1)
+            mean_gradient = gradient + (hessian @ (centre + moves / 2)[..., None])[..., 0]
+            return self.cost_of_one(centre) + (mean_gradient * moves).sum(1)
         return self._cost_of_tries(actions[:, None])[0]
 
     def _cost_of_tries(self, actions: Array) -> Array:
         """The actions have the shape (size, tries, cases)."""
         pairs, tries, found = self._pairs, actions.shape[1], []
         starts = np.searchsorted(pairs.case, np.arange(self.cases))
-        step = max(_LANES // len(pairs.case), 1)
+        step = max(_BATCH // len(pairs.case), 1)
         for block in np.split(actions, range(step, tries, step), axis=1):
-            lanes = block[..., pairs.case].reshape(*self.options.action.shape, -1)
-            losses = pairs.loss(lanes, *[np.tile(x, block.shape[1]) for x in pairs.values])[0]
+            batch = block[..., pairs.case].reshape(*self.options.action.shape, -1)
+            losses = pairs.loss(batch, *[np.tile(x, block.shape[1]) for x in pairs.values])[0]
             terms = _tamed(losses).reshape(block.shape[1], -1) * pairs.weights
             found.append(np.add.reduceat(terms, starts, 1))
         return np.concatenate(found)
@@ -208,7 +208,7 @@ class Chooser:
         low, high = self.options.low[:, None], self.options.high[:, None]
         cost = self.cost_of_each(best)[0, 0]
         scale = abs(cost) or 1.0
-        summits = climb(lambda a: -self.cost_of_each(a.clip(low, high))[:, 0] / scale, best)
+        summits = newton(lambda a: -self.cost_of_each(a.clip(low, high))[:, 0] / scale, best)
         found = summits[0].point[:, None].clip(low, high) if summits else best
         return found if self.cost_of_each(found)[0, 0] < cost else best
 

@@ -14,7 +14,6 @@ from bayeslang.distributions.composite import Point
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.fit import known
 from bayeslang.inference.model import Prior, Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries import rules
@@ -141,13 +140,13 @@ class Decision:
         return {action: _as_loss(loss, self.is_utility) for action, loss in losses.items()}
 
     def _signed(self, loss: Node) -> Constant:
-        return known(0 - loss if self.is_utility else loss)
+        return g.as_constant(0 - loss if self.is_utility else loss)
 
     def _label(self, action: Constant) -> Action:
         if self._named:
             name = list(self._named)[int(action.value[0])]
             return name if isinstance(name, str) else g.constant(name)
-        return known(g.reshape(action, self._options.action.shape))
+        return g.as_constant(g.reshape(action, self._options.action.shape))
 
     def _choose(self, posterior: Posterior) -> _Choice:
         if not self._named:

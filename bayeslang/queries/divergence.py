@@ -14,9 +14,9 @@ from bayeslang.distributions.multivariate import MvNormal, log_beta_of
 from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.fit import TOLERANCE, known
+from bayeslang.inference.fit import TOLERANCE
+from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import cells_of
-from bayeslang.inference.modes import joint_log_density
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.states import States, cloud_states, error_of, halves
 
@@ -91,7 +91,7 @@ def kl(first: Distribution, second: Distribution) -> Node:
     if found.free or not beliefs:
         return found
     method = next((b.method for b in beliefs if not b.method.startswith("exact")), "exact")
-    return _with_error(known(found), p, q, method)
+    return _with_error(g.as_constant(found), p, q, method)
 
 
 def _with_error(found: Constant, p: Distribution, q: Distribution, method: str) -> Constant:

@@ -11,7 +11,6 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import terms_of
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.fit import known
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised
@@ -280,7 +279,9 @@ class Experiment:
             return found
         try:
             means = [
-                known(g.dot(chances, g.stack([term(p) for p in self.after(posterior, outcomes)])))
+                g.as_constant(
+                    g.dot(chances, g.stack([term(p) for p in self.after(posterior, outcomes)]))
+                )
                 for outcomes, chances in self.few_outcomes(posterior)
             ]
         except Problem:  # a far outcome defeated the engine; the rough answer still stands

@@ -15,7 +15,7 @@ from bayeslang.distributions.multivariate import SHARES
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.numerics.optimise import Summit, climb, crawl
+from bayeslang.numerics.optimise import Mode, evolution_strategy, newton
 
 _TRIED, _CLIMBED = 600, 4
 _SHARPNESS = 1e4  # the search stops within a share of the width of the peak
@@ -177,7 +177,7 @@ def _search(
         return member, True
     program = g.Program([u], [score(member)])
 
-    def height(points: Array) -> Array:
+    def logp(points: Array) -> Array:
         return np.nan_to_num(program(points)[0], nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
     starts = np.unique(np.array(rows), axis=1)
@@ -187,16 +187,16 @@ def _search(
             f"A value on the edge of the support of {family.name} makes the likelihood infinite.",
             "Leave out the values on the edge, or model the counts behind them.",
         )
-    summits = climb(height, starts[:, np.argsort(-height(starts))[:_CLIMBED]], precision=1e-9)
-    if not summits:
+    optima = newton(logp, starts[:, np.argsort(-logp(starts))[:_CLIMBED]], precision=1e-9)
+    if not optima:
         return None
-    best, is_maximum = _settle(height, summits[0])
+    best, is_maximum = _settle(logp, optima[0])
     values = [g.value_of(x) for x in g.substitute_all(member.args, {u: g.constant(best)})]
     for i, allowed in ranges.items():  # a maximum at a limit that the family allows, such as p = 0
         for limit in (allowed.low, allowed.high):
             if not allowed.rank and abs(values[i] - limit) < 1e-9 and allowed.check(limit):
                 at_limit = family(*values[:i], limit, *values[i + 1 :])
-                if at_limit.is_proper and g.value_of(score(at_limit)) >= summits[0].height:
+                if at_limit.is_proper and g.value_of(score(at_limit)) >= optima[0].logp:
                     return at_limit, True
     for i, support in supports.items():  # or a slope that rounding has levelled
         if support.has_low:
@@ -205,12 +205,12 @@ def _search(
     return family(*values), is_maximum
 
 
-def _settle(height: Callable[[Array], Array], summit: Summit) -> tuple[Array, bool]:
+def _settle(logp: Callable[[Array], Array], mode: Mode) -> tuple[Array, bool]:
     """Finish a climb that ended on a corner, an edge or a slope without end."""
-    point = summit.point
-    if summit.is_round:
-        return point, bool(np.abs(summit.frame).max() < 300 * (1 + np.abs(point).max()))
-    point = crawl(height, summit).point
+    point = mode.point
+    if mode.is_regular:
+        return point, bool(np.abs(mode.factor).max() < 300 * (1 + np.abs(point).max()))
+    point = evolution_strategy(logp, mode).point
     steps = 0.05 * np.diag(np.abs(point) + 0.01)
-    drops = height(point[:, None]) - height(point[:, None] + np.hstack([steps, -steps]))
-    return point, bool((drops > 1e-7).all() and np.abs(height(point[:, None])) < 1e100)
+    drops = logp(point[:, None]) - logp(point[:, None] + np.hstack([steps, -steps]))
+    return point, bool((drops > 1e-7).all() and np.abs(logp(point[:, None])) < 1e100)

@@ -14,7 +14,6 @@ from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.events import Region, just_below, region_of
-from bayeslang.inference.fit import known
 from bayeslang.inference.model import Model
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
@@ -76,7 +75,9 @@ def test(
     return TestResult(
         probability,
         claim.prior_probability,
-        known(g.exp((claim.log_after - claim.log_before) - (rival.log_after - rival.log_before))),
+        g.as_constant(
+            g.exp((claim.log_after - claim.log_before) - (rival.log_after - rival.log_before))
+        ),
         Constant(np.bool_(reject), None, probability.method),
         rival.probability,
         Constant(np.bool_(accept), None, probability.method),
@@ -110,9 +111,9 @@ def _weigh(posterior: Posterior, event: Node) -> _Claim:
     point = _point_of(posterior, event)
     if point is None:
         before = _unless("improper", lambda: prior.expect(event))
-        return _Claim(probability, known(before), g.log(probability), g.log(before), False)
+        return _Claim(probability, g.as_constant(before), g.log(probability), g.log(before), False)
     before = _unless("improper", lambda: _log_density(prior, *point))
-    after = known(_log_density(posterior, *point))
+    after = g.as_constant(_log_density(posterior, *point))
     nothing = Constant(0.0, 0.0, after.method)
     return _Claim(nothing, nothing, after, before, True)
 
@@ -202,7 +203,8 @@ def _unshifted(found: Hpd, quantity: Node) -> Hpd:
     if quantity.op != "subtract" or quantity.args[1].free:
         return found
     intervals, values = (
-        None if x is None else known(x + quantity.args[1]) for x in (found.intervals, found.values)
+        None if x is None else g.as_constant(x + quantity.args[1])
+        for x in (found.intervals, found.values)
     )
     return found._replace(intervals=intervals, values=values)
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions.numeric import terms_of
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.modes import joint_log_density
+from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import (

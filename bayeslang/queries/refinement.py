@@ -50,13 +50,15 @@ def best_action(posterior: Posterior, options: Options) -> Constant:
 
 
 def _of_quadratic(posterior: Posterior, options: Options) -> Constant | None:
-    slope, bend = (posterior.expect(node) for node in options.quadratic or ())
-    require_finite(np.append(slope.value, bend.value))
-    action = options.least_of_quadratic(slope.value, bend.value)
+    gradient, hessian = (posterior.expect(node) for node in options.quadratic or ())
+    require_finite(np.append(gradient.value, hessian.value))
+    action = options.least_of_quadratic(gradient.value, hessian.value)
     if action is None:
         return None
-    error = np.abs(np.linalg.inv(bend.value)) @ (error_of(slope) + error_of(bend) @ np.abs(action))
-    return combined(Constant(action, error), [slope, bend])
+    error = np.abs(np.linalg.inv(hessian.value)) @ (
+        error_of(gradient) + error_of(hessian) @ np.abs(action)
+    )
+    return combined(Constant(action, error), [gradient, hessian])
 
 
 def _shifts(options: Options, states: States, weighings: list[Array], action: Array) -> Array:
@@ -173,15 +175,17 @@ def _newton_step(
         options.at_each((action + np.vstack([offsets, -offsets, 0 * action])).T)
     )
     ahead, behind = np.split(costs.value[:-1] - costs.value[-1], 2)
-    slope, far_slope, _ = np.split((ahead - behind) / 2, [count, 2 * count])
+    gradient, far_gradient, _ = np.split((ahead - behind) / 2, [count, 2 * count])
     straight, far_straight, mixed = np.split(ahead + behind, [count, 2 * count])
-    bend = np.diag(straight)
-    bend[i, j] = bend[j, i] = (mixed - straight[i] - straight[j]) / 2
+    hessian = np.diag(straight)
+    hessian[i, j] = hessian[j, i] = (mixed - straight[i] - straight[j]) / 2
     is_smooth = np.allclose(far_straight, 4 * straight, rtol=0.1, atol=0)
-    if not is_smooth or not np.isfinite(bend).all() or np.linalg.eigvalsh(bend)[0] <= 0:
+    if not is_smooth or not np.isfinite(hessian).all() or np.linalg.eigvalsh(hessian)[0] <= 0:
         return None
-    inverse = np.linalg.inv(bend)
-    return -inverse @ (8 * slope - far_slope) / 6, np.abs(inverse).sum(1) * error_of(costs).max()
+    inverse = np.linalg.inv(hessian)
+    return -inverse @ (8 * gradient - far_gradient) / 6, np.abs(inverse).sum(1) * error_of(
+        costs
+    ).max()
 
 
 def _reach(chooser: Chooser, action: Array) -> Array:

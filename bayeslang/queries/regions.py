@@ -13,8 +13,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions import functions as f
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
-from bayeslang.inference.fit import known
-from bayeslang.inference.modes import joint_log_density
+from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.divergence import as_multivariate, log_density_of
@@ -78,7 +77,9 @@ def _of_ellipsoid(law: Distribution, level: float) -> Array:
         share = f.beta_quantile(half, df / 2, level)
         square, drop = df * share / (1 - share), -(df / 2 + half) * g.log1p(-share)
     log_ball = half * g.log(math.pi * square) - math.lgamma(half + 1)
-    return known(g.stack([law.log_density(centre) - drop, log_ball + g.log_det(spread) / 2])).value
+    return g.as_constant(
+        g.stack([law.log_density(centre) - drop, log_ball + g.log_det(spread) / 2])
+    ).value
 
 
 def _of_density(

@@ -10,8 +10,8 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
+from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import Inherited, Prior
-from bayeslang.inference.modes import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
 from bayeslang.queries.comparison import seen_rows

@@ -11,7 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of, terms_of
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.fit import known, roughness
+from bayeslang.inference.fit import roughness
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import bottleneck, unknowns_in
@@ -171,10 +171,12 @@ def error_of(found: Constant) -> Array:
 def combined(whole: Node, parts: Iterable[Constant]) -> Constant:
     """A number computed from the parts, named after the roughest of their methods."""
     method = max((part.method or "exact" for part in parts), key=roughness)
-    return Constant(g.value_of(whole), error_of(known(whole)), method)
+    return Constant(g.value_of(whole), error_of(g.as_constant(whole)), method)
 
 
 def most_accurate(*ways: Node) -> Constant:
     """Of several ways to compute one number."""
-    usable = [known(way) for way in ways if np.isfinite(g.value_of(way))] or [known(ways[0])]
+    usable = [g.as_constant(way) for way in ways if np.isfinite(g.value_of(way))] or [
+        g.as_constant(ways[0])
+    ]
     return min(usable, key=lambda way: float(np.nan_to_num(error_of(way), nan=np.inf)))

@@ -17,9 +17,9 @@ from bayeslang.inference.answers.laws import clouds, law
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import INDEPENDENT, simulate
 from bayeslang.inference.compound import compound
-from bayeslang.inference.diagnostics import convergence, pareto_tail, weight_size
+from bayeslang.inference.diagnostics import convergence, kish_ess, pareto_tail
 from bayeslang.inference.fit import Sample, resample, roughness
-from bayeslang.inference.landscape.tails import DIVERGENT, SUSPECT_REACH
+from bayeslang.inference.mode_search.tails import DIVERGENT, SUSPECT_REACH
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.blends import Blends
 from bayeslang.queries.hpd import densest_intervals, likeliest_range, shortest
@@ -187,7 +187,7 @@ def _as_far_as_they_exist(
 def _worth(sample: Sample, node: Node, draws: Array) -> tuple[Array, Array]:
     """The effective size and the R-hat of each row of draws."""
     if not sample.chains:
-        return min(weight_size(sample.weights), sample.diagnostics.get("ess", np.inf)), np.nan
+        return min(kish_ess(sample.weights), sample.diagnostics.get("ess", np.inf)), np.nan
     variable = node.args[0] if node.op == "reshape" else node
     if isinstance(variable, g.Variable) and variable in sample.measured:
         return sample.measured[variable]
@@ -207,7 +207,7 @@ def _blended(network: Network, node: Node, dist: Member) -> _Columns | None:
     if not variances.all():  # an atom, as under a spike-and-slab prior
         return None
     chains = [fit.diagnostics for fit in network.fits_behind(flat) if fit.is_random]
-    worth = min([weight_size(cloud.weights), *[found.get("ess", np.inf) for found in chains]])
+    worth = min([kish_ess(cloud.weights), *[found.get("ess", np.inf) for found in chains]])
     blends = Blends(dist, args, means, variances, cloud.weights)
     (mean, sd), (median, ends) = blends.moments(), blends.median_and_interval(LEVEL)
     if _is_heavy(variances, cloud.weights):  # the points alone cannot tell that a moment diverges

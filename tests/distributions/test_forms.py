@@ -14,7 +14,7 @@ from bayeslang.distributions.numeric import function_of
 from bayeslang.distributions.positive import Beta, Exponential, Gamma, LogNormal
 from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.distributions.real import Cauchy, Normal, Uniform
-from bayeslang.distributions.results import Blend, Density, Empirical
+from bayeslang.distributions.results import Density, Empirical, RaoBlackwellMixture
 from bayeslang.distributions.support import POSITIVE, REAL, UNIT
 from bayeslang.graph import constant as c
 from bayeslang.numerics.quadrature import integrate
@@ -80,8 +80,8 @@ FORMS = {
     "density": (lambda: density(Gamma(3, 2), POSITIVE), st.gamma(3, 0, 0.5)),
     "costly density": (lambda: density(Beta(2, 5), UNIT, True), st.beta(2, 5)),
     "heavy density": (lambda: density(Cauchy(3, 2), REAL), st.cauchy(3, 2)),
-    "blend": (lambda: Blend(Normal(3 * NODES / 5, 0.8), WEIGHTS), st.norm()),
-    "blend of counts": (lambda: Blend(Poisson([2, 9]), np.array([0.3, 0.7])), TWO_RATES),
+    "blend": (lambda: RaoBlackwellMixture(Normal(3 * NODES / 5, 0.8), WEIGHTS), st.norm()),
+    "two rates": (lambda: RaoBlackwellMixture(Poisson([2, 9]), np.array([0.3, 0.7])), TWO_RATES),
     "exp": (lambda: pushed(Normal(0, 0.5), g.exp), st.lognorm(0.5)),
     "square": (lambda: pushed(Normal(0, 1), g.square), st.chi2(1)),
     "abs": (lambda: pushed(Normal(1, 1), g.absolute), st.foldnorm(1)),

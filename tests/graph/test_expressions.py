@@ -62,7 +62,7 @@ def test_random_expressions(seed):
     for value, old in zip(given.values(), before, strict=True):
         assert_array_equal(value, old)
     whole = g.Sum(nodes[-8:])
-    found = whole.known + g.evaluate([g.add_all(whole.parts())], given)[0]
+    found = whole.constant + g.evaluate([g.add_all(whole.parts())], given)[0]
     assert_allclose(found, sum(map(np.sum, expected[-8:])), rtol=1e-8, atol=1e-8)
     for node, right in zip(nodes[-8:], expected[-8:], strict=True):
         scale, powers = g.powers_of(node)
@@ -88,7 +88,7 @@ def test_sum_with_guards_and_zero_weights(build, right):
     whole = g.Sum([build(x)])
     parts = [g.evaluate([part], {x: np.array([[0.0], [2], [3]])})[0][0] for part in whole.parts()]
     # A failed guard decides the total, whatever the terms that it guards come to.
-    assert (-np.inf if -np.inf in parts else whole.known + sum(parts)) == pytest.approx(right)
+    assert (-np.inf if -np.inf in parts else whole.constant + sum(parts)) == pytest.approx(right)
 
 
 def test_sum_finds_sufficient_statistics():

@@ -18,17 +18,17 @@ Bernoulli, Poisson, StudentT = (FAMILIES[name] for name in ("Bernoulli", "Poisso
 
 class Builder:
     def __init__(self):
-        self.supports, self.logs, self.priors, self.doubtful = {}, [], {}, set()
+        self.supports, self.logs, self.priors, self.possibly_improper = {}, [], {}, set()
 
     def flat(self, name, support=REAL, shape=()):
         v = g.Variable(name, shape, support.bounds, support.discrete)
         self.supports[v] = support
-        self.doubtful |= set() if support.discrete else {v}
+        self.possibly_improper |= set() if support.discrete else {v}
         return v
 
     def param(self, name, prior, shape=()):
         v = self.flat(name, prior.support, shape)
-        self.doubtful.discard(v)
+        self.possibly_improper.discard(v)
         self.priors[v] = prior
         self.observe(v, prior)
         return v
@@ -37,8 +37,10 @@ class Builder:
         self.logs.append(dist.log_density(g.as_node(value)))
 
     def joint(self):
-        doubtful = frozenset(self.doubtful)
-        return Joint.of(self.supports, self.logs, priors=self.priors, doubtful=doubtful)
+        possibly_improper = frozenset(self.possibly_improper)
+        return Joint.of(
+            self.supports, self.logs, priors=self.priors, possibly_improper=possibly_improper
+        )
 
 
 class Case(NamedTuple):

@@ -14,8 +14,8 @@ from bayeslang.distributions.support import between
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.diagnostics import convergence, pareto_tail
 from bayeslang.inference.fit import Handover
-from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.sites import Sites
+from bayeslang.inference.target import Target
 
 STICKY = np.array([[0.8, 0.15, 0.05], [0.1, 0.8, 0.1], [0.1, 0.2, 0.7]])
 ONE_WAY = np.array([[0.7, 0.3, 0], [0.2, 0.5, 0.3], [0, 0.4, 0.6]])
@@ -155,8 +155,8 @@ def test_any_centring_is_a_change_of_variables(joint, seed):
     points = rng.normal(size=(n, 1)) + 1e-6 * np.eye(n, n + 1, 1)
     images = declared.points(moved.values(points))
     stretch = np.linalg.slogdet((images[:, 1:] - images[:, :1]) / 1e-6)[1]
-    expected = declared.log_density(images)[0] + declared.known + stretch
-    assert moved.log_density(points)[0] + moved.known == pytest.approx(expected, abs=1e-4)
+    expected = declared.log_density(images)[0] + declared.constant + stretch
+    assert moved.log_density(points)[0] + moved.constant == pytest.approx(expected, abs=1e-4)
     assert moved.points(moved.values(points)) == pytest.approx(points)
 
 

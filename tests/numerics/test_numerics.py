@@ -7,7 +7,7 @@ from scipy import special as sp
 
 from bayeslang.numerics import rules
 from bayeslang.numerics.cumulative import Cumulative
-from bayeslang.numerics.optimise import climb
+from bayeslang.numerics.optimise import newton
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import Axis, weighted
 from bayeslang.numerics.roots import find_maxima, find_roots, first_whole
@@ -136,25 +136,25 @@ def test_climb_finds_the_peak_and_its_spread_at_any_scale(with_slope):
     def value(x):
         return ((x - centre) * slope(x)).sum(0) / 2
 
-    (top,) = climb(value, np.array([[0.0, 5, -9], [0, 1, 2]]), slope if with_slope else None)
-    assert top.is_round
+    (top,) = newton(value, np.array([[0.0, 5, -9], [0, 1, 2]]), slope if with_slope else None)
+    assert top.is_regular
     assert_allclose(top.point, centre[:, 0], 1e-4)
-    assert_allclose(top.frame @ top.frame.T, cov, 1e-3)
+    assert_allclose(top.factor @ top.factor.T, cov, 1e-3)
 
 
 def test_climb_follows_a_curved_valley():
-    (top,) = climb(
+    (top,) = newton(
         lambda x: -100 * (x[1] - x[0] ** 2) ** 2 - (1 - x[0]) ** 2, np.array([[-1.2], [1]])
     )
     assert_allclose(top.point, [1, 1], 1e-3)
 
 
 def test_climb_keeps_distinct_peaks_and_leaves_a_saddle():
-    tops = climb(lambda x: -5 * (x[0] ** 2 - 1) ** 2, np.array([[-2, -0.5, 0, 0.5, 2]]))
+    tops = newton(lambda x: -5 * (x[0] ** 2 - 1) ** 2, np.array([[-2, -0.5, 0, 0.5, 2]]))
     assert_allclose(sorted(top.point[0] for top in tops), [-1, 1], 1e-3)
 
 
 @pytest.mark.parametrize("value", [lambda x: x[0], lambda x: -((x[0] - x[1]) ** 2)])
 def test_a_slope_or_a_ridge_is_not_round(value):
-    tops = climb(value, np.array([[0.0], [1]]))
-    assert tops and not any(top.is_round for top in tops)
+    tops = newton(value, np.array([[0.0], [1]]))
+    assert tops and not any(top.is_regular for top in tops)

@@ -5,9 +5,9 @@ import pytest
 from scipy import special, stats
 
 from bayeslang import graph as g
-from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.rewrites.plan import apply_rules, eliminate, sums
+from bayeslang.inference.target import Target
 from tests.trust import large, small
 from tests.trust.parts import text
 from tests.trust.trials import RECIPES, TANGLED, generate, start
@@ -27,7 +27,7 @@ def joint_of(script):
 
 
 def log_density(joint, values):
-    return joint.known + g.evaluate([joint.log_density], values)[0]
+    return joint.constant + g.evaluate([joint.log_density], values)[0]
 
 
 def at(nodes, values, lane):
@@ -171,5 +171,5 @@ def test_centring_is_a_change_of_variables(seed):
     stretch = np.linalg.slogdet((flat(point + steps) - flat(point - steps)) / 2e-5)[1]
     expected = log_density(joint, target.values(point)) + stretch
     assert funnels
-    assert target.known + target.log_density(point) == pytest.approx(expected, abs=1e-6)
+    assert target.constant + target.log_density(point) == pytest.approx(expected, abs=1e-6)
     assert target.points(target.values(point)) == pytest.approx(point)

@@ -27,8 +27,8 @@ from bayeslang.display.plots.marks import (
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
+from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import cells_of
-from bayeslang.inference.modes import joint_log_density
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.states import is_deterministic

@@ -15,13 +15,13 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Constant, Node
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
-from bayeslang.inference.answers.piles import tail_area
 from bayeslang.inference.answers.simulation import simulate
+from bayeslang.inference.answers.tail_areas import tail_area
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import each_of, just_below, opposite, region_of
-from bayeslang.inference.fit import ASK_FOR_LESS, TOLERANCE, known
-from bayeslang.inference.landscape.growth import has_exponential, runaway_mean
-from bayeslang.inference.landscape.target import Values
+from bayeslang.inference.fit import ASK_FOR_LESS, TOLERANCE
+from bayeslang.inference.mode_search.growth import has_exponential, runaway_mean
+from bayeslang.inference.target import Values
 
 _SUMMED_UP_TO = 2000  # values of a discrete variable
 _SUM_WORK = 100_000  # and those times the elements that depend on it
@@ -32,10 +32,12 @@ _APART_UP_TO = 24  # elements or parts that are worth a separate, more exact, tr
 def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> Constant:
     """Infinite where it diverges, and NaN where it does not exist."""
     if node.op == "concatenate" and len(node.args) <= _APART_UP_TO:
-        return known(g.concatenate([expectation(network, part, tolerance) for part in node.args]))
+        return g.as_constant(
+            g.concatenate([expectation(network, part, tolerance) for part in node.args])
+        )
     if node.shape and (node.op == "reshape" or node.size == 1):
         inner = node.args[0] if node.op == "reshape" else g.reshape(node, ())
-        return known(g.reshape(expectation(network, inner, tolerance), node.shape))
+        return g.as_constant(g.reshape(expectation(network, inner, tolerance), node.shape))
     if _has_pole(network, node) or _leaves_domain(network, node):
         return Constant(np.full(node.shape, math.nan), None, network.method())
     if node.op == "exp" and compound(node.args[0], network.conditionals).name in _POWER_TAILED:
@@ -59,7 +61,9 @@ def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> C
 
 def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Constant:
     if node.op == "concatenate" and len(node.args) <= _APART_UP_TO:
-        return known(g.concatenate([variance(network, part, tolerance) for part in node.args]))
+        return g.as_constant(
+            g.concatenate([variance(network, part, tolerance) for part in node.args])
+        )
     try:
         mean = expectation(network, node, tolerance)
     except Problem as problem:  # a tail that spoils the mean often settles the variance
@@ -70,7 +74,7 @@ def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Cons
         raise
     centre = np.where(np.isfinite(mean.value), mean.value, 0)
     if not np.isfinite(mean.value).any():
-        return known(mean**2)
+        return g.as_constant(mean**2)
     dist = compound(node, network.conditionals)
     within = g.constant(0) if isinstance(dist, Point) else dist.variance()
     square = g.broadcast(within + (dist.mean() - centre) ** 2, node.shape)
@@ -79,7 +83,7 @@ def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Cons
         # A centre that is off by e adds e² to the variance.
         error = 3 * mean.error**2 + (0 if found.error is None else found.error)
         found = Constant(found.value, error, mean.method)
-    return known(g.where(np.isfinite(mean.value), found, mean.value**2))
+    return g.as_constant(g.where(np.isfinite(mean.value), found, mean.value**2))
 
 
 def _has_pole(network: Network, node: Node) -> bool:
@@ -231,9 +235,9 @@ def _numerically(
         elif not network.is_random([node]):
             mean = partial(expectation, network, tolerance=tolerance)
             if (whole := _by_parts(node, mean)) is not None:
-                return known(whole)
+                return g.as_constant(whole)
     if not node.free:
-        error = known(node).error if network.label != "exact" else None
+        error = g.as_constant(node).error if network.label != "exact" else None
         error = np.zeros(node.shape) if error is None else error
         return Constant(g.value_of(node).astype(float), error, network.method())
     if network.is_fitted([node]):

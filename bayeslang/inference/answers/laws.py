@@ -14,7 +14,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.discrete import Categorical, tally
 from bayeslang.distributions.pushforward import Pushforward
-from bayeslang.distributions.results import Blend, Empirical, with_variants
+from bayeslang.distributions.results import Empirical, RaoBlackwellMixture, with_variants
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
@@ -261,11 +261,16 @@ def _blend(dist: Distribution, cloud: Cloud, tolerance: float) -> Distribution |
     """The cloud is of the arguments that vary. None if it is too coarse for the density."""
     columns = (g.constant(np.moveaxis(x, -1, 0)) for x in cloud.values)
     members = dist.with_args([next(columns) if arg.free else arg for arg in dist.args])
-    blend, others = Blend(members, cloud.weights), cloud.others()
+    blend, others = RaoBlackwellMixture(members, cloud.weights), cloud.others()
     few = resample(cloud.weights, np.random.default_rng(0), 24)
-    thin = Blend(members.select(few, cloud.weights.shape), np.ones(len(few)))  # to find its place
+    thin = RaoBlackwellMixture(
+        members.select(few, cloud.weights.shape), np.ones(len(few))
+    )  # to find its place
     probes = thin.inverse(np.array([0.03, 0.2, 0.5, 0.8, 0.97])) if others else None
-    gaps = [np.abs(Blend(members, w).log_pdf(probes) - blend.log_pdf(probes)).max() for w in others]
+    gaps = [
+        np.abs(RaoBlackwellMixture(members, w).log_pdf(probes) - blend.log_pdf(probes)).max()
+        for w in others
+    ]
     gap = max(gaps, default=0)
     if not gap <= tolerance**0.55:
         return None
@@ -274,7 +279,7 @@ def _blend(dist: Distribution, cloud: Cloud, tolerance: float) -> Distribution |
         return blend.tabulated(thin.inverse(np.array([0.25, 0.75])))
     # The other weights are those of a rule with twice the step, which errs far more.
     near = [cloud.weights + np.sqrt(gap) * (w - cloud.weights) for w in others]
-    return with_variants(blend, lambda: [Blend(members, w) for w in near])
+    return with_variants(blend, lambda: [RaoBlackwellMixture(members, w) for w in near])
 
 
 def _marginal(network: Network, joint: Joint, x: Variable, tolerance: float) -> Law | None:

@@ -83,7 +83,9 @@ class Network:
         joint = self.joint_behind(nodes)
         if joint is None or joint.dimension > 2:
             return None
-        return joint._replace(known=joint.known + sum(f.joint.known - f.log_mass for f in fits))
+        return joint._replace(
+            constant=joint.constant + sum(f.joint.constant - f.log_mass for f in fits)
+        )
 
     def integrated(self, nodes: Sequence[Node]) -> Network | None:
         """The same distribution as one deterministic fit, and finite variables outside it."""
@@ -115,7 +117,7 @@ class Network:
             if problem.kind != "impossible":
                 raise
             return None
-        return fit if abs(fit.log_mass - log_mass) < 1e-3 + 1e-14 * abs(joint.known) else None
+        return fit if abs(fit.log_mass - log_mass) < 1e-3 + 1e-14 * abs(joint.constant) else None
 
     def require_numerical(self) -> None:
         if self.choice.name == "exact":

@@ -12,7 +12,7 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.fit import GROUPS, Sample
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.target import Values
+from bayeslang.inference.target import Values
 
 INDEPENDENT = "inverse (independent draws)"
 _LEAST_DRAWS, _MOST_DRAWS = 4000, 100_000  # when no sampler sets their number
@@ -82,7 +82,7 @@ def _affordable(network: Network, variables: list[Variable]) -> int:
 
 
 def _draw(noise: Noise, dist: Distribution, v: Variable, values: Values, count: int) -> Array:
-    """In blocks of lanes, so that the working arrays of a large variable stay small."""
+    """In blocks of draws, so that the working arrays of a large variable stay small."""
     g.require_size((v.size, count))
     node = dist.draw(noise, v.shape)
     step = max(64, _BLOCK_ELEMENTS // max(n.size for n in [v, *dist.args]))

@@ -12,11 +12,11 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.fit import ASK_FOR_LESS, TOLERANCE, Estimate, Handover
 from bayeslang.inference.joint import end_to_end
-from bayeslang.inference.landscape.peaks import nowhere_possible
-from bayeslang.inference.landscape.propriety import improper
-from bayeslang.inference.landscape.target import Target
+from bayeslang.inference.mode_search.modes import nowhere_possible
+from bayeslang.inference.mode_search.propriety import improper
+from bayeslang.inference.target import Target
 from bayeslang.numerics.cumulative import Cumulative
-from bayeslang.numerics.optimise import Summit
+from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import Integration, integrate
 from bayeslang.numerics.rays import Integrand, Weighted, weighted
 from bayeslang.numerics.roots import EPSILON
@@ -34,18 +34,18 @@ _AT_ONCE = 400  # inner integrals
 class Adaptive:
     """`first` is always the coordinate of the outer integral."""
 
-    def __init__(self, target: Target, peaks: list[Summit]) -> None:
-        if sum(peak.is_round for peak in peaks) ** target.size > _MAX_CELLS:
+    def __init__(self, target: Target, modes: list[Mode]) -> None:
+        if sum(mode.is_regular for mode in modes) ** target.size > _MAX_CELLS:
             raise Handover("the posterior has too many peaks for quadrature")
         # Of the searches that ended on a ridge or at a corner, a few will do.
-        self.peaks = [peak for i, peak in enumerate(peaks) if peak.is_round or i < 8]
-        self.target, self._noise = target, _noise(target, peaks[0])
+        self.modes = [mode for i, mode in enumerate(modes) if mode.is_regular or i < 8]
+        self.target, self._noise = target, _noise(target, modes[0])
         self._wholes: dict[int, Integration] = {}
 
     def guesses(self, coordinate: int) -> Guesses:
-        centres = np.array([[peak.point[coordinate]] for peak in self.peaks])
-        scales = np.array([[np.linalg.norm(peak.frame[coordinate])] for peak in self.peaks])
-        sound = np.array([[peak.is_round] for peak in self.peaks])
+        centres = np.array([[mode.point[coordinate]] for mode in self.modes])
+        scales = np.array([[np.linalg.norm(mode.factor[coordinate])] for mode in self.modes])
+        sound = np.array([[mode.is_regular] for mode in self.modes])
         return centres, np.where(sound, scales, np.clip(scales, 1e-6 * np.abs(centres) + 1e-9, 1))
 
     def whole(self, first: int = 0, log_mass: float | None = None) -> Integration:
@@ -55,11 +55,11 @@ class Adaptive:
             log, value, _, error = (x.ravel()[0] for x in found.integrals)
             if log == -np.inf:
                 raise nowhere_possible(joint.names)
-            if not np.isfinite(value) and joint.doubtful:
+            if not np.isfinite(value) and joint.possibly_improper:
                 raise improper(joint.names)
             if not error < max(_ACCEPTABLE, min(self._noise, 0.01)):
                 raise Handover(f"quadrature stopped at a relative error of {error:.1g}")
-            gap = 0 if log_mass is None else abs(self.target.known + log - log_mass)
+            gap = 0 if log_mass is None else abs(self.target.constant + log - log_mass)
             if not gap < 1e-3 + self._noise:
                 raise Handover("quadrature gives different answers in two orders of integration")
             self._wholes[first] = found
@@ -111,9 +111,9 @@ class Adaptive:
         return np.array([outer[owner], second])
 
     def _outer(self, values: Sequence[Node], first: int, tolerance: float) -> Integration:
-        def through_peak(u: Array, _: Array) -> Array:
+        def through_mode(u: Array, _: Array) -> Array:
             """In two dimensions, only a switch in the outer coordinate alone marks a corner."""
-            points = np.repeat(self.peaks[0].point[:, None], len(u), axis=1)
+            points = np.repeat(self.modes[0].point[:, None], len(u), axis=1)
             points[first] = u
             return points
 
@@ -121,7 +121,7 @@ class Adaptive:
         if self.target.size > 1:
             self._require_affordable(values)
             nested = _in_blocks(self._inner(values, first, tolerance))
-        return self._rule(values, first, tolerance, nested)(through_peak, self.guesses(first))
+        return self._rule(values, first, tolerance, nested)(through_mode, self.guesses(first))
 
     def _require_affordable(self, values: Sequence[Node]) -> None:
         corners = sum(switch.size for switch in g.switches([self.target.node]))
@@ -142,11 +142,11 @@ class Adaptive:
     def _guesses_given(self, first: int, outer: Array) -> Guesses:
         """For the other coordinate, from the Normal at each peak."""
         centres, scales = [], []
-        for peak, (width,) in zip(self.peaks, self.guesses(1 - first)[1], strict=True):
-            lower = peak.lower([first, 1 - first])
-            offset = np.clip((outer - peak.point[first]) / lower[0, 0], -30, 30) * peak.is_round
-            scale = min(abs(lower[1, 1]), width) if peak.is_round else width
-            centres.append(peak.point[1 - first] + lower[1, 0] * offset)
+        for mode, (width,) in zip(self.modes, self.guesses(1 - first)[1], strict=True):
+            lower = mode.lower([first, 1 - first])
+            offset = np.clip((outer - mode.point[first]) / lower[0, 0], -30, 30) * mode.is_regular
+            scale = min(abs(lower[1, 1]), width) if mode.is_regular else width
+            centres.append(mode.point[1 - first] + lower[1, 0] * offset)
             scales.append(np.full(len(outer), scale))
         return np.array(centres), np.array(scales)
 
@@ -166,9 +166,9 @@ class Adaptive:
         )
 
 
-def around(peak: Summit) -> Array:
+def around(mode: Mode) -> Array:
     """The peak, and a point one standard deviation away in each direction."""
-    return peak.point[:, None] + np.column_stack([0 * peak.point, peak.frame * peak.is_round])
+    return mode.point[:, None] + np.column_stack([0 * mode.point, mode.factor * mode.is_regular])
 
 
 def corners_of(nodes: Sequence[Node]) -> Node | None:
@@ -177,11 +177,11 @@ def corners_of(nodes: Sequence[Node]) -> Node | None:
     return end_to_end(switches) if 0 < sum(x.size for x in switches) <= MAX_SWITCHES else None
 
 
-def _noise(target: Target, peak: Summit) -> float:
+def _noise(target: Target, mode: Mode) -> float:
     """A value or a height far from zero is rounded coarsely, and no rule can beat that error."""
-    offsets = [np.abs(x[..., 0]) / np.ptp(x, axis=-1) for x in target.values(around(peak)).values()]
+    offsets = [np.abs(x[..., 0]) / np.ptp(x, axis=-1) for x in target.values(around(mode)).values()]
     offset = max(np.nan_to_num(x, posinf=0).max() for x in offsets)
-    return max(min(100 * EPSILON * offset, 1e-4), min(10 * EPSILON * abs(peak.height), 0.1))
+    return max(min(100 * EPSILON * offset, 1e-4), min(10 * EPSILON * abs(mode.logp), 0.1))
 
 
 def _in_blocks(inner: Callable[[Array], Integration]) -> Integrand:

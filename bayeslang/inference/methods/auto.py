@@ -19,16 +19,16 @@ from bayeslang.errors import Problem
 from bayeslang.inference.fit import Fit, Handover, average
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
-from bayeslang.inference.landscape.peaks import find_peaks, is_neck
-from bayeslang.inference.landscape.propriety import require_proper_around, require_proper_scales
-from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.mode_search.modes import find_modes, is_neck
+from bayeslang.inference.mode_search.propriety import require_proper_around, require_proper_scales
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
+from bayeslang.inference.rewrites.innovations import SHORT_SERIES, has_innovations, with_innovations
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
-from bayeslang.inference.rewrites.shocks import SHORT_SERIES, has_shocks, with_shocks
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.inference.rewrites.summation import sum_out
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
 
 SKIPPABLE = ("quadrature", "importance")
 _IMPORTANCE_UP_TO = 60  # dimensions
@@ -106,18 +106,18 @@ class _Router:
                 yield _Route(self.left, self._quadrature)
             placed = [location_and_scale(joint.priors.get(v)) for v in core.supports if v.size > 2]
             scales = [scale for _, scale in filter(None, placed)]
-            has_funnel = scales or any(has_shocks(joint, v) for v in core.supports)
-            target, peaks = (None, []) if has_funnel else self._survey()
-            if target and peaks and skipped < 2:
+            has_funnel = scales or any(has_innovations(joint, v) for v in core.supports)
+            target, modes = (None, []) if has_funnel else self._survey()
+            if target and modes and skipped < 2:
                 reason = f"{self.left}, few enough for a fitted proposal"
-                yield _Route(reason, partial(self._importance, target, peaks))
+                yield _Route(reason, partial(self._importance, target, modes))
             if not any(v.discrete for v in g.free_in(scales)):
-                yield from self._hamiltonian_routes(peaks)
+                yield from self._hamiltonian_routes(modes)
         if joint.discrete:
             names = listed(v.name for v in joint.discrete)
             yield _Route(f"{names} is better sampled than summed out", self._gibbs)
 
-    def _survey(self) -> tuple[Target | None, list[Summit]]:
+    def _survey(self) -> tuple[Target | None, list[Mode]]:
         """The core's peaks, if they can be found cheaply and say where the mass is."""
         if self.size > _CONCAVE_UP_TO:
             return None, []
@@ -126,29 +126,29 @@ class _Router:
         most = _DIFFERENCES_UP_TO if is_costly else _IMPORTANCE_UP_TO
         if self.size > most and not target.is_concave:
             return None, []
-        peaks = find_peaks(target, precision=0.02)
-        require_proper_around(target, peaks)
-        is_mixed = len(peaks) > 1 and not all(peak.is_round for peak in peaks)
-        return target, [] if is_mixed or any(is_neck(target, peak) for peak in peaks) else peaks
+        modes = find_modes(target, precision=0.02)
+        require_proper_around(target, modes)
+        is_mixed = len(modes) > 1 and not all(mode.is_regular for mode in modes)
+        return target, [] if is_mixed or any(is_neck(target, mode) for mode in modes) else modes
 
-    def _hamiltonian_routes(self, peaks: list[Summit]) -> list[_Route]:
-        """On the core, on the model with only its sums taken, and on that written in shocks."""
+    def _hamiltonian_routes(self, modes: list[Mode]) -> list[_Route]:
+        """On the core, on the model with only its sums taken, and on its innovations."""
 
-        def route(reason: str, plan: Plan, peaks: list[Summit]) -> _Route:
-            return _Route(reason, partial(self._hmc, plan, peaks))
+        def route(reason: str, plan: Plan, modes: list[Mode]) -> _Route:
+            return _Route(reason, partial(self._hmc, plan, modes))
 
         summed = apply_rules(self.joint, [sums])
         whole = self.plan if summed.core.discrete else summed
         size = whole.core.dimension
         has_slopes = self.size <= _DIFFERENCES_UP_TO or not is_opaque(self.core.terms)
         pays = 2 * self.size <= size and has_slopes
-        routes = [route(self.left, self.plan, peaks)] if pays or size <= self.size else []
+        routes = [route(self.left, self.plan, modes)] if pays or size <= self.size else []
         if size > self.size:
             routes.append(route(f"all {size} dimensions are better sampled at once", whole, []))
-        if (shocked := with_shocks(whole)).definitions:
+        if (decorrelated := with_innovations(whole)).definitions:
             # A long series pins its scale down, and is then easier to sample as declared.
             place = 0 if size <= SHORT_SERIES else len(routes)
-            routes.insert(place, route(f"{size} dimensions are sampled", shocked, []))
+            routes.insert(place, route(f"{size} dimensions are sampled", decorrelated, []))
         return routes
 
     def _quadrature(self) -> Solution:
@@ -156,16 +156,16 @@ class _Router:
 
         return Solution(self.plan, Quadrature(self.core))
 
-    def _importance(self, target: Target, peaks: list[Summit]) -> Solution:
+    def _importance(self, target: Target, modes: list[Mode]) -> Solution:
         from bayeslang.inference.methods.importance import importance
 
-        return Solution(self.plan, importance(target, peaks, self.rng, self.ess))
+        return Solution(self.plan, importance(target, modes, self.rng, self.ess))
 
-    def _hmc(self, plan: Plan, peaks: list[Summit]) -> Solution:
+    def _hmc(self, plan: Plan, modes: list[Mode]) -> Solution:
         from bayeslang.inference.methods.chains import Goal, survey
         from bayeslang.inference.methods.hmc import hmc
 
-        outline = (Target(plan.core), peaks) if peaks else survey(plan.core, rough=True)
+        outline = (Target(plan.core), modes) if modes else survey(plan.core, rough=True)
         return Solution(plan, hmc(*outline, self.rng, Goal(self.ess)))
 
     def _gibbs(self) -> Solution:

@@ -11,14 +11,14 @@ from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import convergence
 from bayeslang.inference.fit import Estimate, Handover, Sample
 from bayeslang.inference.joint import Joint, places_of
-from bayeslang.inference.landscape.peaks import find_peaks, not_found
-from bayeslang.inference.landscape.propriety import require_proper, require_proper_around
-from bayeslang.inference.landscape.scouting import held_widths
-from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.importance import Proposal, bridge, log_weights
 from bayeslang.inference.methods.metric import leading_directions
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.mode_search.modes import find_modes, not_found
+from bayeslang.inference.mode_search.propriety import require_proper, require_proper_around
+from bayeslang.inference.mode_search.starts import held_widths
+from bayeslang.inference.target import Target, Values
+from bayeslang.numerics.optimise import Mode
 
 MAX_WORK = 2e11  # element operations, with each NumPy call counted as 2,000: a few minutes
 CALL = 2000
@@ -35,7 +35,7 @@ class Goal(NamedTuple):
     draws: int = 0  # when given, exactly this many, whatever they are worth
 
 
-def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Summit]]:
+def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
     """A target without funnels, and its peaks as far as they can be found.
 
     With `rough`, the caller fits the centring itself unless there are several peaks.
@@ -43,25 +43,25 @@ def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Summit]]:
     target = Target(joint).uncentred()
     if joint.discrete or target.size > _MAX_SEARCHED:
         return target, []
-    peaks = find_peaks(target)
-    require_proper_around(target, peaks)
-    if target.funnels and (len(peaks) > 1 or not rough or _is_pinched(target, peaks[0])):
-        rng, points = np.random.default_rng(0), np.tile(peaks[0].point[:, None], 64)
+    modes = find_modes(target)
+    require_proper_around(target, modes)
+    if target.funnels and (len(modes) > 1 or not rough or _is_pinched(target, modes[0])):
+        rng, points = np.random.default_rng(0), np.tile(modes[0].point[:, None], 64)
         target = recentred(target, points, target.gradient(points), rng)
-        peaks = find_peaks(target)
-    smooth = [peak for peak in peaks if peak.is_round]
-    return target, smooth if len(smooth) > 1 else peaks[:1]
+        modes = find_modes(target)
+    smooth = [mode for mode in modes if mode.is_regular]
+    return target, smooth if len(smooth) > 1 else modes[:1]
 
 
-def _is_pinched(target: Target, peak: Summit) -> bool:
+def _is_pinched(target: Target, mode: Mode) -> bool:
     """Whether standardised effects are held so tightly that the peak lies far from the mass."""
-    widths = [held_widths(peak)[target.slices[v]] for v in target.funnels]
+    widths = [held_widths(mode)[target.slices[v]] for v in target.funnels]
     return bool(np.median(np.concatenate(widths)) < 0.05)
 
 
 def require_proper_at(joint: Joint, values: Values, rng: np.random.Generator) -> None:
     """From where the chains are, along the directions in which they may be drifting."""
-    if joint.doubtful:
+    if joint.possibly_improper:
         loose = Target(joint).uncentred()
         points = loose.points(values)
         offsets = np.nan_to_num(points - points.mean(1, keepdims=True))
@@ -69,50 +69,50 @@ def require_proper_at(joint: Joint, values: Values, rng: np.random.Generator) ->
         require_proper(loose, points[:, :2], directions)
 
 
-def work_of(target: Target, lanes: int) -> float:
-    return CALL * len(g.walk([target.node])) + lanes * target.cost
+def work_of(target: Target, batch: int) -> float:
+    return CALL * len(g.walk([target.node])) + batch * target.cost
 
 
-def leaders(heights: Array, size: int, rng: np.random.Generator) -> Array:
+def restarts(logps: Array, size: int, rng: np.random.Generator) -> Array:
     """Each chain's own number; but one left far below the others restarts from one of them."""
-    behind = ~(heights > np.quantile(heights, 0.75, method="higher") - 12 - 6 * math.sqrt(size))
+    behind = ~(logps > np.quantile(logps, 0.75, method="higher") - 12 - 6 * math.sqrt(size))
     if behind.all():
-        behind = heights < heights.max()
-    own = np.arange(len(heights))
+        behind = logps < logps.max()
+    own = np.arange(len(logps))
     return np.where(behind, rng.choice(own[~behind], len(own)), own)
 
 
-def has_settled(heights: Array, size: int) -> bool:
+def has_settled(logps: Array, size: int) -> bool:
     """Whether the log densities (a row for each move) have stopped rising or falling."""
-    third = len(heights) // 3
-    drift = np.median(heights[-third:]) - np.median(heights[:third])
+    third = len(logps) // 3
+    drift = np.median(logps[-third:]) - np.median(logps[:third])
     return bool(abs(drift) < 0.5 + 0.3 * math.sqrt(size))
 
 
 def starting_points(
-    target: Target, peaks: list[Summit], rng: np.random.Generator, count: int, start: Array = None
+    target: Target, modes: list[Mode], rng: np.random.Generator, count: int, start: Array = None
 ) -> Array:
     """Spread over every peak that was found; without any, near the origin or the priors."""
     if start is not None:
         return np.tile(start.reshape(-1, 1), count)
-    if peaks and peaks[0].is_round:
-        pool = Proposal.at([peak for peak in peaks if peak.is_round]).draw(rng, 2 * count)
+    if modes and modes[0].is_regular:
+        pool = Proposal.at([mode for mode in modes if mode.is_regular]).draw(rng, 2 * count)
     else:
-        origin = peaks[0].point[:, None] if peaks else 0
-        pool = origin + rng.uniform(-1, 1, (target.size, 2 * count)) * (0.1 if peaks else 1)
+        origin = modes[0].point[:, None] if modes else 0
+        pool = origin + rng.uniform(-1, 1, (target.size, 2 * count)) * (0.1 if modes else 1)
     for _ in range(4):
         usable = np.flatnonzero(np.isfinite(target.log_density(pool)))
         if len(usable):
             return pool[:, np.resize(usable, count)]
-        pool = np.column_stack([target.scatter(rng, 20 * count), *[peak.point for peak in peaks]])
+        pool = np.column_stack([target.scatter(rng, 20 * count), *[mode.point for mode in modes]])
     raise not_found(target)
 
 
-def jump(target: Target, peaks: list[Summit], rng: np.random.Generator, points: Array) -> Array:
+def jump(target: Target, modes: list[Mode], rng: np.random.Generator, points: Array) -> Array:
     """An independence move, which lets chains cross between peaks in the right proportions."""
-    if len(peaks) < 2 or not all(peak.is_round for peak in peaks):
+    if len(modes) < 2 or not all(mode.is_regular for mode in modes):
         return points
-    proposal = Proposal.at(peaks)
+    proposal = Proposal.at(modes)
     both = np.column_stack([points, proposal.draw(rng, points.shape[1])])
     here, there = np.split(log_weights(target, both, proposal.log_density(both)), 2)
     return np.where(np.log(rng.random(len(here))) < there - here, both[:, len(here) :], points)
@@ -173,7 +173,7 @@ def run_chains(
     goal: Goal,
     work_per_draw: float,
     rng: np.random.Generator,
-    peaks: list[Summit],
+    modes: list[Mode],
     report: Callable[[], dict[str, Any]],
     read: Callable[[Array], Values] | None = None,
 ) -> Sample:
@@ -205,7 +205,7 @@ def run_chains(
         raise Handover(f"the chains of {method} never moved")
 
     def evidence() -> Estimate:
-        return bridge(target, _points_behind(target, values, rng), peaks, rng)
+        return bridge(target, _points_behind(target, values, rng), modes, rng)
 
     sample = Sample(
         method, target.joint, values, chains=chains, evidence=evidence,

@@ -10,7 +10,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.joint import end_to_end, shared_out
-from bayeslang.inference.landscape.target import Target
+from bayeslang.inference.target import Target
 
 
 class Declared:
@@ -31,7 +31,7 @@ class Declared:
         """Of the declared values at these points, without the target's known constant."""
         joint = self.target.joint
         density = self.target.compile(
-            self.target.express([joint.log_density + (joint.known - self.target.known)])
+            self.target.express([joint.log_density + (joint.constant - self.target.constant)])
         )
         return lambda points: density(points)[0]
 

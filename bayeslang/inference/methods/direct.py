@@ -10,17 +10,17 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.inference.diagnostics import weight_size
+from bayeslang.inference.diagnostics import kish_ess
 from bayeslang.inference.fit import Estimate, Handover, Sample
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.chains import Goal
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.importance import adapt, weighted_sample
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.rewrites.plan import is_finite_sum
-from bayeslang.numerics.optimise import Summit, climb
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode, newton
 from bayeslang.numerics.rules import log_sum_exp, normalised
 
 DEFAULT_DRAWS = 4000
@@ -90,7 +90,7 @@ def _require_reach(source: _Source, pilot: Array, log: Array, top: float, size: 
 
 def stated_importance(
     target: Target,
-    peaks: list[Summit],
+    modes: list[Mode],
     rng: np.random.Generator,
     goal: Goal,
     proposal: Distribution,
@@ -98,40 +98,40 @@ def stated_importance(
     source = _stated(target, proposal, rng)
     points, log = _propose(source, goal.draws or DEFAULT_DRAWS)
     most = min(_MAX_WORK / (target.cost + 100), 2 * _BATCH / target.size)
-    while not goal.draws and len(log) < most and not weight_size(normalised(log)) >= goal.ess:
+    while not goal.draws and len(log) < most and not kish_ess(normalised(log)) >= goal.ess:
         more, extra = _propose(source, len(log))
         points, log = np.column_stack([points, more]), np.append(log, extra)
     if log.max() == -np.inf:
         raise Handover("no draw from the proposal is possible under the model")
-    _, pilot, pilot_log = adapt(target, peaks, rng, goal.ess)
-    _require_reach(source, pilot, pilot_log, log.max(), weight_size(normalised(log)))
+    _, pilot, pilot_log = adapt(target, modes, rng, goal.ess)
+    _require_reach(source, pilot, pilot_log, log.max(), kish_ess(normalised(log)))
     points = np.where(log > -np.inf, points, points[:, log.argmax(), None])
     return weighted_sample(target, points, log, 0.7, 0 if goal.draws else goal.ess)
 
 
-def _envelope(source: _Source, candidates: Array, peaks: list[Summit]) -> float:
+def _envelope(source: _Source, candidates: Array, modes: list[Mode]) -> float:
     """The highest log ratio: among the candidates, far out beyond them, and uphill from there."""
-    centre = peaks[0].point[:, None]
+    centre = modes[0].point[:, None]
     far = [centre + (candidates[:, :200] - centre) * 3**power for power in range(1, 7)]
     candidates = np.column_stack([candidates, *far])
 
-    def height(points: Array) -> Array:
+    def logp(points: Array) -> Array:
         log = source.log_ratio(points)
         return np.where(log < np.inf, log, -np.inf)
 
-    best = candidates[:, np.argsort(-height(candidates))[:6]]
-    return max([summit.height for summit in climb(height, best)], default=-math.inf)
+    best = candidates[:, np.argsort(-logp(candidates))[:6]]
+    return max([mode.logp for mode in newton(logp, best)], default=-math.inf)
 
 
 def rejection(
     target: Target,
-    peaks: list[Summit],
+    modes: list[Mode],
     rng: np.random.Generator,
     goal: Goal,
     proposal: Distribution | None = None,
 ) -> Sample:
     """A draw above the envelope raises it, and the earlier draws are judged again."""
-    fitted, pilot, pilot_log = adapt(target, peaks, rng, goal.ess)
+    fitted, pilot, pilot_log = adapt(target, modes, rng, goal.ess)
     wide = fitted._replace(layers=_ENVELOPE_LAYERS)
     source = _Source(
         lambda count: wide.draw(rng, count),
@@ -139,7 +139,7 @@ def rejection(
     )
     source = _stated(target, proposal, rng) if proposal else source
     wanted = goal.draws or DEFAULT_DRAWS
-    top = _envelope(source, pilot, peaks) + 1e-6
+    top = _envelope(source, pilot, modes) + 1e-6
     _require_reach(source, pilot, pilot_log, top, wanted)
     log_mass = log_sum_exp(pilot_log) - math.log(len(pilot_log))
     kept, bars = np.zeros((target.size, 0)), np.zeros(0)  # a draw stays while its bar is above top
@@ -154,13 +154,13 @@ def rejection(
         count = min(1.1 * (wanted - len(bars)) / rate + 100, _BATCH / target.size)
         points, log = _propose(source, int(count))
         if log.max() > top:
-            top = max(log.max(), _envelope(source, points[:, [log.argmax()]], peaks)) + 1e-6
+            top = max(log.max(), _envelope(source, points[:, [log.argmax()]], modes)) + 1e-6
         tried, sums = tried + len(log), np.logaddexp(sums, [log_sum_exp(log), log_sum_exp(2 * log)])
         kept = np.column_stack([kept, points])
         bars = np.append(bars, log - np.log(rng.random(len(log))))
         kept, bars = kept[:, bars > top], bars[bars > top]
     variance = max(math.exp(sums[1] - 2 * sums[0]) - 1 / tried, 0)
-    evidence = Estimate(target.known + sums[0] - math.log(tried), 1.1 * math.sqrt(variance))
+    evidence = Estimate(target.constant + sums[0] - math.log(tried), 1.1 * math.sqrt(variance))
     return Sample(
         "rejection", target.joint, target.values(kept[:, :wanted]), evidence=lambda: evidence,
         draws=wanted, ess=wanted, acceptance=len(bars) / tried,

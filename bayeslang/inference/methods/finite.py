@@ -9,9 +9,9 @@ from bayeslang.distributions import Distribution, Support
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Points, average, resample
 from bayeslang.inference.joint import Joint, end_to_end
-from bayeslang.inference.landscape.peaks import nowhere_possible
-from bayeslang.inference.landscape.propriety import improper
-from bayeslang.inference.landscape.target import Values
+from bayeslang.inference.mode_search.modes import nowhere_possible
+from bayeslang.inference.mode_search.propriety import improper
+from bayeslang.inference.target import Values
 from bayeslang.numerics.series import Series, add_up, series
 
 _COMPARISONS = ("less", "at_most", "equal")
@@ -21,10 +21,10 @@ _MAX_STRETCH, _MAX_CELLS = 200_000, 20  # of those that are summed term by term 
 class FiniteSum(Fit):
     def __init__(self, joint: Joint) -> None:
         super().__init__("exact", joint)
-        values, self.terms = terms_of(joint)
+        values, self.terms = states_and_terms(joint)
         log = self.terms.log
         top = log.max(initial=-np.inf)
-        if not top + joint.known > -np.inf:
+        if not top + joint.constant > -np.inf:
             raise nowhere_possible(joint.names)
         total, error = add_up(self.terms, np.exp(log - top))
         if not total < np.inf:
@@ -33,7 +33,7 @@ class FiniteSum(Fit):
         self._log_total = top + np.log(total)
         # The far values of a long range are summed from a few that stand for their neighbours.
         self.is_thinned = bool((self.terms.widths > 1).any())
-        self._evidence = Estimate(joint.known + self._log_total, error / total)
+        self._evidence = Estimate(joint.constant + self._log_total, error / total)
         self.log_mass = float(self._evidence.value)
         if joint.supports:
             self.diagnostics["terms"] = len(log)
@@ -112,7 +112,7 @@ class _Count(Distribution):
         return g.guard(self.is_atom(x) & (log > -np.inf), log)
 
 
-def terms_of(joint: Joint) -> tuple[Values, Series]:
+def states_and_terms(joint: Joint) -> tuple[Values, Series]:
     """The states that matter, and their log terms without the known constant."""
     variables = list(joint.supports)
     program = g.Program(variables, [joint.log_density])

@@ -7,14 +7,13 @@ from bayeslang.distributions import Noise
 from bayeslang.graph import Array
 from bayeslang.inference.fit import Handover, Sample
 from bayeslang.inference.joint import Joint, places_of
-from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.chains import (
     CALL,
     Goal,
     has_settled,
     jump,
-    leaders,
     require_proper_at,
+    restarts,
     run_chains,
     starting_points,
 )
@@ -22,7 +21,8 @@ from bayeslang.inference.methods.sites import Sites
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.kernels import integrate_kernel
 from bayeslang.inference.rewrites.step import Step
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target, Values
+from bayeslang.numerics.optimise import Mode
 
 _WINDOW = 40
 _MAX_WINDOWS = 25
@@ -39,13 +39,13 @@ class _Conditional:
         parts = step.parts or {step.variable: step.variable}
         self.variables = list(parts)
         outputs = g.substitute_all(list(parts.values()), {step.variable: drawn})
-        self._others = g.in_order(drawn.free - {noise.lane})
-        self._program = g.Program([noise.lane, *self._others], outputs)
+        self._others = g.in_order(drawn.free - {noise.batch})
+        self._program = g.Program([noise.batch, *self._others], outputs)
         self.cost, self.calls = self._program.cost, len(g.walk(outputs))
 
     def update(self, state: Values, tuning: bool) -> None:
-        lanes = state[self.variables[0]].shape[-1]
-        drawn = self._program.run(np.zeros(lanes), *[state[v] for v in self._others])
+        batch = state[self.variables[0]].shape[-1]
+        drawn = self._program.run(np.zeros(batch), *[state[v] for v in self._others])
         for v, value in zip(self.variables, drawn, strict=True):
             inside = np.clip(value, *np.nextafter(v.bounds, v.bounds[::-1]))  # after an underflow
             state[v] = np.where(np.isfinite(value), inside, state[v])
@@ -90,17 +90,17 @@ class _Chains:
             update.update(self.state, tuning)
         if not tuning:
             return None
-        height = self._height(*self.state.values())[0] + sum(s.surprise for s in self.sites)
-        return np.where(np.isnan(height), -np.inf, height)
+        logp = self._height(*self.state.values())[0] + sum(s.surprise for s in self.sites)
+        return np.where(np.isnan(logp), -np.inf, logp)
 
     def warm_up(self, size: int) -> None:
         for window in range(_MAX_WINDOWS):
-            heights = np.array([self.sweep(tuning=True) for _ in range(_WINDOW)])
-            chosen = leaders(heights[-20:].mean(0), self.joint.dimension + size // 50, self.rng)
+            logps = np.array([self.sweep(tuning=True) for _ in range(_WINDOW)])
+            chosen = restarts(logps[-20:].mean(0), self.joint.dimension + size // 50, self.rng)
             self.state = {v: x[..., chosen] for v, x in self.state.items()}
-            if window and len(set(chosen)) == len(chosen) and has_settled(heights, size):
+            if window and len(set(chosen)) == len(chosen) and has_settled(logps, size):
                 break
-        if not np.isfinite(heights[-1, chosen]).all():
+        if not np.isfinite(logps[-1, chosen]).all():
             raise Handover(f"gibbs found no values of {self.joint.names} that the data allow")
         for sites in self.sites:
             sites.rates.clear()
@@ -113,15 +113,15 @@ class _Chains:
 
 def gibbs(
     target: Target,
-    peaks: list[Summit],
+    modes: list[Mode],
     rng: np.random.Generator,
     goal: Goal,
     start: Array = None,
 ) -> Sample:
     """The target's coordinates serve only to start the chains and to move them between peaks."""
     count = 32 if target.cost < 20_000 else 16
-    if start is not None or (peaks and peaks[0].is_round):
-        points = starting_points(target, peaks, rng, count, start)
+    if start is not None or (modes and modes[0].is_regular):
+        points = starting_points(target, modes, rng, count, start)
     else:
         points = _first_points(target, rng, count)
     chains = _Chains(target, points, rng)
@@ -131,14 +131,14 @@ def gibbs(
 
     def advance() -> Array:
         chains.sweep()
-        if len(peaks) > 1:
-            chains.state = target.values(jump(target, peaks, rng, target.points(chains.state)))
+        if len(modes) > 1:
+            chains.state = target.values(jump(target, modes, rng, target.points(chains.state)))
         return np.concatenate([x.reshape(-1, count) for x in chains.state.values()])
 
     def read(rows: Array) -> Values:
         return {v: rows[at] for v, at in places.items()}
 
-    for _ in range(30 * (len(peaks) > 1)):
+    for _ in range(30 * (len(modes) > 1)):
         advance()
     work = 4 * sum(u.evaluations * (CALL * u.calls + count * u.cost) for u in chains.updates)
-    return run_chains("gibbs", target, advance, count, goal, work, rng, peaks, chains.report, read)
+    return run_chains("gibbs", target, advance, count, goal, work, rng, modes, chains.report, read)

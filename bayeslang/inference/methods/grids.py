@@ -23,9 +23,9 @@ from bayeslang.inference.fit import (
     Points,
     average,
 )
-from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.importance import Proposal
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target, Values
+from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised
@@ -46,26 +46,26 @@ class _Axis(NamedTuple):
     log_widths: Array
 
 
-def _triangular(frame: Array) -> Array:
+def _triangular(factor: Array) -> Array:
     """The Cholesky factor of frame @ frame.T, without squaring its condition."""
-    upper: Array = np.linalg.qr(frame.T, mode="r")
+    upper: Array = np.linalg.qr(factor.T, mode="r")
     return upper.T * np.sign(np.diag(upper))
 
 
 class _Table:
     """The log mass at each node. Rows add up to the marginal of the coordinate `first`."""
 
-    def __init__(self, target: Target, peak: Summit, axes: list[_Axis], first: int) -> None:
+    def __init__(self, target: Target, mode: Mode, axes: list[_Axis], first: int) -> None:
         order = np.roll(np.arange(target.size), -first)
-        frame = _triangular(peak.frame[order])
+        factor = _triangular(mode.factor[order])
         z = np.array(np.meshgrid(*[axis.nodes for axis in axes], indexing="ij"))
-        self.points = (peak.point[order, None] + frame @ z.reshape(len(z), -1))[np.argsort(order)]
+        self.points = (mode.point[order, None] + factor @ z.reshape(len(z), -1))[np.argsort(order)]
         widths = sum(np.meshgrid(*[axis.log_widths for axis in axes], indexing="ij", sparse=True))
         log = target.log_density(self.points).reshape(z.shape[1:]) + widths
-        self.log = np.where(log < np.inf, log, -np.inf) + np.log(np.diag(frame)).sum()
+        self.log = np.where(log < np.inf, log, -np.inf) + np.log(np.diag(factor)).sum()
         self.log_total = float(log_sum_exp(self.log))
         self.weights = np.nan_to_num(normalised(self.log.ravel()))
-        self.axis, self.centre, self.scale = axes[0], peak.point[first], frame[0, 0]
+        self.axis, self.centre, self.scale = axes[0], mode.point[first], factor[0, 0]
 
     def log_marginal(self) -> Callable[[Array], Array] | None:
         """A spline through the rows; None if some are empty, as at a hard limit."""
@@ -89,7 +89,7 @@ class _Table:
 
 
 class _ProductRule(Fit):
-    def __init__(self, method: str, target: Target, peak: Summit, points: int) -> None:
+    def __init__(self, method: str, target: Target, mode: Mode, points: int) -> None:
         if points**target.size > MAX_NODES:
             raise Problem(
                 "limit",
@@ -98,7 +98,7 @@ class _ProductRule(Fit):
                 "Ask for fewer points, or write use auto.",
             )
         super().__init__(method, target.joint, points=points, nodes=points**target.size)
-        self.target, self.peak, self.count = target, peak, points
+        self.target, self.mode, self.count = target, mode, points
         self.tables = self._tables(0)
         if not self.log_evidence().error < 2:
             raise Handover(f"{method} gives very different answers with {points} points and fewer")
@@ -110,13 +110,13 @@ class _ProductRule(Fit):
         """The rule asked for, then those that check it."""
         sizes = [(self.count, 0.0)] + [(int(share * self.count), lean) for share, lean in _CHECKS]
         return [
-            _Table(self.target, self.peak, self.axes(max(count, 2), lean, first), first)
+            _Table(self.target, self.mode, self.axes(max(count, 2), lean, first), first)
             for count, lean in sizes
         ]
 
     def log_evidence(self) -> Estimate:
         own, *others = (table.log_total for table in self.tables)
-        return Estimate(self.target.known + own, np.abs(np.subtract(others, own)).max() + 1e-12)
+        return Estimate(self.target.constant + own, np.abs(np.subtract(others, own)).max() + 1e-12)
 
     @cached_property
     def _points(self) -> Points:
@@ -153,8 +153,8 @@ class _ProductRule(Fit):
     def _require_light_tails(self, node: Node) -> None:
         """A finite rule gives a finite answer even to an average that does not exist."""
         reach = np.array([30.0, 1000.0])
-        rays = np.hstack([self.peak.frame, -self.peak.frame])[:, None, :] * reach[:, None]
-        far = self.peak.point[:, None] + rays.reshape(self.target.size, -1)
+        rays = np.hstack([self.mode.factor, -self.mode.factor])[:, None, :] * reach[:, None]
+        far = self.mode.point[:, None] + rays.reshape(self.target.size, -1)
         size = np.abs(g.evaluate([node], self.target.values(far))[0].astype(float))
         log = (np.log(size) + self.target.log_density(far)).reshape(-1, 2, rays.shape[-1])
         near, out = np.moveaxis(log + np.log(reach)[:, None], 1, 0)
@@ -186,19 +186,19 @@ class _ProductRule(Fit):
         """Nodes by their weights, and then some Metropolis steps to spread them between nodes."""
         table = self.tables[0]
         points = table.points[:, rng.choice(table.log.size, count, p=table.weights)]
-        height = self.target.log_density(points)
+        logp = self.target.log_density(points)
         for _ in range(_SPREADING_STEPS):
-            trial = points + 0.6 * self.peak.frame @ rng.standard_normal(points.shape)
+            trial = points + 0.6 * self.mode.factor @ rng.standard_normal(points.shape)
             tried = self.target.log_density(trial)
-            moved = np.log(rng.random(count)) < tried - height
-            points, height = np.where(moved, trial, points), np.where(moved, tried, height)
+            moved = np.log(rng.random(count)) < tried - logp
+            points, logp = np.where(moved, trial, points), np.where(moved, tried, logp)
         return self.target.values(points)
 
 
 class Hermite(_ProductRule):
-    def __init__(self, target: Target, peaks: list[Summit], points: int = 0) -> None:
+    def __init__(self, target: Target, modes: list[Mode], points: int = 0) -> None:
         usual = int(min(30, 1e5 ** (1 / target.size)))
-        super().__init__("hermite", target, only_peak(peaks, "hermite"), points or usual)
+        super().__init__("hermite", target, only_mode(modes, "hermite"), points or usual)
 
     def axes(self, count: int, lean: float, first: int) -> list[_Axis]:
         nodes, weights = gauss_hermite(count)
@@ -208,27 +208,27 @@ class Hermite(_ProductRule):
         return [_Axis(wider * nodes + (wider - 1) * lean, log_widths)] * self.target.size
 
 
-def only_peak(peaks: list[Summit], method: str) -> Summit:
-    shares = np.sort(normalised(np.array([peak.log_volume for peak in peaks])))
+def only_mode(modes: list[Mode], method: str) -> Mode:
+    shares = np.sort(normalised(np.array([mode.log_mass for mode in modes])))
     if shares[:-1].sum() > 1e-4:
-        raise Handover(f"the posterior has {len(peaks)} peaks, and {method} describes only one")
-    return max(peaks, key=lambda peak: peak.log_volume)
+        raise Handover(f"the posterior has {len(modes)} peaks, and {method} describes only one")
+    return max(modes, key=lambda mode: mode.log_mass)
 
 
 class Grid(_ProductRule):
     """Even near the centre, and thinning out for as far as the tails hold mass."""
 
-    def __init__(self, target: Target, peaks: list[Summit], points: int = 0) -> None:
-        shares, centres, frames, _ = Proposal.at(peaks)
+    def __init__(self, target: Target, modes: list[Mode], points: int = 0) -> None:
+        shares, centres, factors, _ = Proposal.at(modes)
         centre = shares @ centres
-        offsets = np.concatenate([frames, (centres - centre)[:, :, None]], axis=2)
-        frame = np.hstack(list(np.sqrt(shares)[:, None, None] * offsets))
-        whole = Summit(centre, peaks[0].height, _triangular(frame), True)
+        offsets = np.concatenate([factors, (centres - centre)[:, :, None]], axis=2)
+        factor = np.hstack(list(np.sqrt(shares)[:, None, None] * offsets))
+        whole = Mode(centre, modes[0].logp, _triangular(factor), True)
         self._ends: dict[int, Array] = {}
         usual = int(min(1000, 1e5 ** (1 / target.size)))
         super().__init__("grid", target, whole, points or usual)
-        for peak in peaks if len(peaks) > 1 else ():
-            z = np.linalg.solve(peak.frame, self.tables[0].points - peak.point[:, None])
+        for mode in modes if len(modes) > 1 else ():
+            z = np.linalg.solve(mode.factor, self.tables[0].points - mode.point[:, None])
             if (z**2).sum(0).min() > 2 * target.size:
                 raise Handover("the grid is too coarse to see every peak of the posterior")
 
@@ -245,7 +245,7 @@ class Grid(_ProductRule):
         count, ends = int(min(400, 2e4 ** (1 / size))), np.tile([-6.0, 6.0], (size, 1))
         negligible = max(_NEGLIGIBLE, math.exp(-self.count))
         while True:
-            table = _Table(self.target, self.peak, [_even(a, b, count) for a, b in ends], first)
+            table = _Table(self.target, self.mode, [_even(a, b, count) for a, b in ends], first)
             weights = table.weights.reshape(table.log.shape)
             held = np.array(
                 [np.moveaxis(weights, k, 0).reshape(count, -1).sum(1) for k in range(size)]

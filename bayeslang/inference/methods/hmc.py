@@ -10,19 +10,19 @@ import numpy as np
 from bayeslang.graph import Array
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.fit import Handover, Sample
-from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.chains import (
     Goal,
     jump,
-    leaders,
     require_proper_at,
+    restarts,
     run_chains,
     starting_points,
     work_of,
 )
 from bayeslang.inference.methods.metric import Metric, estimate_metric, leading_directions
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target, Values
+from bayeslang.numerics.optimise import Mode
 
 _MAX_LEAPS = 256
 _MANY_LEAPS = 20  # with more in a trajectory, better coordinates are worth looking for
@@ -35,8 +35,8 @@ class _Window(NamedTuple):
     """A stretch of moves: the later points and their gradients, move after move; all heights."""
 
     points: Array
-    slopes: Array
-    heights: Array
+    gradients: Array
+    logps: Array
 
 
 class _Chains:
@@ -57,18 +57,18 @@ class _Chains:
         self.target, inputs = target, list(target.coordinates.values())
         precision = np.float32 if self.is_rough else float
         self._height = Replay(inputs, [target.node], self.count)
-        self.gradient = Replay(inputs, target.slopes, self.count, precision)
+        self.gradient_at = Replay(inputs, target.gradients, self.count, precision)
         self.place(points)
 
     def place(self, points: Array) -> None:
         self.points = points
-        self.height, self.slope = self._height(points)[0].copy(), self.gradient(points).copy()
+        self.logp, self.gradient = self._height(points)[0].copy(), self.gradient_at(points).copy()
 
     def check_precision(self, allowed: float = _ROUGH) -> None:
         if self.is_rough:
             exact = self.target.gradient(self.points)
             error, size = (
-                np.abs(self.metric.scale * x).sum(0) for x in (self.slope - exact, exact)
+                np.abs(self.metric.scale * x).sum(0) for x in (self.gradient - exact, exact)
             )
             if not (error < allowed * size).all():
                 self.is_rough = False
@@ -85,22 +85,22 @@ class _Chains:
         step = self.step * rng.uniform(0.8, 1.2, self.count)
         step[rng.random(self.count) < 0.1] *= 0.3  # lets a chain into and out of a narrow place
         momentum = rng.standard_normal(self.points.shape)
-        energy = _kinetic(momentum) - self.height
+        energy = _kinetic(momentum) - self.logp
         points, covariance, kick = self.points.copy(), metric.covariance(), step**2
-        stride = step * metric.colour(momentum) + 0.5 * kick * covariance(self.slope)
+        stride = step * metric.colour(momentum) + 0.5 * kick * covariance(self.gradient)
         for left in reversed(range(leaps)):
             points += stride
-            slope = self.gradient(points)
-            stride += (kick if left else 0.5 * kick) * covariance(slope)
-        (height,) = self._height(points)
-        error = _kinetic(metric.whiten(stride) / step) - height - energy
+            gradient = self.gradient_at(points)
+            stride += (kick if left else 0.5 * kick) * covariance(gradient)
+        (logp,) = self._height(points)
+        error = _kinetic(metric.whiten(stride) / step) - logp - energy
         chance = np.where(np.isfinite(error), np.exp(-error.clip(0)), 0)
         moved = rng.random(self.count) < chance
         self.points = np.where(moved, points, self.points)
-        self.height = np.where(moved, height, self.height)
-        self.slope = np.where(moved, slope, self.slope)
+        self.logp = np.where(moved, logp, self.logp)
+        self.gradient = np.where(moved, gradient, self.gradient)
         if not (error < _DIVERGENCE).all():  # running into a hard limit of the model is none
-            at_limit = (height == -np.inf) & (np.abs(points) < 1e30).all(0)
+            at_limit = (logp == -np.inf) & (np.abs(points) < 1e30).all(0)
             self.divergent += int((~(error < _DIVERGENCE) & ~at_limit).sum())
         self.moves += self.count
         self.accepted += float(chance.sum())
@@ -108,26 +108,26 @@ class _Chains:
 
     def window(self, length: int, acceptance: float, most: int, together: bool = True) -> _Window:
         """Move while tuning the step, which each chain may do for itself."""
-        points, slopes, heights, steps = [], [], [], []
+        points, gradients, logps, steps = [], [], [], []
         for i in range(length):
             chance = self.move(most)
             miss = (chance.mean() if together else chance) - acceptance
             self.step = self.step * np.exp(miss * (2.0 / math.sqrt(1 + i) if together else 1.6))
-            heights.append(self.height)
+            logps.append(self.logp)
             if i >= length // 3:
                 points.append(self.points)
-                slopes.append(self.slope)
+                gradients.append(self.gradient)
                 steps.append(np.median(self.step))
         self.step = float(np.exp(np.mean(np.log(steps))))
-        chosen = leaders(self.height, self.target.size, self.rng)
-        self.points, self.height, self.slope = (
-            x[..., chosen] for x in (self.points, self.height, self.slope)
+        chosen = restarts(self.logp, self.target.size, self.rng)
+        self.points, self.logp, self.gradient = (
+            x[..., chosen] for x in (self.points, self.logp, self.gradient)
         )
-        return _Window(np.hstack(points), np.hstack(slopes, dtype=float), np.array(heights))
+        return _Window(np.hstack(points), np.hstack(gradients, dtype=float), np.array(logps))
 
-    def adopt(self, points: Array, slopes: Array) -> None:
+    def adopt(self, points: Array, gradients: Array) -> None:
         """Fit the metric, and make a trajectory a quarter turn of the slowest direction."""
-        self.metric = estimate_metric(points, slopes, self.rng, full=True)
+        self.metric = estimate_metric(points, gradients, self.rng, full=True)
         z = self.metric.whiten(points - points.mean(1, keepdims=True))
         first, second = np.array_split(z, 2, axis=1)
         slow = leading_directions(first, 1, self.rng)
@@ -148,30 +148,30 @@ def _kinetic(momentum: Array) -> Array:
 def _warm_up(chains: _Chains, recentre: bool) -> None:
     rng, size = chains.rng, chains.target.size
     for attempt in range(40):  # until the chains stop climbing
-        points, slopes, heights = chains.window(12, 0.7, 6 if attempt < 3 else 24, together=False)
-        chains.metric = estimate_metric(points, slopes, rng, full=attempt >= 3)
+        points, gradients, logps = chains.window(12, 0.7, 6 if attempt < 3 else 24, together=False)
+        chains.metric = estimate_metric(points, gradients, rng, full=attempt >= 3)
         chains.step = 0.5 * size**-0.25
         if recentre and attempt == 0:
-            chains.metric = estimate_metric(*_recentre(chains, points, slopes), rng, full=False)
-        rise = np.median(heights[-3:]) - np.median(heights[2:5])
+            chains.metric = estimate_metric(*_recentre(chains, points, gradients), rng, full=False)
+        rise = np.median(logps[-3:]) - np.median(logps[2:5])
         if attempt and rise < 1 + 0.7 * math.sqrt(size):
             break
-    points, slopes, _ = chains.window(14, 0.8, 32)
-    chains.adopt(*_recentre(chains, points, slopes) if recentre else (points, slopes))
+    points, gradients, _ = chains.window(14, 0.8, 32)
+    chains.adopt(*_recentre(chains, points, gradients) if recentre else (points, gradients))
     chains.check_precision()
     chains.adopt(*chains.window(20, 0.8, 32)[:2])
     chains.lengthen(chains.window(12, 0.84, _MAX_LEAPS).points)
 
 
-def _recentre(chains: _Chains, points: Array, slopes: Array) -> tuple[Array, Array]:
+def _recentre(chains: _Chains, points: Array, gradients: Array) -> tuple[Array, Array]:
     """Change coordinates; gives the points and their gradients in the new ones."""
     old = chains.target
     few = slice(-max(2 * chains.count, min(points.shape[1], 300_000 // old.cost)), None)
-    target = recentred(old, points[:, few], slopes[:, few], chains.rng)
+    target = recentred(old, points[:, few], gradients[:, few], chains.rng)
     points = target.points(old.values(np.hstack([points, chains.points])))
     chains.aim(target, points[:, -chains.count :].copy())
     parts = np.split(points, points.shape[1] // chains.count, axis=1)
-    return points, np.hstack([chains.gradient(part).astype(float) for part in parts])
+    return points, np.hstack([chains.gradient_at(part).astype(float) for part in parts])
 
 
 def _straightened(chains: _Chains) -> tuple[_Chains, Callable[[Array], Values]]:
@@ -196,24 +196,24 @@ def _straightened(chains: _Chains) -> tuple[_Chains, Callable[[Array], Values]]:
 
 
 def hmc(
-    target: Target, peaks: list[Summit], rng: np.random.Generator, goal: Goal, start: Array = None
+    target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal, start: Array = None
 ) -> Sample:
     # Chains are added until the arithmetic outweighs the fixed cost of the calls.
     count = int(2 ** np.clip(round(math.log2(3 * work_of(target, 0) / target.cost)), 3, 6))
-    chains = _Chains(target, starting_points(target, peaks, rng, count, start), rng)
-    if peaks and peaks[0].is_round:
-        chains.metric = Metric.diagonal(np.linalg.norm(peaks[0].frame, axis=1))
-    _warm_up(chains, recentre=len(peaks) < 2 and bool(target.funnels))
-    target, peaks = chains.target, peaks if len(peaks) > 1 else []
+    chains = _Chains(target, starting_points(target, modes, rng, count, start), rng)
+    if modes and modes[0].is_regular:
+        chains.metric = Metric.diagonal(np.linalg.norm(modes[0].factor, axis=1))
+    _warm_up(chains, recentre=len(modes) < 2 and bool(target.funnels))
+    target, modes = chains.target, modes if len(modes) > 1 else []
     require_proper_at(target.joint, target.values(chains.points), rng)
     read: Callable[[Array], Values] = target.values
-    if chains.leaps >= _MANY_LEAPS and not (peaks or target.is_opaque):
+    if chains.leaps >= _MANY_LEAPS and not (modes or target.is_opaque):
         chains, read = _straightened(chains)
 
     def advance() -> Array:
         chains.move()
-        if peaks:
-            chains.place(jump(target, peaks, rng, chains.points))
+        if modes:
+            chains.place(jump(target, modes, rng, chains.points))
         return chains.points
 
     def report() -> dict[str, float]:
@@ -226,13 +226,13 @@ def hmc(
             "leapfrog_steps": chains.leaps,
         }
 
-    for _ in range(20 * bool(peaks)):
+    for _ in range(20 * bool(modes)):
         advance()
     for acceptance in (0.93, 0.985, None):
         chains.reset_counts()
         work = 3 * chains.leaps * work_of(target, count) * (target.size if target.is_opaque else 1)
         try:
-            return run_chains("hmc", target, advance, count, goal, work, rng, peaks, report, read)
+            return run_chains("hmc", target, advance, count, goal, work, rng, modes, report, read)
         except _Diverged:
             if acceptance:
                 chains.check_precision(0)

@@ -9,10 +9,10 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
-from bayeslang.inference.diagnostics import pareto_tail, weight_size
+from bayeslang.inference.diagnostics import kish_ess, pareto_tail
 from bayeslang.inference.fit import Estimate, Handover, Sample
-from bayeslang.inference.landscape.target import Target
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import log_sum_exp, normalised
 
 # Around each peak: a nearly Normal part for efficiency, and a wide one that bounds the weights.
@@ -27,27 +27,27 @@ class Proposal(NamedTuple):
 
     shares: Array
     centres: Array
-    frames: Array
+    factors: Array
     layers: tuple[tuple[float, float, float], ...] = _LAYERS
 
     @staticmethod
-    def at(peaks: list[Summit]) -> Proposal:
-        shares = normalised(np.array([peak.log_volume for peak in peaks]))
-        centres, frames = (np.array([peak[i] for peak in peaks]) for i in (0, 2))
-        return Proposal(0.9 * shares + 0.1 / len(peaks), centres, frames)
+    def at(modes: list[Mode]) -> Proposal:
+        shares = normalised(np.array([mode.log_mass for mode in modes]))
+        centres, factors = (np.array([mode[i] for mode in modes]) for i in (0, 2))
+        return Proposal(0.9 * shares + 0.1 / len(modes), centres, factors)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         share, df, widening = np.array(self.layers).T
-        peak = rng.choice(len(self.shares), count, p=self.shares)
+        mode = rng.choice(len(self.shares), count, p=self.shares)
         layer = rng.choice(len(share), count, p=share)
         z = rng.standard_normal((self.centres.shape[1], count))
         z *= widening[layer] * np.sqrt(df[layer] / rng.chisquare(df[layer]))
-        for k in g.distinct(peak):
-            z[:, peak == k] = self.centres[k, :, None] + self.frames[k] @ z[:, peak == k]
+        for k in g.distinct(mode):
+            z[:, mode == k] = self.centres[k, :, None] + self.factors[k] @ z[:, mode == k]
         return z
 
-    def _by_peak(self, points: Array) -> Array:
-        size, whiteners = len(points), np.linalg.inv(self.frames)
+    def _by_mode(self, points: Array) -> Array:
+        size, whiteners = len(points), np.linalg.inv(self.factors)
         pairs = zip(whiteners, self.centres[..., None], strict=True)
         distances = np.array([((white @ (points - at)) ** 2).sum(0) for white, at in pairs])
         layers = [
@@ -56,32 +56,32 @@ class Proposal(NamedTuple):
             - (df + size) / 2 * np.log1p(distances / (df * wide**2))
             for part, df, wide in self.layers
         ]  # fmt: skip
-        heights = np.log(self.shares) - np.linalg.slogdet(self.frames)[1]
-        return log_sum_exp(np.array(layers), 0) + heights[:, None]
+        logps = np.log(self.shares) - np.linalg.slogdet(self.factors)[1]
+        return log_sum_exp(np.array(layers), 0) + logps[:, None]
 
     def log_density(self, points: Array) -> Array:
-        return log_sum_exp(self._by_peak(points), 0)
+        return log_sum_exp(self._by_mode(points), 0)
 
     def refit(self, points: Array, weights: Array) -> Proposal:
         """One step of weighted expectation-maximisation, shrunk towards the present fit."""
-        owned = normalised(self._by_peak(points).T).T * weights
-        centres, frames = self.centres.copy(), self.frames.copy()
+        owned = normalised(self._by_mode(points).T).T * weights
+        centres, factors = self.centres.copy(), self.factors.copy()
         for k, w in enumerate(owned):
             if w.sum() > 1e-6:
-                z = np.linalg.inv(self.frames[k]) @ (points - self.centres[k, :, None])
+                z = np.linalg.inv(self.factors[k]) @ (points - self.centres[k, :, None])
                 mean = z @ w / w.sum()
                 spread = (z - mean[:, None]) * w @ (z - mean[:, None]).T / w.sum()
-                trust = weight_size(w) / (weight_size(w) + 2 * len(z))
+                trust = kish_ess(w) / (kish_ess(w) + 2 * len(z))
                 shrunk = trust * spread + (1 - trust) * np.diag(np.diag(spread) + 1e-6)
-                centres[k] += self.frames[k] @ mean
-                frames[k] = self.frames[k] @ np.linalg.cholesky(shrunk)
-        return Proposal(0.9 * owned.sum(1) / owned.sum() + 0.1 / len(owned), centres, frames)
+                centres[k] += self.factors[k] @ mean
+                factors[k] = self.factors[k] @ np.linalg.cholesky(shrunk)
+        return Proposal(0.9 * owned.sum(1) / owned.sum() + 0.1 / len(owned), centres, factors)
 
     def patched(self, points: Array, weights: Array) -> Proposal:
         """With new components where the heaviest draws show that it is too thin."""
-        frame = self.frames[np.argmax(self.shares)]
+        factor = self.factors[np.argmax(self.shares)]
         heavy = np.argsort(-weights)[:40]
-        z = np.linalg.solve(frame, points[:, heavy])
+        z = np.linalg.solve(factor, points[:, heavy])
         chosen = [0]
         for i in range(len(heavy)):
             if len(chosen) < 4 and np.linalg.norm(z[:, chosen].T - z[:, i], axis=1).min() > 3:
@@ -89,7 +89,7 @@ class Proposal(NamedTuple):
         wider = Proposal(
             np.append(0.8 * self.shares, np.full(len(chosen), 0.2 / len(chosen))),
             np.vstack([self.centres, points[:, heavy[chosen]].T]),
-            np.concatenate([self.frames, [frame] * len(chosen)]),
+            np.concatenate([self.factors, [factor] * len(chosen)]),
         )
         for _ in range(3):
             wider = wider.refit(points, weights)
@@ -110,7 +110,7 @@ def tempered(log: Array, least: float) -> tuple[Array, float]:
     for _ in range(40):
         power = high if low == 0 and high == 1 else (low + high) / 2 if low else high / 4
         weights = normalised(np.where(log > -np.inf, power * log, -np.inf))
-        if weight_size(weights) >= least:
+        if kish_ess(weights) >= least:
             low = power
             if high - low < 0.02 * high:
                 break
@@ -120,15 +120,15 @@ def tempered(log: Array, least: float) -> tuple[Array, float]:
 
 
 def adapt(
-    target: Target, peaks: list[Summit], rng: np.random.Generator, ess: float
+    target: Target, modes: list[Mode], rng: np.random.Generator, ess: float
 ) -> tuple[Proposal, Array, Array]:
     """A proposal, with a first batch of its draws and their log weights."""
-    proposal, best = Proposal.at(peaks), None
+    proposal, best = Proposal.at(modes), None
     count = int(np.clip(_CHEAP / 4 / target.cost, 300 + 25 * target.size, 1500 + 60 * target.size))
     for _ in range(6):
         points = proposal.draw(rng, count)
         log = log_weights(target, points, proposal.log_density(points))
-        efficiency = weight_size(normalised(log)) / count
+        efficiency = kish_ess(normalised(log)) / count
         stalled = best is not None and 0.15 < efficiency < 1.2 * best[0]
         if best is None or efficiency > best[0] or stalled:
             best = (efficiency, proposal, points, log)
@@ -140,19 +140,19 @@ def adapt(
 
 
 def importance(
-    target: Target, peaks: list[Summit], rng: np.random.Generator, ess: float, draws: int = 0
+    target: Target, modes: list[Mode], rng: np.random.Generator, ess: float, draws: int = 0
 ) -> Sample:
     """Draw until the effective size is reached, or exactly `draws` times."""
     if not all(
-        np.linalg.cond(peak.frame / np.abs(peak.frame).max(1)[:, None]) < 1e14 for peak in peaks
+        np.linalg.cond(mode.factor / np.abs(mode.factor).max(1)[:, None]) < 1e14 for mode in modes
     ):
         raise Handover("the posterior has no smooth peak to fit a proposal to")
-    proposal, points, log = adapt(target, peaks, rng, ess)
+    proposal, points, log = adapt(target, modes, rng, ess)
     for patches_left in reversed(range(_PATCHES + 1)):
         points, log = _topped_up(target, proposal, points, log, rng, ess, draws)
         try:
             return weighted_sample(
-                target, points, log, 0.7 if draws else 0.4, 0 if draws else ess, peaks=len(peaks)
+                target, points, log, 0.7 if draws else 0.4, 0 if draws else ess, peaks=len(modes)
             )
         except Handover:
             if not patches_left:
@@ -175,7 +175,7 @@ def _topped_up(
     wanted = draws or int(min(_CHEAP / target.cost, 20_000))
     points, log = points[:, : draws or None], log[: draws or None]
     for _ in range(6):
-        efficiency = weight_size(normalised(log)) / len(log)
+        efficiency = kish_ess(normalised(log)) / len(log)
         if not draws and efficiency < _LEAST_EFFICIENCY:
             raise Handover(f"importance sampling kept only {efficiency:.1%} of its draws' worth")
         if not draws and efficiency * len(log) < ess:
@@ -192,14 +192,14 @@ def weighted_sample(
     target: Target, points: Array, log: Array, worst_shape: float, ess: float, **diagnostics: Any
 ) -> Sample:
     weights = normalised(log)
-    size, shape = weight_size(weights), float(pareto_tail(weights)[0])
+    size, shape = kish_ess(weights), float(pareto_tail(weights)[0])
     # The shape of weights that are all nearly equal says nothing.
     if size < max(ess, 10) or (shape > worst_shape and weights.max() * size > 8):
         raise Handover(
             f"the importance weights are too uneven (Pareto k = {shape:.2f}, ESS {size:.0f})"
         )
     evidence = Estimate(
-        target.known + log_sum_exp(log) - math.log(len(log)),
+        target.constant + log_sum_exp(log) - math.log(len(log)),
         1.1 * math.sqrt(max(1 / size - 1 / len(log), 0)),
     )
     return Sample(
@@ -208,14 +208,12 @@ def weighted_sample(
     )  # fmt: skip
 
 
-def bridge(
-    target: Target, points: Array, peaks: list[Summit], rng: np.random.Generator
-) -> Estimate:
+def bridge(target: Target, points: Array, modes: list[Mode], rng: np.random.Generator) -> Estimate:
     """The log evidence from a sampler's draws, by bridge sampling (Meng and Wong 1996)."""
     points = points[:, :: -(-points.shape[1] // 20_000)]
     fitted, held = np.array_split(points, 2, axis=1)
-    if len(peaks) > 1:
-        proposal = Proposal.at(peaks)
+    if len(modes) > 1:
+        proposal = Proposal.at(modes)
     else:
         proposal = Proposal(np.ones(1), fitted.mean(1)[None], np.diag(fitted.std(1))[None])
     proposal = proposal.refit(fitted, np.ones(fitted.shape[1]))
@@ -236,4 +234,4 @@ def bridge(
     error = 1.25 * math.hypot(*spreads) / 4
     if not error < 0.3:
         raise Handover("bridge sampling found too little overlap to estimate the evidence")
-    return Estimate(target.known + estimate, error)
+    return Estimate(target.constant + estimate, error)

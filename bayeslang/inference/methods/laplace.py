@@ -10,31 +10,31 @@ from bayeslang.distributions.real import Normal
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.fit import Estimate, Fit, Handover
 from bayeslang.inference.joint import Joint, end_to_end, shared_out
-from bayeslang.inference.landscape.peaks import find_peaks
-from bayeslang.inference.landscape.target import Target
-from bayeslang.inference.methods.grids import only_peak
+from bayeslang.inference.methods.grids import only_mode
+from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.rewrites.step import Step
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
 
 _STEP = 0.01  # standard deviations
 
 
-def _polished(target: Target, peak: Summit) -> Summit:
+def _polished(target: Target, mode: Mode) -> Mode:
     """Newton steps with a fourth-order Hessian. At an edge of the range they never settle."""
-    point, frame = peak.point, peak.frame
+    point, factor = mode.point, mode.factor
     for _ in range(3):
-        offsets = np.hstack([k * _STEP * frame for k in (1, -1, 2, -2)] + [0 * frame[:, :1]])
-        slopes = frame.T @ target.gradient(point[:, None] + offsets)
-        near, back, far, far_back = np.split(slopes[:, :-1], 4, axis=1)
-        bend = (8 * (back - near) + far - far_back) / (12 * _STEP)
-        if not np.isfinite(bend).all():
+        offsets = np.hstack([k * _STEP * factor for k in (1, -1, 2, -2)] + [0 * factor[:, :1]])
+        gradients = factor.T @ target.gradient(point[:, None] + offsets)
+        near, back, far, far_back = np.split(gradients[:, :-1], 4, axis=1)
+        hessian = (8 * (back - near) + far - far_back) / (12 * _STEP)
+        if not np.isfinite(hessian).all():
             break
-        curvature, axes = np.linalg.eigh(bend + bend.T)
+        curvature, axes = np.linalg.eigh(hessian + hessian.T)
         turn = axes / np.sqrt(curvature / 2)
-        point, frame = point + frame @ turn @ turn.T @ slopes[:, -1], frame @ turn
+        point, factor = point + factor @ turn @ turn.T @ gradients[:, -1], factor @ turn
     else:
         if np.abs(curvature / 2 - 1).max() < 0.01:
-            return Summit(point, float(target.log_density(point[:, None])[0]), frame, True)
+            return Mode(point, float(target.log_density(point[:, None])[0]), factor, True)
     raise _no_smooth_mode(target.joint)
 
 
@@ -49,21 +49,21 @@ class Laplace(Fit):
 
     def __init__(self, joint: Joint, accurate: Fit) -> None:
         plain = Target(joint, plain=joint.supports)
-        peaks = find_peaks(plain)
-        if not peaks[0].is_round:
+        modes = find_modes(plain)
+        if not modes[0].is_regular:
             raise _no_smooth_mode(joint)
-        peak = _polished(plain, only_peak([peak for peak in peaks if peak.is_round], "laplace"))
+        mode = _polished(plain, only_mode([mode for mode in modes if mode.is_regular], "laplace"))
         super().__init__("laplace", joint, dimensions=plain.size)
         self.accurate, self.variables = accurate, list(joint.supports)
         self._vector = end_to_end(self.variables)
         (vector,) = plain.express([self._vector])
         rows = g.jacobian(vector, list(plain.coordinates.values()))
-        mode, *slopes = plain.compile([vector, *rows])(peak.point[:, None])
-        self.mode = mode[:, 0]
-        self.loadings = np.hstack([x.reshape(vector.size, -1) for x in slopes]) @ peak.frame
+        centre, *gradients = plain.compile([vector, *rows])(mode.point[:, None])
+        self.mode = centre[:, 0]
+        self.loadings = np.hstack([x.reshape(vector.size, -1) for x in gradients]) @ mode.factor
         stretched = Target(joint)
-        height = stretched.log_density(peak.point[:, None])[0] + stretched.known
-        self._log_evidence = peak._replace(height=height).log_volume + plain.size * g.LOG_ROOT_TAU
+        logp = stretched.log_density(mode.point[:, None])[0] + stretched.constant
+        self._log_evidence = mode._replace(logp=logp).log_mass + plain.size * g.LOG_ROOT_TAU
 
     def log_evidence(self) -> Estimate:
         value, error = self.accurate.log_evidence()

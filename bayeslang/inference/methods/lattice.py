@@ -6,8 +6,8 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.fit import Evaluator
-from bayeslang.inference.landscape.target import Target
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import interpolate
 
 _BEND = 4.5  # a coordinate t lies _BEND * sinh(t / _BEND) standard deviations from the peak
@@ -19,21 +19,21 @@ _FREQUENCY = 0.48  # cycles a step; at exactly a half, a wave can vanish at ever
 class Lattice:
     """The first coordinate is the target's coordinate `first`, so rows add up to its marginal."""
 
-    def __init__(self, target: Target, peak: Summit, step: float, first: int = 0) -> None:
-        self.step, self.centre = step, peak.point[first]
+    def __init__(self, target: Target, mode: Mode, step: float, first: int = 0) -> None:
+        self.step, self.centre = step, mode.point[first]
         order = np.roll(np.arange(target.size), -first)
-        frame = peak.lower(order)
-        self.scale = frame[0, 0]
+        factor = mode.lower(order)
+        self.scale = factor[0, 0]
         last = round(_REACH / step)
         t = step * np.arange(-last, last + 1)
         z = np.array(np.meshgrid(*[_BEND * np.sinh(t / _BEND)] * target.size, indexing="ij"))
-        stretch = np.array(np.meshgrid(*[np.log(np.cosh(t / _BEND))] * target.size)).sum(0)
-        points = (peak.point[order] + np.moveaxis(z, 0, -1) @ frame.T)[..., np.argsort(order)]
-        log = np.full(stretch.shape, np.nan)
+        log_jacobian = np.array(np.meshgrid(*[np.log(np.cosh(t / _BEND))] * target.size)).sum(0)
+        points = (mode.point[order] + np.moveaxis(z, 0, -1) @ factor.T)[..., np.argsort(order)]
+        log = np.full(log_jacobian.shape, np.nan)
         done = np.zeros(log.shape, bool)
         wanted = (z**2).sum(0) < 7.5**2
         while wanted.any():  # spread outwards for as long as the rim holds mass
-            log[wanted] = target.log_density(points[wanted].T) + stretch[wanted]
+            log[wanted] = target.log_density(points[wanted].T) + log_jacobian[wanted]
             done |= wanted
             wanted = _dilate(~done) & (log > np.nanmax(log) + np.log(_NEGLIGIBLE))
             for _ in range(round(1.2 / step)):
@@ -44,11 +44,11 @@ class Lattice:
         self.table = np.where(known, np.exp(log - top), 0)
         total = self.table.sum()
         self.table /= total
-        self.log_total = top + np.log(total) + np.log(np.diag(frame) * step).sum()
+        self.log_total = top + np.log(total) + np.log(np.diag(factor) * step).sum()
         rim = _dilate(np.pad(~known, 1, constant_values=True))[(slice(1, -1),) * target.size]
         used = self.table > 0
         self.points, self.weights, self.on_rim = points[used].T, self.table[used], rim[used]
-        self._place = lambda z: (peak.point[order] + z.T @ frame.T).T[np.argsort(order)]
+        self._place = lambda z: (mode.point[order] + z.T @ factor.T).T[np.argsort(order)]
         self.evaluate = Evaluator(target.values(self.points))
         index = np.indices(log.shape)[:, used]
         self._parity = index % 2

@@ -64,19 +64,19 @@ def estimate_metric(
 
     For a Normal posterior it is exact however little the chains have moved.
     """
-    x, slopes = (a - a.mean(1, keepdims=True) for a in (points, gradients))
-    scale = ((x**2).mean(1) / (slopes**2).mean(1)) ** 0.25
+    x, pulls = (a - a.mean(1, keepdims=True) for a in (points, gradients))
+    scale = ((x**2).mean(1) / (pulls**2).mean(1)) ** 0.25
     scale = np.where(
         np.isfinite(scale) & (scale > 0), scale, x.std(1) + 1e-8 * (np.abs(points).mean(1) + 1e-8)
     )
-    if not full or len(x) == 1 or not np.isfinite(np.square([x, slopes])).all():
+    if not full or len(x) == 1 or not np.isfinite(np.square([x, pulls])).all():
         return Metric.diagonal(scale)
-    x, slopes = x / scale[:, None], slopes * scale[:, None]
+    x, pulls = x / scale[:, None], pulls * scale[:, None]
     basis = np.eye(len(x))
     if len(x) > _DENSE_UP_TO:
-        basis = np.linalg.qr(np.hstack([leading_directions(a, _RANK, rng) for a in (x, slopes)]))[0]
+        basis = np.linalg.qr(np.hstack([leading_directions(a, _RANK, rng) for a in (x, pulls)]))[0]
     ridge = 1e-6 * np.eye(basis.shape[1])
-    spread, steepness = ((a @ a.T) / x.shape[1] + ridge for a in (basis.T @ x, basis.T @ slopes))
+    spread, steepness = ((a @ a.T) / x.shape[1] + ridge for a in (basis.T @ x, basis.T @ pulls))
     root, inverse_root = _power(steepness, 0.5), _power(steepness, -0.5)
     values, vectors = np.linalg.eigh(
         inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root

@@ -10,19 +10,19 @@ from bayeslang.distributions import Distribution, Noise
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import Handover, Sample
-from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.chains import (
     Goal,
     has_settled,
     jump,
-    leaders,
     require_proper_at,
+    restarts,
     run_chains,
     starting_points,
     work_of,
 )
 from bayeslang.inference.methods.declared import Declared
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
 
 _CHAINS = 32
 _MAX_WINDOWS = 40
@@ -31,28 +31,28 @@ _MAX_WINDOWS = 40
 class _Walk:
     """Normal steps, shaped like the chains' own spread."""
 
-    def __init__(self, target: Target, peaks: list[Summit], rng: np.random.Generator) -> None:
+    def __init__(self, target: Target, modes: list[Mode], rng: np.random.Generator) -> None:
         self.rng = rng
         self.log_density: Callable[[Array], Array] = target.log_density
-        self.frame = peaks[0].frame if peaks and peaks[0].is_round else np.eye(target.size)
+        self.factor = modes[0].factor if modes and modes[0].is_regular else np.eye(target.size)
         self.step = 2.4 / math.sqrt(target.size)
         self._wanted = 0.234 + 0.2 / target.size
-        self._is_shaped = len(peaks) > 1  # the spread between peaks is no guide to a step
+        self._is_shaped = len(modes) > 1  # the spread between peaks is no guide to a step
 
     def propose(self, points: Array) -> tuple[Array, Array]:
         """New points, and the log ratio of the proposal's densities, backwards to forwards."""
-        return points + self.step * self.frame @ self.rng.standard_normal(points.shape), 0.0
+        return points + self.step * self.factor @ self.rng.standard_normal(points.shape), 0.0
 
     def tune(self, acceptance: float) -> None:
         self.step *= math.exp(0.5 * (acceptance - self._wanted))
 
     def reshape(self, points: Array) -> None:
-        spread = np.atleast_2d(np.cov(np.linalg.solve(self.frame, points)))
+        spread = np.atleast_2d(np.cov(np.linalg.solve(self.factor, points)))
         if not self._is_shaped and np.isfinite(spread).all():
             trust = 1 / (1 + len(spread) / 50)
             shrunk = trust * spread + (1 - trust) * np.diag(np.diag(spread))
             floor = 1e-3 * self.step**2 * np.eye(len(spread))
-            self.frame = self.frame @ np.linalg.cholesky(shrunk + floor)
+            self.factor = self.factor @ np.linalg.cholesky(shrunk + floor)
             self.step = 2.4 / math.sqrt(len(spread))
 
 
@@ -75,7 +75,7 @@ class _Stated(_Walk):
             )
         declared.require_fitting(law)
         anywhere = Variable("y", declared.shape)
-        self._draw = g.Program([here, noise.lane], [law.draw(noise, declared.shape)]).run
+        self._draw = g.Program([here, noise.batch], [law.draw(noise, declared.shape)]).run
         forwards = g.substitute(g.total(law.log_density(anywhere)), {anywhere: there})
         backwards = g.substitute(forwards, {here: there, there: here})
         self._correction = g.Program([here, there], [backwards - forwards])
@@ -100,29 +100,29 @@ class _Chains:
         self.place(points)
 
     def place(self, points: Array) -> None:
-        self.points, self.height = points, self.walk.log_density(points)
+        self.points, self.logp = points, self.walk.log_density(points)
 
     def move(self) -> Array:
         points, correction = self.walk.propose(self.points)
-        height = self.walk.log_density(points)
-        moved = np.log(self.rng.random(_CHAINS)) < height - self.height + correction
-        moved &= (height < np.inf) & np.isfinite(points).all(0)
+        logp = self.walk.log_density(points)
+        moved = np.log(self.rng.random(_CHAINS)) < logp - self.logp + correction
+        moved &= (logp < np.inf) & np.isfinite(points).all(0)
         self.points = np.where(moved, points, self.points)
-        self.height = np.where(moved, height, self.height)
+        self.logp = np.where(moved, logp, self.logp)
         self.rates.append(moved.mean())
         return self.points
 
     def warm_up(self) -> None:
         size = len(self.points)
         for window in range(_MAX_WINDOWS):
-            seen, heights = [], []
+            seen, logps = [], []
             for _ in range(100 + 15 * min(size, 100)):
                 seen.append(self.move())
-                heights.append(self.height)
+                logps.append(self.logp)
                 self.walk.tune(self.rates[-1])
-            if window >= 3 and has_settled(np.array(heights), size):
+            if window >= 3 and has_settled(np.array(logps), size):
                 break
-            self.place(self.points[:, leaders(self.height, size, self.rng)])
+            self.place(self.points[:, restarts(self.logp, size, self.rng)])
             self.walk.reshape(np.hstack(seen[len(seen) // 2 :]))
         self.rates.clear()
 
@@ -138,30 +138,30 @@ def _require_reach(walk: _Walk, points: Array) -> None:
 
 def metropolis(
     target: Target,
-    peaks: list[Summit],
+    modes: list[Mode],
     rng: np.random.Generator,
     goal: Goal,
     start: Array = None,
     proposal: Callable[[Node], Distribution] | None = None,
 ) -> Sample:
-    walk = _Stated(target, proposal, rng) if proposal else _Walk(target, peaks, rng)
+    walk = _Stated(target, proposal, rng) if proposal else _Walk(target, modes, rng)
     if proposal:
-        _require_reach(walk, starting_points(target, peaks, rng, 10 * _CHAINS))
-    chains = _Chains(walk, starting_points(target, peaks, rng, _CHAINS, start), rng)
+        _require_reach(walk, starting_points(target, modes, rng, 10 * _CHAINS))
+    chains = _Chains(walk, starting_points(target, modes, rng, _CHAINS, start), rng)
     chains.warm_up()
     require_proper_at(target.joint, target.values(chains.points), rng)
-    for _ in range(30 * (len(peaks) > 1)):
-        chains.place(jump(target, peaks, rng, chains.points))
+    for _ in range(30 * (len(modes) > 1)):
+        chains.place(jump(target, modes, rng, chains.points))
     spacing = 1 if goal.draws else target.size  # a walk needs about this many steps to get anywhere
 
     def advance() -> Array:
         for _ in range(spacing):
             chains.move()
-        if len(peaks) > 1:
-            chains.place(jump(target, peaks, rng, chains.points))
+        if len(modes) > 1:
+            chains.place(jump(target, modes, rng, chains.points))
         return chains.points
 
     return run_chains(
         "metropolis", target, advance, _CHAINS, goal, 3 * spacing * work_of(target, _CHAINS), rng,
-        peaks, lambda: {"acceptance": float(np.mean(chains.rates))},
+        modes, lambda: {"acceptance": float(np.mean(chains.rates))},
     )  # fmt: skip

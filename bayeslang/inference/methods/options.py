@@ -10,9 +10,9 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.chains import Goal
 from bayeslang.inference.methods.declared import Declared
+from bayeslang.inference.target import Target
 
 Options = Mapping[str, Any]
 _LEAST_DRAWS = 100  # fewer say nothing of their own error

@@ -12,11 +12,11 @@ from bayeslang.distributions.results import Density
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover, Points
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.peaks import find_peaks
-from bayeslang.inference.landscape.propriety import require_proper_around
-from bayeslang.inference.landscape.target import Target, Values
 from bayeslang.inference.methods.adaptive import COSTLY, Adaptive, around, corners_of
 from bayeslang.inference.methods.lattice import Lattice
+from bayeslang.inference.mode_search.modes import find_modes
+from bayeslang.inference.mode_search.propriety import require_proper_around
+from bayeslang.inference.target import Target, Values
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.roots import EPSILON
@@ -29,10 +29,10 @@ class Quadrature(Fit):
     def __init__(self, joint: Joint) -> None:
         super().__init__("quadrature", joint, dimensions=joint.dimension)
         self.target = target = Target(joint)
-        peaks = find_peaks(target)
-        self._peak, self._adaptive = peaks[0], Adaptive(target, peaks)
-        require_proper_around(target, peaks)
-        is_smooth = len(peaks) == 1 and peaks[0].is_round and not g.switches([target.node])
+        modes = find_modes(target)
+        self._mode, self._adaptive = modes[0], Adaptive(target, modes)
+        require_proper_around(target, modes)
+        is_smooth = len(modes) == 1 and modes[0].is_regular and not g.switches([target.node])
         is_large = (14 / _STEPS[-1]) ** target.size * target.cost > _LATTICE_WORK
         self._steps = _STEPS[: len(_STEPS) - is_large] if is_smooth else ()
         # Where nothing finer is affordable, the contract itself will do.
@@ -44,7 +44,7 @@ class Quadrature(Fit):
         """Ever finer ones, of those that are accurate enough for the density itself."""
         for step in self._steps:
             if (step, first) not in self._lattices:
-                self._lattices[step, first] = Lattice(self.target, self._peak, step, first)
+                self._lattices[step, first] = Lattice(self.target, self._mode, step, first)
             lattice = self._lattices[step, first]
             if lattice.weights[lattice.on_rim].sum() > tolerance:
                 return
@@ -67,9 +67,9 @@ class Quadrature(Fit):
 
     def _evidence(self, tolerance: float) -> Estimate:
         for lattice in self._lattices_for(tolerance):
-            return Estimate(self.target.known + lattice.log_total, lattice.error)
+            return Estimate(self.target.constant + lattice.log_total, lattice.error)
         found = self._adaptive.whole().integrals
-        return Estimate(self.target.known + found.log[0], found.error[0, 0])
+        return Estimate(self.target.constant + found.log[0], found.error[0, 0])
 
     def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         """The rules take an infinity for an overflow, so a stated one is weighed apart."""
@@ -87,7 +87,7 @@ class Quadrature(Fit):
         if found := self._on_lattice(node, tolerance) or self._over_marginal(node, tolerance):
             return found
         (value,) = self.target.express([node])
-        offset = _offset(self.target.compile([value])(around(self._peak))[0].astype(float))
+        offset = _offset(self.target.compile([value])(around(self._mode))[0].astype(float))
         mean, error = self._adaptive.average(value, tolerance, offset)
         if np.isfinite(node.bounds).all() and np.isinf(mean).any():
             raise Handover("quadrature found mass far out, where the density is only rounding")

@@ -14,7 +14,6 @@ from bayeslang.errors import Problem
 from bayeslang.inference.engine import Choice
 from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint, listed
-from bayeslang.inference.landscape.peaks import find_peaks, is_neck
 from bayeslang.inference.methods import direct, grids
 from bayeslang.inference.methods.auto import Solution, automatic, unreliable
 from bayeslang.inference.methods.chains import survey
@@ -34,8 +33,9 @@ from bayeslang.inference.methods.options import (
 )
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.methods.smc import outline, smc
+from bayeslang.inference.mode_search.modes import find_modes, is_neck
+from bayeslang.inference.rewrites.innovations import SHORT_SERIES, with_innovations
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
-from bayeslang.inference.rewrites.shocks import SHORT_SERIES, with_shocks
 
 Run = Callable[[Joint, Options, Generator], Fit]  # raises `Handover` when it misses its accuracy
 Rewrite = Callable[[Joint, Options], Plan]
@@ -48,7 +48,7 @@ def _summed(joint: Joint, options: Options) -> Plan:
 def _without_funnels(joint: Joint, options: Options) -> Plan:
     plan = _summed(joint, options)
     is_short = plan.core.dimension <= SHORT_SERIES
-    return with_shocks(plan) if is_short and "start" not in options else plan
+    return with_innovations(plan) if is_short and "start" not in options else plan
 
 
 class Method(NamedTuple):
@@ -176,28 +176,28 @@ def use_importance(joint: Joint, options: Options, rng: Generator) -> Fit:
 @method("draws", "proposal", "start", most=200)  # a random walk in more would take hours
 def use_metropolis(joint: Joint, options: Options, rng: Generator) -> Fit:
     """Metropolis-Hastings chains: a tuned random walk, or proposal = fn(x) = F."""
-    goal, step, (target, peaks) = goal_of(options, joint), step_of(options), survey(joint)
-    return metropolis(target, peaks, rng, goal, start_of(options, target), step)
+    goal, step, (target, modes) = goal_of(options, joint), step_of(options), survey(joint)
+    return metropolis(target, modes, rng, goal, start_of(options, target), step)
 
 
 @method("draws", "start", rewrite=lambda joint, _: Plan(joint))
 def use_gibbs(joint: Joint, options: Options, rng: Generator) -> Fit:
     """Chains that draw each parameter in turn, given all the others."""
-    goal, (target, peaks) = goal_of(options, joint), survey(joint)
-    return gibbs(target, peaks, rng, goal, start_of(options, target))
+    goal, (target, modes) = goal_of(options, joint), survey(joint)
+    return gibbs(target, modes, rng, goal, start_of(options, target))
 
 
 @method("draws", "start", rewrite=_without_funnels)
 def use_hmc(joint: Joint, options: Options, rng: Generator) -> Fit:
     """Hamiltonian Monte Carlo chains, which follow the gradient of the log density."""
-    goal, (target, peaks) = goal_of(options, joint), survey(joint)
-    return hmc(target, peaks, rng, goal, start_of(options, target))
+    goal, (target, modes) = goal_of(options, joint), survey(joint)
+    return hmc(target, modes, rng, goal, start_of(options, target))
 
 
 @method("draws", rewrite=_without_funnels, most=300)  # random walks in more do not settle
 def use_smc(joint: Joint, options: Options, rng: Generator) -> Fit:
     """Sequential Monte Carlo: particles that move by stages from a wide start to the posterior."""
-    goal, (target, peaks) = goal_of(options, joint), survey(joint)
-    if peaks and any(is_neck(target, peak) for peak in find_peaks(target)):
+    goal, (target, modes) = goal_of(options, joint), survey(joint)
+    if modes and any(is_neck(target, mode) for mode in find_modes(target)):
         raise Handover("the posterior has a funnel, whose neck the particles of smc would miss")
-    return smc(target, peaks, rng, goal)
+    return smc(target, modes, rng, goal)

@@ -13,8 +13,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.target import Values
 from bayeslang.inference.rewrites.summation import scaled_sum
+from bayeslang.inference.target import Values
 
 _IMPOSSIBLE = -1e100  # finite, so that a chain can mend an impossible start one term at a time
 _MAX_LISTED = 24  # with more values than this, a discrete element takes random steps
@@ -61,8 +61,8 @@ class Sites:
             logs = [*g.substitute_all(logs, {x: value}), g.guard(g.equal(free, value), 0.0)]
         else:
             free = Variable(x.name, support.free_shape(x.shape))
-            (value, stretch), inverse = support.constrain(free), support.unconstrain(x)
-            logs = [*g.substitute_all(logs, {x: value}), stretch]
+            (value, log_jacobian), inverse = support.constrain(free), support.unconstrain(x)
+            logs = [*g.substitute_all(logs, {x: value}), log_jacobian]
         terms = g.concatenate([*_addends(logs, free), g.constant([0.0])])
         self._others = g.in_order((terms.free | value.free | inverse.free) - {free, x})
         self._terms, self._value = (g.Program([free, *self._others], [n]) for n in (terms, value))

@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from bayeslang.graph import Array
-from bayeslang.inference.diagnostics import weight_size
+from bayeslang.inference.diagnostics import kish_ess
 from bayeslang.inference.fit import GROUPS, Estimate, Handover, Sample
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.target import Target
 from bayeslang.inference.methods.chains import MAX_WORK, Goal, survey
 from bayeslang.inference.methods.importance import Proposal, log_weights, tempered
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import log_sum_exp, normalised
 
 _KEPT = 0.6  # of the effective size, at each stage
@@ -24,29 +24,29 @@ _MAX_SWEEPS = 80
 _LEAST_PARTICLES = 32 * GROUPS
 
 
-def _wide_start(target: Target, peaks: list[Summit], rng: np.random.Generator) -> Proposal:
+def _wide_start(target: Target, modes: list[Mode], rng: np.random.Generator) -> Proposal:
     """As wide as the priors, with a share kept for each known peak, however narrow it is."""
     low, centre, high = np.quantile(target.scatter(rng, 400), [0.16, 0.5, 0.84], axis=1)
     width = np.clip((high - low) / 2, 1e-6 * np.abs(centre) + 1e-12, None)
-    for peak in peaks:
-        width = np.maximum(width, np.abs(peak.point - centre) / 2 * peak.is_round)
+    for mode in modes:
+        width = np.maximum(width, np.abs(mode.point - centre) / 2 * mode.is_regular)
     wide = Proposal(np.ones(1), centre[None], np.diag(width)[None])
-    if not any(peak.is_round for peak in peaks):
+    if not any(mode.is_regular for mode in modes):
         return wide
-    known = Proposal.at([peak for peak in peaks if peak.is_round])
+    known = Proposal.at([mode for mode in modes if mode.is_regular])
     return Proposal(
         np.append(0.7, 0.3 * known.shares),
         np.concatenate([wide.centres, known.centres]),
-        np.concatenate([wide.frames, 1.3 * known.frames]),
+        np.concatenate([wide.factors, 1.3 * known.factors]),
     )
 
 
 class _Particles:
     def __init__(
-        self, target: Target, peaks: list[Summit], rng: np.random.Generator, count: int
+        self, target: Target, modes: list[Mode], rng: np.random.Generator, count: int
     ) -> None:
         self.target, self.rng, self.count = target, rng, -(-count // GROUPS) * GROUPS
-        self.start = self.fitted = _wide_start(target, peaks, rng)
+        self.start = self.fitted = _wide_start(target, modes, rng)
         self.points = self.start.draw(rng, self.count)
         self.base = self.start.log_density(self.points)
         self.ratio = log_weights(target, self.points, self.base)
@@ -111,13 +111,13 @@ class _Particles:
                 break
 
 
-def smc(target: Target, peaks: list[Summit], rng: np.random.Generator, goal: Goal) -> Sample:
+def smc(target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal) -> Sample:
     count = max(goal.draws or int(5 * goal.ess), _LEAST_PARTICLES)
     while True:
-        particles = _Particles(target, peaks, rng, count)
+        particles = _Particles(target, modes, rng, count)
         weights, shares = particles.weights, normalised(particles.log_masses)
         ess = _worth(particles.points, weights)
-        agree = weight_size(shares) >= GROUPS / 3
+        agree = kish_ess(shares) >= GROUPS / 3
         if agree and (goal.draws or ess >= goal.ess):
             break
         growth = min(max(1.5 * goal.ess / ess, 2), 6)
@@ -127,7 +127,7 @@ def smc(target: Target, peaks: list[Summit], rng: np.random.Generator, goal: Goa
                 f"independent runs of smc do not agree on {target.joint.names} (ESS {ess:.0f})"
             )
     evidence = Estimate(
-        target.known + log_sum_exp(particles.log_masses) - math.log(GROUPS),
+        target.constant + log_sum_exp(particles.log_masses) - math.log(GROUPS),
         1.25 * shares.std(ddof=1) * math.sqrt(GROUPS),
     )
     return Sample(
@@ -142,20 +142,20 @@ def _worth(points: Array, weights: Array) -> float:
     offsets = bounded - bounded @ weights[:, None]
     by_island = (offsets * weights).reshape(len(points), GROUPS, -1).sum(-1)
     sizes = offsets**2 @ weights / (by_island**2).sum(1)
-    return float(np.nanmin([*sizes, weight_size(weights)]))
+    return float(np.nanmin([*sizes, kish_ess(weights)]))
 
 
-def outline(joint: Joint, rng: np.random.Generator) -> tuple[Target, list[Summit]]:
+def outline(joint: Joint, rng: np.random.Generator) -> tuple[Target, list[Mode]]:
     """For the methods that need a centre and a spread even where there is no smooth peak.
 
     There, one stand-in has the mean and the spread of a few particles.
     """
-    target, peaks = survey(joint)
-    if peaks and all(peak.is_round for peak in peaks):
-        return target, peaks
-    particles = _Particles(target, peaks, rng, 2 * _LEAST_PARTICLES)
+    target, modes = survey(joint)
+    if modes and all(mode.is_regular for mode in modes):
+        return target, modes
+    particles = _Particles(target, modes, rng, 2 * _LEAST_PARTICLES)
     points = particles.points
     spread = np.atleast_2d(np.cov(points))
-    frame = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-300))
-    height = float((particles.base + particles.ratio).max())
-    return target, [Summit(points.mean(1), height, frame, True)]
+    factor = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-300))
+    logp = float((particles.base + particles.ratio).max())
+    return target, [Mode(points.mean(1), logp, factor, True)]

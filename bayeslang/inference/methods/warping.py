@@ -12,7 +12,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.support import REAL
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint, end_to_end, shared_out
-from bayeslang.inference.landscape.target import Target, Values
+from bayeslang.inference.target import Target, Values
 
 _LEAST_SIZE = 8  # of a variable in the block; smaller ones govern it
 _MAX_BLOCK = 1500  # its curvature is a dense matrix
@@ -49,9 +49,9 @@ def warp(target: Target, points: Array) -> Warp | None:
     fitted = _fit(target, centre, nudges, rows, governing)
     if fitted is None:
         return None
-    mode, shifts, axes, stretches = fitted
+    mode, shifts, axes, log_jacobians = fitted
     change = end_to_end(target.inverses[v] for v in small) - centre[governing]
-    location, log_scale = mode + g.matmul(shifts, change), g.matmul(stretches, change)
+    location, log_scale = mode + g.matmul(shifts, change), g.matmul(log_jacobians, change)
     flat = Variable(block[0].name, (len(rows),))
     whole = location + g.matmul(axes, g.exp(log_scale) * flat)
     parts = shared_out(whole, block)
@@ -73,19 +73,19 @@ def _fit(
     def curvature(point: Array, columns: Array) -> Array:
         moved = np.repeat(point[:, None], len(columns) + 1, axis=1)
         moved[columns, np.arange(len(columns))] += nudges[columns]
-        slopes = target.gradient(moved)[rows]
-        return (slopes[:, -1:] - slopes[:, :-1]) / nudges[columns]
+        gradients = target.gradient(moved)[rows]
+        return (gradients[:, -1:] - gradients[:, :-1]) / nudges[columns]
 
     steps = [nudges * (np.arange(len(centre)) == i) for i in governing]
-    bend, *nearby = (curvature(centre + step, rows) for step in [0, *steps])
-    if not np.isfinite([bend, *nearby]).all():
+    hessian, *nearby = (curvature(centre + step, rows) for step in [0, *steps])
+    if not np.isfinite([hessian, *nearby]).all():
         return None
     unit = nudges[rows, None]
-    values, vectors = np.linalg.eigh(unit * (bend + bend.T) / 2 * unit.T)
+    values, vectors = np.linalg.eigh(unit * (hessian + hessian.T) / 2 * unit.T)
     if not values[0] > 0:
         return None
     axes = unit * vectors / np.sqrt(values)
-    changes = [axes.T @ (other - bend) @ axes for other in nearby]
+    changes = [axes.T @ (other - hessian) @ axes for other in nearby]
     largest = max(changes, key=lambda change: float((change**2).sum()))
     turn = np.linalg.eigh(largest + largest.T)[1]
     growth = np.array([(turn * (change @ turn)).sum(0) for change in changes]).T

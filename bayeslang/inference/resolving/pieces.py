@@ -15,22 +15,22 @@ from bayeslang.inference.rewrites.squares import sufficient
 
 
 class Piece(NamedTuple):
-    """`constant` says what the evidence must do about the piece's normalising constant."""
+    """`normalisation` says what the evidence must do about the piece's normalising constant."""
 
     supports: dict[Variable, Support]  # the variables that it brings
     terms: tuple[Node, ...]
-    known: float
+    constant: float
     conditionals: Mapping[Variable, Distribution] = {}  # when the terms are just their densities
     hints: Mapping[Variable, Distribution] = {}  # where to look for mass, if not the conditionals
     may_diverge: bool = False
-    constant: Literal["included", "missing", "arbitrary"] = "included"
+    normalisation: Literal["included", "missing", "arbitrary"] = "included"
     equality: Equality | None = None  # an observation that is yet to be solved for a variable
 
     @staticmethod
     def of(supports: dict[Variable, Support], logs: Iterable[Node], **traits: Any) -> Piece:
         total = g.Sum(logs)
         short = g.Sum(sufficient(total))
-        return Piece(supports, tuple(short.parts()), total.known + short.known, **traits)
+        return Piece(supports, tuple(short.parts()), total.constant + short.constant, **traits)
 
     @staticmethod
     def drawn(conditionals: dict[Variable, Distribution], **traits: Any) -> Piece:
@@ -55,15 +55,15 @@ def join(pieces: list[Piece]) -> tuple[Joint, dict[Variable, Node]]:
     supports: dict[Variable, Support] = {}
     priors: dict[Variable, Distribution] = {}
     logs: list[Node] = []
-    doubtful: set[Variable] = set()
+    possibly_improper: set[Variable] = set()
     for piece in pieces:
         supports |= piece.supports
         priors |= {**piece.conditionals, **piece.hints}
-        logs += [*piece.terms, g.constant(piece.known)]
+        logs += [*piece.terms, g.constant(piece.constant)]
         if piece.may_diverge:
-            doubtful |= set(piece.supports) or piece.free
+            possibly_improper |= set(piece.supports) or piece.free
     supports = {v: supports[v] for v in g.in_order(supports)}
-    joint = Joint.of(supports, logs, priors=priors, doubtful=frozenset(doubtful))
+    joint = Joint.of(supports, logs, priors=priors, possibly_improper=frozenset(possibly_improper))
     return solved(joint, [piece.equality for piece in pieces if piece.equality])
 
 

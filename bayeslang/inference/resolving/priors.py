@@ -46,8 +46,8 @@ def as_piece(resolver: Resolver, prior: Prior) -> Piece:
     dist = source.substitute(resolver.definitions)
     if not dist.is_proper:
         logs = [dist.log_density(target), *guards]
-        constant = "missing" if domains and supports else "arbitrary"
-        return Piece.of(supports, logs, may_diverge=True, constant=constant)
+        normalisation = "missing" if domains and supports else "arbitrary"
+        return Piece.of(supports, logs, may_diverge=True, normalisation=normalisation)
     if domain and not dist.event_shape and dist.support.discrete >= domain.discrete:
         dist = dist if domain.covers(dist.support) else Truncated(dist, *domain[:2])
         if domain.structure and not dist.shape:  # every order of the elements is equally likely
@@ -65,13 +65,13 @@ def _special(
     resolver: Resolver, prior: Prior, source: Special, supports: Supports, guards: list[Node]
 ) -> Piece:
     if source.kind in ("flat", "level"):
-        return Piece.of(supports, guards, may_diverge=True, constant="arbitrary")
+        return Piece.of(supports, guards, may_diverge=True, normalisation="arbitrary")
     if source.density is None:
         from bayeslang.inference.resolving.jeffreys import jeffreys_log_density
 
         logs = [resolver.resolve(jeffreys_log_density(resolver.declared, prior)), *guards]
-        constant = "missing" if supports and g.free_in(logs) <= set(supports) else "arbitrary"
-        return Piece.of(supports, logs, may_diverge=True, constant=constant)
+        normalisation = "missing" if supports and g.free_in(logs) <= set(supports) else "arbitrary"
+        return Piece.of(supports, logs, may_diverge=True, normalisation=normalisation)
     is_seen = not resolver.seen.keys().isdisjoint(prior.cells)
     return _unnormalised(
         supports, [g.log(resolver.resolve(source.density)), *guards], is_seen, True
@@ -98,8 +98,8 @@ def _unnormalised(supports: Supports, logs: list[Node], is_seen: bool, may_diver
     """A constant can wait for the evidence, unless it varies with other parameters."""
     others = g.free_in(logs) - set(supports)
     if not others:
-        constant = "arbitrary" if is_seen else "missing"
-        return Piece.of(supports, logs, may_diverge=may_diverge, constant=constant)
+        normalisation = "arbitrary" if is_seen else "missing"
+        return Piece.of(supports, logs, may_diverge=may_diverge, normalisation=normalisation)
     if is_seen or [v.shape for v in supports] != [()]:
         raise Problem(
             "type",
@@ -115,7 +115,7 @@ def _unnormalised(supports: Supports, logs: list[Node], is_seen: bool, may_diver
             lambda t: g.substitute(log, {x: t}), support, [], numeric.log_integral
         )
     if g.probes(log_mass, 1)[0] == np.inf:
-        return Piece.of(supports, logs, may_diverge=True, constant="arbitrary")
+        return Piece.of(supports, logs, may_diverge=True, normalisation="arbitrary")
     return Piece.of(supports, [*logs, -log_mass])
 
 
@@ -180,4 +180,4 @@ def inherit(prior: Prior, source: Inherited) -> tuple[Piece, Node]:
             inside = domain.select(prior.places(unknown), unknown.shape)
             logs.append(g.guard(inside.contains(prior.share_of(unknown, value)), 0.0))
     hints = {fresh[v]: dist.substitute(fresh) for v, dist in joint.priors.items()}
-    return Piece.of(supports, logs, hints=hints, constant="missing"), value
+    return Piece.of(supports, logs, hints=hints, normalisation="missing"), value

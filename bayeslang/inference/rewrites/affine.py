@@ -40,7 +40,7 @@ class Term(NamedTuple):
         return g.constant(self.weight) * value * self.scale
 
 
-def terms_of(root: Node, wanted: Callable[[Node], bool]) -> list[Term]:
+def affine_terms(root: Node, wanted: Callable[[Node], bool]) -> list[Term]:
     """Expand the flattened root through linear operations, wherever `wanted` accepts the node.
 
     A node that cannot be expanded is an atom.
@@ -66,7 +66,7 @@ def _whole(node: Node) -> Term:
 
 def one_element_each(rows: Node, v: g.Variable) -> tuple[Array, Node] | None:
     """The index and the slope, when each row of an affine vector uses at most one element of v."""
-    terms = [term for term in terms_of(rows, lambda n: v in n.free) if term.atom is v]
+    terms = [term for term in affine_terms(rows, lambda n: v in n.free) if term.atom is v]
     if len({term.scale for term in terms}) != 1:
         return None
     (_, index, weight, scale), *others = terms

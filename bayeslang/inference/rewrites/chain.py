@@ -41,12 +41,12 @@ def _chances(links: Array) -> Array:
 
 def _traced_back(links: Array, messages: Array) -> Array:
     """From the last state to the first, each by the largest of its log weights."""
-    lanes = np.arange(messages.shape[-1])
-    path = np.empty((len(links), len(lanes)), int)
+    batch = np.arange(messages.shape[-1])
+    path = np.empty((len(links), len(batch)), int)
     onward: Array = 0.0
     for t in reversed(range(len(links))):
         path[t] = np.argmax(messages[t] + onward, 0)
-        onward = g.widen(links[t], len(lanes))[path[t], :, lanes].T
+        onward = g.widen(links[t], len(batch))[path[t], :, batch].T
     return path
 
 

@@ -15,7 +15,7 @@ from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.joint import Joint, listed, shared_out
-from bayeslang.inference.rewrites.affine import Term, terms_of
+from bayeslang.inference.rewrites.affine import Term, affine_terms
 from bayeslang.inference.rewrites.squares import Squares, as_squares, root_of
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.numerics.roots import EPSILON
@@ -29,7 +29,7 @@ _LEAST_PIVOT = 1e-13  # relative to its column
 
 
 class _Dense:
-    """The QR factorisation of the weighted rows [design | offset], for each lane."""
+    """The QR factorisation of the weighted rows [design | offset], for each point."""
 
     def __init__(self, table: Array) -> None:
         rows = np.moveaxis(table, -1, 0)
@@ -83,9 +83,9 @@ class GaussianBlock(Distribution):
 
     def read(self, what: Callable[..., Array], shape: Shape, *more: Node) -> Node:
         def run(system: Array, *rest: Array) -> Array:
-            lanes = g.lanes_of([system, *rest])
-            wide = g.widen(system, lanes) if self.system.free else system
-            return what(self._factorise(wide), *[g.widen(x, lanes) for x in rest])
+            batch = g.batch_of([system, *rest])
+            wide = g.widen(system, batch) if self.system.free else system
+            return what(self._factorise(wide), *[g.widen(x, batch) for x in rest])
 
         return g.opaque(run, shape, self.system, *more)
 
@@ -146,11 +146,12 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
         found = block.read(lambda f: np.vstack([f.colour(f.shift), f.log_det]), (size + 1,))
         log_det = g.take(found, size)
         misfit = g.add_all(_misfit(squares, terms, starts, found) for squares, terms in rows)
-    if not joint.doubtful.isdisjoint(variables) and _is_singular(log_det):
+    if not joint.possibly_improper.isdisjoint(variables) and _is_singular(log_det):
+        names = listed(v.name for v in variables if v in joint.possibly_improper)
         raise Problem(
             "improper",
-            f"The posterior of {listed(v.name for v in variables if v in joint.doubtful)} is "
-            "improper: it is flat along some direction, which the data do not pin down.",
+            f"The posterior of {names} is improper: it is flat along some direction, which the "
+            "data do not pin down.",
             "Give these parameters proper priors, or remove a predictor that repeats others.",
         )
     if not log_det.free and np.isnan(g.value_of(log_det)):
@@ -180,7 +181,7 @@ def _linear_variables(
                 unfit = frozenset(v for v in inside if not as_squares(term, weight, frozenset([v])))
                 unfit = unfit or frozenset([min(inside, key=lambda v: (v.size, v.serial))])
             elif squares:
-                parts = terms_of(squares.residual, partial(_involves, block))
+                parts = affine_terms(squares.residual, partial(_involves, block))
                 atoms = [t.atom for t in parts if t.atom is not None and t.atom not in block]
                 unfit = g.free_in(atoms) & block or g.free_in(t.scale for t in parts) & block
                 rows.append((squares, parts))
@@ -212,7 +213,7 @@ def _moved(terms: list[Term], starts: dict[Any, int], origin: Array, rows: int) 
     """The same residual in variables that are measured from the origin."""
     design, offset = _split(terms, starts, rows)
     at_origin = g.add_all([offset, *[value * origin[column] for column, value in design]])
-    rest = terms_of(g.broadcast(at_origin, (rows,)), lambda _: False)
+    rest = affine_terms(g.broadcast(at_origin, (rows,)), lambda _: False)
     return [term for term in terms if term.atom in starts] + rest
 
 

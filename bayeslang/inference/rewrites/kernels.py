@@ -292,5 +292,5 @@ def integrate_tail(joint: Joint, x: Variable) -> Step | None:
         return None
     cut = Truncated(prior, low, high)
     kept = g.total(g.broadcast(log_between(prior, cut.low, cut.high), x.shape))
-    log_integral = g.add_all([kept, *others]) + (beyond.known - own.known)
+    log_integral = g.add_all([kept, *others]) + (beyond.constant - own.constant)
     return Step(joint.without([x], log_integral), x, cut, f"integrated {x.name} between its limits")

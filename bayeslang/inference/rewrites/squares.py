@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
-from bayeslang.inference.rewrites.affine import Term, terms_of
+from bayeslang.inference.rewrites.affine import Term, affine_terms
 from bayeslang.numerics.rules import triangle
 
 _BLOCK_ROWS = 2048  # rows factorised at a time, so that they stay in the cache
@@ -95,7 +95,7 @@ def _compress(squares: Squares) -> Node | None:
     """
     rows = squares.residual.size
     columns: dict[object, Term] = {}
-    for term in terms_of(squares.residual, lambda _: True):
+    for term in affine_terms(squares.residual, lambda _: True):
         if term.scale.shape:
             return None
         key = (term.atom, term.scale, id(term.index) if np.ndim(term.index) else int(term.index))

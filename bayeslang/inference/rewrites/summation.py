@@ -8,7 +8,7 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.step import Step
 
-MAX_WORK = 20_000_000  # elements in the largest array, for one lane
+MAX_WORK = 20_000_000  # elements in the largest array, for one point
 
 
 def reach_of(root: Node, x: Variable) -> tuple[Array, Array]:
@@ -62,7 +62,7 @@ def by_element(terms: list[Node], x: Variable, back: int = 0) -> tuple[Node, Nod
         return g.add_all(terms), g.constant(0)
     total = g.Sum(terms)
     shares: list[Node] = []
-    rest: list[Node] = [g.constant(total.known)]
+    rest: list[Node] = [g.constant(total.constant)]
     for term, weight in total.terms.items():
         if found := scaled_sum(term, x):
             factor, inner = weight * found[0], by_element([found[1]], x, back)

@@ -103,7 +103,7 @@ def _rising_integral(run: Context, f: Function, lo: Node, hi: Node) -> Node:
 @built_in("maximize(fn(x) = 3 * log(x) - x, 1).at")
 def maximize(run: Context, f: Function, start: Known) -> Record:
     """The peak of f that is reached by climbing from start: .at and .value."""
-    from bayeslang.numerics.optimise import climb
+    from bayeslang.numerics.optimise import newton
 
     run.require_untraced()
     if not 0 < start.size <= MAX_CLIMBED:
@@ -118,7 +118,7 @@ def maximize(run: Context, f: Function, start: Known) -> Record:
         return g.Program([x], [node])
 
     value, slope = batched(height), batched(g.flatten(g.gradient(height, [x])[0]))
-    summits = climb(
+    summits = newton(
         lambda points: value(points.reshape(*x.shape, -1))[0],
         start.reshape(-1, 1),
         lambda points: slope(points.reshape(*x.shape, -1))[0],
@@ -127,9 +127,9 @@ def maximize(run: Context, f: Function, start: Known) -> Record:
     if not summits:
         raise Problem("value", "The function has no finite value at the start.", "Start elsewhere.")
     top = summits[0]
-    if not math.isfinite(top.height) or (not top.is_round and np.abs(top.point).max() > 1e12):
+    if not math.isfinite(top.logp) or (not top.is_regular and np.abs(top.point).max() > 1e12):
         raise Problem("undefined", "The function rises without end, so it has no maximum.")
-    return Record({"at": g.constant(top.point.reshape(x.shape)), "value": g.constant(top.height)})
+    return Record({"at": g.constant(top.point.reshape(x.shape)), "value": g.constant(top.logp)})
 
 
 def _derivative(run: Context, f: Function, at: Node, order: int, name: str) -> Node:

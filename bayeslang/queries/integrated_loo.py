@@ -82,7 +82,7 @@ def _values(posterior: Posterior, z: Unknown, prior: Distribution) -> Array:
     return np.arange(low, high + 1)
 
 
-def pinning_rows(posterior: Posterior, logs: Node) -> Array:
+def decisive_rows(posterior: Posterior, logs: Node) -> Array:
     """Found by trial: move one element of each draw, and see whether just one row objects."""
     model, rng = posterior.model, np.random.default_rng(0)
     priors = [p for p in model.priors if isinstance(p.source, Distribution)]
@@ -96,12 +96,12 @@ def pinning_rows(posterior: Posterior, logs: Node) -> Array:
     draws: dict[g.Variable, Array] = dict(
         zip(unknowns, posterior.draws(unknowns, count)[0], strict=True)
     )
-    for lanes, u in zip(np.array_split(np.arange(count), len(unknowns)), unknowns, strict=True):
+    for batch, u in zip(np.array_split(np.arange(count), len(unknowns)), unknowns, strict=True):
         x = draws[u] = draws[u].astype(float).reshape(u.size, count)
-        cells = rng.integers(u.size, size=len(lanes))
-        steps = rng.standard_normal(len(lanes))
+        cells = rng.integers(u.size, size=len(batch))
+        steps = rng.standard_normal(len(batch))
         is_whole = g.is_discrete(posterior.resolve(u))
-        x[cells, lanes] += np.sign(steps) if is_whole else steps * x.std(1)[cells]
+        x[cells, batch] += np.sign(steps) if is_whole else steps * x.std(1)[cells]
         draws[u] = x.reshape(*u.shape, count)
     rows, before = g.evaluate([logs, log_prior], draws)
     objects = rows == -np.inf

@@ -11,8 +11,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.target import Target, Values
-from bayeslang.numerics.optimise import climb
+from bayeslang.inference.target import Target, Values
+from bayeslang.numerics.optimise import newton
 
 DIVERGENT = 1.001  # an index below this times an order makes the moment of that order infinite
 # A tail is followed if its last draw lies this many interquartile ranges out. Samplers reach too
@@ -71,12 +71,16 @@ def _index(target: Target, log_size: Node, start: Array, order: int) -> float:
     if len(windows) < 2:
         return np.inf if is_cut_off else np.nan
     strides = np.diff([window.level for window in windows])
-    slopes = -np.diff([window.log_mass for window in windows]) / strides
-    is_power = not is_cut_off and len(slopes) > 1 and slopes[-1] - slopes[-2] < 0.02 * slopes[-1]
-    power = slopes[-1] - _MASS_ERROR / strides[-1]  # the least that it may be
+    gradients = -np.diff([window.log_mass for window in windows]) / strides
+    is_power = (
+        not is_cut_off
+        and len(gradients) > 1
+        and gradients[-1] - gradients[-2] < 0.02 * gradients[-1]
+    )
+    power = gradients[-1] - _MASS_ERROR / strides[-1]  # the least that it may be
     if is_power and power < order and _goes_on(target, log_size, windows):
         return power
-    return max(slopes.min(), order * DIVERGENT)
+    return max(gradients.min(), order * DIVERGENT)
 
 
 def _windows(target: Target, log_size: Node, start: Array) -> Iterator[_Window]:
@@ -88,15 +92,15 @@ def _windows(target: Target, log_size: Node, start: Array) -> Iterator[_Window]:
         within = target.with_density(target.node - 0.5 * g.square((log_size - level) / _WIDTH))
         starts = np.hstack([last.point, _onwards(target, path, level)]) if path[1:] else start
         best = starts[:, [np.fmax(within.log_density(starts), -np.inf).argmax()]]
-        slope = within.gradient if within.prefers_slopes else None
-        summit = next(iter(climb(within.log_density, best, slope, 1e-3)), None)
-        if summit is None:
+        gradient = within.gradient if within.prefers_gradients else None
+        mode = next(iter(newton(within.log_density, best, gradient, 1e-3)), None)
+        if mode is None:
             return
-        point = summit.point[:, None]
+        point = mode.point[:, None]
         is_reached = size(point)[0][0] > level - 4 * _WIDTH
-        if is_reached and not summit.is_round:
+        if is_reached and not mode.is_regular:
             return
-        path.append(_Window(level, point, summit.log_volume if is_reached else -np.inf))
+        path.append(_Window(level, point, mode.log_mass if is_reached else -np.inf))
         yield path[-1]
         if not is_reached or last.log_mass - path[-1].log_mass > _LIGHT * stride:
             return

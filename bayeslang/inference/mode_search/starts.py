@@ -8,8 +8,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint, end_to_end, places_of
-from bayeslang.inference.landscape.target import Target, Values
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target, Values
+from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.roots import find_roots
 
 NEGLIGIBLE = 25  # nats of mass below the best peak
@@ -26,35 +26,35 @@ _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
 _ASIDE = np.array([[0], [0.003], [-0.003], [0.03], [-0.03], [0.3], [-0.3]])  # of the distance
 
 
-def ripples(target: Target, peak: Summit, others: list[Summit]) -> Array:
+def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
     """The crests along the coordinates in which the known peaks lie farthest apart.
 
     A frequency, or the place of a line in a spectrum, can have hundreds.
     """
-    widths = held_widths(peak)
-    offsets = np.abs([other.point - peak.point for other in others])
+    widths = held_widths(mode)
+    offsets = np.abs([other.point - mode.point for other in others])
     axes = np.argsort(-np.median(offsets, axis=0) / widths)[:_SCANNED_AXES]
-    drawn = np.column_stack([target.scatter(np.random.default_rng(0), 400), peak.point])
+    drawn = np.column_stack([target.scatter(np.random.default_rng(0), 400), mode.point])
     most = min(_SCAN_WORK / (len(axes) * target.cost), _MAX_STEPS)
     crests = []
     for axis in axes:
         steps = _steps(drawn[axis], widths[axis], most)
-        points = np.repeat(peak.point[:, None], len(steps), axis=1)
+        points = np.repeat(mode.point[:, None], len(steps), axis=1)
         points[axis] = steps
         crests.append(points[:, _crests(target.log_density(points))])
     return np.column_stack(crests)
 
 
-def _crests(heights: Array) -> Array:
+def _crests(logps: Array) -> Array:
     """The places of the maxima that stand clear of rounding, above the dips on both sides."""
-    tops = 1 + np.flatnonzero(heights[1:-1] > np.maximum(heights[:-2], heights[2:]))
-    dips = np.fmin.reduceat(heights, np.append(0, tops))
-    return tops[heights[tops] > np.maximum(dips[:-1], dips[1:]) + 0.01]
+    tops = 1 + np.flatnonzero(logps[1:-1] > np.maximum(logps[:-2], logps[2:]))
+    dips = np.fmin.reduceat(logps, np.append(0, tops))
+    return tops[logps[tops] > np.maximum(dips[:-1], dips[1:]) + 0.01]
 
 
-def held_widths(peak: Summit) -> Array:
+def held_widths(mode: Mode) -> Array:
     """The standard deviation of each coordinate, with the others held."""
-    return 1 / np.linalg.norm(np.linalg.pinv(peak.frame), axis=0)
+    return 1 / np.linalg.norm(np.linalg.pinv(mode.factor), axis=0)
 
 
 def _steps(drawn: Array, width: float, most: float) -> Array:
@@ -66,22 +66,22 @@ def _steps(drawn: Array, width: float, most: float) -> Array:
     return np.interp(np.linspace(0, 1, count), np.linspace(0, 1, len(marks)), marks)
 
 
-def mirrors(target: Target, peak: Summit) -> Array:
+def symmetric_images(target: Target, mode: Mode) -> Array:
     """The peak's images when signs are flipped, or the components of a mixture change places."""
-    values = {v: x[..., 0] for v, x in target.values(peak.point[:, None]).items()}
+    values = {v: x[..., 0] for v, x in target.values(mode.point[:, None]).items()}
     signed = [v for v in values if v.bounds[0] < 0 < v.bounds[1]]
     images = [values | {v: -values[v] for v in group} for group in [signed, *zip(signed)]]
     if any(map(_may_mix, g.walk(target.joint.terms))):
         images += _relabelled(target.joint, values)
     points = target.points({v: np.stack([image[v] for image in images], -1) for v in values})
-    points = np.column_stack([points, _flipped(target, peak, signed)])
-    distances = np.linalg.norm(np.linalg.pinv(peak.frame) @ (points - peak.point[:, None]), axis=0)
+    points = np.column_stack([points, _flipped(target, mode, signed)])
+    distances = np.linalg.norm(np.linalg.pinv(mode.factor) @ (points - mode.point[:, None]), axis=0)
     return points[:, distances > 3]
 
 
-def _flipped(target: Target, peak: Summit, signed: list[Variable]) -> Array:
+def _flipped(target: Target, mode: Mode, signed: list[Variable]) -> Array:
     """Every combination of the signs that can each be flipped alone, to land on another hill."""
-    values = target.values(peak.point[:, None])
+    values = target.values(mode.point[:, None])
     places = places_of(signed)
     count = sum(v.size for v in signed)
 
@@ -92,7 +92,7 @@ def _flipped(target: Target, peak: Summit, signed: list[Variable]) -> Array:
     if count < 2:
         return np.zeros((target.size, 0))
     image, valley = (target.log_density(scaled(1 - k * np.eye(count))) for k in (2, 1))
-    is_hill = (image > peak.height - NEGLIGIBLE) & ~(valley > image - 0.1)
+    is_hill = (image > mode.logp - NEGLIGIBLE) & ~(valley > image - 0.1)
     free = np.argsort(np.where(is_hill, -image, np.inf))[: min(is_hill.sum(), _MAX_FLIPS)]
     signs = np.ones((count, 2 ** len(free)))
     signs[free] = np.transpose(list(product((1, -1), repeat=len(free))))
@@ -123,7 +123,7 @@ def _relabelled(joint: Joint, values: Values) -> Iterator[Values]:
             yield from [image | {v: share} for v, share in shares.items() if count == 2]
 
 
-def spikes(target: Target, peak: Summit) -> Array:
+def spikes(target: Target, mode: Mode) -> Array:
     """Narrow peaks, such as those of a narrow component in a mixture.
 
     Such a term is large only where some residual vanishes, so each is followed to its root.
@@ -135,18 +135,18 @@ def spikes(target: Target, peak: Summit) -> Array:
     each_costs = len(_ASIDE) * target.cost
     chosen = np.random.default_rng(0).permutation(residuals.size)
     glance = int(np.clip(_GLANCE_WORK / each_costs, 8, _AT_ONCE))
-    found = [_spikes_of(target, peak, g.take(residuals, chosen[:glance]))]
+    found = [_spikes_of(target, mode, g.take(residuals, chosen[:glance]))]
     if found[0].size:
         for start in range(glance, min(residuals.size, int(_SCAN_WORK / each_costs)), _AT_ONCE):
             batch = g.take(residuals, chosen[start : start + _AT_ONCE])
-            found.append(_spikes_of(target, peak, batch))
+            found.append(_spikes_of(target, mode, batch))
     # A component that is narrow in several directions needs a whole row of residuals to vanish.
     scalars = [base for base in bases if not base.shape]
     for base in [*bases, g.stack(scalars)] if len(scalars) > 1 else bases:
         if base.shape and 2 <= base.shape[-1] <= max(target.size, len(scalars)):
             rows = g.reshape(base, (base.size // base.shape[-1], base.shape[-1]))
             few = np.arange(rows.shape[0])[:glance]
-            found.append(_common_roots(target, peak, g.take(rows, few)))
+            found.append(_common_roots(target, mode, g.take(rows, few)))
     return np.column_stack(found)
 
 
@@ -157,44 +157,44 @@ def _residuals(log_density: Node) -> list[Node]:
     return [base for base in bases if base.bounds[0] < 0 < base.bounds[1]]
 
 
-def _frame(peak: Summit) -> Array:
-    return peak.frame if peak.is_round else np.eye(len(peak.point))
+def _frame(mode: Mode) -> Array:
+    return mode.factor if mode.is_regular else np.eye(len(mode.point))
 
 
-def _slopes(program: Callable[[Array], list[Array]], peak: Summit) -> Array:
+def _slopes(program: Callable[[Array], list[Array]], mode: Mode) -> Array:
     """Along the columns of the peak's frame, which make a last axis."""
-    steps = np.column_stack([0 * peak.point, 0.01 * _frame(peak)])
-    (nearby,) = program(peak.point[:, None] + steps)
+    steps = np.column_stack([0 * mode.point, 0.01 * _frame(mode)])
+    (nearby,) = program(mode.point[:, None] + steps)
     return np.nan_to_num((nearby[..., 1:] - nearby[..., :1]) / 0.01, posinf=0, neginf=0)
 
 
-def _stands_out(heights: Array) -> Array:
+def _stands_out(logps: Array) -> Array:
     """The rows are the heights at the offsets `_ASIDE`."""
-    return (heights[0] > np.maximum(heights[1::2], heights[2::2]) + 0.1).any(0)
+    return (logps[0] > np.maximum(logps[1::2], logps[2::2]) + 0.1).any(0)
 
 
-def _common_roots(target: Target, peak: Summit, rows: Node) -> Array:
+def _common_roots(target: Target, mode: Mode, rows: Node) -> Array:
     """By Gauss-Newton steps, all with the slopes at the peak."""
     program, each = target.compile([rows]), np.arange(rows.shape[0])
-    inverses = _frame(peak) @ np.linalg.pinv(_slopes(program, peak))
+    inverses = _frame(mode) @ np.linalg.pinv(_slopes(program, mode))
     moves = np.zeros((target.size, len(each)))
     for _ in range(6):
-        residuals = program(peak.point[:, None] + moves)[0][each, :, each]
+        residuals = program(mode.point[:, None] + moves)[0][each, :, each]
         moves -= np.einsum("rij,rj->ir", inverses, residuals)
-    around = peak.point[:, None] + (moves[:, None] * (1 + _ASIDE)).reshape(target.size, -1)
-    heights = target.log_density(around).reshape(len(_ASIDE), -1)
-    return (peak.point[:, None] + moves)[:, _stands_out(heights)]
+    around = mode.point[:, None] + (moves[:, None] * (1 + _ASIDE)).reshape(target.size, -1)
+    logps = target.log_density(around).reshape(len(_ASIDE), -1)
+    return (mode.point[:, None] + moves)[:, _stands_out(logps)]
 
 
-def _spikes_of(target: Target, peak: Summit, residuals: Node) -> Array:
+def _spikes_of(target: Target, mode: Mode, residuals: Node) -> Array:
     program, each = target.compile([residuals]), np.arange(residuals.size)
-    slopes = _slopes(program, peak).T
-    steepest = _frame(peak) @ np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0))
+    gradients = _slopes(program, mode).T
+    steepest = _frame(mode) @ np.nan_to_num(gradients / np.linalg.norm(gradients, axis=0))
 
     def points(distance: Array) -> Array:
         """Distances end in one for each residual, which has a line of its own."""
         moves = steepest[:, None, :] * np.atleast_2d(distance)
-        return peak.point[:, None] + moves.reshape(target.size, -1)
+        return mode.point[:, None] + moves.reshape(target.size, -1)
 
     def values(distance: Array) -> Array:
         return program(points(distance))[0].reshape(len(each), -1, len(each))[each, :, each].T
@@ -205,5 +205,5 @@ def _spikes_of(target: Target, peak: Summit, residuals: Node) -> Array:
     low, high = _LADDER[rung], _LADDER[rung + crossed.any(0)]
     root = find_roots(lambda distance: values(distance)[0], low, high, 1e-12)
     around = root + _ASIDE * (np.abs(root) + 1)
-    heights = target.log_density(points(around)).reshape(around.shape)
-    return points(root)[:, crossed.any(0) & _stands_out(heights)]
+    logps = target.log_density(points(around)).reshape(around.shape)
+    return points(root)[:, crossed.any(0) & _stands_out(logps)]

@@ -13,7 +13,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.landscape.target import Target
+from bayeslang.inference.target import Target
 
 _DISTANCES = np.array([[35.0], [50.0]])  # along a ray, in logarithms
 _MARGIN = 1e-3  # the share of the exponent that must be left over, which rounding cannot explain

@@ -18,7 +18,7 @@ from bayeslang.numerics.rays import Axis
 from bayeslang.numerics.roots import EPSILON
 
 Values = dict[Variable, Array]
-_TILE = 4096  # rows; a longer sum is cut up, so that many lanes share each pass over the data
+_TILE = 4096  # rows; a longer sum is cut up, so that many points share each pass over the data
 
 
 class Target:
@@ -52,7 +52,7 @@ class Target:
         self.slices: dict[Variable, slice] = {}
         self.definitions: dict[Variable, Node] = {}
         self.inverses: dict[Variable, Node] = {}  # the coordinates, in terms of the variables
-        stretches, self.size = [], 0
+        log_jacobians, self.size = [], 0
         offsets: dict[Node, Node] = {}  # kept whole, as (location + offset) - location loses digits
         for v in self.variables:
             declared = _spread(joint.supports[v])
@@ -65,18 +65,18 @@ class Target:
             if v in centring:
                 data = g.constant(centring[v]), g.constant(guesses.get(v, 0))
                 placed = standardise(joint.priors[v], inverse, u, *data)
-                location, offset, stretch = self.express(placed[:3])
+                location, offset, log_jacobian = self.express(placed[:3])
                 offsets[inverse - placed.location], inverse = offset, placed.inverse
-                stretches.append(g.broadcast(stretch, v.shape))
+                log_jacobians.append(g.broadcast(log_jacobian, v.shape))
                 free = location + offset
-            value, stretch = support.constrain(free)
+            value, log_jacobian = support.constrain(free)
             self.definitions[v] = _to_discrete(joint.supports[v], value)
             self.inverses[v] = inverse
-            stretches += [] if v in plain else [stretch]
+            log_jacobians += [] if v in plain else [log_jacobian]
         self._total = g.Sum(
-            [*g.substitute_all(joint.terms, offsets | self.definitions), *stretches]
+            [*g.substitute_all(joint.terms, offsets | self.definitions), *log_jacobians]
         )
-        self.known = joint.known + self._total.known
+        self.constant = joint.constant + self._total.constant
         linked = {term.args[0] for term in self._total.terms if term.op in ("softplus", "exp")}
         self.node = guarded_sum(
             piece
@@ -112,7 +112,7 @@ class Target:
         return self.compile([self.node])
 
     def log_density(self, points: Array) -> Array:
-        """Without `known`. NaN means that the density cannot be computed there."""
+        """Without `constant`. NaN means that the density cannot be computed there."""
         return self._density(points)[0]
 
     def rounding(self, points: Array) -> Array:
@@ -121,7 +121,7 @@ class Target:
         return EPSILON * np.nan_to_num(self.compile([g.add_all(sizes)])(points)[0])
 
     @cached_property
-    def slopes(self) -> list[Node]:
+    def gradients(self) -> list[Node]:
         coordinates = list(self.coordinates.values())
         hidden = [arg.size for n in g.walk([self.node]) if n.op == "opaque" for arg in n.args]
         if sum(hidden) > 2 * self.size:  # fewer differences than through the opaque arguments
@@ -130,7 +130,7 @@ class Target:
 
     @cached_property
     def _gradient(self) -> Callable[[Array], list[Array]]:
-        return self.compile(self.slopes)
+        return self.compile(self.gradients)
 
     def gradient(self, points: Array) -> Array:
         return np.vstack([part.reshape(-1, points.shape[1]) for part in self._gradient(points)])
@@ -141,7 +141,7 @@ class Target:
         return is_opaque([self.node])
 
     @property
-    def prefers_slopes(self) -> bool:
+    def prefers_gradients(self) -> bool:
         """Whether a Hessian is cheaper from differences of gradients than of densities."""
         is_large = self.size > 8 or (self.size > 3 and self.size**2 * self.cost > 3e5)
         return is_large and not self.is_opaque

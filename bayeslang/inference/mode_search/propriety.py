@@ -7,8 +7,8 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, listed
-from bayeslang.inference.landscape.target import Target
-from bayeslang.numerics.optimise import Summit
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
 
 
 def improper(names: str) -> Problem:
@@ -26,13 +26,16 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
 
     If the density stays level for ever along one, a tube around it has infinite mass.
     """
-    doubtful = sorted(target.rows_of(target.joint.doubtful))
-    if not doubtful:
+    possibly_improper = sorted(target.rows_of(target.joint.possibly_improper))
+    if not possibly_improper:
         return
-    doubtful, logarithmic = doubtful[:: -(-len(doubtful) // 40)], target.logarithmic
+    possibly_improper, logarithmic = (
+        possibly_improper[:: -(-len(possibly_improper) // 40)],
+        target.logarithmic,
+    )
     # Directions are split by kind of axis: a mixed ray can still be climbing where it is probed.
     parts = [directions * logarithmic, directions * ~logarithmic]
-    rays = np.column_stack([np.eye(target.size)[:, doubtful], *parts])
+    rays = np.column_stack([np.eye(target.size)[:, possibly_improper], *parts])
     rays = rays[:, np.isfinite(rays).all(0) & rays.any(0)]
     rays = np.column_stack([rays, -rays])
     rays /= np.abs(rays).max(0)
@@ -49,23 +52,23 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
             raise improper(listed(target.name_of(int(i)) for i in np.flatnonzero(moved)))
 
 
-def require_proper_around(target: Target, peaks: list[Summit]) -> None:
-    peak = peaks[0]
-    if target.joint.doubtful and not (target.is_concave and _is_firm(target, peak)):
-        widest = np.linalg.svd(peak.frame)[0][:, :2]
-        require_proper(target, peak.point[:, None], np.column_stack([widest, peak.point]))
+def require_proper_around(target: Target, modes: list[Mode]) -> None:
+    mode = modes[0]
+    if target.joint.possibly_improper and not (target.is_concave and _is_firm(target, mode)):
+        widest = np.linalg.svd(mode.factor)[0][:, :2]
+        require_proper(target, mode.point[:, None], np.column_stack([widest, mode.point]))
 
 
-def _is_firm(target: Target, peak: Summit) -> bool:
+def _is_firm(target: Target, mode: Mode) -> bool:
     """Whether the density drops within some standard deviations; a concave one then goes on."""
-    steps = 6 * np.column_stack([peak.frame, -peak.frame])
-    return peak.is_round and all(target.log_density(peak.point[:, None] + steps) < peak.height - 1)
+    steps = 6 * np.column_stack([mode.factor, -mode.factor])
+    return mode.is_regular and all(target.log_density(mode.point[:, None] + steps) < mode.logp - 1)
 
 
 def require_proper_scales(joint: Joint) -> None:
     """Before any elimination: only the standardised model can be followed to a scale of zero."""
     scales = [found[1] for prior in joint.priors.values() if (found := location_and_scale(prior))]
-    if joint.doubtful & g.free_in(scales) and joint.dimension > 2 and not joint.discrete:
+    if joint.possibly_improper & g.free_in(scales) and joint.dimension > 2 and not joint.discrete:
         loose = Target(joint).uncentred()
         starts = 0.3 * np.random.default_rng(0).standard_normal((loose.size, 2))
         require_proper(loose, starts, np.zeros((loose.size, 0)))

@@ -1,6 +1,6 @@
-"""Writing a correlated Normal vector, such as a random walk, in terms of independent shocks.
+"""Writing a correlated Normal vector, such as a random walk, in terms of independent innovations.
 
-When its scale is unknown, the vector as declared lies in a funnel; the shocks do not.
+When its scale is unknown, the vector as declared lies in a funnel; the innovations do not.
 """
 
 import numpy as np
@@ -14,24 +14,24 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 from bayeslang.inference.rewrites.squares import Squares, as_squares, root_of
 
-SHORT_SERIES = 120  # dimensions up to which shocks are the best coordinates for a sampler
-_MAX_FIXED = 1500  # elements, when the vector is a known linear map of its shocks
+SHORT_SERIES = 120  # dimensions up to which innovations are the best coordinates for a sampler
+_MAX_FIXED = 1500  # elements, when the vector is a known linear map of its innovations
 _MAX_VARYING = 150  # when that map has to be inverted anew at every point
 
 
-def with_shocks(plan: Plan) -> Plan:
+def with_innovations(plan: Plan) -> Plan:
     """With every such vector in the core replaced."""
     joint = plan.core
     definitions: dict[Variable, Node] = {}
     for v in plan.core.supports:
-        if has_shocks(joint, v) and (found := _replace(joint, v)):
+        if has_innovations(joint, v) and (found := _replace(joint, v)):
             joint, value = found
             definitions = {w: g.substitute(x, {v: value}) for w, x in definitions.items()}
             definitions[v] = value
     return Plan(joint, plan.steps, definitions)
 
 
-def has_shocks(joint: Joint, v: Variable) -> bool:
+def has_innovations(joint: Joint, v: Variable) -> bool:
     if v.ndim != 1 or not 2 < v.size <= _MAX_FIXED or joint.supports.get(v) != REAL:
         return False
     # Independent elements are left to the sampler, which centres each as far as its data ask.
@@ -58,14 +58,14 @@ def _replace(joint: Joint, v: Variable) -> tuple[Joint, Node] | None:
     sizes = np.abs(g.probes(g.determinant(slopes), 3))
     if (slopes.free and v.size > _MAX_VARYING) or (not slopes.free and not (sizes > 0).all()):
         return None
-    z = Variable(f"the shocks of {v.name}", v.shape)
+    z = Variable(f"the innovations of {v.name}", v.shape)
     spread = g.broadcast(1 / (np.sqrt(weight) * root_of(precision)), v.shape)
     value = g.matmul(g.inverse(slopes), spread * z - g.at_zero(residual, [v]))
     log_volume = g.total(g.log(spread))
     if not np.allclose(sizes, 1):
         log_volume = log_volume - 0.5 * g.log_det(g.matmul(g.transpose(slopes), slopes))
     rest = g.Sum([*joint.terms, -own, log_volume])
-    joint = joint._replace(terms=tuple(rest.parts()), known=joint.known + rest.known)
+    joint = joint._replace(terms=tuple(rest.parts()), constant=joint.constant + rest.constant)
     joint = joint.substitute({v: value}, {z: REAL})
     terms, priors = (*joint.terms, -0.5 * g.total(g.square(z))), {**joint.priors, z: Normal(0, 1)}
     return joint._replace(terms=terms, priors=priors), value

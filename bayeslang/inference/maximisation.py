@@ -11,10 +11,10 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.joint import Joint, places_of
-from bayeslang.inference.landscape.peaks import nowhere_possible
 from bayeslang.inference.marginal import Marginal, no_maximum
 from bayeslang.inference.methods.auto import automatic
-from bayeslang.inference.methods.finite import terms_of
+from bayeslang.inference.methods.finite import states_and_terms
+from bayeslang.inference.mode_search.modes import nowhere_possible
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.chain import sum_chain
 from bayeslang.inference.rewrites.plan import eliminate, is_finite_sum
@@ -29,31 +29,31 @@ def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], 
         return {}, _log_integral(joint, np.random.default_rng(0))
     if not discrete:
         marginal = Marginal(joint, keep)
-        values, errors, height = marginal.maximum()
-        return {v: Constant(x, errors[v], marginal.method) for v, x in values.items()}, height
+        values, errors, logp = marginal.maximum()
+        return {v: Constant(x, errors[v], marginal.method) for v, x in values.items()}, logp
     core = eliminate(joint, keep).core
     if is_finite_sum(core) and set(core.supports) == set(keep):
-        states, terms = terms_of(core)
-        heights = terms.log - np.log(terms.widths) + core.known
-        best = int(np.argmax(heights))
-        if heights[best] == -np.inf:
+        states, terms = states_and_terms(core)
+        logps = terms.log - np.log(terms.widths) + core.constant
+        best = int(np.argmax(logps))
+        if logps[best] == -np.inf:
             raise nowhere_possible(core.names)
-        if any(heights[last].max() > heights[best] - 1e-6 for _, last in terms.tails):
+        if any(logps[last].max() > logps[best] - 1e-6 for _, last in terms.tails):
             raise no_maximum(core.names)
-        return {v: Constant(x[..., best], None, "exact") for v, x in states.items()}, heights[best]
+        return {v: Constant(x[..., best], None, "exact") for v, x in states.items()}, logps[best]
     v = discrete[0]
     if list(core.supports) == [v] and (step := sum_out(core, v) or sum_chain(core, v)):
         likeliest = step.conditional.mode()  # of independent elements, or along a chain
-        height = core.known + g.value_of(g.substitute(core.log_density, {v: likeliest}))
-        return {v: Constant(g.value_of(likeliest), None, "exact")}, float(height)
+        logp = core.constant + g.value_of(g.substitute(core.log_density, {v: likeliest}))
+        return {v: Constant(g.value_of(likeliest), None, "exact")}, float(logp)
     if v.shape or joint.supports[v].count > _MAX_CASES:
         hint = "Fix the other parameters with given, or ask about one element at a time."
         raise Problem("limit", f"{v.name} has too many values to try them all.", hint)
     results, others = [], [w for w in keep if w is not v]
     for option in map(g.constant, joint.supports[v].enumerate()):
         try:
-            rest, height = maximise(joint.substitute({v: option}, {}), others)
-            results.append((rest | {v: option}, height))
+            rest, logp = maximise(joint.substitute({v: option}, {}), others)
+            results.append((rest | {v: option}, logp))
         except Problem as problem:
             if problem.kind != "impossible":
                 raise
@@ -98,7 +98,7 @@ def value_at(value: Node, point: dict[Variable, Node]) -> Constant:
 
 def joint_mode(posterior: Posterior, node: Node) -> Constant:
     value, joint, keep = _coordinates(posterior, node)
-    if joint.doubtful:
+    if joint.possibly_improper:
         posterior.network([node])  # an improper posterior has no mode
     return value_at(value, maximise(joint, keep)[0])
 
@@ -108,7 +108,7 @@ def joint_log_density(posterior: Posterior, node: Node) -> Callable[[Array], Arr
     if any(v.discrete for v in keep) or value.size != sum(v.size for v in keep):
         raise Problem("type", "A joint density needs distinct continuous parameters.")
     marginal = Marginal(joint, keep)
-    marginal.require_sound(marginal.peaks[0].point[marginal.kept])
+    marginal.require_sound(marginal.modes[0].point[marginal.kept])
     total = _log_integral(joint, posterior.engine.rng("fit", joint.names))
     places: Array = g.positions_in(value, keep)
     order = np.argsort(places.ravel())

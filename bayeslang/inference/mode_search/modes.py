@@ -4,59 +4,59 @@ import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.inference.landscape.scouting import NEGLIGIBLE, mirrors, ripples, spikes
-from bayeslang.inference.landscape.target import Target
-from bayeslang.numerics.optimise import Summit, climb
+from bayeslang.inference.mode_search.starts import NEGLIGIBLE, line_scans, spikes, symmetric_images
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode, newton
 
 _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
-_SCOUTINGS = 4
-_MAX_PEAKS = 1000
+_ROUNDS = 4
+_MAX_MODES = 1000
 
 
-def find_peaks(target: Target, precision: float = 1e-3, least_starts: int = 4) -> list[Summit]:
+def find_modes(target: Target, precision: float = 1e-3, least_starts: int = 4) -> list[Mode]:
     """The peaks that hold mass, largest first. The search is the same on every run."""
-    by_slope = target.prefers_slopes
-    lanes = 12 + (3 * target.size if by_slope else target.size * (target.size + 1))
-    wanted = int(np.clip(_SEARCH_WORK / (target.cost * lanes), least_starts, 24))
+    by_slope = target.prefers_gradients
+    batch = 12 + (3 * target.size if by_slope else target.size * (target.size + 1))
+    wanted = int(np.clip(_SEARCH_WORK / (target.cost * batch), least_starts, 24))
 
-    def climbed(starts: Array, may_leap: bool) -> list[Summit]:
-        slope = target.gradient if by_slope else None
-        return _genuine(target, climb(target.log_density, starts, slope, precision, may_leap))
+    def climbed(starts: Array, may_leap: bool) -> list[Mode]:
+        gradient = target.gradient if by_slope else None
+        return _genuine(target, newton(target.log_density, starts, gradient, precision, may_leap))
 
-    def joined(peaks: list[Summit], starts: Array) -> list[Summit]:
-        both = np.column_stack([*[peak.point for peak in peaks], starts])
-        return _weighty(climbed(both, may_leap=False)) if starts.size else peaks
+    def joined(modes: list[Mode], starts: Array) -> list[Mode]:
+        both = np.column_stack([*[mode.point for mode in modes], starts])
+        return _weighty(climbed(both, may_leap=False)) if starts.size else modes
 
-    summits = climbed(_starts(target, wanted), may_leap=True)
-    peaks = _weighty(summits)
-    for _ in range(0 if target.is_concave else _SCOUTINGS):
-        height = peaks[0].height
-        starts, gaps = _scouted(target, peaks[0], summits)
-        peaks = joined(peaks, starts[:, :wanted])
-        if peaks[0].height < height + 1:  # otherwise, look again from the better peak
+    optima = climbed(_starts(target, wanted), may_leap=True)
+    modes = _weighty(optima)
+    for _ in range(0 if target.is_concave else _ROUNDS):
+        logp = modes[0].logp
+        starts, gaps = _further_starts(target, modes[0], optima)
+        modes = joined(modes, starts[:, :wanted])
+        if modes[0].logp < logp + 1:  # otherwise, look again from the better peak
             _require_few(target, gaps)
-            return joined(peaks, starts[:, wanted:_MAX_PEAKS])
-    return peaks
+            return joined(modes, starts[:, wanted:_MAX_MODES])
+    return modes
 
 
-def _scouted(target: Target, peak: Summit, summits: list[Summit]) -> tuple[Array, Array]:
+def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Array, Array]:
     """Further starts that matter, the highest first, and how far each lies below the top."""
-    smooth = [summit for summit in summits if summit.is_round]
-    starts = np.column_stack([spikes(target, peak), mirrors(target, peak)])
+    smooth = [mode for mode in optima if mode.is_regular]
+    starts = np.column_stack([spikes(target, mode), symmetric_images(target, mode)])
     if len(smooth) >= _RUGGED:
-        starts = np.column_stack([starts, ripples(target, peak, smooth)])
-    heights = target.log_density(starts) if starts.size else np.zeros(0)
-    gaps = np.fmax.reduce(heights, initial=peak.height) - heights
+        starts = np.column_stack([starts, line_scans(target, mode, smooth)])
+    logps = target.log_density(starts) if starts.size else np.zeros(0)
+    gaps = np.fmax.reduce(logps, initial=mode.logp) - logps
     order = np.argsort(gaps)[: np.count_nonzero(gaps < NEGLIGIBLE)]
     return starts[:, order], gaps[order]
 
 
 def _require_few(target: Target, gaps: Array) -> None:
-    if np.exp(-gaps[_MAX_PEAKS:]).sum() > 1e-7:
+    if np.exp(-gaps[_MAX_MODES:]).sum() > 1e-7:
         raise Problem(
             "unreliable",
-            f"The posterior of {target.joint.names} has more than {_MAX_PEAKS:,} peaks.",
+            f"The posterior of {target.joint.names} has more than {_MAX_MODES:,} peaks.",
             "Declare labels that can be swapped `in ordered`, narrow the prior of a frequency or a "
             "position, or widen a very narrow component.",
         )
@@ -69,43 +69,43 @@ def _starts(target: Target, wanted: int) -> Array:
     if target.is_concave:
         wanted, pool = 1, 2
     candidates = np.column_stack([np.zeros(target.size), target.scatter(rng, pool)])
-    heights = target.log_density(candidates)
-    if not np.isfinite(heights).any():
+    logps = target.log_density(candidates)
+    if not np.isfinite(logps).any():
         candidates = _anywhere(target, rng)
-        heights = target.log_density(candidates)
-    usable = np.flatnonzero(np.isfinite(heights))
+        logps = target.log_density(candidates)
+    usable = np.flatnonzero(np.isfinite(logps))
     if not len(usable):
-        raise not_found(target, np.isnan(heights).all())
-    best, others = np.split(usable[np.argsort(-heights[usable])], [-(-wanted // 2)])
+        raise not_found(target, np.isnan(logps).all())
+    best, others = np.split(usable[np.argsort(-logps[usable])], [-(-wanted // 2)])
     return candidates[:, np.append(best, np.sort(others)[: wanted // 2])]
 
 
-def _genuine(target: Target, summits: list[Summit]) -> list[Summit]:
+def _genuine(target: Target, optima: list[Mode]) -> list[Mode]:
     """Without those that a search found far out, where rounding makes up the height."""
-    if all(summit.is_round for summit in summits):
-        return summits
-    rounding = target.rounding(np.column_stack([summit.point for summit in summits]))
+    if all(mode.is_regular for mode in optima):
+        return optima
+    rounding = target.rounding(np.column_stack([mode.point for mode in optima]))
     is_sound = rounding <= max(1, 1e3 * rounding.min())
-    return [summit for summit, sound in zip(summits, is_sound, strict=True) if sound]
+    return [mode for mode, sound in zip(optima, is_sound, strict=True) if sound]
 
 
-def _weighty(peaks: list[Summit]) -> list[Summit]:
+def _weighty(modes: list[Mode]) -> list[Mode]:
     """A search that ended on no smooth peak counts only if it got higher than all those."""
-    smooth = [peak for peak in peaks if peak.is_round]
-    top = max([peak.height + 1e-3 for peak in smooth], default=-np.inf)
-    least_height = max(top, peaks[0].height - NEGLIGIBLE)
-    least_volume = max([peak.log_volume for peak in smooth], default=0) - NEGLIGIBLE
+    smooth = [mode for mode in modes if mode.is_regular]
+    top = max([mode.logp + 1e-3 for mode in smooth], default=-np.inf)
+    least_height = max(top, modes[0].logp - NEGLIGIBLE)
+    least_volume = max([mode.log_mass for mode in smooth], default=0) - NEGLIGIBLE
     return [
-        peak
-        for peak in peaks
-        if (peak.log_volume >= least_volume if peak.is_round else peak.height >= least_height)
+        mode
+        for mode in modes
+        if (mode.log_mass >= least_volume if mode.is_regular else mode.logp >= least_height)
     ]
 
 
-def is_neck(target: Target, peak: Summit) -> bool:
+def is_neck(target: Target, mode: Mode) -> bool:
     """Whether the search ran down a funnel, where the density grows as a scale shrinks to zero."""
     scales = [v for v, s in target.joint.supports.items() if s.has_low and not s.has_high]
-    return not peak.is_round and bool((peak.point[target.rows_of(scales)] < -8).any())
+    return not mode.is_regular and bool((mode.point[target.rows_of(scales)] < -8).any())
 
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:
