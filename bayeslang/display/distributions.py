@@ -13,6 +13,7 @@ from bayeslang.display.results import hpd_phrase
 from bayeslang.display.summaries import method_phrase, summary_lines
 from bayeslang.display.terminal import BLOCKS, Terminal
 from bayeslang.distributions import Distribution
+from bayeslang.distributions.discrete import Categorical
 from bayeslang.errors import Problem, Span
 from bayeslang.graph import Array, Node
 from bayeslang.queries.belief import Belief
@@ -58,7 +59,7 @@ def _heading(dist: Distribution, terminal: Terminal) -> list[str]:
         return terminal.wrap(family_phrase(dist), "strong", "  ")
     method = method_phrase(dist.method, dist.posterior.diagnostics(dist.node))
     family = family_phrase(dist) if is_named(dist) else "Numeric distribution"
-    if dist.name == "Categorical" and len(family + aside(method)) > terminal.width:
+    if isinstance(dist.law, Categorical) and len(family + aside(method)) > terminal.width:
         family = dist.name  # the bars give the probabilities
     return terminal.wrap(family + aside(method), "strong", "  ")
 

@@ -55,7 +55,7 @@ def phrase(value: Any, most: int = MOST_IN_LINE) -> str:
 
 def is_named(dist: Distribution) -> bool:
     """Whether it has a family, as have all the distributions that it is built from."""
-    if dist.name == "numeric":
+    if dist.name == Distribution.name and not dist.family:
         return False
     arguments = dist.parameters().values()
     parts = [part for arg in arguments for part in (arg if type(arg) in (list, tuple) else [arg])]

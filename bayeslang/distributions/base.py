@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import numeric
+from bayeslang.distributions.definition import Definition, Requirement
 from bayeslang.distributions.support import Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
@@ -48,15 +49,6 @@ class Noise:
         return g.widen(result[0], batch)
 
 
-class Requirement(NamedTuple):
-    """An argument, and the range that its family needs it in."""
-
-    value: Node
-    bounds: g.Bounds
-    family: str
-    argument: str
-
-
 class Distribution:
     """Its arguments are nodes, so it may depend on other quantities, and so may its answers.
 
@@ -65,7 +57,8 @@ class Distribution:
     answers element by element.
     """
 
-    name = "numeric"
+    name = "numeric"  # for display only
+    family: Definition | None = None
     args: tuple[Node, ...] = ()
     ranks: tuple[int, ...] = ()
     event_shape: Shape = ()

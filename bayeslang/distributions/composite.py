@@ -11,7 +11,8 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import numeric
-from bayeslang.distributions.base import Distribution, Noise, Requirement
+from bayeslang.distributions.base import Distribution, Noise
+from bayeslang.distributions.definition import PROBABILITY, Requirement
 from bayeslang.distributions.discrete import Categorical
 from bayeslang.distributions.support import Support, between, finite
 from bayeslang.graph import Node, Shape
@@ -108,7 +109,7 @@ class Mixture(Built):
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
-        yield from (Requirement(share, g.UNIT, self.name, "weights") for share in self.shares)
+        yield from (Requirement(share, PROBABILITY, self.name, "weights") for share in self.shares)
 
     def _log_blend(self, logs: Callable[[Distribution], Node]) -> Node:
         terms = [g.log(w) + logs(part) for w, part in zip(self.shares, self.parts, strict=True)]

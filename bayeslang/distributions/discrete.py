@@ -11,18 +11,20 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
 from bayeslang.distributions import sums
-from bayeslang.distributions.base import Distribution, Noise, Requirement
-from bayeslang.distributions.family import (
+from bayeslang.distributions.base import Distribution, Noise
+from bayeslang.distributions.definition import (
     ABOVE_ZERO,
     ANY,
     AT_LEAST_ZERO,
     COUNT,
     PROBABILITY,
+    SHARES,
     WHOLE,
     Range,
+    Requirement,
     Spelling,
-    family,
 )
+from bayeslang.distributions.family import Family, family
 from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.support import COUNTS, between, finite
 from bayeslang.graph import Array, Node, Shape
@@ -53,6 +55,10 @@ def _poisson_draw(noise: Noise, shape: Shape, rate: Node) -> Node:
     return noise.draw(draw, shape, rate)
 
 
+def _bernoulli_kl(p: Node, q: Node) -> Node:
+    return f.relative_entropy(p, q) + f.relative_entropy(1 - p, 1 - q)
+
+
 Bernoulli = family(
     "Bernoulli",
     "One trial: 1 with probability p, and 0 otherwise.",
@@ -66,9 +72,12 @@ Bernoulli = family(
     variance=lambda p: p * (1 - p),
     entropy=lambda p: -g.xlogy(p, p) - g.times(1 - p, f.log_rest(p)),
     spellings=_LOGIT,
+    sum_of=lambda added, p: None if p.shape else Binomial(added(1.0), p),
+    sum_suffices=(),
+    kl=_bernoulli_kl,
 )
 
-Binomial = family(
+Binomial: Family = family(
     "Binomial",
     "The number of successes in n trials.",
     {"n": COUNT, "p": PROBABILITY},
@@ -82,9 +91,11 @@ Binomial = family(
     mode=lambda n, p: g.minimum(g.floor((n + 1) * p), n),
     draw=_binomial_draw,
     spellings=_LOGIT,
+    sum_of=lambda added, n, p: None if p.shape else Binomial(added(n), p),
+    sum_suffices=("n",),
 )
 
-Poisson = family(
+Poisson: Family = family(
     "Poisson",
     "The number of events that come independently at a rate.",
     {"rate": AT_LEAST_ZERO},
@@ -98,6 +109,9 @@ Poisson = family(
     mode=g.floor,
     draw=_poisson_draw,
     spellings={"log_rate": Spelling("rate", ANY, g.exp)},
+    sum_of=lambda added, rate: Poisson(added(rate)),
+    sum_suffices=(),
+    kl=lambda rate, rate2: f.relative_entropy(rate, rate2) - rate + rate2,
 )
 
 Geometric = family(
@@ -112,9 +126,12 @@ Geometric = family(
     variance=lambda p: (1 - p) / p**2,
     mode=lambda p: 0,
     draw=lambda noise, shape, p: g.floor(g.log(noise.uniform(shape)) / g.log1p(-p)),
+    sum_of=lambda added, p: None if p.shape else NegBinomial(added(1.0), p),
+    sum_suffices=(),
+    kl=lambda p, q: _bernoulli_kl(p, q) / p,
 )
 
-NegBinomial = family(
+NegBinomial: Family = family(
     "NegBinomial",
     "The number of failures before success number r: a count more spread out than a Poisson.",
     {"r": ABOVE_ZERO, "p": _SUCCESS},
@@ -132,6 +149,8 @@ NegBinomial = family(
         noise, shape, noise.gamma(shape, r) * (1 - p) / p
     ),
     spellings={"mean": Spelling("p", AT_LEAST_ZERO, lambda m, r: g.logistic(g.log(r) - g.log(m)))},
+    sum_of=lambda added, r, p: None if p.shape else NegBinomial(added(r), p),
+    sum_suffices=("r",),
 )
 
 
@@ -198,6 +217,7 @@ DiscreteUniform = family(
     variance=lambda lo, hi: ((hi - lo + 1) ** 2 - 1) / 12,
     entropy=lambda lo, hi: g.log(hi - lo + 1),
     relation=("lo may not exceed hi", lambda lo, hi: lo <= hi),
+    maximum_likelihood=lambda x: (x.min(), x.max()),
 )
 
 
@@ -258,7 +278,7 @@ class Categorical(Distribution):
         return {"p": {key: g.take(self.p, i) for i, key in enumerate(keys)}}
 
     def requirements(self) -> Iterator[Requirement]:
-        yield Requirement(self.p, g.UNIT, self.name, "p")
+        yield Requirement(self.p, SHARES, self.name, "p")
 
     def log_density(self, x: Node) -> Node:
         at = g.lookup(x, self.values)

@@ -125,6 +125,19 @@ def log_rest(p: Node) -> Node:
     return g.log(1 - p) if p.free else g.log1p(-p)
 
 
+def log_beta_of(alpha: Node) -> Node:
+    return g.sum_last(g.lgamma(alpha)) - g.lgamma(g.sum_last(alpha))
+
+
+def dirichlet_kl(a: Node, b: Node) -> Node:
+    logs = g.digamma(a) - g.digamma(g.expand(g.sum_last(a)))
+    return log_beta_of(b) - log_beta_of(a) + g.sum_last((a - b) * logs)
+
+
+def relative_entropy(p: Node, q: Node) -> Node:
+    return g.xlogy(p, p) - g.xlogy(p, q)
+
+
 def gamma_entropy(shape: Node) -> Node:
     """Of Gamma(shape, 1)."""
     limit = 0.5 * g.log(math.tau * math.e * shape) - (4 + 1 / shape) / (12 * shape)

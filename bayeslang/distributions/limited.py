@@ -47,7 +47,7 @@ def log_between(dist: Distribution, low: Node, high: Node) -> Node:
     return g.where(below < -0.7, from_left, _log_difference(dist.log_sf(low), dist.log_sf(high)))
 
 
-class _Limited(Built):
+class Limited(Built):
     """One distribution, and two arguments that say what becomes of its ends."""
 
     def __init__(self, whole: Distribution, low: Node, high: Node) -> None:
@@ -69,7 +69,7 @@ class _Limited(Built):
         return [atom for atom in atoms_of(self.whole) if not g.equals(self._keeps(atom), False)]
 
 
-class Truncated(_Limited):
+class Truncated(Limited):
     """Values outside the limits never occur. Those that do lie in low < x <= high."""
 
     name = "Truncated"
@@ -85,7 +85,7 @@ class Truncated(_Limited):
 
     @functools.cached_property
     def log_kept(self) -> Node:
-        if isinstance(self.whole, Member) and self.whole.name in ("Normal", "StudentT", "Cauchy"):
+        if isinstance(self.whole, Member) and self.whole.family.is_symmetric:
             centred = [end is self.whole.args[-2] for end in (self.low, self.high)]
             if any(centred) and math.inf in (-self.low.bounds[1], self.high.bounds[0]):
                 return g.constant(-math.log(2))  # needs no special function
@@ -161,7 +161,7 @@ class Truncated(_Limited):
         return g.minimum(g.maximum(self.whole.mode(), self.support.low), self.support.high)
 
 
-class Censored(_Limited):
+class Censored(Limited):
     """Values beyond the limits are recorded as the limits."""
 
     name = "Censored"
@@ -241,7 +241,7 @@ def _at_limits(
     return result
 
 
-class Flagged(_Limited):
+class Flagged(Limited):
     """Records of which some, as flagged, only say "at least this" or "at most this"."""
 
     name = "Censored"

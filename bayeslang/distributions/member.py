@@ -5,19 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import numeric
-from bayeslang.distributions.base import Distribution, Noise, Requirement
+from bayeslang.distributions.base import Distribution, Noise
+from bayeslang.distributions.definition import Definition, Formula, Requirement
 from bayeslang.distributions.support import Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
-
-if TYPE_CHECKING:
-    from bayeslang.distributions.family import Family, Formula
 
 _LARGE = 1e6  # an argument above this costs a plain log density its ninth decimal
 _FAINT = -600.0  # the log of a probability that a formula may have lost to underflow
@@ -25,9 +23,11 @@ _MAX_FAINT = 1000  # such probabilities that are worth an integral each
 
 
 class Member(Distribution):
+    family: Definition
+
     def __init__(
         self,
-        family: Family,
+        family: Definition,
         args: Sequence[Node],
         needs: Sequence[Requirement] = (),
         as_spelled: bool = False,

@@ -7,8 +7,9 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
 from bayeslang.distributions.base import Noise
+from bayeslang.distributions.definition import ABOVE_ZERO, COUNT, SHARES, Range
 from bayeslang.distributions.discrete import Binomial
-from bayeslang.distributions.family import ABOVE_ZERO, COUNT, Range, exists, family
+from bayeslang.distributions.family import exists, family
 from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.real import Normal, StudentT
 from bayeslang.distributions.support import REAL, UNIT, between
@@ -25,13 +26,6 @@ def _is_covariance(x: Array) -> Array:
 
 
 VECTOR = Range("a vector of finite numbers", rank=1)
-SHARES = Range(
-    "a vector of probabilities that add up to 1",
-    0,
-    1,
-    lambda p: np.abs(p.sum(-1, keepdims=True) - 1) < 1e-8,
-    1,
-)
 COVARIANCE = Range("a symmetric, positive definite matrix", check=_is_covariance, rank=2)
 _MATRICES = REAL._replace(structure="covariance")
 
@@ -42,6 +36,11 @@ def _distance(x: Node, centre: Node, spread: Node) -> Node:
 
 def _correlated(noise: Noise, shape: Shape, spread: Node) -> Node:
     return g.row_times(noise.normal(shape), g.transpose(g.cholesky(spread)))
+
+
+def _normal_kl(m: Node, cov: Node, m2: Node, cov2: Node) -> Node:
+    trace = g.total(g.inverse(cov2) * cov, (-2, -1))
+    return (trace + _distance(m, m2, cov2) - m.shape[-1] + g.log_det(cov2) - g.log_det(cov)) / 2
 
 
 MvNormal = family(
@@ -59,6 +58,8 @@ MvNormal = family(
     marginals=lambda m, cov: Normal(m, g.sqrt(g.diagonal(cov))),
     entropy=lambda m, cov: 0.5 * g.log_det(cov) + m.shape[-1] * (g.LOG_ROOT_TAU + 0.5),
     draw=lambda noise, shape, m, cov: m + _correlated(noise, shape, cov),
+    kl=_normal_kl,
+    maximum_likelihood=lambda x: (x.mean(0), np.atleast_2d(np.cov(x.T, ddof=0))),
 )
 
 
@@ -93,10 +94,6 @@ def _whole(x: Node) -> Node:
     return g.expand(g.sum_last(x))
 
 
-def log_beta_of(alpha: Node) -> Node:
-    return g.sum_last(g.lgamma(alpha)) - g.lgamma(g.sum_last(alpha))
-
-
 def _share_covariance(p: Node) -> Node:
     return g.expand(p) * np.eye(p.shape[-1]) - g.outer(p, p)
 
@@ -129,7 +126,7 @@ Dirichlet = family(
     UNIT._replace(structure="simplex"),
     event_shape=lambda alpha: alpha.shape[-1:],
     log_density=lambda x, a: g.guard(
-        _adds_up(x, 1), g.sum_last(g.xlogy(a - 1, x)) - log_beta_of(a)
+        _adds_up(x, 1), g.sum_last(g.xlogy(a - 1, x)) - f.log_beta_of(a)
     ),
     large_log_density=_large_dirichlet,
     improper=lambda x, a: g.sum_last(g.xlogy(a - 1, x)),
@@ -139,6 +136,7 @@ Dirichlet = family(
     marginals=lambda a: Beta(a, _whole(a) - a),
     entropy=_dirichlet_entropy,
     draw=_dirichlet_draw,
+    kl=f.dirichlet_kl,
 )
 
 
@@ -169,6 +167,8 @@ Multinomial = family(
     covariance=lambda n, p: g.as_matrices(n) * _share_covariance(p),
     marginals=lambda n, p: Binomial(g.expand(n), p),
     draw=_multinomial_draw,
+    kl=lambda n, p, n2, q: exists(g.equal(n, n2), n * g.sum_last(f.relative_entropy(p, q))),
+    maximum_likelihood=lambda x: (x[0].sum(), x.sum(0) / x.sum()),
 )
 
 

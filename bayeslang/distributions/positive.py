@@ -1,23 +1,24 @@
 """Families on the positive numbers and on the unit interval."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
-from bayeslang.distributions.family import (
+from bayeslang.distributions.definition import (
     ABOVE_ZERO,
     ANY,
     AT_LEAST_ZERO,
+    FORMULAS,
     SHAPE,
-    Family,
+    EndArea,
     Formula,
     Range,
     Spelling,
-    exists,
-    family,
 )
+from bayeslang.distributions.family import Family, exists, family
 from bayeslang.distributions.real import Cauchy, Normal
 from bayeslang.distributions.support import POSITIVE, UNIT, between
 from bayeslang.graph import Like, Node
@@ -39,7 +40,19 @@ def _gamma_moment(shape: Node, power: Like) -> Node:
     return exists(shape + power > 0, g.exp(g.sign(power) * ratio))
 
 
-Gamma = family(
+def _gamma_kl(a: Node, b: Node, a2: Node, b2: Node) -> Node:
+    shapes = (a - a2) * g.digamma(a) - g.lgamma(a) + g.lgamma(a2)
+    return shapes + a2 * g.log(b / b2) + a * (b2 / b - 1)
+
+
+def _near_zero(log_x: Node, shape: Node, log_scale: Node) -> list[EndArea]:
+    """Of a density like x ^ (shape - 1), which with a small shape has mass below any float."""
+    if not log_x.free or shape.bounds[0] >= 0.1:
+        return []
+    return [EndArea(log_x < -200, shape * log_x - log_scale, upper=False)]
+
+
+Gamma: Family = family(
     "Gamma",
     "A waiting time or a rate. With a zero argument it is an improper prior.",
     {"shape": SHAPE, "rate": AT_LEAST_ZERO},
@@ -58,6 +71,11 @@ Gamma = family(
     draw=lambda noise, shape, a, b: noise.gamma(shape, a) / b,
     spellings={"scale": Spelling("rate", ABOVE_ZERO, lambda scale, _: 1 / scale)},
     affine=_stretched(lambda c, a, b: (a, b / c)),
+    as_gamma=lambda a, b: (a, b, 1.0),
+    sum_of=lambda added, a, b: None if b.shape else Gamma(added(a), b),
+    sum_suffices=("shape",),
+    kl=_gamma_kl,
+    end_areas=lambda x, a, b: _near_zero(g.log(x) + g.log(b), a, g.lgamma(a + 1)),
 )
 
 InvGamma = family(
@@ -81,6 +99,9 @@ InvGamma = family(
     entropy=lambda a, b: f.gamma_entropy(a) - 2 * g.digamma(a) + g.log(b),
     draw=lambda noise, shape, a, b: b / noise.gamma(shape, a),
     affine=_stretched(lambda c, a, b: (a, b * c)),
+    tail_index=lambda a, b: a,
+    as_gamma=lambda a, b: (a, b, -1.0),
+    kl=_gamma_kl,
 )
 
 
@@ -127,6 +148,9 @@ GenGamma = family(
     ),
     draw=lambda noise, shape, a, s, p: s * noise.gamma(shape, a) ** (1 / p),
     affine=_stretched(lambda c, a, s, p: (a, s * c, p)),
+    as_gamma=lambda a, s, p: (
+        (a, s ** -p.bounds[0], p.bounds[0]) if g.equals(p, p.bounds[0]) else None
+    ),
 )
 
 
@@ -144,9 +168,7 @@ def _case_of(
         own = len(arguments)
         return lambda *given: formula(*given[:-own], *map(g.as_node, to(*given[-own:])))
 
-    fields = Family._fields
-    names = fields[fields.index("log_density") : fields.index("spellings")]
-    formulas = {key: borrowed(getattr(general, key)) for key in names}
+    formulas = {key: borrowed(getattr(general, key)) for key in (*FORMULAS, "as_gamma")}
     return family(name, doc, arguments, POSITIVE, **formulas)
 
 
@@ -173,6 +195,10 @@ Exponential = family(
     mode=lambda rate: 0,
     entropy=lambda rate: 1 - g.log(rate),
     affine=_stretched(lambda c, rate: (rate / c,)),
+    as_gamma=lambda rate: (g.constant(1), rate, 1.0),
+    sum_of=lambda added, rate: None if rate.shape else Gamma(added(1.0), rate),
+    sum_suffices=(),
+    kl=lambda rate, rate2: g.log(rate / rate2) + rate2 / rate - 1,
 )
 
 LogNormal = family(
@@ -193,6 +219,7 @@ LogNormal = family(
     entropy=lambda m, s: m + g.log(s) + g.LOG_ROOT_TAU + 0.5,
     draw=lambda noise, shape, m, s: g.exp(m + s * noise.normal(shape)),
     affine=_stretched(lambda c, m, s: (m + g.log(c), s)),
+    kl=Normal.kl,
 )
 
 Weibull = family(
@@ -227,6 +254,8 @@ Pareto = family(
     mode=lambda a, s: s,
     entropy=lambda a, s: g.log(s / a) + 1 + 1 / a,
     affine=_stretched(lambda c, a, s: (a, s * c)),
+    tail_index=lambda a, s: a,
+    maximum_likelihood=lambda x: (1 / np.log(x / x.min()).mean(), x.min()),
 )
 
 
@@ -251,6 +280,7 @@ def _half(
         entropy=lambda s: whole(0, s).entropy() - math.log(2),
         draw=lambda noise, shape, s: g.absolute(whole(0, s).draw(noise, shape)),
         affine=_stretched(lambda c, s: (s * c,)),
+        tail_index=partial(whole.tail_index, zero) if whole.tail_index else None,
     )
 
 
@@ -282,6 +312,14 @@ def _beta_mode(a: Node, b: Node) -> Node:
     return g.where(((a < 1) & (b < 1)) | (g.equal(a, 1) & g.equal(b, 1)), math.nan, inside)
 
 
+def _beta_end_areas(x: Node, a: Node, b: Node) -> list[EndArea]:
+    areas = _near_zero(g.log(x), a, g.log(a) + g.lbeta(a, b))
+    if x.free and x.bounds[1] <= 1 and not b.free and b.bounds[0] < 1:
+        log = b * g.log1p(-x) - g.log(b) - g.lbeta(a, b)
+        areas.append(EndArea(g.log1p(-x) < -21, log, upper=True))
+    return areas
+
+
 Beta = family(
     "Beta",
     "A proportion, as after a - 1 successes and b - 1 failures. Beta(0, 0) is an improper prior.",
@@ -304,4 +342,6 @@ Beta = family(
         lambda rng, size, a, b: rng.beta(np.fmax(a, 1e-300), np.fmax(b, 1e-300), size), shape, *args
     ),
     affine=lambda shift, c, a, b: (b, a) if g.equals(shift, 1) and g.equals(c, -1) else None,
+    kl=lambda a, b, a2, b2: f.dirichlet_kl(g.stack_last([a, b]), g.stack_last([a2, b2])),
+    end_areas=_beta_end_areas,
 )

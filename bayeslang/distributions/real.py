@@ -7,27 +7,27 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
-from bayeslang.distributions.family import (
+from bayeslang.distributions.definition import (
     ABOVE_ZERO,
     ANY,
+    FORMULAS,
     SCALE,
-    Family,
     Formula,
     Range,
     Spelling,
-    exists,
-    family,
 )
+from bayeslang.distributions.family import Family, exists, family
 from bayeslang.distributions.support import REAL, between
 from bayeslang.graph import Node
-
-LOCATION_SCALE: set[str] = set()  # families whose last two arguments shift and stretch them
 
 
 def _location_scale(
     name: str, doc: str, arguments: dict[str, Range], symmetric: bool = True, **standard: Any
 ) -> Family:
-    """A family from the formulas of its standard member, which take any shape arguments last."""
+    """A family from the formulas of its standard member, which take any shape arguments last.
+
+    Its spellings and traits are those of the whole family.
+    """
     if symmetric:
         standard.setdefault("sf", lambda z, *shape: standard["cdf"](-z, *shape))
         standard["upper_quantile"] = lambda q, *shape: -standard["quantile"](q, *shape)
@@ -42,7 +42,6 @@ def _location_scale(
         moved = (*args[:-2], shift + scale * args[-2], g.absolute(scale) * args[-1])
         return moved if symmetric or g.is_nonnegative(scale) else None
 
-    LOCATION_SCALE.add(name)
     places = [key for key in ("quantile", "upper_quantile", "mean", "draw") if key in standard]
     return family(
         name,
@@ -55,9 +54,11 @@ def _location_scale(
         variance=lambda *args: args[-1] ** 2 * standard["variance"](*args[:-2]),
         mode=lambda *args: args[-2],
         entropy=lambda *args: g.log(args[-1]) + standard["entropy"](*args[:-2]),
-        spellings=standard.get("spellings", {}),
+        is_location_scale=True,
+        is_symmetric=symmetric,
         affine=affine,
         **{key: placed(standard[key]) for key in places},
+        **{key: standard[key] for key in standard.keys() - FORMULAS},
     )
 
 
@@ -78,6 +79,8 @@ Normal = _location_scale(
     variance=lambda: 1,
     entropy=lambda: g.LOG_ROOT_TAU + 0.5,
     draw=lambda noise, shape: noise.normal(shape),
+    sum_suffices=("sd",),
+    kl=lambda m, s, m2, s2: g.log(s2 / s) + ((s / s2) ** 2 + ((m - m2) / s2) ** 2 - 1) / 2,
 )
 
 StudentT = _location_scale(
@@ -91,6 +94,7 @@ StudentT = _location_scale(
     variance=lambda df: exists(df > 2, df / (df - 2), exists(df > 1, math.inf, math.nan)),
     entropy=lambda df: f.student_surprise(df, 1) - f.student_log_density(g.constant(0), df),
     draw=lambda noise, shape, df: noise.normal(shape) * g.sqrt(df / 2 / noise.gamma(shape, df / 2)),
+    tail_index=lambda df, loc, scale: df,
 )
 
 Cauchy = _location_scale(
@@ -103,6 +107,7 @@ Cauchy = _location_scale(
     mean=lambda: math.nan,
     variance=lambda: math.nan,
     entropy=lambda: math.log(4 * math.pi),
+    tail_index=lambda loc, scale: 1,
 )
 
 Laplace = _location_scale(
@@ -115,6 +120,7 @@ Laplace = _location_scale(
     mean=lambda: 0,
     variance=lambda: 2,
     entropy=lambda: 1 + math.log(2),
+    maximum_likelihood=lambda x: (np.median(x), np.abs(x - np.median(x)).mean()),
 )
 
 Logistic = _location_scale(
@@ -162,4 +168,5 @@ Uniform = family(
         shift + g.minimum(scale * lo, scale * hi),
         shift + g.maximum(scale * lo, scale * hi),
     ),
+    maximum_likelihood=lambda x: (x.min(), x.max()),
 )

@@ -10,8 +10,8 @@ from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Affine, Point
 from bayeslang.distributions.discrete import Bernoulli, BetaBinomial, Binomial, NegBinomial, Poisson
 from bayeslang.distributions.multivariate import MvNormal, MvStudentT
-from bayeslang.distributions.positive import Beta, Gamma, LogNormal
-from bayeslang.distributions.real import Normal, StudentT
+from bayeslang.distributions.positive import Beta, LogNormal
+from bayeslang.distributions.real import Normal, StudentT, Uniform
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import parents_among, parents_first
 from bayeslang.inference.rewrites.affine import one_element_each
@@ -54,7 +54,7 @@ def compound(
     """
     if node.op == "exp" and not jointly:
         inner = compound(node.args[0], conditionals, keep)
-        if inner.name == "Normal" and not any(v.discrete for v in inner.args[1].free):
+        if inner.family is Normal and not any(v.discrete for v in inner.args[1].free):
             return LogNormal(*inner.args)
 
     parents = parents_among(conditionals)
@@ -73,7 +73,7 @@ def _absorb(
     state: Distribution | _Bell, v: Variable, dist: Distribution, full: bool
 ) -> Distribution | _Bell | None:
     """The state with v, which has this distribution, integrated out; None without a formula."""
-    is_normal = dist.name in ("Normal", "MvNormal")
+    is_normal = dist.family in (Normal, MvNormal)
     if isinstance(state, _Bell):
         return _add_normal(state, v, dist) if is_normal else _student(state, v, dist)
     if not isinstance(state, Point):
@@ -131,18 +131,8 @@ def _loadings(slopes: Node, dist: Distribution) -> tuple[Node, Node]:
 
 def _as_gamma(dist: Distribution) -> tuple[Node, Node, float] | None:
     """(shape, rate, power), such that the variable to that power is Gamma(shape, rate)."""
-    if not isinstance(dist, Member):
-        return None
-    match dist.name, dist.args:
-        case "Gamma" | "InvGamma", (shape, rate):
-            return shape, rate, 1.0 if dist.name == "Gamma" else -1.0
-        case "Exponential", (rate,):
-            return g.constant(1), rate, 1.0
-        case "ChiSquared", (df,):
-            return df / 2, g.constant(0.5), 1.0
-        case "GenGamma", (shape, scale, power) if g.equals(power, power.bounds[0]):
-            return shape, scale ** -power.bounds[0], power.bounds[0]
-    return None
+    rule = dist.family.as_gamma if isinstance(dist, Member) else None
+    return rule(*dist.args) if rule else None
 
 
 def _power_of(node: Node, v: Variable) -> tuple[Node, float] | None:
@@ -214,7 +204,7 @@ def _moved(base: Distribution, shift: Node, scale: Node) -> Distribution | None:
     if isinstance(base, Member) and base.family.affine:
         args = base.family.affine(shift, scale, *base.args)
         if args:
-            return base.family(*args)
+            return Member(base.family, args)
     return base if g.equals(shift, 0) and g.equals(scale, 1) else Affine(base, shift, scale, rising)
 
 
@@ -223,35 +213,24 @@ def _sum_of(v: Variable, dist: Distribution) -> Distribution | None:
         each = g.as_node(x)
         return g.total(g.broadcast(each, v.shape)) if each.shape else v.size * each
 
-    if not isinstance(dist, Member):
-        return None
-    alike = not dist.args[-1].shape
-    match dist.name, dist.args:
-        case "Poisson", (rate,):
-            return Poisson(added(rate))
-        case "Bernoulli" | "Binomial", (*n, p) if alike:
-            return Binomial(added(n[0] if n else 1.0), p)
-        case "Geometric" | "NegBinomial", (*r, p) if alike:
-            return NegBinomial(added(r[0] if r else 1.0), p)
-        case "Exponential" | "Gamma", (*shape, rate) if alike:
-            return Gamma(added(shape[0] if shape else 1.0), rate)
-    return None
+    rule = dist.family.sum_of if isinstance(dist, Member) else None
+    return rule(added, *dist.args) if rule else None
 
 
 def _count(state: Distribution, v: Variable, dist: Distribution) -> Distribution | None:
     """A count whose probability is Beta, or whose rate is Gamma."""
-    if state.name not in ("Bernoulli", "Binomial", "Poisson") or v in g.free_in(state.args[:-1]):
+    if state.family not in (Bernoulli, Binomial, Poisson) or v in g.free_in(state.args[:-1]):
         return None
     inner = _function_of(state.args[-1], v, dist)
     if inner is None:
         return None
-    if state.name == "Poisson":
+    if state.family is Poisson:
         gamma = _as_gamma(inner)
         return NegBinomial(gamma[0], gamma[1] / (1 + gamma[1])) if gamma and gamma[2] == 1 else None
-    if inner.name == "Uniform" and all(map(g.equals, inner.args, (0, 1))):
+    if inner.family is Uniform and all(map(g.equals, inner.args, (0, 1))):
         inner = Beta(1, 1)
-    if inner.name != "Beta":
+    if inner.family is not Beta:
         return None
-    if state.name == "Bernoulli":
+    if state.family is Bernoulli:
         return Bernoulli(inner.mean())
     return BetaBinomial(state.args[0], *inner.args)

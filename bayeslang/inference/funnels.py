@@ -11,7 +11,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.limited import Truncated
-from bayeslang.distributions.real import LOCATION_SCALE
+from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.positive import Beta, Gamma, LogNormal
 from bayeslang.graph import Node
 
 _FEW_ELEMENTS = 12  # of an MvNormal, up to which they are placed one by one, with no matrices
@@ -21,21 +22,22 @@ def location_and_scale(prior: Distribution | None) -> tuple[Node, Node] | None:
     """Of the unconstrained value, for a prior with a random scale; or a random Cholesky factor."""
     if isinstance(prior, Truncated):
         return _of_truncated(prior)
-    if isinstance(prior, Member) and prior.name in ("Beta", "Gamma") and prior.args[0].free:
+    if isinstance(prior, Member) and prior.family in (Beta, Gamma) and prior.args[0].free:
         a, b = prior.args  # the logit or the log is nearly Normal when the shapes are large
-        return g.log(a) - g.log(b), g.sqrt(1 / a + 1 / b if prior.name == "Beta" else 1 / a)
+        return g.log(a) - g.log(b), g.sqrt(1 / a + 1 / b if prior.family is Beta else 1 / a)
     if not isinstance(prior, Member) or not prior.args[-1].free:
         return None
-    if prior.name in (*LOCATION_SCALE, "LogNormal"):
+    if prior.family.is_location_scale or prior.family is LogNormal:
         return prior.args[-2], prior.args[-1]
-    if prior.name == "MvNormal" and prior.args[1].ndim == 2:
+    if prior.family is MvNormal and prior.args[1].ndim == 2:
         return prior.args[0], g.cholesky(prior.args[1])
     return None
 
 
 def _of_truncated(prior: Truncated) -> tuple[Node, Node] | None:
     """For the log of the distance from a known lower limit."""
-    found = location_and_scale(prior.whole) if prior.whole.name in LOCATION_SCALE else None
+    family = prior.whole.family
+    found = location_and_scale(prior.whole) if family and family.is_location_scale else None
     if found is None or prior.low.free or prior.support.has_high or not prior.support.has_low:
         return None
     z = (found[0] - prior.low) / found[1]

@@ -11,7 +11,9 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Noise, Support, numeric
 from bayeslang.distributions.composite import Mixture, Point
+from bayeslang.distributions.definition import Definition
 from bayeslang.distributions.discrete import Categorical
+from bayeslang.distributions.multivariate import Dirichlet, MvNormal, MvStudentT
 from bayeslang.distributions.results import Density, Empirical, RaoBlackwellMixture, with_variants
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
@@ -81,6 +83,10 @@ class Belief(Distribution):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self.law.name if self.law else "numeric"
+
+    @property
+    def family(self) -> Definition | None:  # type: ignore[override]
+        return self.law.family if self.law else None
 
     @property
     def support(self) -> Support:  # type: ignore[override]
@@ -235,7 +241,7 @@ class Belief(Distribution):
 
         def total_covariance(network: Network, value: Node) -> Node:
             dist = compound(value, network.conditionals, jointly=True)
-            if dist.name not in ("MvNormal", "Dirichlet"):
+            if dist.family not in (MvNormal, Dirichlet):
                 return expectation(network, g.outer(value - centre, value - centre))
             shift = dist.mean() - centre
             return expectation(network, dist.covariance() + g.outer(shift, shift))
@@ -253,7 +259,7 @@ class Belief(Distribution):
                     if problem.kind not in ("type", "unreliable", "undefined"):
                         raise
             return self.measure(lambda dist: g.value_of(dist.mode()))
-        if self.law and self.law.name in ("MvNormal", "MvStudentT", "Dirichlet"):
+        if self.law and self.law.family in (MvNormal, MvStudentT, Dirichlet):
             return self._tagged(self.law.mode())
         return joint_mode(self.posterior, self.node)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
+from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array
 from bayeslang.inference.fit import resample
 from bayeslang.numerics.roots import find_roots
@@ -18,7 +19,7 @@ _GRID_WORK = 4e6  # density evaluations for one array
 class Blends(NamedTuple):
     """Each row is a weighted average of members of one family, which are the columns."""
 
-    family: Distribution
+    dist: Distribution
     args: list[Array]
     means: Array
     variances: Array
@@ -31,13 +32,13 @@ class Blends(NamedTuple):
 
     def median_and_interval(self, level: float) -> tuple[Array, Array]:
         """Those of a few members, shifted and stretched to the moments of them all."""
-        room = _GRID_WORK / len(self.means) / (1 if self.family.name == "Normal" else 10)
+        room = _GRID_WORK / len(self.means) / (1 if self.dist.family is Normal else 10)
         cells = int(np.clip(room**0.5, 48, 240))
         few = self._thinned(int(np.clip(room / cells, 12, 1500)))
         found = few._curves(cells).median_and_interval(level)
         (mean, sd), (rough_mean, rough_sd) = self.moments(), few.moments()
         stretch = np.where(np.abs(np.log(sd / rough_sd)) < 0.1, sd / rough_sd, 1)
-        found = np.clip(mean + stretch * (found - rough_mean), *self.family.support.bounds)
+        found = np.clip(mean + stretch * (found - rough_mean), *self.dist.support.bounds)
         return found[0], found[1:].T
 
     def _thinned(self, count: int) -> Blends:
@@ -48,7 +49,7 @@ class Blends(NamedTuple):
         chosen = order[resample(self.weights[order], np.random.default_rng(0), count)]
         at, repeats = np.unique(chosen, return_counts=True)
         means, variances, *args = (x[:, at] for x in (self.means, self.variances, *self.args))
-        return Blends(self.family, args, means, variances, repeats / count)
+        return Blends(self.dist, args, means, variances, repeats / count)
 
     def _grid(self, cells: int, reach: float) -> Array:
         """Points for each row, closest in its bulk, which may be far narrower than its sd."""
@@ -56,18 +57,18 @@ class Blends(NamedTuple):
         within = np.exp(np.log(self.variances) @ self.weights / 2)
         width = np.minimum(sd, 2 * within + np.abs(self.means - mean[:, None]) @ self.weights)
         steps = np.outer(np.fmax(width, 1e-300), 1.2 * np.sinh(np.linspace(-reach, reach, cells)))
-        return np.clip(mean[:, None] + steps, *self.family.support.bounds)
+        return np.clip(mean[:, None] + steps, *self.dist.support.bounds)
 
     def _average(self, x: Array, cumulative: bool) -> Array:
         """Each row's density, or its distribution function, at its own row of points."""
-        holders = [g.Variable("held", self.weights.shape, arg.bounds) for arg in self.family.args]
-        member, grid = self.family.with_args(holders), g.Variable("grid", (x.shape[1], 1))
+        holders = [g.Variable("held", self.weights.shape, arg.bounds) for arg in self.dist.args]
+        member, grid = self.dist.with_args(holders), g.Variable("grid", (x.shape[1], 1))
         each = member.cdf(grid) if cumulative else g.exp(member.log_density(grid))
         values = {v: np.ascontiguousarray(arg.T) for v, arg in zip(holders, self.args, strict=True)}
         return g.evaluate([g.matmul(each, self.weights)], values | {grid: x.T[:, None]})[0].T
 
     def _curves(self, cells: int) -> _Curves:
-        if self.family.name == "Normal":  # the corrected trapezoid rule is quicker than its cdf
+        if self.dist.family is Normal:  # the corrected trapezoid rule is quicker than its cdf
             x = self._grid(cells, 3.0)
             masses = np.gradient(x, axis=1) * self._average(x, cumulative=False)
             cdf = np.cumsum(masses, 1) - masses / 2 - np.gradient(masses, axis=1) / 12

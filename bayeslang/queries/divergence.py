@@ -8,10 +8,12 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import Distribution, Support
+from bayeslang.distributions import Distribution, Member, Support
+from bayeslang.distributions.definition import Formula
 from bayeslang.distributions.discrete import Categorical
-from bayeslang.distributions.multivariate import MvNormal, log_beta_of
+from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.pushforward import Pushforward
+from bayeslang.distributions.real import Normal
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import TOLERANCE
@@ -23,50 +25,9 @@ from bayeslang.queries.states import States, cloud_states, error_of, halves
 _DRAWS = 20_000
 
 
-def _normal(m: Node, s: Node, m2: Node, s2: Node) -> Node:
-    return g.log(s2 / s) + ((s / s2) ** 2 + ((m - m2) / s2) ** 2 - 1) / 2
-
-
-def _gamma(a: Node, b: Node, a2: Node, b2: Node) -> Node:
-    shapes = (a - a2) * g.digamma(a) - g.lgamma(a) + g.lgamma(a2)
-    return shapes + a2 * g.log(b / b2) + a * (b2 / b - 1)
-
-
-def _dirichlet(a: Node, b: Node) -> Node:
-    logs = g.digamma(a) - g.digamma(g.expand(g.sum_last(a)))
-    return log_beta_of(b) - log_beta_of(a) + g.sum_last((a - b) * logs)
-
-
-def _relative(p: Node, q: Node) -> Node:
-    return g.xlogy(p, p) - g.xlogy(p, q)
-
-
-def _bernoulli(p: Node, q: Node) -> Node:
-    return _relative(p, q) + _relative(1 - p, 1 - q)
-
-
-def _mv_normal(m: Node, cov: Node, m2: Node, cov2: Node) -> Node:
-    trace = g.total(g.inverse(cov2) * cov, (-2, -1))
-    distance = g.sum_last(g.square(g.row_times(m - m2, g.whitener(cov2))))
-    return (trace + distance - m.shape[-1] + g.log_det(cov2) - g.log_det(cov)) / 2
-
-
-_WITHIN_A_FAMILY: dict[str, Callable[..., Node]] = {
-    "Normal": _normal,
-    "LogNormal": _normal,
-    "Gamma": _gamma,
-    "InvGamma": _gamma,
-    "Exponential": lambda rate, rate2: g.log(rate / rate2) + rate2 / rate - 1,
-    "Beta": lambda a, b, a2, b2: _dirichlet(g.stack_last([a, b]), g.stack_last([a2, b2])),
-    "Dirichlet": _dirichlet,
-    "Bernoulli": _bernoulli,
-    "Poisson": lambda rate, rate2: _relative(rate, rate2) - rate + rate2,
-    "Geometric": lambda p, q: _bernoulli(p, q) / p,
-    "Multinomial": lambda n, p, n2, q: g.where(
-        g.equal(n, n2), n * g.sum_last(_relative(p, q)), math.inf
-    ),
-    "MvNormal": _mv_normal,
-}
+def _within_a_family(p: Distribution, q: Distribution) -> Formula | None:
+    is_shared = isinstance(p, Member) and isinstance(q, Member) and p.family is q.family
+    return p.family.kl if is_shared and p.family else None
 
 
 def kl(first: Distribution, second: Distribution) -> Node:
@@ -82,7 +43,7 @@ def kl(first: Distribution, second: Distribution) -> Node:
         return _by_draws(first, second)
     if p.event_shape or q.event_shape:
         p, q = as_multivariate(p), as_multivariate(q)
-        if p.name != q.name or p.name not in _WITHIN_A_FAMILY:
+        if not _within_a_family(p, q):
             return _by_draws(first, second)
     found = _between(p, q)
     if is_joint and not p.event_shape:
@@ -106,14 +67,14 @@ def _with_error(found: Constant, p: Distribution, q: Distribution, method: str) 
 
 def as_multivariate(law: Distribution) -> Distribution:
     """Independent Normal values as one vector."""
-    if law.name != "Normal" or len(law.shape) != 1:
+    if law.family is not Normal or len(law.shape) != 1:
         return law
     return MvNormal(law.mean(), law.covariance())
 
 
 def _between(p: Distribution, q: Distribution) -> Node:
-    if p.name == q.name and p.name in _WITHIN_A_FAMILY:
-        return g.maximum(_WITHIN_A_FAMILY[p.name](*p.args, *q.args), 0)
+    if formula := _within_a_family(p, q):
+        return g.maximum(formula(*p.args, *q.args), 0)
     if p.levels != q.levels:
         p, q = _with_shared_levels(p, q)
     if q.support.discrete and not p.support.discrete:

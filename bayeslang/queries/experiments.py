@@ -36,13 +36,6 @@ _SIMULATED = 2000
 _DEPTH = 36.0  # an outcome less likely than exp(-36) is left out
 _COUNTED_ONCE = np.ones((2, 1))  # the widths of outcomes that are no rule's nodes
 
-# In independent draws of one of these, the sum is sufficient when the arguments at these
-# positions are known.
-_SUM_SUFFICES = {
-    "Bernoulli": (), "Poisson": (), "Geometric": (), "Exponential": (),
-    "Binomial": (0,), "NegBinomial": (0,), "Gamma": (0,), "Normal": (1,),
-}  # fmt: skip
-
 
 def _laws_of(posterior: Posterior, reading: Node, causes: set[Unknown]) -> Laws:
     """Empty unless every part has a proper law."""
@@ -58,9 +51,10 @@ def _laws_of(posterior: Posterior, reading: Node, causes: set[Unknown]) -> Laws:
 
 def _sum_suffices(laws: Laws) -> bool:
     (part, law), *rest = laws
-    if rest or not part.shape or law.name not in _SUM_SUFFICES or law.shape:
+    needed = law.family.sum_suffices if law.family else None
+    if rest or not part.shape or needed is None or law.shape:
         return False
-    return not any(law.args[i].free for i in _SUM_SUFFICES[law.name])
+    return not any(law.parameters()[name].free for name in needed)
 
 
 class Experiment:

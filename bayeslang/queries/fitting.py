@@ -9,9 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import FAMILIES, Family, Member, Support
-from bayeslang.distributions.family import WHOLE, Range
-from bayeslang.distributions.multivariate import SHARES
+from bayeslang.distributions import Family, Member, Support
+from bayeslang.distributions.definition import SHARES, WHOLE, Range
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
@@ -20,16 +19,6 @@ from bayeslang.numerics.optimise import Mode, evolution_strategy, newton
 _TRIED, _CLIMBED = 600, 4
 _SHARPNESS = 1e4  # the search stops within a share of the width of the peak
 _MISS = 0.05  # in probability, allowed when the quantiles cannot all be met
-
-# Maxima on an edge or a corner, which a search would find only roughly, and one of many numbers.
-_SOLVED: dict[str, Callable[[Array], tuple[Array, ...]]] = {
-    "Uniform": lambda x: (x.min(), x.max()),
-    "DiscreteUniform": lambda x: (x.min(), x.max()),
-    "Pareto": lambda x: (1 / np.log(x / x.min()).mean(), x.min()),
-    "Laplace": lambda x: (np.median(x), np.abs(x - np.median(x)).mean()),
-    "MvNormal": lambda x: (x.mean(0), np.atleast_2d(np.cov(x.T, ddof=0))),
-    "Multinomial": lambda x: (x[0].sum(), x.sum(0) / x.sum()),
-}
 
 
 def fit(family: Family, values: Array) -> Member:
@@ -48,8 +37,8 @@ def fit(family: Family, values: Array) -> Member:
     def score(member: Member) -> Node:
         return g.total(member.log_density(g.constant(values)))
 
-    if family.name in _SOLVED and family is FAMILIES.get(family.name):
-        member = family(*_SOLVED[family.name](values))
+    if family.maximum_likelihood:
+        member = family(*family.maximum_likelihood(values))
         found = (member, True) if np.isfinite(g.value_of(score(member))) else None
     else:
         found = _maximise(family, score, values)

@@ -9,6 +9,9 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
+from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.positive import HalfNormal, LogNormal
+from bayeslang.distributions.real import Normal
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.joint import listed
@@ -60,11 +63,11 @@ def information(posterior: Posterior, quantity: Node, experiment: Node) -> Const
 def _of_gaussians(posterior: Posterior, quantity: Node, seen: Node) -> Constant | None:
     both = g.concatenate([g.flatten(quantity), g.flatten(seen)])
     priors = [posterior.prior_of(v) for v in unknowns_in(seen)]
-    is_normal = all(prior is not None and prior.name.endswith("Normal") for prior in priors)
+    is_normal = all(p and p.family in (Normal, MvNormal, LogNormal, HalfNormal) for p in priors)
     if both.size > _MAX_GAUSSIAN or not is_normal:
         return None
     belief = Belief(posterior, both)
-    if belief.law is None or belief.law.name not in ("Normal", "MvNormal"):
+    if belief.law is None or belief.law.family not in (Normal, MvNormal):
         return None
     cov, k = g.value_of(belief.law.covariance()), quantity.size
     coupling = _whitener(cov[:k, :k]).T @ cov[:k, k:] @ _whitener(cov[k:, k:])

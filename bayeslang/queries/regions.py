@@ -11,6 +11,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions import functions as f
+from bayeslang.distributions.multivariate import MvNormal, MvStudentT
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.maximisation import joint_log_density
@@ -40,7 +41,7 @@ def hpd_region(posterior: Posterior, node: Node, level: float = 0.95) -> JointRe
     belief = Belief(posterior, node)
     law = None if belief.law is None else as_multivariate(belief.law)
     log_density = joint_log_density(posterior, node) if law is None else log_density_of(law)
-    if law is not None and law.name in ("MvNormal", "MvStudentT"):
+    if law is not None and law.family in (MvNormal, MvStudentT):
         logs = Constant(_of_ellipsoid(law, level), np.zeros(2), belief.method)
     else:
         logs = _of_density(posterior, node, log_density, level, belief.method)
@@ -69,7 +70,7 @@ def _of_ellipsoid(law: Distribution, level: float) -> Array:
     """The logarithms of the threshold and of the volume."""
     centre, spread = law.args[-2:]
     half = centre.size / 2
-    if law.name == "MvNormal":
+    if law.family is MvNormal:
         square = 2 * f.gamma_quantile(half, level)
         drop = square / 2
     else:

@@ -10,6 +10,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Point
+from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.real import Normal
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.answers.expectation import expectation, variance
@@ -85,7 +87,7 @@ def summarise(posterior: Posterior, items: Sequence[tuple[list[str], Node]]) -> 
 def _all(network: Network, nodes: Sequence[Node]) -> list[_Columns]:
     """Parameters that come from one Gaussian block are summarised together, in one pass over it."""
     found: dict[int, _Columns] = {}
-    for block in [v for v, dist in network.conditionals.items() if dist.name == "MvNormal"]:
+    for block in [v for v, dist in network.conditionals.items() if dist.family is MvNormal]:
         places = {i: g.positions_in(node, [block]) for i, node in enumerate(nodes)}
         members = {i: np.ravel(at) for i, at in places.items() if at is not None}
         if len(members) > 1:
@@ -106,7 +108,7 @@ def _columns(network: Network, node: Node) -> _Columns:
     elif isinstance(dist, Member) and not dist.support.discrete:
         if not dist.free and dist.is_unimodal:
             return _named(network, dist)
-        is_cheap = dist.name == "Normal" or (node.size > _FEW and not is_random)
+        is_cheap = dist.family is Normal or (node.size > _FEW and not is_random)
         if dist.free and dist.family.cdf and is_cheap and (found := _blended(network, node, dist)):
             return found
     if is_random or node.size > _MANY:

@@ -196,7 +196,7 @@ def choose_distribution(cases: Sequence[Node], options: Sequence[Distribution]) 
     first = options[0]
     require_alike(options)
     if isinstance(first, Member) and all(
-        getattr(o, "family", None) is first.family for o in options
+        isinstance(o, Member) and o.family is first.family for o in options
     ):
         args = list(first.args)
         for case, option in zip(cases[1:], options[1:], strict=True):

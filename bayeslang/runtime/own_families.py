@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Family, Member, Support, numeric
-from bayeslang.distributions.family import Range
+from bayeslang.distributions.definition import Range
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape, Variable

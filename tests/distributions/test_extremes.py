@@ -3,13 +3,14 @@
 import mpmath
 import numpy as np
 import pytest
+from distributions.bare import density_only
 from mpmath import log, loggamma
 from numpy.testing import assert_allclose
 from scipy import special as sp
 from scipy import stats as st
 
 from bayeslang import graph as g
-from bayeslang.distributions import FAMILIES, Family
+from bayeslang.distributions import FAMILIES
 from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.discrete import BetaBinomial, Poisson
 from bayeslang.distributions.limited import Truncated
@@ -191,10 +192,10 @@ def test_a_far_truncation_with_a_random_argument():
 
 def test_a_tail_from_the_density_alone_far_from_the_bulk():
     x = np.array([-1e20, -1e12, 1e3, 1e15, 1e20])
-    check(Family(*FAMILIES["Normal"][:5])(0, 1).log_cdf(c(x)), sp.log_ndtr(x))
+    check(density_only("Normal")(0, 1).log_cdf(c(x)), sp.log_ndtr(x))
     beyond = np.arctan(1 / np.abs(x)) / np.pi
     right = np.where(x < 0, np.log1p(-beyond), np.log(beyond))
-    check(Family(*FAMILIES["Cauchy"][:5])(0, 1).log_sf(c(x)), right)
+    check(density_only("Cauchy")(0, 1).log_sf(c(x)), right)
 
 
 @pytest.mark.parametrize(

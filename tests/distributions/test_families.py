@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from distributions.bare import density_only
 from numpy.testing import assert_allclose
 from scipy import stats as st
 from scipy.special import expit
 
 from bayeslang import graph as g
-from bayeslang.distributions import FAMILIES, Family, Noise
+from bayeslang.distributions import FAMILIES, Noise
 from bayeslang.errors import Problem
 
 CUTS, SHARES = np.array([-1, 0.5, 2]), np.array([0.2, 0.3, 0.5])
@@ -76,7 +77,7 @@ both_ways = pytest.mark.parametrize("bare", [False, True], ids=["formulas", "den
 
 
 def family_of(name, bare):
-    return Family(*FAMILIES[name][:5]) if bare else FAMILIES[name]
+    return density_only(name) if bare else FAMILIES[name]
 
 
 def log_density(right, x):

@@ -4,7 +4,7 @@ from scipy import optimize, stats
 
 from bayeslang import graph as g
 from bayeslang.distributions import FAMILIES, Family
-from bayeslang.distributions.family import ANY
+from bayeslang.distributions.definition import ANY
 from bayeslang.distributions.support import POSITIVE, REAL
 from bayeslang.errors import Problem
 from bayeslang.queries.fitting import elicit, fit

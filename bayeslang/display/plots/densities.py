@@ -41,6 +41,7 @@ from bayeslang.display.plots.marks import (
     require_few,
 )
 from bayeslang.distributions import Distribution
+from bayeslang.distributions.discrete import Categorical
 from bayeslang.distributions.numeric import function_of
 from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
@@ -76,7 +77,7 @@ def density_panel(dist: Distribution, name: str) -> Panel:
     update = _update(dist) if isinstance(dist, Belief) else _Update()
     label = role_of(dist)
     words = ("false", "true") if isinstance(dist, Belief) and dist.node.is_truth else dist.levels
-    title = family_phrase(dist, 4) if is_named(dist) and dist.name != "Categorical" else ""
+    title = family_phrase(dist, 4) if is_named(dist) and not isinstance(law, Categorical) else ""
     is_listed = law.support.values is not None and law.support.count <= MOST_BARS
     if words or is_listed or law.support.count == 1:
         return _listed(law, update, words, name, label)

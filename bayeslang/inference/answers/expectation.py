@@ -11,6 +11,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Point
+from bayeslang.distributions.limited import Limited
+from bayeslang.distributions.real import Laplace, Logistic, Normal, StudentT
 from bayeslang.errors import Problem
 from bayeslang.graph import Constant, Node
 from bayeslang.inference.answers.narrowing import narrowed
@@ -25,7 +27,6 @@ from bayeslang.inference.target import Values
 
 _SUMMED_UP_TO = 2000  # values of a discrete variable
 _SUM_WORK = 100_000  # and those times the elements that depend on it
-_POWER_TAILED = ("StudentT", "Cauchy")  # exp outgrows these, though perhaps very far out
 _APART_UP_TO = 24  # elements or parts that are worth a separate, more exact, treatment
 
 
@@ -40,7 +41,7 @@ def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> C
         return g.as_constant(g.reshape(expectation(network, inner, tolerance), node.shape))
     if _has_pole(network, node) or _leaves_domain(network, node):
         return Constant(np.full(node.shape, math.nan), None, network.method())
-    if node.op == "exp" and compound(node.args[0], network.conditionals).name in _POWER_TAILED:
+    if node.op == "exp" and _has_power_tail(compound(node.args[0], network.conditionals)):
         return Constant(np.full(node.shape, math.inf), np.zeros(node.shape), network.method())
     is_event = node.is_truth
     network, node, spread = _in_closed_form(network, node)
@@ -114,7 +115,7 @@ def _in_closed_form(network: Network, node: Node) -> tuple[Network, Node, Node |
         dist = compound(node, network.conditionals)
         if not isinstance(dist, Point) and (_has_mean(dist) or _is_affordable(network, dist)):
             node = g.broadcast(dist.mean(), node.shape)
-            if dist.name in ("Normal", "StudentT", "Laplace", "Logistic") and dist.args[-1].free:
+            if dist.family in (Normal, StudentT, Laplace, Logistic) and dist.args[-1].free:
                 spread = g.broadcast(dist.args[-1], node.shape)
     node = _without_leaves(network, node)
     if node.free and spread is None:
@@ -135,12 +136,16 @@ def _is_affordable(network: Network, dist: Distribution) -> bool:
     return not dist.free or (on_core and not network.is_random(dist.args))
 
 
+def _has_power_tail(dist: Distribution) -> bool:
+    """One that exp outgrows, though perhaps very far out."""
+    return bool(dist.family and dist.family.tail_index)
+
+
 def _has_mean(dist: Distribution) -> bool:
     """As a formula."""
     if isinstance(dist, Member):
         return dist.family.mean is not None
-    is_cut = dist.name in ("Truncated", "Censored")
-    return not is_cut and all(map(_has_mean, getattr(dist, "parts", [])))
+    return not isinstance(dist, Limited) and all(map(_has_mean, getattr(dist, "parts", [])))
 
 
 def _average_over(network: Network, node: Node, v: g.Variable) -> Node:
@@ -185,7 +190,7 @@ def _unless_switched_off(
     dist: Distribution, chance: Node, holds_at: Callable[[Node], Node]
 ) -> Node:
     """A discrete variable may make the spread zero, as under a spike-and-slab prior."""
-    if dist.name in ("Normal", "StudentT") and any(v.discrete for v in dist.args[-1].free):
+    if dist.family in (Normal, StudentT) and any(v.discrete for v in dist.args[-1].free):
         return g.where(dist.args[-1] > 0, chance, holds_at(dist.args[-2]))
     return chance
 

@@ -7,6 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.composite import Point
+from bayeslang.distributions.multivariate import Dirichlet, MvNormal
 from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node, Variable
@@ -45,7 +46,7 @@ def _narrow(
         reached = g.walk(roots, lambda n: v in n.free and not accept(n))
         return [n for n in reached if v in n.free and accept(n)]
 
-    is_normal = dist.name in ("Normal", "MvNormal")
+    is_normal = dist.family in (Normal, MvNormal)
     uses = outermost(lambda n: g.positions_in(n, [v]) is not None)
     if not uses:
         return None
@@ -89,7 +90,7 @@ def _normal_scalars(rows: Node, v: Variable, dist: Distribution) -> Scalars | No
 def _other_scalars(used: Array, v: Variable, dist: Distribution) -> Scalars | None:
     if not dist.event_shape:
         members = [dist.select(at, v.shape) for at in used]
-    elif dist.name == "Dirichlet" and v.ndim == 1:
+    elif dist.family is Dirichlet and v.ndim == 1:
         alpha = [g.take(dist.args[0], at) for at in used]
         rest = g.total(g.take(dist.args[0], np.delete(np.arange(v.size), used)))
         first = Variable(v.name, bounds=g.UNIT)

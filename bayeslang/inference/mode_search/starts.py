@@ -109,7 +109,8 @@ def _relabelled(joint: Joint, values: Values) -> Iterator[Values]:
     for v, support in joint.supports.items():
         if not v.shape:
             prior = joint.priors.get(v)
-            alike.setdefault((support, prior and (prior.name, prior.args)), []).append(v)
+            law = prior and (type(prior), prior.family, prior.args)
+            alike.setdefault((support, law), []).append(v)
     shares = {v: 1 - x for v, x in values.items() if not v.shape and v.bounds == g.UNIT}
     for count in {*map(len, alike.values()), *[n for v in values for n in v.shape]}:
         for order in permutations(range(count)) if 2 <= count <= _MAX_COMPONENTS else ():

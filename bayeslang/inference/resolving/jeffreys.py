@@ -10,7 +10,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Support
 from bayeslang.distributions.limited import Flagged
-from bayeslang.distributions.real import LOCATION_SCALE
+from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
@@ -59,10 +60,10 @@ def fisher_information(dist: Distribution, shape: Shape, variables: list[Variabl
 
 def _expected_products(dist: Distribution, variables: list[Variable]) -> Products:
     """A function that gives E(score i * score j) for each member of the batch."""
-    if dist.name == "MvNormal":
+    if dist.family is MvNormal:
         return _of_mv_normal(dist, variables)
     has_fixed_shape = all(not a.shape and a.free.isdisjoint(variables) for a in dist.args[:-2])
-    if isinstance(dist, Member) and dist.name in LOCATION_SCALE and has_fixed_shape:
+    if isinstance(dist, Member) and dist.family.is_location_scale and has_fixed_shape:
         return _of_location_and_scale(dist, variables)
     return _expected_scores(dist, variables)
 
@@ -80,7 +81,7 @@ def _of_mv_normal(dist: Distribution, variables: list[Variable]) -> Products:
 def _of_location_and_scale(dist: Distribution, variables: list[Variable]) -> Products:
     """From the information of the standard member, which is found once."""
     unit: dict[tuple[int, int], g.Like] = {(0, 0): 1, (1, 1): 2}
-    if dist.name != "Normal":
+    if dist.family is not Normal:
         place = [Variable("loc"), Variable("scale", bounds=g.POSITIVE)]
         standard = dict(zip(place, map(g.constant, (0, 1)), strict=True))
         product = _expected_scores(dist.with_args([*dist.args[:-2], *place]), place)

@@ -156,8 +156,8 @@ def expand_mixture(unknown: Unknown, shape: Shape, dist: Distribution) -> tuple[
     if not isinstance(dist, Mixture) or shape or unknown.is_prediction or not is_inside:
         return None
     first = dist.parts[0]
-    kinds = {(isinstance(p, Member) and p.is_proper, p.name, p.support) for p in dist.parts}
-    if kinds != {(True, first.name, first.support)}:
+    kinds = {(isinstance(p, Member) and p.is_proper, p.family, p.support) for p in dist.parts}
+    if kinds != {(True, first.family, first.support)}:
         return None
     chosen = label(dist)
     args = [choose(chosen, options) for options in zip(*[p.args for p in dist.parts], strict=True)]

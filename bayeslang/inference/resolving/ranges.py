@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
+from bayeslang.distributions.definition import SHARES
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.model import Unknown
@@ -15,15 +16,14 @@ def require_in_range(
     dist: Distribution, resolve: Callable[[Node], Node], supports: Mapping[Variable, Support]
 ) -> None:
     """The likelihood would be zero outside the range, and so truncate the prior in silence."""
-    for value, (low, high), family, argument in dist.requirements():
-        direct = value
+    for value, allowed, family, argument in dist.requirements():
+        direct, low, high = value, allowed.low, allowed.high
         while direct.op in ("take", "reshape", "broadcast", "transpose"):
             direct = direct.args[0]
         if not isinstance(direct, Unknown) or (low, high) == g.ANYWHERE:
             continue
         resolved, name = resolve(value), direct.name
-        takes_shares = argument == "p" and family in ("Categorical", "Multinomial")
-        if takes_shares and not _rows_add_up(resolved, supports):
+        if allowed is SHARES and not _rows_add_up(resolved, supports):
             raise Problem(
                 "value",
                 f"The elements of {name} need not add up to 1, but {family} needs that.",

@@ -14,8 +14,8 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Support
-from bayeslang.distributions.composite import Point
-from bayeslang.distributions.real import LOCATION_SCALE
+from bayeslang.distributions.composite import Mixture, Point
+from bayeslang.distributions.limited import Limited
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
@@ -134,7 +134,7 @@ class Resolver:
     def source_of(self, prior: Prior) -> Distribution | Special | Inherited:
         """A scale that is fixed at zero, as in complete pooling, leaves a point."""
         source = prior.source
-        if isinstance(source, Member) and source.name in LOCATION_SCALE:
+        if isinstance(source, Member) and source.family.is_location_scale:
             location, scale = source.args[-2:]
             is_own = not source.free.isdisjoint(prior.cells)
             if scale.free and not is_own and g.equals(self.resolve(scale), 0):
@@ -193,7 +193,7 @@ class Resolver:
             return prior.derived("inherited", partial(inherit, prior, source))
         if isinstance(source, Special) or not source.free.isdisjoint(prior.cells):
             return None
-        if source.name not in ("Mixture", "Censored", "Truncated"):
+        if not isinstance(source, Mixture | Limited):
             return None
         return prior.derived(
             ("expanded", self.define(source.free)),

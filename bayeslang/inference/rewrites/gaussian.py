@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
+from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
@@ -66,7 +67,7 @@ class _Sparse(Factorised):
 class GaussianBlock(Distribution):
     """A Normal vector given by its linear system, with a common factor `spread` kept apart."""
 
-    name = "MvNormal"
+    name, family = MvNormal.name, MvNormal
     support = REAL
 
     def __init__(self, factorise: Callable[[Array], Any], size: int, system: Node, spread: Node):

@@ -9,12 +9,12 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.distributions.composite import Affine
+from bayeslang.distributions.functions import log_beta_of
 from bayeslang.distributions.limited import Truncated, log_between
 from bayeslang.distributions.multivariate import (
     Dirichlet,
     InvWishart,
     Wishart,
-    log_beta_of,
     wishart_constant,
 )
 from bayeslang.distributions.positive import Beta, Gamma, GenGamma, InvGamma, Pareto

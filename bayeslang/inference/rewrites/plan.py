@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from bayeslang import graph as g
+from bayeslang.distributions.limited import Truncated
+from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.chain import sum_chain
@@ -29,7 +31,7 @@ class Plan(NamedTuple):
         if not is_finite_sum(self.core):
             return self.core.dimension + 1000 * len(self.core.discrete)
         # A truncated family needs a numerical integral for every term of the sum.
-        is_numeric = any(step.conditional.name == "Truncated" for step in self.steps)
+        is_numeric = any(isinstance(step.conditional, Truncated) for step in self.steps)
         return 2.5 * (is_numeric and self.core.states > 100)
 
 
@@ -72,7 +74,7 @@ def eliminate(joint: Joint, keep: Collection[Variable] = ()) -> Plan:
     first = apply_rules(joint, [integrate_process, integrate_gaussian, _kernels, sums], keep)
     if first.difficulty <= 1 + sum(v.size for v in keep) or not first.steps:
         return first
-    blocks = [step for step in first.steps if step.conditional.name == "MvNormal"]
+    blocks = [step for step in first.steps if step.conditional.family is MvNormal]
     if not joint.discrete and blocks and 2 * blocks[0].variable.size > joint.dimension:
         return first
     second = apply_rules(joint, [_vector_sums, _kernels, integrate_gaussian, sums], keep)

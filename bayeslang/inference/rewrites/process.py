@@ -22,7 +22,7 @@ _MAX_RATIO = 1e9  # of a prior variance to that of the noise, whose digits are l
 
 def integrate_process(joint: Joint, keep: Collection[Variable] = ()) -> Step | None:
     for v, prior in joint.priors.items():
-        is_long = prior.name == "MvNormal" and v.ndim == 1 and v.size >= _LEAST_SIZE
+        is_long = prior.family is MvNormal and v.ndim == 1 and v.size >= _LEAST_SIZE
         is_free = joint.supports[v] == REAL and not joint.bounds_others(v)
         if is_long and is_free and v not in keep and (step := _integrate(joint, v, *prior.args)):
             return step

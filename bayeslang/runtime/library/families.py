@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import FAMILIES, Distribution, Family, discrete
+from bayeslang.distributions.multivariate import Multinomial
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import Special, cells_of
@@ -67,7 +68,7 @@ def bind(run: Context, family: Family, arguments: list[Value], named: dict[str, 
     varies = any(node.free and run.is_known(node) for node in nodes)
     if varies and not checked(_in_passes_taken(run, nodes)).is_proper:
         run.require_untraced()
-    if family.name == "Multinomial":
+    if family is Multinomial:
         _require_shares(run, member.args[1], "The p of Multinomial")
     ranks = [family.arguments[w].rank if w in family.arguments else 0 for w in words]
     return with_labels(member, _labels(member, values, ranks))
