@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.display.grids import grid_lines
 from bayeslang.display.layout import aside, table
 from bayeslang.display.naming import as_written
 from bayeslang.display.numbers import digits_apart, number, percent, to_step
@@ -68,8 +69,6 @@ def _elements(belief: Belief, names: list[str], terminal: Terminal) -> list[str]
     node = belief.node
     if belief.levels is None:
         return summary_lines(summarise(belief.posterior, [(names, node)]), terminal)
-    from bayeslang.display.values import grid_lines
-
     shares = belief.posterior.expect(
         g.equal(g.expand(g.flatten(node)), np.arange(len(belief.levels)))
     )

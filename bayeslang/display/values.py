@@ -1,9 +1,10 @@
 """Any value as lines of text."""
 
-from collections.abc import Callable
 from typing import Any
 
 from bayeslang import graph as g
+from bayeslang.display.distributions import distribution_lines
+from bayeslang.display.grids import MOST_ROWS, grid_lines, table_lines
 from bayeslang.display.layout import GAP, aside, counted, ends, fields, table
 from bayeslang.display.naming import listed_in
 from bayeslang.display.phrases import cell, origin_of, phrase
@@ -17,7 +18,7 @@ from bayeslang.queries.table import Summary
 from bayeslang.runtime import values as v
 from bayeslang.runtime.inquiries import is_belief
 
-MOST_ROWS, MOST_COLUMNS, MOST_ELEMENTS = 21, 12, 60  # the middle of what is longer is left out
+MOST_ELEMENTS = 60  # the middle of a longer vector is left out
 
 
 def value_lines(
@@ -29,8 +30,6 @@ def value_lines(
     """
     inner = v.unlabelled(value)
     if isinstance(inner, Distribution):
-        from bayeslang.display.distributions import distribution_lines
-
         return distribution_lines(value, terminal, span)
     if isinstance(value, Summary):
         return summary_lines(value, terminal)
@@ -53,46 +52,6 @@ def value_lines(
     return terminal.wrap(text + aside(remark), indent=" ")
 
 
-def grid_lines(matrix: Any, labels: v.Labels, terminal: Terminal) -> list[str]:
-    def name(axis: int, i: int) -> str:
-        return label_text(own[i]) if (own := labels[axis]) else str(i + 1)
-
-    return _grid(matrix.shape, MOST_COLUMNS, name, lambda i, j: cell(matrix, (i, j)), terminal)
-
-
-def _table_lines(columns: dict[str, Any], count: int, terminal: Terminal) -> list[str]:
-    names = list(columns)
-    return _grid(
-        (count, len(names)),
-        3 * MOST_COLUMNS,
-        lambda axis, i: names[i] if axis else str(i + 1),
-        lambda i, j: cell(columns[names[j]], (i,)),
-        terminal,
-    )
-
-
-def _grid(
-    shape: g.Shape,
-    most_columns: int,
-    name: Callable[[int, int], str],
-    entry: Callable[[int, int], str],
-    terminal: Terminal,
-) -> list[str]:
-    """`name` takes an axis and a position on it; `entry` a row and a column."""
-    height, width = shape
-    rows, columns = ends(height, MOST_ROWS), ends(width, most_columns)
-    header = ["", *[GAP if j is None else name(1, j) for j in columns]]
-    body = [
-        [GAP] * len(header)
-        if i is None
-        else [name(0, i), *[GAP if j is None else entry(i, j) for j in columns]]
-        for i in rows
-    ]
-    lines = table(header, body, terminal)
-    size = f"{counted(height, 'row')}, {counted(width, 'column')}"
-    return lines + (terminal.wrap(size, "faint") if None in rows + columns else [])
-
-
 def row_count(record: v.Record) -> int | None:
     """The length of its columns, if it is a table."""
     shapes: list[g.Shape] = [
@@ -107,7 +66,7 @@ def _laid_out(value: Any, terminal: Terminal) -> list[str]:
     if isinstance(value, v.Record) and value.fields:
         columns = {label_text(name): field for name, field in value.fields.items()}
         if (count := row_count(value)) is not None:
-            return _table_lines(columns, count, terminal)
+            return table_lines(columns, count, terminal)
         return fields([(name, phrase(field)) for name, field in columns.items()], terminal)
     inner = v.unlabelled(value)
     if not _is_known(value) or 0 in inner.shape:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import numeric
 from bayeslang.distributions.definition import Definition, Requirement
-from bayeslang.distributions.support import Support
+from bayeslang.distributions.measure import Measure
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
 
@@ -49,20 +48,10 @@ class Noise:
         return g.widen(result[0], batch)
 
 
-class Distribution:
-    """Its arguments are nodes, so it may depend on other quantities, and so may its answers.
+class Distribution(Measure):
+    """Everything but `log_density`, `covariance` and `entropy` answers element by element."""
 
-    An argument's leading axes broadcast into a batch of independent members; `ranks` says how many
-    trailing axes belong to one member. Everything but `log_density`, `covariance` and `entropy`
-    answers element by element.
-    """
-
-    name = "numeric"  # for display only
     family: Definition | None = None
-    args: tuple[Node, ...] = ()
-    ranks: tuple[int, ...] = ()
-    event_shape: Shape = ()
-    support: Support
     levels: tuple[str, ...] | None = None  # the words that its values 0, 1, … stand for
     is_proper = True
     is_unimodal = False  # known to be; the others are searched
@@ -71,54 +60,15 @@ class Distribution:
     def with_args(self, args: Sequence[Node]) -> Distribution:
         return self
 
-    def log_density(self, x: Node) -> Node:
-        raise NotImplementedError
-
     def parameters(self) -> dict[str, Any]:
         return {}
 
     def requirements(self) -> Iterator[Requirement]:
         return iter(())
 
-    def atoms(self) -> list[Node]:
-        """The points with probability of their own in a distribution that is not discrete.
-
-        Where the arguments are not known, there may be more than these.
-        """
-        return []
-
-    def is_atom(self, x: Node) -> Node:
-        """Whether x is a point with probability of its own."""
-        if not self.support.discrete:
-            hits = [g.constant(False), *[g.equal(x, atom) for atom in self.atoms()]]
-            return functools.reduce(g.either, hits)
-        inside = self.support.contains(x)
-        return inside if self.support.values else inside & g.equal(x, g.floor(x))
-
-    def log_mass(self, x: Node) -> Node:
-        """The log probability of exactly x."""
-        return self.log_density(x) if self.support.discrete else g.broadcast(-math.inf, x.shape)
-
-    def landmarks(self) -> list[Node]:
-        """Points near which there is mass, to guide a numerical search."""
-        return []
-
     def variants(self) -> list[Distribution]:
         """Copies that differ from this one by about its numerical or Monte Carlo error."""
         return self.make_variants()
-
-    @functools.cached_property
-    def batch_shape(self) -> Shape:
-        pairs = zip(self.args, self.ranks, strict=True)
-        return g.broadcast_shapes((), *[arg.shape[: arg.ndim - rank] for arg, rank in pairs])
-
-    @property
-    def shape(self) -> Shape:
-        return self.batch_shape + self.event_shape
-
-    @property
-    def free(self) -> frozenset[Variable]:
-        return g.free_in(self.args)
 
     def substitute(self, replacements: Mapping[Any, Node]) -> Distribution:
         args = g.substitute_all(self.args, replacements)
@@ -195,7 +145,13 @@ class Distribution:
         return g.expand(self.variance()) * np.eye(self.shape[-1])
 
     def mode(self) -> Node:
-        return numeric.mode(self.marginals())
+        dist = self.marginals()
+        if dist.free:
+            raise Problem("type", f"The mode of {dist.name} needs known arguments.")
+        if not dist.shape:
+            return numeric.mode(dist)
+        modes = [dist.select(i).mode() for i in range(math.prod(dist.shape))]
+        return g.reshape(g.stack(modes), dist.shape)
 
     def entropy(self) -> Node:
         if self.event_shape:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import sums
+from bayeslang.distributions.measure import Measure
 from bayeslang.distributions.support import Support, between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
@@ -19,16 +19,13 @@ from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.roots import find_maxima, find_roots, first_whole
 from bayeslang.numerics.series import Series, every_term, reaching, series
 
-if TYPE_CHECKING:
-    from bayeslang.distributions.base import Distribution
-
 MAX_SWITCHES = 64  # more corners than this are left to adaptive refinement
 _OWNERS_AT_ONCE = 1000
 _ALL_ROUNDING = -1e12  # a log density too low to integrate, beside which a length is nothing
 _LEAST_TABLED = 1e-25  # a table of terms leaves out some tails that are smaller
 
 
-def one_member(dist: Distribution) -> tuple[Distribution, dict[Variable, Node]]:
+def one_member(dist: Measure) -> tuple[Measure, dict[Variable, Node]]:
     """A single member whose batched arguments are variables, and what those stand for."""
     held: dict[Variable, Node] = {}
     args = []
@@ -104,7 +101,7 @@ def mean_of(found: Integration) -> Array:
     return np.where(error > 1e-4 * scale, value * np.inf, value).sum(0)
 
 
-def expect(dist: Distribution, function: Callable[[Node], Node]) -> Node:
+def expect(dist: Measure, function: Callable[[Node], Node]) -> Node:
     member, held = one_member(dist)
     shape = dist.batch_shape or function(Variable("x")).shape
     if shape:  # the function may hold the batch too: give it one element at a time
@@ -124,7 +121,7 @@ def expect(dist: Distribution, function: Callable[[Node], Node]) -> Node:
     return g.for_each_element(mean, held) if held else mean
 
 
-def log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
+def log_tail(dist: Measure, x: Node, upper: bool) -> Node:
     member, held = one_member(dist)
     (low, high), point = member.support[:2], Variable("point")
     if member.support.discrete:
@@ -145,7 +142,7 @@ def log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
     return g.for_each_element(tail, held | {point: x})
 
 
-def log_either_tail(dist: Distribution, x: Node, upper: bool) -> Node:
+def log_either_tail(dist: Measure, x: Node, upper: bool) -> Node:
     """From the smaller tail, if that can be told: an integral from afar may miss the bulk."""
     wanted = log_tail(dist, x, upper)
     if wanted.free or dist.support.discrete:
@@ -156,7 +153,7 @@ def log_either_tail(dist: Distribution, x: Node, upper: bool) -> Node:
     return g.where(is_larger, g.log1p(-g.exp(other)), wanted)
 
 
-def quantile(dist: Distribution, q: Node) -> Node:
+def quantile(dist: Measure, q: Node) -> Node:
     if dist.support.discrete:
         return sums.listed_quantile(dist, q)
     member, held = one_member(dist)
@@ -185,11 +182,11 @@ def quantile(dist: Distribution, q: Node) -> Node:
     )
 
 
-def whole_quantile(dist: Distribution, q: Node, upper: bool) -> Node:
+def whole_quantile(dist: Measure, q: Node, upper: bool) -> Node:
     """One table of a known distribution beats a search for many levels, or on a summed tail."""
     if dist.free or dist.shape or (not q.free and 0 < q.bounds[0] < _LEAST_TABLED):
         return invert(dist, q, upper=upper)
-    is_summed = any(map(g.stated_cost, g.walk([dist.cdf(Variable("x"))])))
+    is_summed = any(map(g.stated_cost, g.walk([dist.log_cdf(Variable("x"))])))
     if not (q.free or is_summed) or (terms := terms_of(dist)).tails:
         return invert(dist, q, upper=upper)
     found = g.opaque(lambda levels: reaching(terms, levels, upper), q.shape, q)
@@ -201,7 +198,7 @@ def _with_ends(support: Support, q: Node, inside: Node, upper: bool = False) -> 
     return g.where(q <= 0, first, g.where(q >= 1, last, inside))
 
 
-def invert(dist: Distribution, q: Node, bracket: Sequence[Node] = (), upper: bool = False) -> Node:
+def invert(dist: Measure, q: Node, bracket: Sequence[Node] = (), upper: bool = False) -> Node:
     """The points with probability q below them, or above, by a search on the smaller tail."""
     shape = g.broadcast_shapes(dist.batch_shape, q.shape)
     x, level = Variable("x", shape), Variable("level", shape)
@@ -244,7 +241,7 @@ def function_of(build: Callable[[Node], Node]) -> Callable[[Array], Array]:
     return lambda at: program(np.asarray(at, float).ravel())[0].reshape(np.shape(at))
 
 
-def terms_of(dist: Distribution) -> Series:
+def terms_of(dist: Measure) -> Series:
     """The values of a known discrete distribution that matter, with their log probabilities."""
     log_mass = function_of(dist.log_density)
     if dist.support.values is None:
@@ -257,7 +254,7 @@ def no_density() -> Problem:
     return Problem("undefined", message, "Ask for a probability or a quantile.")
 
 
-def outline(dist: Distribution) -> tuple[Array, Array]:
+def outline(dist: Measure) -> tuple[Array, Array]:
     """Points across a known continuous distribution, its turning points among them, with the
     log density at each."""
     levels = 1 / (1 + np.exp(-np.sinh(np.linspace(-3.7, 3.7, 161))))
@@ -284,12 +281,8 @@ def outline(dist: Distribution) -> tuple[Array, Array]:
     return x, log
 
 
-def mode(dist: Distribution) -> Node:
-    if dist.free:
-        raise Problem("type", f"The mode of {dist.name} needs known arguments.")
-    if dist.shape:
-        modes = [dist.select(i).mode() for i in range(math.prod(dist.shape))]
-        return g.reshape(g.stack(modes), dist.shape)
+def mode(dist: Measure) -> Node:
+    """Of a single known distribution."""
     if atoms := dist.atoms():
         return g.take(g.stack(atoms), g.argmax(dist.log_mass(g.stack(atoms))))
     if dist.support.discrete:

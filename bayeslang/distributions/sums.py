@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions.measure import Measure
 from bayeslang.distributions.support import Support, between
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.numerics.series import Series, add_up, series
-
-if TYPE_CHECKING:
-    from bayeslang.distributions.base import Distribution
 
 _WINDOW = (
     2000  # up to this many terms are written into the graph, which sums the whole batch at once
 )
 
 
-def mean(dist: Distribution, function: Callable[[Node], Node]) -> Node:
+def mean(dist: Measure, function: Callable[[Node], Node]) -> Node:
     def read(terms: Series, values: Array) -> Array:
         mass = np.exp(terms.log)
         return add_up(terms, np.where(mass > 0, mass * values, 0))[0] / add_up(terms, mass)[0]
@@ -40,7 +37,7 @@ def mean(dist: Distribution, function: Callable[[Node], Node]) -> Node:
     return g.where(enough, near, _point_by_point(dist, function, low, support.high, read))
 
 
-def log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
+def log_tail(dist: Measure, x: Node, upper: bool) -> Node:
     def read(terms: Series, _: Array) -> Array:
         top = np.nan_to_num(terms.log.max(), neginf=0)
         return top + np.log(add_up(terms, np.exp(terms.log - top))[0])
@@ -54,7 +51,7 @@ def log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
     return g.minimum(_point_by_point(dist, lambda k: k, low, high, read), 0)
 
 
-def listed_quantile(dist: Distribution, q: Node) -> Node:
+def listed_quantile(dist: Measure, q: Node) -> Node:
     """For a support that lists its values."""
     values = dist.support.enumerate()
     return first_reaching(g.exp(at_each(dist.support, dist.log_density)), values, q)
@@ -81,7 +78,7 @@ def at_each(support: Support, build: Callable[[Node], Node]) -> Node:
 
 
 def _point_by_point(
-    dist: Distribution,
+    dist: Measure,
     function: Callable[[Node], Node],
     low: Node,
     high: Node,

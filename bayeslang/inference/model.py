@@ -80,6 +80,9 @@ class Inherited(NamedTuple):
     free: frozenset[Variable] = frozenset()
 
 
+Source = Distribution | Special | Inherited
+
+
 class Cached:
     """Remembers what was derived from a statement, for as long as the statement lives."""
 
@@ -93,7 +96,7 @@ class Cached:
 
 
 class Prior(Cached):
-    def __init__(self, target: Node, source: Distribution | Special | Inherited) -> None:
+    def __init__(self, target: Node, source: Source) -> None:
         super().__init__()
         listed = cells_of(target)
         if listed is None:

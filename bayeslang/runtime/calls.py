@@ -93,7 +93,7 @@ def closure(
     required = [formal.name.name for formal in formals if formal.default is None]
 
     def call(run: Context, arguments: list[Value], named: dict[str, Value]) -> Value:
-        recurses = run.lanes and name in run.calls and name != "fn"
+        recurses = run.passes and name in run.calls and name != "fn"
         if len(run.calls) > _TRACED_DEPTH or (recurses and any(mask.free for mask in run.masks)):
             run.require_untraced()
         if len(run.calls) >= MAX_CALL_DEPTH:

@@ -87,7 +87,7 @@ class Context:
         self.samples_drawn = 0
 
         # What holds for one part of a statement; see `within`.
-        self.lanes: dict[Variable, Node] = {}  # the traced loops' indices, a value for each pass
+        self.passes: dict[Variable, Node] = {}  # the traced loops' indices, a value for each pass
         self.masks: tuple[Node, ...] = ()  # the conditions of the branches being evaluated
         self.traced_priors: list[Prior] = []  # those that the traced loops have given so far
         self.calls: tuple[str, ...] = ()
@@ -178,26 +178,26 @@ class Context:
 
     def require_untraced(self) -> None:
         """Gives up the trace, so that the loop runs pass by pass."""
-        if self.lanes:
+        if self.passes:
             raise Untraceable
 
     def is_known(self, node: Node) -> bool:
-        return not node.free or node.free <= self.lanes.keys()
+        return not node.free or node.free <= self.passes.keys()
 
     def across(self, node: Node) -> Node:
         """The node in every pass of the traced loops, along a new first axis."""
-        if not self.lanes:
+        if not self.passes:
             return node
         self.require_narrow(node)
-        self._weigh(each := g.vectorise(node, self.lanes))
+        self._weigh(each := g.vectorise(node, self.passes))
         return each
 
     def require_narrow(self, node: Node) -> None:
         """Passes that each reduce a long known vector need less memory one by one."""
         if self.is_known(node):
             widest = max([part.size for part in g.walk([node]) if part.free], default=0)
-            passes = next(iter(self.lanes.values())).size
-            if widest > max(node.size, _WIDE_PASS) and widest * passes > _LARGE_TRACE:
+            count = next(iter(self.passes.values())).size
+            if widest > max(node.size, _WIDE_PASS) and widest * count > _LARGE_TRACE:
                 raise Untraceable
 
     def taken(self, shape: g.Shape) -> Node:
@@ -220,7 +220,7 @@ class Context:
         values: Array = (
             flags if shown is None else g.value_of(self.across(g.broadcast(shown, bad.shape)))
         )
-        return Offence(float(values[at]), tuple(map(int, at[bool(self.lanes) :])))
+        return Offence(float(values[at]), tuple(map(int, at[bool(self.passes) :])))
 
 
 class Untraceable(Exception):

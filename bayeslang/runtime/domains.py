@@ -56,7 +56,7 @@ def whole_numbers(run: Context, low: Value, high: Value) -> Value:
         hint = "Keep the length fixed, as in sum(if 1..len(x) <= n then x else 0)."
         raise Problem("type", f"{role} must be known, but it is random.", hint)
     varying = start.free | stop.free
-    if varying and varying <= run.lanes.keys() and not (start.shape or stop.shape):
+    if varying and varying <= run.passes.keys() and not (start.shape or stop.shape):
         widths = np.unique(coerce.present(run.across(stop - start)))
         if len(widths) == 1:  # a window that slides with a traced loop
             require_whole(run, start, role)

@@ -50,13 +50,13 @@ def item(run: Context, source: Value, position: Node) -> Value:
 def tracing(run: Context, length: int, name: str = "the index") -> Iterator[Variable]:
     """A position from 0 that takes all its values, in each pass of the loops already traced."""
     position = Variable(name, bounds=(0, length - 1), discrete=True)
-    outer = next(iter(run.lanes.values())).size if run.lanes else 1
+    outer = next(iter(run.passes.values())).size if run.passes else 1
     g.require_size([outer, length])
-    lanes: dict[Variable, Node] = {
-        v: g.constant(np.repeat(g.value_of(x), length)) for v, x in run.lanes.items()
+    passes: dict[Variable, Node] = {
+        v: g.constant(np.repeat(g.value_of(x), length)) for v, x in run.passes.items()
     }
-    lanes[position] = g.constant(np.tile(np.arange(float(length)), outer))
-    with run.within(lanes=lanes, traced_priors=run.traced_priors if run.lanes else []):
+    passes[position] = g.constant(np.tile(np.arange(float(length)), outer))
+    with run.within(passes=passes, traced_priors=run.traced_priors if run.passes else []):
         yield position
 
 
@@ -111,7 +111,7 @@ def _condition(run: Context, node: tree.Expression, scope: Scope) -> Node:
 def _only_where(run: Context, condition: Node) -> Iterator[bool]:
     """Narrows the traced passes to those in which the condition holds, if there are any."""
     kept = np.flatnonzero(g.value_of(run.across(condition)))
-    with run.within(lanes={v: g.take(x, kept) for v, x in run.lanes.items()}):
+    with run.within(passes={v: g.take(x, kept) for v, x in run.passes.items()}):
         yield bool(kept.size)
 
 

@@ -77,17 +77,17 @@ def _give_prior(run: Context, target: Value, source: Value, subject: str) -> Non
     else:
         given = _law(_renumbered(given, levels, subject))
     if isinstance(given, Distribution):
-        if run.lanes:
-            given = given.vectorise(run.lanes, node.ndim - len(given.event_shape))
+        if run.passes:
+            given = given.vectorise(run.passes, node.ndim - len(given.event_shape))
         given = admitted_law(run, given)
-    if isinstance(given, Inherited) and (run.lanes or given.value.shape != node.shape):
+    if isinstance(given, Inherited) and (run.passes or given.value.shape != node.shape):
         run.require_untraced()
         copies = g.reshape(node, (node.size // given.value.size, *given.value.shape))
         for i in range(copies.shape[0]):
             run.model = run.model.with_prior(Prior(g.take(copies, i), given))
     elif node.size:
         prior = Prior(admitted(run, [run.across(node)])[0], given)
-        if run.lanes:
+        if run.passes:
             if any(other.without(prior.cells) is not other for other in run.traced_priors):
                 raise Untraceable  # which one holds depends on the order of the passes
             run.traced_priors.append(prior)

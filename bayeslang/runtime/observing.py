@@ -125,10 +125,10 @@ def _observe(run: Context, node: tree.Observe, scope: Scope) -> None:
         require_fit(outcome.shape, labels_of(value), source, name)
     if not dist.is_proper:
         raise Problem("improper", "Data cannot come from an improper distribution.")
-    if run.lanes:
-        dist = dist.vectorise(run.lanes, outcome.ndim - len(dist.event_shape))
+    if run.passes:
+        dist = dist.vectorise(run.passes, outcome.ndim - len(dist.event_shape))
     outcome, gaps = run.across(outcome), run.across(gaps)
-    with run.within(lanes={}):
+    with run.within(passes={}):
         with run.masked(~gaps), blaming(node.value.span):
             require_support(run, outcome, dist)
         _observe_values(run, outcome, gaps, dist)

@@ -98,7 +98,7 @@ class OwnFamily:
         scope = Scope(self.home)
         holders = [Variable(name, shape) for name, shape in zip(self.names, kept, strict=True)]
         scope.values = dict(zip(self.names, holders, strict=True))
-        with run.within(lanes={}, masks=(), in_function=True):
+        with run.within(passes={}, masks=(), in_function=True):
             support = REAL
             if self.node.domain:
                 domain = domains.domain_of(run, self.node.domain, scope)
@@ -138,7 +138,7 @@ class OwnFamily:
         member = Member(family, args)
         if member.event_shape or not math.prod(member.batch_shape):
             return
-        first = {v: g.take(values, 0) for v, values in run.lanes.items()}
+        first = {v: g.take(values, 0) for v, values in run.passes.items()}
         one = member.substitute(first).select(0)
         totals = [_log_total(Member(family, at)) for at in ranges.probes(run, list(one.args))]
         if unknowns_in(one):  # a probe may fall where the arguments make no sense

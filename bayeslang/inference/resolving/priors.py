@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,23 +16,28 @@ from bayeslang.distributions.real import Uniform
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape, Variable
 from bayeslang.inference.joint import listed
-from bayeslang.inference.model import Inherited, Prior, Special, Unknown
+from bayeslang.inference.model import Inherited, Prior, Unknown
 from bayeslang.inference.resolving.pieces import Piece
-
-if TYPE_CHECKING:
-    from bayeslang.inference.resolving.resolve import Resolver
 
 Supports = dict[Variable, Support]
 
 
-def as_piece(resolver: Resolver, prior: Prior) -> Piece:
-    target, source = resolver.resolve(prior.target), resolver.source_of(prior)
-    is_seen = not resolver.seen.keys().isdisjoint(prior.cells)
-    if prior.kind == "empirical" or (isinstance(source, Point) and not is_seen):
-        return Piece({}, (), 0.0)
-    own = [v for v in g.in_order(target.free) if resolver.owner.get(v) is prior]
-    supports = {v: resolver.supports[v] for v in own}
-    domains = {u: domain for u in prior.cells if (domain := resolver.domain(prior, u))}
+class Kernel(NamedTuple):
+    """A special prior's log density, up to a constant; None when it is level."""
+
+    kind: str
+    log_density: Node | None = None
+
+
+def as_piece(
+    prior: Prior,
+    target: Node,
+    source: Distribution | Kernel,
+    supports: Supports,
+    domains: dict[Unknown, Support],
+    is_seen: bool,
+) -> Piece:
+    """The target, the source and the domains are the prior's, in resolved variables."""
     limits = [s.contains(v) for v, s in supports.items() if s.free]
     if is_seen:
         limits += [domain.contains(prior.share_of(u, target)) for u, domain in domains.items()]
@@ -40,10 +45,9 @@ def as_piece(resolver: Resolver, prior: Prior) -> Piece:
     domain = next(iter(domains.values()), None) if len(prior.cells) == 1 else None
     if prior.kind == "flat" and domain and domain.has_low and domain.has_high:
         source = _uniform(domain)
-    if isinstance(source, Special):
-        return _special(resolver, prior, source, supports, guards)
-    assert isinstance(source, Distribution)
-    dist = source.substitute(resolver.definitions)
+    if isinstance(source, Kernel):
+        return _special(source, supports, guards, is_seen)
+    dist = source
     if not dist.is_proper:
         logs = [dist.log_density(target), *guards]
         normalisation = "missing" if domains and supports else "arbitrary"
@@ -61,21 +65,14 @@ def as_piece(resolver: Resolver, prior: Prior) -> Piece:
     return Piece.of(supports, [dist.log_density(target), *guards])
 
 
-def _special(
-    resolver: Resolver, prior: Prior, source: Special, supports: Supports, guards: list[Node]
-) -> Piece:
-    if source.kind in ("flat", "level"):
+def _special(source: Kernel, supports: Supports, guards: list[Node], is_seen: bool) -> Piece:
+    if source.log_density is None:
         return Piece.of(supports, guards, may_diverge=True, normalisation="arbitrary")
-    if source.density is None:
-        from bayeslang.inference.resolving.jeffreys import jeffreys_log_density
-
-        logs = [resolver.resolve(jeffreys_log_density(resolver.declared, prior)), *guards]
-        normalisation = "missing" if supports and g.free_in(logs) <= set(supports) else "arbitrary"
-        return Piece.of(supports, logs, may_diverge=True, normalisation=normalisation)
-    is_seen = not resolver.seen.keys().isdisjoint(prior.cells)
-    return _unnormalised(
-        supports, [g.log(resolver.resolve(source.density)), *guards], is_seen, True
-    )
+    logs = [source.log_density, *guards]
+    if source.kind == "density":
+        return _unnormalised(supports, logs, is_seen, True)
+    normalisation = "missing" if supports and g.free_in(logs) <= set(supports) else "arbitrary"
+    return Piece.of(supports, logs, may_diverge=True, normalisation=normalisation)
 
 
 def _uniform(domain: Support) -> Distribution:

@@ -21,10 +21,10 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.events import settle_equalities
 from bayeslang.inference.joint import listed, parents_first
-from bayeslang.inference.model import Inherited, Model, Observation, Prior, Special, Unknown
+from bayeslang.inference.model import Inherited, Model, Observation, Prior, Source, Special, Unknown
 from bayeslang.inference.resolving.equalities import as_equality
 from bayeslang.inference.resolving.pieces import Piece, circular
-from bayeslang.inference.resolving.priors import as_piece, expand_mixture, inherit
+from bayeslang.inference.resolving.priors import Kernel, as_piece, expand_mixture, inherit
 from bayeslang.inference.resolving.ranges import require_in_range
 
 
@@ -91,8 +91,29 @@ class Resolver:
                 key = (*key, self.declared.observations, self.declared.priors)
             if isinstance(prior.source, Distribution):
                 require_in_range(prior.source, self.resolve, self.supports)
-            self._pieces[prior] = prior.derived(key, partial(as_piece, self, prior))
+            self._pieces[prior] = prior.derived(key, partial(self._as_piece, prior))
         return self._pieces[prior]
+
+    def _as_piece(self, prior: Prior) -> Piece:
+        target, source = self.resolve(prior.target), self.source_of(prior)
+        is_seen = not self.seen.keys().isdisjoint(prior.cells)
+        if prior.kind == "empirical" or (isinstance(source, Point) and not is_seen):
+            return Piece({}, (), 0.0)
+        own = [v for v in g.in_order(target.free) if self.owner.get(v) is prior]
+        supports = {v: self.supports[v] for v in own}
+        domains = {u: domain for u in prior.cells if (domain := self.domain(prior, u))}
+        return as_piece(prior, target, self._resolved(prior, source), supports, domains, is_seen)
+
+    def _resolved(self, prior: Prior, source: Source) -> Distribution | Kernel:
+        if isinstance(source, Distribution):
+            return source.substitute(self.definitions)
+        if isinstance(source, Special) and source.density is not None:
+            return Kernel(prior.kind, g.log(self.resolve(source.density)))
+        if prior.kind == "jeffreys":
+            from bayeslang.inference.resolving.jeffreys import jeffreys_log_density
+
+            return Kernel(prior.kind, self.resolve(jeffreys_log_density(self.declared, prior)))
+        return Kernel(prior.kind)
 
     def piece_of(self, v: Variable) -> Piece:
         return self.piece(self.owner[v])
@@ -131,7 +152,7 @@ class Resolver:
             (unknown, values), partial(g.assemble, values, places, unknown.shape)
         )
 
-    def source_of(self, prior: Prior) -> Distribution | Special | Inherited:
+    def source_of(self, prior: Prior) -> Source:
         """A scale that is fixed at zero, as in complete pooling, leaves a point."""
         source = prior.source
         if isinstance(source, Member) and source.family.is_location_scale:

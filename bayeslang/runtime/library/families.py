@@ -85,8 +85,8 @@ def _where_taken(run: Context, node: Node) -> Node:
 def _in_passes_taken(run: Context, nodes: list[Node]) -> list[Node]:
     """Those that vary in the traced loops get a first axis, of the passes that reach here."""
     taken = np.flatnonzero(g.value_of(run.across(run.taken(()))))
-    lanes = {v: g.take(x, taken) for v, x in run.lanes.items()}
-    return [x if x.free.isdisjoint(lanes) else g.vectorise(x, lanes) for x in nodes]
+    passes = {v: g.take(x, taken) for v, x in run.passes.items()}
+    return [x if x.free.isdisjoint(passes) else g.vectorise(x, passes) for x in nodes]
 
 
 def _labels(dist: Distribution, values: Sequence[Value], ranks: Sequence[int]) -> Labels:
@@ -99,7 +99,7 @@ def _labels(dist: Distribution, values: Sequence[Value], ranks: Sequence[int]) -
 
 def _share_fault(run: Context, shares: Node) -> str:
     """What is wrong with probabilities that must add up to 1 on their last axis, if anything."""
-    shares = run.across(shares) if not shares.free.isdisjoint(run.lanes) else shares
+    shares = run.across(shares) if not shares.free.isdisjoint(run.passes) else shares
     if cells_of(shares) and [v.shape[-1:] for v in shares.free] == [shares.shape[-1:]]:
         return ""  # rows of a parameter, which inference keeps on the simplex
     for (probe,) in ranges.probes(run, [shares]):

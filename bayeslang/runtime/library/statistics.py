@@ -212,7 +212,7 @@ def _at_point(name: str, compute: Callable[[Distribution, Node], Node], doc: str
         if point.shape[len(rows) :] != dist.shape[len(own) :] or (rows and own and rows != own):
             raise shapes.unequal(dist.shape, point.shape)
         labels = shapes.common_labels([labels_of(x)[: len(rows)], labels_of(found)[: len(own)]])
-        if run.lanes and dist.support.discrete and run.offence(g.floor(point) < point):
+        if run.passes and dist.support.discrete and run.offence(g.floor(point) < point):
             run.require_untraced()  # a discrete family takes a variable to be whole
         result = compute(dist, point + 0.0)
         if ever_has_gaps(run, point):
