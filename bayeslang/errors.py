@@ -45,7 +45,13 @@ def _line_ends(text: str) -> list[int]:
 
 
 class Problem(Exception):
-    """What went wrong in the user's terms, what to try next, and where."""
+    """What went wrong in the user's terms, what to try next, and where.
+
+    Like OSError, it makes a subclass for the kinds that code may want to catch by themselves.
+    """
+
+    def __new__(cls, kind: Kind, *_: object, **__: object) -> "Problem":
+        return super().__new__(_CLASSES.get(kind, cls))
 
     def __init__(self, kind: Kind, message: str, hint: str = "", span: Span | None = None) -> None:
         super().__init__(message)
@@ -56,6 +62,25 @@ class Problem(Exception):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Problem, (self.kind, self.message, self.hint, self.span)
+
+
+class Impossible(Problem):
+    """An integral is zero: an error for a user, but an answer for code that weighs cases."""
+
+
+class Improper(Problem):
+    """Likewise, an integral is infinite."""
+
+
+class Undefined(Problem):
+    """What was asked for does not exist."""
+
+
+class Unreliable(Problem):
+    """No method reached its accuracy."""
+
+
+_CLASSES = {each.__name__.lower(): each for each in (Impossible, Improper, Undefined, Unreliable)}
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -46,7 +46,7 @@ def answer_of(output: v.Output) -> Answer:
         value = _python(output.value)
     return Answer(
         value,
-        output.method,
+        output.method and output.method.name,
         None if (error := error_of(output.value)) is None else _own(error),
         output.value.labels if isinstance(output.value, v.Labelled) else None,
         output.notes,

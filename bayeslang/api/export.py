@@ -109,8 +109,9 @@ def _groups(
     nodes = [each.node for each in wanted.values()]
     observed = observed_values(posterior.model)
     for group, node in rowwise.items():
-        _require_room(group, node.size, posterior.draws(nodes)[0][0].shape[-1])
-    draws, method, chains = posterior.draws([*nodes, *rowwise.values()])
+        _require_room(group, node.size, posterior.draws(nodes).count)
+    points = posterior.draws(drawn := [*nodes, *rowwise.values()])
+    draws, method, chains = points.evaluate_all(drawn), points.method.name, points.chains
     chains = _CHAINS if chains and chains % _CHAINS == 0 else chains or 1
 
     groups: dict[str, dict[str, Any]] = defaultdict(dict)

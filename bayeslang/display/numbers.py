@@ -2,6 +2,8 @@
 
 import math
 
+from bayeslang.provenance import Provenance
+
 DIGITS = 7  # significant ones, for a number with no error
 ROUNDING = 1e-12  # a smaller error is not worth a mention
 _WHOLE_UP_TO = 1e15
@@ -42,10 +44,10 @@ def percent(share: float) -> str:
     return f"{number(100 * share)}%"
 
 
-def provenance(method: str, error: float | None) -> str:
+def provenance(method: Provenance, error: float | None) -> str:
     """How an inferred number was made, and how far off it may be."""
-    if not error or (method.startswith("exact") and error < ROUNDING):
-        return method
+    if not error or (method.is_exact and error < ROUNDING):
+        return method.name
     return f"{method}, error {number(error, digits=1)}"
 
 

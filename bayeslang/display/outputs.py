@@ -36,7 +36,7 @@ def output_object(output: Output, protected: Collection[Path] = ()) -> dict[str,
         shown = {
             "line": output.span.line,
             "value": to_plain(output.value),
-            "method": output.method,
+            "method": output.method and output.method.name,
             "error": _json_error(output.value),
             "seconds": round(output.seconds, 6),
         }

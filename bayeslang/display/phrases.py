@@ -10,8 +10,8 @@ from bayeslang.display.layout import GAP, ends
 from bayeslang.display.numbers import DIGITS, ROUNDING, number, provenance
 from bayeslang.distributions import Distribution
 from bayeslang.graph import Constant, Node, Variable
-from bayeslang.inference.fit import roughness
 from bayeslang.inference.model import Special, label_text
+from bayeslang.provenance import Provenance, roughest
 from bayeslang.runtime import values as v
 
 MOST_IN_LINE = 12  # elements along an axis; the middle of a longer one is left out
@@ -88,13 +88,12 @@ def figure(value: Constant, at: tuple[int, ...] = (), digits: int = DIGITS) -> s
     return f"{text} ± {number(error, digits=1)}" if is_visible else text
 
 
-def origin_of(value: Any, method: str | None = None) -> str:
+def origin_of(value: Any, method: Provenance | None = None) -> str:
     """The method behind a value, with its largest error; nothing where no inference ran."""
     inferred = [part for part in v.parts_of(value) if isinstance(part, Constant) and part.method]
     errors = [np.max(part.error, initial=0) for part in inferred if part.error is not None]
     methods = [name for name in (method, *[part.method for part in inferred]) if name]
-    method = max(methods, key=roughness, default=None)
-    return provenance(method, float(max(errors, default=0))) if method else ""
+    return provenance(roughest(methods), float(max(errors, default=0))) if methods else ""
 
 
 def level(levels: tuple[str, ...] | None, code: float) -> str:

@@ -1,4 +1,4 @@
-"""A spinner with the time elapsed, for work that keeps someone waiting."""
+"""A spinner with the method, its stage and the time elapsed, for long work."""
 
 import time
 from collections.abc import Iterator
@@ -7,10 +7,18 @@ from itertools import cycle
 from typing import TextIO
 
 from bayeslang.display.terminal import is_live, terminal_of
+from bayeslang.inference.budget import Budget
 
 PATIENCE = 0.5  # seconds; shorter work shows nothing
 _FRAME = 0.1
 _ERASE = "\r\x1b[K"
+
+
+def _doing() -> str:
+    if (status := Budget.status) is None:
+        return "working"
+    done = "" if status.done is None else f" {min(status.done, 0.99):.0%}"
+    return f"{status.method}: {status.stage}{done}"
 
 
 @contextmanager
@@ -28,7 +36,7 @@ def progress(stream: TextIO) -> Iterator[None]:
             return
         terminal = terminal_of(stream)
         for frame in cycle("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏" if terminal.unicode else "|/-\\"):
-            line = f"{frame} working, {time.monotonic() - started:.1f} s (Ctrl-C stops it)"
+            line = f"{frame} {_doing()}, {time.monotonic() - started:.1f} s (Ctrl-C stops it)"
             stream.write(_ERASE + terminal.paint(line[: terminal.width - 1], "faint"))
             stream.flush()
             if finished.wait(_FRAME):

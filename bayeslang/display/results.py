@@ -16,6 +16,7 @@ from bayeslang.display.terminal import Terminal
 from bayeslang.errors import Problem, Span
 from bayeslang.graph import Constant
 from bayeslang.inference.model import label_text
+from bayeslang.provenance import Provenance
 from bayeslang.runtime.values import Items, Result
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class _Sheet:
         self.numbers.append(value)
         return phrase(value) if value.ndim > len(at) else figure(value, at, digits)
 
-    def finished(self, method: str | None = None) -> list[str]:
+    def finished(self, method: Provenance | None = None) -> list[str]:
         origin = origin_of(Items(tuple(self.numbers)), method)
         return self.lines + method_lines(origin, self.terminal)
 
@@ -66,7 +67,7 @@ class _Sheet:
 
 
 def result_lines(
-    result: Result, terminal: Terminal, method: str | None = None, span: Span | None = None
+    result: Result, terminal: Terminal, method: Provenance | None = None, span: Span | None = None
 ) -> list[str]:
     sheet = _Sheet(terminal, span)
     _WRITERS[result.kind](sheet, result)

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from bayeslang.display.layout import GAP, counted, ends, table
 from bayeslang.display.numbers import number, to_step
 from bayeslang.display.terminal import Terminal
+from bayeslang.provenance import Provenance
 
 if TYPE_CHECKING:
     from bayeslang.queries.table import Row, Summary
 
 MOST_ELEMENTS = 30  # of one parameter; the middle of a longer one is left out
+_MOST_PIECES = 4  # of a region, likewise
 _WORDS = {"ess": "ESS", "rhat": "R-hat", "pareto_k": "Pareto k"}
 # The errors of a Normal's median and HPD limits, in errors of its mean.
 _MEDIAN_ERROR, _LIMIT_ERROR = 1.25, 2.7
@@ -36,13 +38,13 @@ def method_lines(method: str, terminal: Terminal) -> list[str]:
     return terminal.wrap(f"Method: {method}", "faint") if method else []
 
 
-def method_phrase(method: str, diagnostics: Any) -> str:
+def method_phrase(method: Provenance, diagnostics: Any) -> str:
     """Such as `hmc (4,000 draws, ESS 1200)`. Diagnostics are listed for each method that ran."""
     reports = [(name, figures) for name, figures in diagnostics if figures]
     if len(reports) > 1:
         shown = [f"{name}: {_figures(figures)}" for name, figures in reports[:3]]
         return f"{method} ({'; '.join(shown + [GAP] * (len(reports) > 3))})"
-    return f"{method} ({_figures(reports[0][1])})" if reports else method
+    return f"{method} ({_figures(reports[0][1])})" if reports else method.name
 
 
 def _figures(figures: Mapping[str, Any]) -> str:
@@ -87,13 +89,16 @@ def _cells(row: Row | None) -> dict[str, str]:
             return number(value, errors * error)
         return to_step(value, max(step, errors * error))
 
-    limits = [written(limit, _LIMIT_ERROR) for limit in row.hpd or ()]
+    pieces = [
+        f"[{written(low, _LIMIT_ERROR)}, {written(high, _LIMIT_ERROR)}]"
+        for low, high in row.intervals
+    ]
     cells = (
         written(row.mean),
         number(error, digits=1) if error >= step / 10 or row.ess and error else "",
         written(row.sd),
         written(row.median, _MEDIAN_ERROR),
-        f"[{', '.join(limits)}]" if limits else "-",
+        " ".join(GAP if i is None else pieces[i] for i in ends(len(pieces), _MOST_PIECES)) or "-",
         f"{row.ess:.0f}" if row.ess is not None else "",
         f"{row.rhat:.3f}" if row.rhat is not None else "",
     )

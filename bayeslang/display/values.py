@@ -14,6 +14,7 @@ from bayeslang.display.terminal import Terminal
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Span
 from bayeslang.inference.model import label_text
+from bayeslang.provenance import Provenance
 from bayeslang.queries.table import Summary
 from bayeslang.runtime import values as v
 from bayeslang.runtime.inquiries import is_belief
@@ -22,7 +23,7 @@ MOST_ELEMENTS = 60  # the middle of a longer vector is left out
 
 
 def value_lines(
-    value: Any, terminal: Terminal, method: str | None = None, span: Span | None = None
+    value: Any, terminal: Terminal, method: Provenance | None = None, span: Span | None = None
 ) -> list[str]:
     """`method` names the inference behind a value that does not carry one itself.
 

@@ -201,7 +201,8 @@ class RaoBlackwellMixture(Computed):
 class Empirical(Computed):
     """Weighted draws of a continuous quantity. Its density is a kernel estimate."""
 
-    def __init__(self, draws: Array, weights: Array, bounds: g.Bounds) -> None:
+    def __init__(self, draws: Array, weights: Array, bounds: g.Bounds, ess: float = np.inf) -> None:
+        self.ess = ess
         order = np.argsort(draws)
         order = order[weights[order] > 0]
         self.draws, self.weights = draws[order], weights[order] / weights[order].sum()

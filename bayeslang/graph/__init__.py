@@ -24,8 +24,8 @@ from bayeslang.graph.mapping import (
 )
 from bayeslang.graph.node import (
     ANYWHERE, Array, Bounds, Constant, Like, Node, POSITIVE, PRIMITIVES, Shape, UNIT, Variable,
-    apply, as_constant, as_node, broadcast_shapes, constant, equals, free_in, in_order, rebuild,
-    require_size, shared, substitute, substitute_all, value_of, walk,
+    apply, as_constant, as_node, broadcast_shapes, constant, equals, error_of, free_in, in_order,
+    method_of, rebuild, require_size, shared, substitute, substitute_all, value_of, walk,
 )
 from bayeslang.graph.pointwise import (
     Operation, Partial, absolute, add, arctan, at_most, both, ceil, cos, divide, either,

@@ -51,9 +51,9 @@ def is_discrete(root: Node) -> bool:
     return all(node.discrete for node in nodes if isinstance(node, Variable))
 
 
-def poles(roots: Iterable[Node]) -> list[Node]:
-    """Scalar divisors that can change sign: a function of a ratio can change very fast there."""
-    ratios = [node for node in walk(roots) if node.op == "divide" and not node.shape]
+def poles(roots: Iterable[Node], in_arrays: bool = False) -> list[Node]:
+    """Divisors that can change sign: a function of a ratio can change very fast there."""
+    ratios = [n for n in walk(roots) if n.op in ("divide", "power") and (in_arrays or not n.shape)]
     bases = [base for node in ratios for base, p in powers_of(node)[1].items() if p < 0]
     signed = [base for base in bases if base.bounds[0] < 0 < base.bounds[1]]
     return [base for base in dict.fromkeys(signed) if not is_discrete(base)]

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bayeslang.errors import Problem
+from bayeslang.provenance import EXACT, Provenance, roughest
 
 Array: TypeAlias = Any  # an ndarray, or the scalar that NumPy makes of one
 Shape: TypeAlias = tuple[int, ...]
@@ -147,7 +148,7 @@ class Constant(Node):
 
     op = "constant"
 
-    def __init__(self, value: Array, error: Array = None, method: str | None = None) -> None:
+    def __init__(self, value: Array, error: Array = None, method: Provenance | None = None) -> None:
         self.value = np.asarray(value)
         super().__init__(self.value.shape)
         self.is_truth = self.value.dtype == bool
@@ -238,6 +239,17 @@ def value_of(node: Node) -> Array:
     return as_constant(node).value
 
 
+def error_of(node: Node) -> Array:
+    """That of each element of a known value."""
+    error = as_constant(node).error
+    return np.broadcast_to(0.0 if error is None else error, node.shape)
+
+
+def method_of(node: Node) -> Provenance:
+    """That behind a known value; one that no inference made is exact."""
+    return as_constant(node).method or EXACT
+
+
 def equals(node: Node, number: float) -> bool:
     """Whether the node is known, and has this value in every element."""
     return isinstance(node, Constant) and node.bounds == (number, number)
@@ -298,17 +310,15 @@ def _fold(node: Node) -> Constant:
 
     values = [arg.value for arg in args]
     result = run(values)
-    method = next((arg.method for arg in args if arg.method), None)
-    if method is None:
+    if not any(arg.method for arg in args):
         return shared(result)
     error = np.zeros(result.shape)
     for i, arg in enumerate(args):
         if arg.error is not None and np.any(arg.error) and not node.is_truth:
-            method = arg.method
             shifted = run([*values[:i], np.asarray(arg.value + arg.error), *values[i + 1 :]])
             finite = np.isfinite(result) & np.isfinite(shifted)
             error += np.abs(np.where(finite, shifted, 0) - np.where(finite, result, 0))
-    return Constant(result, error, method)
+    return Constant(result, error, roughest(arg.method for arg in args))
 
 
 def free_in(nodes: Iterable[Node]) -> frozenset[Variable]:

@@ -6,6 +6,9 @@ import numpy as np
 
 from bayeslang.graph import Array
 
+SUPERCHAINS = 4  # groups of chains that share their start
+_TAIL = 1.645  # the Normal score beyond which a twentieth of the draws lie
+
 
 def effective_size(chains: Array) -> Array:
     """With Geyer's initial monotone sequence, over split chains (Vehtari et al. 2021)."""
@@ -47,21 +50,21 @@ def ranked(chains: Array) -> Array:
 
 
 def nested_rhat(scores: Array) -> Array:
-    """Of four superchains (Margossian et al. 2024)."""
-    groups = scores[:, : scores.shape[1] // 4 * 4].reshape(len(scores), 4, -1) - scores[:, :1, :1]
+    """Of superchains that each share a start and lie one after another (Margossian et al. 2024)."""
+    groups = scores.reshape(len(scores), SUPERCHAINS, -1) - scores[:, :1, :1]
     return np.sqrt(1 + np.nan_to_num(groups.mean(-1).var(-1, ddof=1) / groups.var(-1).mean(-1)))
 
 
 def convergence(chains: Array, tails: bool = True) -> tuple[Array, Array, Array]:
-    """The bulk and tail effective sizes and the nested R-hat of each quantity."""
+    """The bulk and tail effective sizes of each quantity, and its nested R-hat, also folded."""
     found = []
     for part in np.array_split(chains, -(-chains.size // 300_000)):
         if len(part):
             scores = ranked(part)
             bulk = effective_size(scores)
-            edges = [scores < -1.645, scores > 1.645] if tails else []
+            edges = [scores < -_TAIL, scores > _TAIL] if tails else []
             tail = np.min([effective_size(edge.astype(np.float32)) for edge in edges] or [bulk], 0)
-            found.append((bulk, tail, nested_rhat(scores)))
+            found.append((bulk, tail, np.fmax(nested_rhat(scores), nested_rhat(np.abs(scores)))))
     bulk, tail, rhat = (np.concatenate(column).astype(float) for column in zip(*found, strict=True))
     return bulk, tail, rhat
 

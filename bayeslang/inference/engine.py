@@ -18,6 +18,14 @@ class Choice(NamedTuple):
     options: Mapping[str, Any] = {}
 
     @property
+    def is_automatic(self) -> bool:
+        return self.name == "auto"
+
+    @property
+    def is_exact(self) -> bool:
+        return self.name == "exact"
+
+    @property
     def key(self) -> tuple[Any, ...]:
         values = [v if isinstance(v, float | int) else id(v) for v in self.options.values()]
         return (self.name, *self.options, *values)

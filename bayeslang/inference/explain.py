@@ -10,7 +10,7 @@ from bayeslang.inference.posterior import Posterior
 
 
 def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
-    network, values, solutions = posterior.network(nodes)
+    network, values, solutions = posterior.unchecked().network(nodes)
     solutions = [s for s in solutions if s.solved or s.plan.steps or s.plan.core.supports]
     resolver = posterior.resolver(nodes)
     lines = []
@@ -25,7 +25,7 @@ def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
     if len(solutions) > 1:
         lines.append(f"The model falls into {len(solutions)} independent parts.")
     eliminated = {step.variable for s in solutions for step in s.plan.steps}
-    for plan, fit, reasons, solved in solutions:
+    for plan, fit, reason, failures, _, solved in solutions:
         lines += [f"Solved an observed equality for {v.name}." for v in solved]
         lines += [f"{_sentence(step.note)}." for step in plan.steps]
         if plan.definitions:
@@ -35,15 +35,15 @@ def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
         if any(node.op == "softplus" and node.size > 1 for node in g.walk(plan.core.terms)):
             lines.append("A logistic link was fused with its family.")
         funnels = [v.name for v, p in plan.core.priors.items() if v.shape and location_and_scale(p)]
-        if funnels and fit.method.startswith("hmc"):
+        if funnels and "leapfrog_steps" in fit.diagnostics:
             lines.append(f"The centring of {listed(funnels)} was chosen element by element.")
-        lines += [f"Handed over: {failure}." for failure in reasons[:-1]]
+        lines += [f"Handed over: {failure}." for failure in failures]
         figures = ", ".join(
             f"{key.replace('_', ' ')} {value:{',.0f' if value >= 1000 else '.4g'}}"
             for key, value in fit.diagnostics.items()
             if isinstance(value, float | int) and key != "dimensions"
         )
-        because = f", because {reasons[-1]}" if reasons else ""
+        because = f", because {reason}" if reason else ""
         lines.append(f"Method: {fit.method}{because}" + (f" ({figures})." if figures else "."))
     following = [v.name for v in network.conditionals_behind(values) if v not in eliminated]
     if following:

@@ -10,13 +10,14 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.composite import Point
-from bayeslang.errors import Problem
+from bayeslang.errors import Impossible, Problem, Undefined
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.joint import Joint, end_to_end, listed, parents_first, shared_out
 from bayeslang.inference.marginal import no_maximum
 from bayeslang.inference.maximisation import maximise, value_at
 from bayeslang.inference.model import Model, Prior, Special, Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
+from bayeslang.provenance import EXACT
 
 
 def _levelled(model: Model, unknowns: list[Unknown]) -> Model:
@@ -51,9 +52,7 @@ def _best(level: Posterior, unknowns: list[Unknown], node: Node) -> Constant:
     variables = g.in_order(both.free)
     try:
         point, logp = maximise(joint, variables)
-    except Problem as problem:
-        if problem.kind != "undefined":
-            raise
+    except Undefined:
         return _on_ridge(joint, variables, value)
     at_point = g.substitute(joint.log_density, point)
     if not at_point.free and not np.isfinite(g.value_of(at_point)) and logp > 100 + joint.constant:
@@ -116,7 +115,5 @@ def log_likelihood(posterior: Posterior, node: Node, values: Array) -> Constant:
     model = _whole(posterior, node).with_prior(Prior(node, Point(g.constant(values))))
     try:
         return posterior.with_model(model).log_evidence()
-    except Problem as problem:
-        if problem.kind != "impossible":
-            raise
-        return Constant(np.array(-np.inf), np.zeros(()), "exact")
+    except Impossible:
+        return Constant(np.array(-np.inf), np.zeros(()), EXACT)

@@ -12,17 +12,19 @@ from bayeslang.graph import Array, Variable
 from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.mode_search.modes import find_modes
+from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.plan import eliminate
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, evolution_strategy, newton
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.rules import log_sum_exp
+from bayeslang.provenance import EXACT, IMPORTANCE, QUADRATURE
 
 _INNER_DRAWS = 3000
 _FAR = 1e4
 _QUARTERS = [slice(i, None, 4) for i in range(4)]  # of those draws; their spread is the error
-_METHODS = ("exact (by optimisation)", "quadrature", "importance")  # by the dimensions integrated
+_METHODS = (EXACT._replace(name="exact (by optimisation)"), QUADRATURE, IMPORTANCE)  # by dimensions
 
 
 class Marginal:
@@ -78,7 +80,7 @@ class Marginal:
         return log_sum_exp(log, 1) - np.log(draws.shape[1])
 
     def require_sound(self, point: Array) -> None:
-        if self.method == "importance":
+        if not self.method.is_deterministic:
             logs = [self._sampled(point[:, None], part)[0] for part in _QUARTERS]
             if not self.modes[0].is_regular or not np.ptp(logs) < 0.3:
                 raise Problem(
@@ -103,7 +105,7 @@ class Marginal:
         if np.abs(top.point).max() > _FAR:
             self._require_no_drift(top)
         point = top.point[:, None]
-        if self.method == "importance":
+        if not self.method.is_deterministic:
             tops = [newton(partial(self._sampled, part=part), point)[0].point for part in _QUARTERS]
             spread = np.std(tops, axis=0, ddof=1)
         both = self.own.values(np.column_stack([top.point, top.point + spread]))

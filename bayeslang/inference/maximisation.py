@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.errors import Problem
+from bayeslang.errors import Impossible, Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.fit import Handover
+from bayeslang.inference.budget import Budget, Goal
 from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.marginal import Marginal, no_maximum
-from bayeslang.inference.methods.auto import automatic
 from bayeslang.inference.methods.finite import states_and_terms
+from bayeslang.inference.methods.routes import automatic
 from bayeslang.inference.mode_search.modes import nowhere_possible
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.chain import sum_chain
 from bayeslang.inference.rewrites.plan import eliminate, is_finite_sum
 from bayeslang.inference.rewrites.summation import sum_out
+from bayeslang.provenance import EXACT
 
 _MAX_CASES = 200  # values of discrete parameters that a maximisation tries one by one
 
@@ -40,33 +42,27 @@ def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], 
             raise nowhere_possible(core.names)
         if any(logps[last].max() > logps[best] - 1e-6 for _, last in terms.tails):
             raise no_maximum(core.names)
-        return {v: Constant(x[..., best], None, "exact") for v, x in states.items()}, logps[best]
+        return {v: Constant(x[..., best], None, EXACT) for v, x in states.items()}, logps[best]
     v = discrete[0]
     if list(core.supports) == [v] and (step := sum_out(core, v) or sum_chain(core, v)):
         likeliest = step.conditional.mode()  # of independent elements, or along a chain
         logp = core.constant + g.value_of(g.substitute(core.log_density, {v: likeliest}))
-        return {v: Constant(g.value_of(likeliest), None, "exact")}, float(logp)
+        return {v: Constant(g.value_of(likeliest), None, EXACT)}, float(logp)
     if v.shape or joint.supports[v].count > _MAX_CASES:
         hint = "Fix the other parameters with given, or ask about one element at a time."
         raise Problem("limit", f"{v.name} has too many values to try them all.", hint)
     results, others = [], [w for w in keep if w is not v]
     for option in map(g.constant, joint.supports[v].enumerate()):
-        try:
+        with suppress(Impossible):
             rest, logp = maximise(joint.substitute({v: option}, {}), others)
             results.append((rest | {v: option}, logp))
-        except Problem as problem:
-            if problem.kind != "impossible":
-                raise
     if not results:
         raise nowhere_possible(joint.names)
     return max(results, key=lambda result: result[1])
 
 
 def _log_integral(joint: Joint, rng: np.random.Generator) -> float:
-    try:
-        return float(automatic(joint, {}, rng).fit.log_evidence().value)
-    except Handover as failure:
-        raise Problem("unreliable", f"No reliable answer: {failure}.") from None
+    return float(automatic(joint, rng, Goal(Budget())).solution().fit.log_evidence().value)
 
 
 def _coordinates(posterior: Posterior, node: Node) -> tuple[Node, Joint, list[Variable]]:
@@ -93,7 +89,7 @@ def _coordinates(posterior: Posterior, node: Node) -> tuple[Node, Joint, list[Va
 def value_at(value: Node, point: dict[Variable, Node]) -> Constant:
     found = g.substitute(value, point)
     assert isinstance(found, Constant)
-    return Constant(found.value, found.error, found.method or "exact")
+    return Constant(found.value, found.error, g.method_of(found))
 
 
 def joint_mode(posterior: Posterior, node: Node) -> Constant:

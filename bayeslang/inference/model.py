@@ -66,6 +66,7 @@ class Special(NamedTuple):
     kind: Literal["flat", "density", "jeffreys", "empirical", "level"]
     density: Node | None = None
     within: Support | None = None
+    estimate: Callable[..., Any] | None = None  # an empirical one's value, from a posterior
 
     @property
     def free(self) -> frozenset[Variable]:

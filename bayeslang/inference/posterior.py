@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
@@ -11,25 +14,33 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.composite import Point
-from bayeslang.errors import Problem
-from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.errors import Improper, Problem
+from bayeslang.graph import Constant, Node, Variable
 from bayeslang.inference.answers.expectation import expectation, require_defined
-from bayeslang.inference.answers.laws import Cloud, clouds, law
+from bayeslang.inference.answers.laws import law
 from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
+from bayeslang.inference.budget import Goal
 from bayeslang.inference.compound import compound
 from bayeslang.inference.engine import AUTO, Choice, Engine
-from bayeslang.inference.fit import Handover, Sample
+from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.joint import Joint, listed
-from bayeslang.inference.methods.auto import SKIPPABLE, Solution, automatic
+from bayeslang.inference.methods.attempts import Attempts, Solution
+from bayeslang.inference.methods.routes import automatic
 from bayeslang.inference.mode_search.modes import nowhere_possible
-from bayeslang.inference.model import Model, Unknown
+from bayeslang.inference.model import Model, Special, Unknown
+from bayeslang.inference.points import Points
 from bayeslang.inference.resolving.equalities import marginal_density
 from bayeslang.inference.resolving.pieces import Part, Piece, independent, join, require_acyclic
 from bayeslang.inference.resolving.resolve import Resolver
+from bayeslang.provenance import EXACT, Provenance, roughest
 
 T = TypeVar("T")
+Solved = Mapping[Variable, Node]
 _DRAWS = 4000
+_LET_DOWNS = 2  # by quadrature and by importance weights; chains have the last word
+_REFINEMENTS, _FINE = 6, 1500  # a rule is refined this often, or until it has this many points
 
 
 class Posterior:
@@ -41,6 +52,13 @@ class Posterior:
         self.engine, self.model, self.choice, self.with_data = engine, model, choice, with_data
         self._resolvers: dict[tuple[int, ...], Resolver] = {}
         self._conditions: tuple[Node, ...] = ()  # events given to a prior, which drops the data
+        self.is_checked = True
+
+    def unchecked(self) -> Posterior:
+        """One that makes do with a fit that failed its checks, so that it can be looked at."""
+        lenient = copy(self)
+        lenient.is_checked = False
+        return lenient
 
     def given(self, event: Node) -> Posterior:
         narrower = Posterior(self.engine, self.model, self.choice, self.with_data)
@@ -85,14 +103,18 @@ class Posterior:
         return source if first.target is unknown and isinstance(source, Distribution) else None
 
     def _empirical(self, unknown: Unknown) -> Constant:
-        from bayeslang.inference.likelihood import empirical_value
-
-        return empirical_value(Posterior(self.engine, self.model, self.choice), unknown)
+        """An empirical prior is itself the answer to a query, which the prior supplies."""
+        whole = self.whole_model([unknown])[1]
+        source = next(
+            p.source for p in whole.priors if p.kind == "empirical" and unknown in p.cells
+        )
+        assert isinstance(source, Special) and source.estimate
+        return source.estimate(Posterior(self.engine, self.model, self.choice), unknown)
 
     def _follows(self, resolver: Resolver, v: Variable) -> bool:
         """Whether the variable can be left to its prior, as long as nothing observed uses it."""
         is_forecast = any(u.is_prediction for u in resolver.owner[v].cells)
-        is_named = self.choice.name not in ("auto", "exact") and not is_forecast
+        is_named = not (self.choice.is_automatic or self.choice.is_exact) and not is_forecast
         return not is_named and v in resolver.piece_of(v).conditionals
 
     def _pieces(
@@ -146,35 +168,34 @@ class Posterior:
             return [Part(frozenset().union(*[piece.free for piece in pieces]), pieces)]
         return independent(pieces)
 
-    def _solution(self, pieces: list[Piece], choice: Choice, skipped: int) -> Solution:
-        if skipped:
-            earlier = self._solution(pieces, choice, skipped - 1)
-            if earlier.fit.method != SKIPPABLE[skipped - 1]:
-                return earlier
-
-        def make() -> tuple[Solution, object]:
+    def _attempts(self, pieces: list[Piece], choice: Choice) -> tuple[Attempts, Solved]:
+        def make() -> tuple[Attempts, Solved, object]:
             joint, solved = join(pieces)
-            try:
-                found = _solve(joint, choice, self.engine.rng("fit", joint.names), skipped)
-            except Problem as problem:
-                if problem.kind != "improper" or self.with_data:
-                    raise
-                message = f"The prior of {joint.names} is improper: it has no finite integral."
-                raise Problem("improper", message, "Ask for the posterior instead.") from None
             kept_alive = pieces, choice  # so that the identities in the key are safe
-            return found._replace(solved=solved), kept_alive
+            return _routes(joint, choice, self.engine.rng("fit", joint.names)), solved, kept_alive
 
-        return self.engine.remember((*map(id, pieces), choice.key, skipped), make)[0]
+        return self.engine.remember((*map(id, pieces), choice.key), make)[:2]
+
+    def _solution(self, pieces: list[Piece], choice: Choice, let_down: int) -> Solution:
+        try:
+            attempts, solved = self._attempts(pieces, choice)
+            return attempts.solution(let_down, self.is_checked)._replace(solved=solved)
+        except Improper:
+            if self.with_data:
+                raise
+        names = listed(v.name for piece in pieces for v in piece.supports)
+        message = f"The prior of {names} is improper: it has no finite integral."
+        raise Problem("improper", message, "Ask for the posterior instead.")
 
     def network(
-        self, nodes: Sequence[Node], skipped: int = 0
+        self, nodes: Sequence[Node], let_down: int = 0
     ) -> tuple[Network, list[Node], list[Solution]]:
         resolver = self.resolver(nodes)
         values = [resolver.resolve(node) for node in g.substitute_all(nodes, resolver.model.pinned)]
         pieces, conditionals = self._pieces(resolver, g.free_in(values))
         touched = g.free_in(values).union(*[dist.free for dist in conditionals.values()])
         parts = [p for p in self._parts(pieces) if p.variables & touched or not p.variables]
-        solutions = [self._solution(part.pieces, self.choice, skipped) for part in parts]
+        solutions = [self._solution(part.pieces, self.choice, let_down) for part in parts]
         steps = [step for solution in solutions for step in solution.plan.steps]
         conditionals |= {step.variable: step.conditional for step in steps}
         fits = {v: s.fit for s in solutions for v in s.plan.core.supports if v not in conditionals}
@@ -182,14 +203,14 @@ class Posterior:
             conditionals = {v: dist.substitute(merged) for v, dist in conditionals.items()}
             values = g.substitute_all(values, merged)
             fits = {v: fit for v, fit in fits.items() if v not in merged}
-        label = "laplace" if any(s.fit.method.startswith("laplace") for s in solutions) else "exact"
-        return Network(self.engine, self.choice, conditionals, fits, label), values, solutions
+        method = roughest(step.method for step in steps)
+        return Network(self.engine, self.choice, conditionals, fits, method), values, solutions
 
     def _with_fallback(self, attempt: Callable[[int], T]) -> T:
-        """If a method lets a question down, ask it again of the next."""
-        for skipped in range(len(SKIPPABLE) + 1 if self.choice.name == "auto" else 1):
+        """If a fit lets a question down, ask it again of the next."""
+        for let_down in range(_LET_DOWNS + 1 if self.choice.is_automatic else 1):
             try:
-                return attempt(skipped)
+                return attempt(let_down)
             except Handover as failure:
                 cause = failure
         hint = "Try another method or tighter priors, or ask for a median or a probability."
@@ -198,8 +219,8 @@ class Posterior:
     def ask(self, nodes: Sequence[Node], question: Callable[..., T]) -> T:
         """Put a question to the network, and to the nodes in its variables."""
 
-        def attempt(skipped: int) -> T:
-            network, values, _ = self.network(nodes, skipped)
+        def attempt(let_down: int) -> T:
+            network, values, _ = self.network(nodes, let_down)
             return question(network, *values)
 
         return self._with_fallback(attempt)
@@ -224,27 +245,28 @@ class Posterior:
         dist = dist.substitute({definition: u for definition, u in back.items() if definition.free})
         return dist if dist.free <= set(given) and not isinstance(dist, Point) else None
 
-    def points(self, nodes: Sequence[Node], fine: bool = False) -> Cloud:
-        def choose(network: Network, *values: Node) -> Cloud:
-            for cloud in islice(clouds(network, values), 6 if fine else 1):
-                if len(cloud.weights) > 1500:
+    def points(self, nodes: Sequence[Node], fine: bool = False) -> Points:
+        """Weighted values of the nodes: a rule's if there is one, and otherwise draws."""
+
+        def choose(network: Network, *values: Node) -> Points:
+            for points in islice(point_sets(network, values), _REFINEMENTS if fine else 1):
+                if points.count > _FINE:
                     break
-            return cloud
+            return points.holding(nodes, points.evaluate_all(values))
 
         return self.ask(nodes, choose)
 
-    def draws(
-        self, nodes: Sequence[Node], count: int | None = None
-    ) -> tuple[list[Array], str, int]:
-        def take(network: Network, *values: Node) -> tuple[list[Array], str, int]:
-            own = [
-                fit.count
-                for fit in network.fits_behind(values)
-                if isinstance(fit, Sample) and (fit.chains or "draws" in self.choice.options)
+    def draws(self, nodes: Sequence[Node], count: int | None = None) -> Points:
+        """Values of the nodes, of equal weight: a sampler's own, unless a count is given."""
+
+        def take(network: Network, *values: Node) -> Points:
+            fits = [
+                fit.points for fit in network.fits_behind(values) if isinstance(fit, MonteCarlo)
             ]
-            sample = simulate(network, values, count or max(own, default=_DRAWS))
-            found = [g.widen(x, sample.count) for x in g.evaluate(values, sample.values)]
-            return found, sample.method, sample.chains if sample.count in own else 0
+            own = [x.count for x in fits if x.chains or "draws" in self.choice.options]
+            points = simulate(network, values, count or max(own, default=_DRAWS))
+            held = points.holding(nodes, points.evaluate_all(values))
+            return replace(held, chains=points.chains if points.count in own else 0)
 
         return self.ask(nodes, take)
 
@@ -257,17 +279,14 @@ class Posterior:
             for piece in pieces
             if piece.normalisation != "included" and not is_relative
         ]
-        total = g.add_all([Constant(np.zeros(()), np.zeros(()), "exact"), *logs, *constants])
+        total = g.add_all([Constant(np.zeros(()), np.zeros(()), EXACT), *logs, *constants])
         assert isinstance(total, Constant)
         return total
 
     def _log_constant(self, prior: Piece) -> Constant:
-        try:
-            if prior.normalisation == "missing":
+        if prior.normalisation == "missing":
+            with suppress(Improper):
                 return self._log_integral([prior], AUTO)
-        except Problem as problem:
-            if problem.kind != "improper":
-                raise
         names = listed(v.name for v in prior.supports) or "a parameter"
         raise Problem(
             "improper",
@@ -276,22 +295,22 @@ class Posterior:
         )
 
     def _log_integral(self, pieces: list[Piece], choice: Choice) -> Constant:
-        def attempt(skipped: int) -> Constant:
-            fit = self._solution(pieces, choice, skipped).fit
+        def attempt(let_down: int) -> Constant:
+            fit = self._solution(pieces, choice, let_down).fit
             return Constant(*fit.log_evidence(), fit.method)
 
         return self._with_fallback(attempt)
 
-    def diagnostics(self, node: Node) -> list[tuple[str, dict[str, float]]]:
+    def diagnostics(self, node: Node) -> list[tuple[Provenance, dict[str, float]]]:
         fits = [solution.fit for solution in self.network([node])[2]]
         return [(fit.method, fit.diagnostics) for fit in fits if fit.diagnostics]
 
 
-def _solve(joint: Joint, choice: Choice, rng: np.random.Generator, skipped: int) -> Solution:
+def _routes(joint: Joint, choice: Choice, rng: np.random.Generator) -> Attempts:
     if not joint.constant > -np.inf:
         raise nowhere_possible(joint.names)
-    if choice.name == "auto":
-        return automatic(joint, choice.options, rng, skipped)
+    if choice.is_automatic:
+        return automatic(joint, rng, Goal.of(choice.options))
     from bayeslang.inference.methods.registry import by_name
 
     return by_name(joint, choice, rng)

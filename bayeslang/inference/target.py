@@ -10,14 +10,15 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Noise, Support
 from bayeslang.distributions.composite import Mixture
-from bayeslang.distributions.support import REAL, between
+from bayeslang.distributions.support import between
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.budget import CALL
 from bayeslang.inference.funnels import location_and_scale, standardise
 from bayeslang.inference.joint import Joint, guarded_sum, is_opaque, parents_first
+from bayeslang.inference.points import Values
 from bayeslang.numerics.rays import Axis
 from bayeslang.numerics.roots import EPSILON
 
-Values = dict[Variable, Array]
 _TILE = 4096  # rows; a longer sum is cut up, so that many points share each pass over the data
 
 
@@ -89,9 +90,9 @@ class Target:
         centring = {v: np.zeros(v.shape) for v in self.funnels}
         return Target(self.joint, centring) if centring else self
 
-    def with_density(self, node: Node) -> Target:
-        """Another log density in the same coordinates."""
-        return Target(Joint(dict.fromkeys(self.coordinates.values(), REAL), (node,)))
+    def in_both_centrings(self) -> list[Target]:
+        """Far out, an effect follows its scale if its data are weak, and stays put if not."""
+        return list(dict.fromkeys([self, self.uncentred()]))
 
     def express(self, nodes: Sequence[Node]) -> list[Node]:
         return g.substitute_all(nodes, self.definitions)
@@ -106,6 +107,10 @@ class Target:
     def cost(self) -> int:
         """Element operations for one point."""
         return g.Program(list(self.coordinates.values()), [self.node]).cost
+
+    def work(self, batch: int) -> float:
+        """Element operations for one evaluation, the fixed cost of its calls included."""
+        return CALL * len(g.walk([self.node])) + batch * self.cost
 
     @cached_property
     def _density(self) -> Callable[[Array], list[Array]]:

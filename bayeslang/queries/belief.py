@@ -22,10 +22,13 @@ from bayeslang.inference.answers.expectation import expectation, variance
 from bayeslang.inference.answers.laws import Law, drawn_laws, law
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.compound import compound
-from bayeslang.inference.fit import TOLERANCE, roughness
+from bayeslang.inference.fit import TOLERANCE
+from bayeslang.inference.points import error_from
 from bayeslang.inference.posterior import Posterior
+from bayeslang.provenance import Accuracy, Provenance, roughest
 
 _ONE_BY_ONE = 50  # elements of an array that each get their own density; more share one sample
+_POOL = 20_000  # draws from which those of an array with no law of its own are taken
 
 
 def _mean_density(x: Node, network: Network, value: Node) -> Node | None:
@@ -57,12 +60,12 @@ class Belief(Distribution):
     def _found(self) -> Law | None:
         if self.node.shape:
             dist = self.posterior.law(self.node)
-            return Law(dist, self.posterior.network([self.node])[0].method()) if dist else None
+            return Law(dist, self.posterior.network([self.node])[0].method) if dist else None
         dist, method = self.posterior.ask([self.node], law)
         if self.levels:
             chances = g.exp(dist.log_density(g.constant(np.arange(len(self.levels)))))
             dist = with_variants(Categorical(chances, levels=self.levels), dist.variants)
-        elif method.startswith("laplace") and isinstance(dist, Member) and not dist.free:
+        elif method.accuracy == Accuracy.APPROXIMATE and isinstance(dist, Member) and not dist.free:
             dist = with_variants(dist, partial(_off_by_errors, dist))
         return Law(dist, method)
 
@@ -71,14 +74,13 @@ class Belief(Distribution):
         return self._found.dist if self._found else None
 
     @property
-    def method(self) -> str:
+    def method(self) -> Provenance:
         return self._found.method if self._found else self.fit_method
 
     @property
-    def fit_method(self) -> str:
+    def fit_method(self) -> Provenance:
         """That of the fits behind it, which can be told without finding its whole law."""
-        fits = [solution.fit.method for solution in self.posterior.network([self.node])[2]]
-        return max(fits, key=roughness, default="exact")
+        return roughest(solution.fit.method for solution in self.posterior.network([self.node])[2])
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -132,8 +134,8 @@ class Belief(Distribution):
         value = np.asarray(read(dist), float)
         others = [np.asarray(read(variant), float) for variant in dist.variants()]
         if gaps := [np.where(x == value, 0, x - value) for x in others if x.shape == value.shape]:
-            return Constant(value, 1.25 * np.sqrt(np.mean(np.square(gaps), axis=0)), method)
-        share = 0 if method == "exact" else TOLERANCE
+            return Constant(value, error_from(gaps, not method.is_deterministic), method)
+        share = 0 if method.is_exact else TOLERANCE
         return Constant(value, share * np.where(np.isfinite(value), np.abs(value), 0), method)
 
     def _each(self, ask: Callable[[Distribution, Node], Node], x: Node) -> Node:
@@ -279,7 +281,9 @@ class Belief(Distribution):
     def draw(self, noise: Noise, shape: Shape) -> Node:
         if self.law:
             return self.law.draw(noise, shape)
-        pool = g.constant(np.moveaxis(self.posterior.draws([self.node], 20_000)[0][0], -1, 0))
+        pool = g.constant(
+            np.moveaxis(self.posterior.draws([self.node], _POOL).evaluate(self.node), -1, 0)
+        )
         rows = shape[: len(shape) - self.node.ndim]
         return g.take(pool, g.floor(noise.uniform(rows) * pool.shape[0]))
 

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.errors import Problem
+from bayeslang.errors import Improper, Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.diagnostics import pareto_tail
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Model, Observation, Unknown
+from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.comparison import observed_values, require_comparable, seen_rows
@@ -24,12 +27,12 @@ from bayeslang.queries.integrated_loo import (
     with_effects_integrated,
     with_labels_summed,
 )
-from bayeslang.queries.states import States, drawn_states, error_of, is_deterministic, states_of
+from bayeslang.queries.states import states_of
 
 MAX_ROWS = 100_000
 _HEAVY_TAIL = 0.7  # the Pareto k past which smoothed importance sampling fails
 _CELLS, _BLOCK = 20_000_000, 1_000_000  # rows by draws
-_REFITS = {"exact": 40, "quadrature": 10}
+_EXACT_REFITS, _REFITS = 40, 10
 
 
 class Score(NamedTuple):
@@ -128,7 +131,7 @@ def loo(posterior: Posterior) -> Score:
         for part in parts
     ]
     summed = with_labels_summed(posterior, g.concatenate(list(map(g.flatten, loose))))
-    states = drawn_states(posterior, unknowns_in(logs, summed), _draw_count(logs.size))
+    states = posterior.draws(unknowns_in(logs, summed), _draw_count(logs.size))
     table = states.evaluate(summed)
     blocks = np.array_split(table, -(-table.size // _BLOCK))
     fitted, shapes, scores = map(
@@ -141,10 +144,15 @@ def loo(posterior: Posterior) -> Score:
         shapes[decisive_rows(posterior, summed)] = np.inf
     redone = _refit(posterior, parts, shapes)
     for row, found in redone.items():
-        values[row], gaps[:, row], extra[row], shapes[row] = found.value, 0, error_of(found), np.nan
-    if len(redone) == logs.size and is_deterministic(found.method or "exact"):
+        values[row], gaps[:, row], extra[row], shapes[row] = (
+            found.value,
+            0,
+            g.error_of(found),
+            np.nan,
+        )
+    if len(redone) == logs.size and g.method_of(found).is_deterministic:
         fitted = fitted + np.log(posterior.expect(g.exp(logs - fitted)).value)
-        states = states._replace(method=found.method or "exact", is_random=False)
+        states = replace(states, method=g.method_of(found), is_random=False)
         return _score("loo", values, gaps, extra, fitted, states)
     heavy = np.flatnonzero(shapes > _HEAVY_TAIL)
     # Heavy tails make every such row too high, so these errors add up rather than average out.
@@ -158,7 +166,7 @@ def loo(posterior: Posterior) -> Score:
     )
 
 
-def _left_out(logs: Array, states: States) -> tuple[Array, Array, Array]:
+def _left_out(logs: Array, states: Points) -> tuple[Array, Array, Array]:
     """For rows of log likelihoods: the log of their mean, the Pareto k, and the score without
     the row. That comes once for all the draws, and again for each of the other weights."""
     weighings, top = np.array([states.weights, *states.others]), logs.max(1)
@@ -187,10 +195,10 @@ def _refit(posterior: Posterior, parts: list[_Rows], shapes: Array) -> dict[int,
     """The exact scores of as many rows as is cheap: all, or those with the heaviest tails."""
     unknowns = unknowns_in(*[part.logs for part in parts])
     method = Belief(posterior, g.concatenate([g.flatten(v) for v in unknowns])).method
-    most = _REFITS["exact" if method.startswith("exact") else "quadrature"]
+    most = _EXACT_REFITS if method.is_exact else _REFITS
     rows, pinning = np.argsort(-shapes)[:most], np.flatnonzero(shapes == np.inf)
     # Jeffreys's prior would be derived anew from the rows that are left.
-    if not is_deterministic(method) or any(p.kind == "jeffreys" for p in posterior.model.priors):
+    if not method.is_deterministic or any(p.kind == "jeffreys" for p in posterior.model.priors):
         rows = pinning
     elif len(shapes) > most:
         rows = rows[shapes[rows] > _HEAVY_TAIL]
@@ -218,11 +226,8 @@ def _score_of_row(whole: Posterior, rest: Posterior, log: Node, row: int) -> Con
             0, lambda: whole.log_evidence(is_relative=True) - rest.log_evidence(is_relative=True)
         )
     for way in ways:
-        try:
+        with suppress(Improper):
             return g.as_constant(way())
-        except Problem as problem:
-            if problem.kind != "improper":
-                raise
     raise Problem(
         "improper",
         f"Without row {row + 1} the posterior is improper, so that row cannot be predicted.",
@@ -263,7 +268,7 @@ def _spread_of_sum(values: Array) -> Array:
 
 
 def _score(
-    criterion: str, values: Array, gaps: Array, extra: Array, fitted: Array, states: States
+    criterion: str, values: Array, gaps: Array, extra: Array, fitted: Array, states: Points
 ) -> Score:
     """`gaps` are the changes of the rows' values under other weights; `extra` is further error."""
     error, method = states.error(gaps.sum(1)) + extra.sum(), states.method

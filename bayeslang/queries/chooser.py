@@ -10,10 +10,10 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
+from bayeslang.inference.points import Points
 from bayeslang.numerics.optimise import newton
 from bayeslang.numerics.roots import find_maxima
 from bayeslang.queries.actions import RUINOUS, Options, first_least
-from bayeslang.queries.states import States
 
 _BATCH = 60_000  # evaluated at once
 _MOST_PAIRS = 1_000_000
@@ -37,7 +37,7 @@ def _tamed(losses: Array) -> Array:
 class Chooser:
     """`given` has a row of the states' weights for each case; None means each state for sure."""
 
-    def __init__(self, options: Options, states: States, given: Array | None) -> None:
+    def __init__(self, options: Options, states: Points, given: Array | None) -> None:
         self.options = options.with_loss(states.express(options.loss))
         self.states, self.given = states, given
         self.cases = len(states.weights if given is None else given)
@@ -213,7 +213,7 @@ class Chooser:
         return found if self.cost_of_each(found)[0, 0] < cost else best
 
 
-def regrets(options: Options, states: States, action: Array) -> Array:
+def regrets(options: Options, states: Points, action: Array) -> Array:
     """In each state, how much more the action loses than the best one; RUINOUS for no end."""
     certain = Chooser(options, states, None)
     best, own = certain.best(action), certain.cost_of_one(action)

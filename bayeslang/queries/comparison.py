@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.errors import Problem
+from bayeslang.errors import Impossible, Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.model import Model, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
-from bayeslang.queries.states import error_of
+from bayeslang.provenance import EXACT
 
 
 def bayes_factor(first: Posterior, second: Posterior) -> Constant:
@@ -45,16 +45,14 @@ def _log_evidences(posteriors: Sequence[Posterior], counted: Array = True) -> Co
     for posterior in posteriors:
         try:
             found.append(posterior.log_evidence())
-        except Problem as problem:
-            if problem.kind != "impossible":
-                raise
-            found.append(Constant(-np.inf, 0.0, "exact"))
-    values, errors = np.array([(log.value, error_of(log)) for log in found], float).T
+        except Impossible:
+            found.append(Constant(-np.inf, 0.0, EXACT))
+    values, errors = np.array([(log.value, g.error_of(log)) for log in found], float).T
     if not ((values > -np.inf) & counted).any():
         raise Problem(
             "impossible", "The observations are impossible under every one of the models."
         )
-    return Constant(values, errors, found[int(errors.argmax())].method or "exact")
+    return Constant(values, errors, found[int(errors.argmax())].method or EXACT)
 
 
 def observed_values(model: Model) -> Array:

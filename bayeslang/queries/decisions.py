@@ -12,10 +12,12 @@ from bayeslang import graph as g
 from bayeslang.distributions import Support
 from bayeslang.distributions.composite import Point
 from bayeslang.distributions.support import between
-from bayeslang.errors import Problem
+from bayeslang.errors import Impossible, Improper, Problem, Undefined
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.model import Prior, Unknown, cells_of
+from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
+from bayeslang.provenance import QUADRATURE, Provenance
 from bayeslang.queries import rules
 from bayeslang.queries.actions import RUINOUS, Options, first_least, require_finite
 from bayeslang.queries.belief import Belief
@@ -25,7 +27,7 @@ from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.outcomes import Table
 from bayeslang.queries.refinement import best_action
 from bayeslang.queries.risks import BayesRule
-from bayeslang.queries.states import States, combined, most_accurate, states_of
+from bayeslang.queries.states import combined, most_accurate, states_of
 
 Action = str | Constant
 _SHOWN_OUTCOMES, _SHOWN_RULES = 32, 5000
@@ -120,14 +122,12 @@ class Decision:
         return tuple(name for names, holds in applies.items() if holds for name in names)
 
     @cached_property
-    def method(self) -> str:
+    def method(self) -> Provenance:
         """Of the expected losses; a rule may exist where they do not."""
         try:
-            return self._blind_cost.method or "exact"
-        except Problem as problem:
-            if problem.kind not in ("improper", "undefined"):
-                raise
-            return "quadrature"
+            return g.method_of(self._blind_cost)
+        except (Improper, Undefined):
+            return QUADRATURE
 
     def state_belief(self) -> Belief:
         """What is believed about the state before any experiment."""
@@ -190,7 +190,7 @@ class Decision:
         return _mean_regret(self._posterior, self._options, blind)
 
     @cached_property
-    def _finite_states(self) -> States | None:
+    def _finite_states(self) -> Points | None:
         if self._options.listed is None:
             return None
         variables = self._posterior.resolve(g.add_all(map(g.total, self._unknowns))).free
@@ -271,10 +271,10 @@ class Decision:
         truth = self._posterior.given(_equality(self.state, state, "The state"))
         try:
             return self._signed(rule.risk(truth))
-        except Problem as problem:
+        except Impossible:
             low, high = self._posterior.resolve(self.state).bounds
             is_in_range = low <= state.bounds[0] and state.bounds[1] <= high
-            if problem.kind != "impossible" or not (is_in_range and cells_of(self.state)):
+            if not (is_in_range and cells_of(self.state)):
                 raise
         # The prior's density is zero there, as at the ends of a Beta; the risk does not need it.
         fixed = self._posterior.model.with_prior(Prior(self.state, Point(state)))
@@ -319,7 +319,7 @@ class Decision:
     def minimax_risk(self) -> Constant:
         table, risks = self._risks
         worst = risks[np.arange(len(risks)), self._minimax].sum(0).max()
-        share = 0.02 if table.states.is_random else 0 if table.method.startswith("exact") else 1e-6
+        share = 0.02 if table.states.is_random else 0 if table.method.is_exact else 1e-6
         return self._signed(Constant(worst, share * np.abs(risks).sum(0).max(), table.method))
 
     @cached_property

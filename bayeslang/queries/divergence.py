@@ -19,8 +19,10 @@ from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import cells_of
+from bayeslang.inference.points import Points
+from bayeslang.provenance import SIMULATION, Provenance, roughest
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.states import States, cloud_states, error_of, halves
+from bayeslang.queries.states import fitted_states
 
 _DRAWS = 20_000
 
@@ -51,17 +53,17 @@ def kl(first: Distribution, second: Distribution) -> Node:
     beliefs = [d for d in (first, second) if isinstance(d, Belief)]
     if found.free or not beliefs:
         return found
-    method = next((b.method for b in beliefs if not b.method.startswith("exact")), "exact")
+    method = roughest(belief.method for belief in beliefs)
     return _with_error(g.as_constant(found), p, q, method)
 
 
-def _with_error(found: Constant, p: Distribution, q: Distribution, method: str) -> Constant:
+def _with_error(found: Constant, p: Distribution, q: Distribution, method: Provenance) -> Constant:
     """From the divergences between the variants of either law and the other law."""
-    value, error = found.value, error_of(found)
+    value, error = found.value, g.error_of(found)
     for pairs in ([(v, q) for v in p.variants()[:8]], [(p, v) for v in q.variants()[:8]]):
         if gaps := [g.value_of(g.total(_between(*pair))) - value for pair in pairs]:
             error = error + np.nan_to_num(np.sqrt(np.mean(np.square(gaps))), posinf=0)
-    rounding = 0 if method == "exact" or np.isinf(value) else TOLERANCE * (1 + value)
+    rounding = 0 if method.is_exact or np.isinf(value) else TOLERANCE * (1 + value)
     return Constant(value, error + rounding, method)
 
 
@@ -162,11 +164,11 @@ def _by_draws(first: Distribution, second: Distribution) -> Constant:
     if first.free or second.free:
         raise Problem("type", "This kl has no closed form, so it needs known arguments.")
     if isinstance(first, Belief):
-        states = cloud_states(first.posterior, [first.node])
+        states = fitted_states(first.posterior, [first.node])
         x = states.evaluate(first.node)
     else:
         x = first.sample(np.random.default_rng(0), _DRAWS)
-        states = States({}, np.full(_DRAWS, 1 / _DRAWS), halves(_DRAWS), "importance", True)
+        states = Points.drawn({}, SIMULATION, np.full(_DRAWS, 1 / _DRAWS))
     x = x.astype(float)
     own, other = _log_density(first, x), _log_density(second, x)
     if ((other == -np.inf) & (own > -np.inf) & (states.weights > 1e-14)).any():

@@ -12,21 +12,16 @@ from bayeslang.distributions.numeric import terms_of
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.model import Unknown, cells_of
+from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised
+from bayeslang.provenance import QUADRATURE
 from bayeslang.queries.actions import combinations
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import ancestors, observed, parents, passes_through, unknowns_in
 from bayeslang.queries.outcomes import CELLS, SLICES, Kind, Table, grouped, of_joint, sliced
 from bayeslang.queries.panels import SEED_LEVELS, Function, lay_panels
-from bayeslang.queries.states import (
-    States,
-    drawn_states,
-    error_of,
-    is_deterministic,
-    most_accurate,
-    states_of,
-)
+from bayeslang.queries.states import most_accurate, states_of
 
 Laws = list[tuple[Node, Distribution]]  # the parts of a reading, each with its law
 
@@ -133,7 +128,7 @@ class Experiment:
         every = combinations(supports, _MAX_OUTCOMES) if supports else None
         return None if every is None else every.reshape(*self.reading.shape, -1)
 
-    def _log_likelihoods(self, states: States, readings: Array) -> Array:
+    def _log_likelihoods(self, states: Points, readings: Array) -> Array:
         """A row for each reading, and a column for each state."""
         node, rows = states.express(self.log_likelihood), np.moveaxis(readings, -1, 0)
         if not rows.size:
@@ -144,24 +139,24 @@ class Experiment:
         table = np.concatenate(logs)
         return np.where(table < np.inf, table, -np.inf)
 
-    def weigh(self, states: States, readings: Array) -> tuple[Array, Array]:
+    def weigh(self, states: Points, readings: Array) -> tuple[Array, Array]:
         """The states' weights after each reading, and its log probability or density."""
         log = self._log_likelihoods(states, readings) + np.log(states.weights)
         totals = log_sum_exp(log, 1)
         return np.where(totals[:, None] > -np.inf, np.exp(log - totals[:, None]), 0), totals
 
-    def states(self, posterior: Posterior, fineness: int = 1) -> States:
+    def states(self, posterior: Posterior, fineness: int = 1) -> Points:
         most = int(np.clip(30_000_000 // (_SIMULATED * self.reading.size), 1000, 4000))
         return states_of(posterior, [*self.stakes, self.log_likelihood], most, fineness)
 
     def table(
-        self, posterior: Posterior, states: States | None = None, regime: Function | None = None
+        self, posterior: Posterior, states: Points | None = None, regime: Function | None = None
     ) -> Table:
         """`regime` labels continuous outcomes, and changes where the terms to measure jump."""
         return self.weighed(posterior, states, regime) or self._seen_in_states(posterior)
 
     def weighed(
-        self, posterior: Posterior, states: States | None = None, regime: Function | None = None
+        self, posterior: Posterior, states: Points | None = None, regime: Function | None = None
     ) -> Table | None:
         """The table, if it can be had from the likelihood."""
         if self.has_likelihood:
@@ -178,7 +173,7 @@ class Experiment:
         loses_nothing = is_number and _is_monotone(labels[np.argsort(table.outcomes)])
         return table._replace(outcomes=labels) if loses_nothing else None
 
-    def _of_readings(self, posterior: Posterior, states: States, regime: Function | None) -> Table:
+    def _of_readings(self, posterior: Posterior, states: Points, regime: Function | None) -> Table:
         kind, readings, widths = self._readings(posterior, states, regime)
         if readings.shape[-1] * len(states.weights) > _MAX_PAIRS:
             raise Problem(
@@ -195,12 +190,12 @@ class Experiment:
         return Table(readings[..., kept], chances, given[kept], states, kind, coarse, missed)
 
     def _readings(
-        self, posterior: Posterior, states: States, regime: Function | None
+        self, posterior: Posterior, states: Points, regime: Function | None
     ) -> tuple[Kind, Array, Array]:
         """The kind of the readings, the readings, and their widths by a fine and a coarse rule."""
         if (listed := self.all_readings()) is not None:
             return "listed", listed, _COUNTED_ONCE
-        draws = posterior.draws([self.reading], _SIMULATED)[0][0].astype(float)
+        draws = posterior.draws([self.reading], _SIMULATED).evaluate(self.reading)
         law, shape = self.laws[0][1], self.reading.shape
 
         def log_marginal(y: Array) -> Array:
@@ -222,11 +217,13 @@ class Experiment:
     def _seen_in_states(self, posterior: Posterior) -> Table:
         """States that settle the node too, grouped by its value or by its quantiles."""
         states = states_of(posterior, [self.node, *self.stakes]) if self.is_discrete else None
-        if states is None or not (states.is_exact or states.can_refine):
-            states = drawn_states(posterior, [self.node, *unknowns_in(*self.stakes)], 40_000)
+        if states is None or not (states.method.is_exact or states.can_refine):
+            states = posterior.draws([self.node, *unknowns_in(*self.stakes)], 40_000)
         values = states.evaluate(self.node)
         outcomes, group = grouped(values)
-        is_listed = outcomes.shape[-1] <= max(4 * SLICES, states.is_exact * CELLS // len(group))
+        is_listed = outcomes.shape[-1] <= max(
+            4 * SLICES, states.method.is_exact * CELLS // len(group)
+        )
         if not is_listed and self.node.shape:
             raise Problem(
                 "limit",
@@ -269,7 +266,7 @@ class Experiment:
         That serves when an experiment is too sharp for any fixed states, and the term is smooth.
         """
         is_rough = not found.error <= 1e-5 * abs(found.value) and not self.node.shape
-        if not is_rough or not is_deterministic(Belief(posterior, self.node).method):
+        if not is_rough or not Belief(posterior, self.node).method.is_deterministic:
             return found
         try:
             means = [
@@ -283,8 +280,8 @@ class Experiment:
         if not means:
             return found
         value, share = means[0].value, 1e-4 if self.is_discrete and len(means) > 1 else 1e-7
-        error = error_of(means[0]) + 2 * abs(value - means[-1].value) + share * abs(value)
-        return most_accurate(found, Constant(value, error, "quadrature"))
+        error = g.error_of(means[0]) + 2 * abs(value - means[-1].value) + share * abs(value)
+        return most_accurate(found, Constant(value, error, QUADRATURE))
 
 
 def _is_monotone(values: Array) -> bool:

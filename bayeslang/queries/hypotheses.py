@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions.results import Empirical
-from bayeslang.errors import Problem
+from bayeslang.errors import Impossible, Improper, Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.events import Region, just_below, region_of
 from bayeslang.inference.model import Model
@@ -96,7 +96,7 @@ def _weigh_both(posterior: Posterior, hypothesis: Node, alternative: Node) -> li
     if any(x.is_point or x.probability.value > 0 or x.prior_probability.value == 0 for x in claims):
         return claims
     either = posterior.given(hypothesis | alternative)
-    chances = [_unless("impossible", partial(either.expect, event)) for event in events]
+    chances = [_unless(Impossible, partial(either.expect, event)) for event in events]
     return [x._replace(log_after=g.log(p)) for x, p in zip(claims, chances, strict=True)]
 
 
@@ -110,21 +110,19 @@ def _weigh(posterior: Posterior, event: Node) -> _Claim:
     probability, prior = posterior.expect(event), posterior.prior()
     point = _point_of(posterior, event)
     if point is None:
-        before = _unless("improper", lambda: prior.expect(event))
+        before = _unless(Improper, lambda: prior.expect(event))
         return _Claim(probability, g.as_constant(before), g.log(probability), g.log(before), False)
-    before = _unless("improper", lambda: _log_density(prior, *point))
+    before = _unless(Improper, lambda: _log_density(prior, *point))
     after = g.as_constant(_log_density(posterior, *point))
     nothing = Constant(0.0, 0.0, after.method)
     return _Claim(nothing, nothing, after, before, True)
 
 
-def _unless(kind: str, compute: Callable[[], Node]) -> Node:
+def _unless(kind: type[Problem], compute: Callable[[], Node]) -> Node:
     """Missing, where this kind of problem stands in the way."""
     try:
         return compute()
-    except Problem as problem:
-        if problem.kind != kind:
-            raise
+    except kind:
         return _MISSING
 
 

@@ -18,6 +18,7 @@ from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.resolving.jeffreys import fisher_information
+from bayeslang.provenance import EXACT
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import (
     are_independent,
@@ -40,7 +41,7 @@ def information(posterior: Posterior, quantity: Node, experiment: Node) -> Const
     """The mutual information, in nats."""
     plan = Experiment(posterior, experiment, [quantity])
     if are_independent(posterior, unknowns_in(quantity), unknowns_in(experiment)):
-        return Constant(0.0, 0.0, "exact")
+        return Constant(0.0, 0.0, EXACT)
     if (found := _of_gaussians(posterior, quantity, plan.node)) is not None:
         return found
     quantity = _simplest(posterior, quantity)
@@ -143,7 +144,7 @@ def _despite_nuisance(posterior: Posterior, quantity: Node, plan: Experiment) ->
     table = plan.table(posterior, crossed)
     values = table.states.evaluate(quantity)
     groups = grouped(values)[1]
-    is_few = groups.max() < 8 * SLICES or table.states.is_exact
+    is_few = groups.max() < 8 * SLICES or table.states.method.is_exact
     if table.states is crossed or (is_discrete and is_few):
         return table.measure(partial(_gains, groups=groups))
     if quantity.shape:
@@ -180,7 +181,7 @@ def fisher(posterior: Posterior, experiment: Node, parameters: Node, point: Arra
             "The Fisher information does not exist at this point.",
             "Take a point inside the domain, and list every element that matters.",
         )
-    return Constant(matrix.reshape(parameters.shape * 2) + 0.0, 0.0, "exact")
+    return Constant(matrix.reshape(parameters.shape * 2) + 0.0, 0.0, EXACT)
 
 
 def _in_terms_of(point: Variable, cells: Sequence[tuple[Unknown, Array]]) -> dict[Unknown, Node]:

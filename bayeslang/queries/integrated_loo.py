@@ -76,7 +76,7 @@ def _values(posterior: Posterior, z: Unknown, prior: Distribution) -> Array:
     """Those of an endless range reach well past the posterior's."""
     if prior.support.count <= _MAX_VALUES:
         return prior.support.enumerate()
-    (draws,), *_ = posterior.draws([z], 1000)
+    draws = posterior.draws([z], 1000).evaluate(z)
     margin = np.ptp(draws) + 10
     low, high = np.clip([draws.min() - margin, draws.max() + margin], *prior.support.bounds)
     return np.arange(low, high + 1)
@@ -94,10 +94,10 @@ def decisive_rows(posterior: Posterior, logs: Node) -> Array:
     log_prior = g.add_all(map(g.total, allowed))
     unknowns, count = unknowns_in(logs, log_prior), int(np.clip(_TRIALS // logs.size, 50, 2000))
     draws: dict[g.Variable, Array] = dict(
-        zip(unknowns, posterior.draws(unknowns, count)[0], strict=True)
+        zip(unknowns, posterior.draws(unknowns, count).evaluate_all(unknowns), strict=True)
     )
     for batch, u in zip(np.array_split(np.arange(count), len(unknowns)), unknowns, strict=True):
-        x = draws[u] = draws[u].astype(float).reshape(u.size, count)
+        x = draws[u] = draws[u].reshape(u.size, count).copy()
         cells = rng.integers(u.size, size=len(batch))
         steps = rng.standard_normal(len(batch))
         is_whole = g.is_discrete(posterior.resolve(u))

@@ -8,7 +8,9 @@ from bayeslang import graph as g
 from bayeslang.distributions.numeric import terms_of
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.maximisation import joint_log_density
+from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
+from bayeslang.provenance import QUADRATURE
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import (
     Cell,
@@ -19,10 +21,9 @@ from bayeslang.queries.dependence import (
     unknowns_in,
 )
 from bayeslang.queries.experiments import Experiment
-from bayeslang.queries.states import States, drawn_states, is_deterministic
 
 
-def crossed_states(posterior: Posterior, parameters: Node, plan: Experiment) -> States | None:
+def crossed_states(posterior: Posterior, parameters: Node, plan: Experiment) -> Points | None:
     """Every value of the parameters with every value of the others that the experiment reads.
 
     None where that is too costly, or where slicing the draws does better.
@@ -34,7 +35,7 @@ def crossed_states(posterior: Posterior, parameters: Node, plan: Experiment) -> 
     first, second = (g.stack([g.take(g.flatten(v), i) for v, i in part]) for part in (wanted, rest))
     if first.size > 1:
         counts = 300, 21
-    elif second.size == 1 and is_deterministic(Belief(posterior, first).method):
+    elif second.size == 1 and Belief(posterior, first).method.is_deterministic:
         counts = 41 if plan.reading.shape else 121, 41
     else:
         return None
@@ -56,23 +57,25 @@ def _in_order(cells: set[Cell]) -> list[Cell]:
     return sorted(cells, key=lambda cell: (cell[0].serial, cell[1]))
 
 
-def _axis(posterior: Posterior, vector: Node, count: int) -> States:
+def _axis(posterior: Posterior, vector: Node, count: int) -> Points:
     """About this many states: equal steps in the Normal score of one number, or else draws."""
     belief, holder = Belief(posterior, g.take(vector, 0)), Variable("state", (1,))
     law = belief.law if vector.size == 1 else None
-    if law is None or not is_deterministic(belief.method) or law.atoms():
-        return drawn_states(posterior, [vector], max(count, 32))
+    if law is None or not belief.method.is_deterministic or law.atoms():
+        return posterior.draws([vector], max(count, 32))
     if law.support.discrete:
         terms = terms_of(law)
         if len(terms.points) > 2 * count:
-            return drawn_states(posterior, [vector], max(count, 32))
+            return posterior.draws([vector], max(count, 32))
         points, weighings = terms.points, [np.exp(terms.log)]
     else:
         z = np.linspace(-6.2, 6.2, count)
         points, bell = g.value_of(law.quantile(g.normal_cdf(z))), np.exp(-z * z / 2)
         weighings = [bell, *[bell * (np.arange(count) % 2 == k) for k in (0, 1)]]
     weights, *others = [w / w.sum() for w in weighings]
-    return States({holder: points[None]}, weights, others, "quadrature", False, {vector: holder})
+    return Points(
+        {holder: points[None]}, weights, QUADRATURE, others.copy, holders={vector: holder}
+    )
 
 
 def _log_coupling(
@@ -91,7 +94,7 @@ def _log_coupling(
     return np.nan_to_num(log, nan=-np.inf)
 
 
-def _product(rows: States, columns: States, log: Array, values: dict[Variable, Array]) -> States:
+def _product(rows: Points, columns: Points, log: Array, values: dict[Variable, Array]) -> Points:
     coupling = np.exp(log - log.max(1, keepdims=True))
 
     def joint(of_rows: Array, of_columns: Array) -> Array:
@@ -99,7 +102,7 @@ def _product(rows: States, columns: States, log: Array, values: dict[Variable, A
         weights = np.nan_to_num(of_rows[:, None] * given_row).ravel()
         return weights / weights.sum()
 
-    def other(axis: States, i: int) -> Array:
+    def other(axis: Points, i: int) -> Array:
         return axis.others[i % len(axis.others)] if axis.others else axis.weights
 
     weights, count = (
@@ -108,4 +111,5 @@ def _product(rows: States, columns: States, log: Array, values: dict[Variable, A
     )
     others = [joint(other(rows, i), other(columns, i)) for i in range(count)]
     rougher = rows if rows.is_random else columns
-    return States(values, weights, others, rougher.method, rougher.is_random).where(weights > 1e-25)
+    found = Points(values, weights, rougher.method, others.copy, rougher.is_random)
+    return found.where(weights > 1e-25)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -10,8 +11,8 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Constant
-from bayeslang.inference.fit import average
-from bayeslang.queries.states import States, simulated
+from bayeslang.inference.points import Points, average
+from bayeslang.provenance import QUADRATURE, SIMULATION, Provenance, roughest
 
 CELLS = 15_000_000  # outcomes by states
 SLICES = 32
@@ -24,17 +25,15 @@ class Table(NamedTuple):
     outcomes: Array  # along the last axis
     chances: Array
     given: Array  # a row of the states' weights for each outcome
-    states: States
+    states: Points
     kind: Kind
     coarse_chances: Array = None  # of panels, by a rule on every other node
     missed: float = 0.0  # the probability of outcomes outside a window
 
     @property
-    def method(self) -> str:
-        if self.kind == "simulated":
-            return simulated(self.states.method)
-        is_integral = self.kind == "panels" and self.states.is_exact
-        return "quadrature" if is_integral else self.states.method
+    def method(self) -> Provenance:
+        own = {"simulated": SIMULATION, "panels": QUADRATURE}.get(self.kind)
+        return roughest([self.states.method, own])
 
     @property
     def flat_outcomes(self) -> Array:
@@ -48,7 +47,7 @@ class Table(NamedTuple):
             totals = given.sum(1)
             given = np.where(totals[:, None] > 0, given / totals[:, None], self.given)
             chances = self.chances * (1 if self.kind == "simulated" else totals)
-            states = self.states._replace(weights=other)
+            states = replace(self.states, weights=other)
             yield self._replace(chances=chances / chances.sum(), given=given, states=states)
 
     def merged(self, labels: Array) -> Table:
@@ -64,19 +63,21 @@ class Table(NamedTuple):
         means = [average(terms(other), other.chances) for other in self.variants(variants)]
         error = self.states.error([other - mean for other in means])
         if self.kind == "simulated":
-            error = np.hypot(error, 1.2 * values.std(-1) / np.sqrt(len(self.chances)))
+            error = np.hypot(
+                error, Points.drawn({}, SIMULATION, self.chances).average(values).error
+            )
         elif self.kind == "panels":
             error = error + np.abs(values @ self.coarse_chances - mean)
         elif self.kind == "sliced":
             coarser = self.merged(np.arange(len(self.chances)) // 2)
             error = error + np.abs(terms(coarser) @ coarser.chances - mean)
         error = error + self.missed * np.ptp(values, axis=-1)
-        if not self.method.startswith("exact"):
+        if not self.method.is_exact:
             error = error + 1e-9 * np.abs(values) @ self.chances
         return Constant(mean, np.where(np.isfinite(mean), error, 0), self.method)
 
 
-def of_joint(outcomes: Array, joint: Array, states: States, kind: Kind) -> Table:
+def of_joint(outcomes: Array, joint: Array, states: Points, kind: Kind) -> Table:
     """From the probability of each outcome (a row) together with each state (a column)."""
     chances = joint.sum(1)
     return Table(outcomes, chances, joint / chances[:, None], states, kind)

@@ -7,10 +7,11 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant
+from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.actions import Options, require_finite
 from bayeslang.queries.chooser import Chooser
-from bayeslang.queries.states import States, combined, error_of, is_deterministic, states_of
+from bayeslang.queries.states import combined, states_of
 
 _NEWTON_STEPS = 20
 _MAX_POLISHED = 8  # elements
@@ -56,12 +57,12 @@ def _of_quadratic(posterior: Posterior, options: Options) -> Constant | None:
     if action is None:
         return None
     error = np.abs(np.linalg.inv(hessian.value)) @ (
-        error_of(gradient) + error_of(hessian) @ np.abs(action)
+        g.error_of(gradient) + g.error_of(hessian) @ np.abs(action)
     )
     return combined(Constant(action, error), [gradient, hessian])
 
 
-def _shifts(options: Options, states: States, weighings: list[Array], action: Array) -> Array:
+def _shifts(options: Options, states: Points, weighings: list[Array], action: Array) -> Array:
     """A row for each weighing of the states: how it moves the best action."""
     return Chooser(options, states, np.array(weighings)).best(action).T - action
 
@@ -78,7 +79,7 @@ def _best_neighbour(
     rivals = rivals[:, np.sort(np.argsort(chooser.cost_of_each(rivals)[:, 0], kind="stable")[:3])]
     costs = _expected_losses(posterior, options, rivals)
     # Draws would judge it worse than the states do.
-    return rivals[:, np.nanargmin(costs.value)] if is_deterministic(costs.method) else action
+    return rivals[:, np.nanargmin(costs.value)] if g.method_of(costs).is_deterministic else action
 
 
 def _best_whole(posterior: Posterior, options: Options, action: Array) -> tuple[Array, float]:
@@ -87,10 +88,10 @@ def _best_whole(posterior: Posterior, options: Options, action: Array) -> tuple[
     while step:
         tried = np.unique(options.nearest(action[0] + step * np.arange(-4, 5), 0))
         costs = _expected_losses(posterior, options, tried[None])
-        if not is_deterministic(costs.method):
+        if not g.method_of(costs).is_deterministic:
             break
         best = np.nanargmin(costs.value)
-        is_tied = costs.value < costs.value[best] + error_of(costs).max()
+        is_tied = costs.value < costs.value[best] + g.error_of(costs).max()
         action, gap = tried[[best]], np.abs(tried - tried[best]).max(where=is_tied, initial=0)
         step = 0 if step == 1 else np.ceil(step / 4)
     return action + 0.0, gap  # never -0
@@ -141,10 +142,10 @@ def _narrowed(
         actions = np.repeat(action[:, None], len(tried), 1)
         actions[i] = tried
         found = posterior.expect(options.at_each(actions))
-        if not is_deterministic(found.method):
+        if not g.method_of(found).is_deterministic:
             break
         costs = np.nan_to_num(found.value, nan=np.inf)
-        is_tied = costs <= costs.min() + error_of(found).max()
+        is_tied = costs <= costs.min() + g.error_of(found).max()
         best = costs.argmin()
         if not is_tied[np.searchsorted(tried, action[i])] or is_tied.sum() == 1:
             action = actions[:, best]
@@ -183,7 +184,7 @@ def _newton_step(
     if not is_smooth or not np.isfinite(hessian).all() or np.linalg.eigvalsh(hessian)[0] <= 0:
         return None
     inverse = np.linalg.inv(hessian)
-    return -inverse @ (8 * gradient - far_gradient) / 6, np.abs(inverse).sum(1) * error_of(
+    return -inverse @ (8 * gradient - far_gradient) / 6, np.abs(inverse).sum(1) * g.error_of(
         costs
     ).max()
 

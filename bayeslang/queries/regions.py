@@ -16,9 +16,10 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.posterior import Posterior
+from bayeslang.provenance import QUADRATURE, Provenance
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.divergence import as_multivariate, log_density_of
-from bayeslang.queries.states import drawn_states, is_deterministic, states_of
+from bayeslang.queries.states import states_of
 
 _DRAWS, _FILLING, _PARTS = 8000, 1 << 16, 4
 _PRIMES = np.array([2, 3, 5, 7])
@@ -88,18 +89,16 @@ def _of_density(
     node: Node,
     log_density: Callable[[Array], Array],
     level: float,
-    method: str,
+    method: Provenance,
 ) -> Constant:
     is_discrete = g.is_discrete(posterior.resolve(node))
-    states = (
-        states_of(posterior, [node]) if is_discrete else drawn_states(posterior, [node], _DRAWS)
-    )
+    states = states_of(posterior, [node]) if is_discrete else posterior.draws([node], _DRAWS)
     points = states.evaluate(node)
     log = log_density(points)
     found, *others = _cut(log, [states.weights, *states.others], level, is_discrete)
     error = np.zeros(2) + states.error([other - found for other in others])
     weighed = Constant(found, error, states.method)
-    if node.size > len(_PRIMES) or is_discrete or not is_deterministic(method):
+    if node.size > len(_PRIMES) or is_discrete or not method.is_deterministic:
         return weighed
     filled = _by_filling(log_density, points[:, log >= found[0] - 0.5], level)
     if filled is None or filled.error[1] >= weighed.error[1]:
@@ -124,7 +123,7 @@ def _by_filling(
     mass = np.exp(log + np.linalg.slogdet(frame * side.T)[1]) / _FILLING
     part = np.arange(_FILLING) * _PARTS // _FILLING
     found, *others = _cut(log, [mass, *[mass * _PARTS * (part == k) for k in range(_PARTS)]], level)
-    return Constant(found, np.abs(others - found).max(0) / 2, "quadrature")
+    return Constant(found, np.abs(others - found).max(0) / 2, QUADRATURE)
 
 
 def _cut(

@@ -8,15 +8,17 @@ from functools import partial
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.errors import Problem
+from bayeslang.errors import Improper, Problem
 from bayeslang.graph import Array, Constant
+from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.roots import find_roots
+from bayeslang.provenance import QUADRATURE
 from bayeslang.queries.actions import Options
 from bayeslang.queries.chooser import Chooser, regrets
 from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.outcomes import CELLS, Table, sharpened
-from bayeslang.queries.states import States, error_of, most_accurate
+from bayeslang.queries.states import most_accurate
 
 _MAX_SOLVED = 200  # outcomes at which the problem is solved anew
 
@@ -39,7 +41,7 @@ class BayesRule:
         self._start: Array | None = None
         self._cells = CELLS // (100 if options.needs_search else 5 if options.quadratic else 1)
 
-    def _actions(self, states: States, given: Array) -> Array:
+    def _actions(self, states: Points, given: Array) -> Array:
         if self._start is None and self.options.action.size > 1:
             self._start = Chooser(self.options, states, states.weights[None]).best()[:, 0]
         given = np.where(given.any(1, keepdims=True), given, states.weights)
@@ -48,7 +50,7 @@ class BayesRule:
     def _cost(self, table: Table, actions: Array) -> Array:
         return Chooser(self.options, table.states, table.given).cost_of_own(actions)
 
-    def _table(self, posterior: Posterior, states: States, own: States | None = None) -> Table:
+    def _table(self, posterior: Posterior, states: Points, own: Points | None = None) -> Table:
         """Of the outcomes under `posterior`, with a break wherever the rule for `states` jumps."""
 
         def regime(outcomes: Array) -> Array:
@@ -83,7 +85,7 @@ class BayesRule:
     def _least_loss(self, posterior: Posterior) -> Constant:
         return posterior.expect(self.options.at(self.solve(posterior)))
 
-    def _typical_regret(self, states: States, blind: Array) -> float:
+    def _typical_regret(self, states: Points, blind: Array) -> float:
         """Of the blind action, in the states where it is not the best."""
         regret = regrets(self.options, states, blind)
         return float(np.nan_to_num(regret @ states.weights / ((regret > 0) @ states.weights)))
@@ -94,7 +96,7 @@ class BayesRule:
             found = sharpened(partial(self._risk_by_weighing, truth), self._cells)
         except _OutOfReach:
             return self._risk_by_solving(truth)
-        is_rough = found.error > 1e-3 * abs(found.value) and found.method == "quadrature"
+        is_rough = found.error > 1e-3 * abs(found.value) and found.method == QUADRATURE
         is_smooth = self.options.quadratic and not (self.plan.node.shape or self.plan.is_discrete)
         return (
             most_accurate(found, self._risk_by_solving(truth)) if is_rough and is_smooth else found
@@ -103,9 +105,7 @@ class BayesRule:
     def _risk_by_weighing(self, truth: Posterior, fineness: int) -> tuple[Constant, Table]:
         try:
             states = self.plan.states(self.posterior, fineness)
-        except Problem as problem:
-            if problem.kind != "improper":
-                raise
+        except Improper:
             raise _OutOfReach from None
         table = self._table(truth, states)
         believed, rows = self._beliefs_after(table, states)
@@ -127,7 +127,7 @@ class BayesRule:
         method = believed.method if gaps and table.kind != "simulated" else found.method
         return Constant(found.value, error, method), believed
 
-    def _beliefs_after(self, table: Table, states: States) -> tuple[Table, Array]:
+    def _beliefs_after(self, table: Table, states: Points) -> tuple[Table, Array]:
         """A table of what the decider believes, and its row for each outcome of the given one."""
         if not self.plan.has_likelihood:
             believed = self.plan.table(self.posterior, states)
@@ -157,7 +157,7 @@ class BayesRule:
             truth.expect(self.options.at_each(self._solve_at(outcomes))).value @ chances
             for outcomes, chances in rules
         ]
-        return Constant(means[0], np.ptp(means) + 1e-7 * abs(means[0]), "quadrature")
+        return Constant(means[0], np.ptp(means) + 1e-7 * abs(means[0]), QUADRATURE)
 
     def _solve_at(self, outcomes: Array) -> Array:
         return np.column_stack([self.solve(p) for p in self.plan.after(self.posterior, outcomes)])
@@ -179,4 +179,4 @@ class BayesRule:
             for start, stop, action in zip(edges, edges[1:], actions.T[[0, *at + 1]], strict=False)
         ]
         found = truth.expect(g.add_all(parts))
-        return Constant(found.value, error_of(found) + 1e-6 * abs(found.value), "quadrature")
+        return Constant(found.value, g.error_of(found) + 1e-6 * abs(found.value), QUADRATURE)

@@ -15,7 +15,6 @@ from bayeslang.inference.model import Inherited, Prior
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
 from bayeslang.queries.comparison import seen_rows
-from bayeslang.queries.states import drawn_states
 
 THRESHOLD = 0.05
 _POWER = 1.01
@@ -45,7 +44,7 @@ def sensitivity(posterior: Posterior, node: Node) -> Sensitivity:
     logs += [g.total(seen_rows(posterior, *pair)[0]) for pair in model.seen]
     priors = [_log_prior(posterior, prior) for prior in model.priors]
     both = g.stack([g.add_all(priors), g.add_all(logs)])
-    states = drawn_states(posterior, [node, both], 8000)
+    states = posterior.draws([node, both], 8000)
     values, scaled = states.evaluate(node).reshape(node.size, -1), states.evaluate(both)
     scaled = np.where(np.isfinite(scaled), scaled, np.median(scaled, axis=1, keepdims=True))
     found = _measures(values, scaled)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,115 +11,45 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of, terms_of
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.fit import roughness
+from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
+from bayeslang.provenance import EXACT, QUADRATURE, roughest
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import bottleneck, unknowns_in
 from bayeslang.queries.panels import SEED_LEVELS, Function, lay_panels
 
-_HALVES, _STRETCHES = 8, 32
 _MAX_SWITCHES = 200
-
-
-class States(NamedTuple):
-    """Each of `others` weighs the states in a way that differs by about the error."""
-
-    values: dict[Variable, Array]
-    weights: Array
-    others: list[Array]
-    method: str
-    is_random: bool = False
-    holders: dict[Node, Variable] = {}  # the variable that stands for a whole subexpression
-    can_refine: bool = False  # they are the nodes of panels, which can be split
-    is_thinned: bool = False  # some stand for a whole stretch of a long range of whole numbers
-
-    @property
-    def is_exact(self) -> bool:
-        return self.method.startswith("exact")
-
-    def where(self, kept: Array) -> States:
-        weights, *others = [w[kept] / w[kept].sum() for w in (self.weights, *self.others)]
-        values = {v: x[..., kept] for v, x in self.values.items()}
-        return self._replace(values=values, weights=weights, others=others)
-
-    def express(self, node: Node) -> Node:
-        return g.substitute(node, self.holders)
-
-    def evaluate(self, node: Node) -> Array:
-        found = g.evaluate([self.express(node)], self.values)[0]
-        return g.widen(found, len(self.weights)).astype(float, copy=False)
-
-    def error(self, gaps: Sequence[Array]) -> Array:
-        """Of a number that changes by these gaps under some of the other weights."""
-        if not len(gaps):
-            return 0.0
-        if self.is_random:  # few gaps say little about their own spread
-            return np.sqrt(np.mean(np.square(gaps), axis=0)) * (1 + 1.5 / len(gaps))
-        return np.max(np.abs(gaps), axis=0)
-
-    def average(self, values: Array) -> Constant:
-        mean = values @ self.weights
-        error = self.error([values @ other - mean for other in self.others])
-        return Constant(mean, np.where(np.isfinite(mean), error, 0), self.method)
-
-
-def is_deterministic(method: str | None) -> bool:
-    return (method or "exact").startswith(("exact", "quadrature"))
-
-
-def halves(count: int) -> list[Array]:
-    """Equal weights on half of the draws at a time, whole stretches of a chain together."""
-    rng, stretch = np.random.default_rng(0), np.arange(count) * _STRETCHES // count
-    masks = [rng.permutation(_STRETCHES)[stretch] % 2 for _ in range(_HALVES)]
-    return [mask / mask.sum() for mask in masks]
-
-
-def drawn_states(posterior: Posterior, nodes: Sequence[Node], count: int) -> States:
-    """Draws of the nodes themselves."""
-    holders = {node: Variable("drawn", node.shape) for node in nodes if node.free}
-    draws, method, _ = posterior.draws(list(holders), count)
-    count = draws[0].shape[-1]
-    values = {v: x.astype(float) for v, x in zip(holders.values(), draws, strict=True)}
-    method = simulated(method)
-    return States(values, np.full(count, 1 / count), halves(count), method, True, holders)
-
-
-def simulated(method: str) -> str:
-    """The name of an average over draws, even when they came from an exact posterior."""
-    return "importance" if is_deterministic(method) else method
+_FAINT = 1e-30  # a state of less weight is left out
+_TRACE = 1e-15  # the share of its other weights that a state keeps, so that it can be reweighted
 
 
 def states_of(
     posterior: Posterior, nodes: Sequence[Node], most: int = 20_000, fineness: int = 1
-) -> States:
+) -> Points:
     """States that settle the unknowns in the nodes; other variables stay free."""
     unknowns = unknowns_in(*nodes)
     if not unknowns:
-        return States({}, np.ones(1), [], "exact")
+        return Points({}, np.ones(1), EXACT)
     if (quantity := bottleneck(nodes)) is not None:
         belief = Belief(posterior, quantity)
-        if belief.law and is_deterministic(belief.method) and not belief.law.atoms():
+        if belief.law and belief.method.is_deterministic and not belief.law.atoms():
             return _states_of_number(belief, nodes, fineness)
     for fine in (True, False):
-        found = cloud_states(posterior, unknowns, fine)
-        if len(found.weights) <= most or found.is_exact:
+        found = fitted_states(posterior, unknowns, fine)
+        if len(found.weights) <= most or found.method.is_exact:
             return found
-    return drawn_states(posterior, unknowns, most)
+    return posterior.draws(unknowns, most)
 
 
-def cloud_states(posterior: Posterior, nodes: Sequence[Node], fine: bool = False) -> States:
+def fitted_states(posterior: Posterior, nodes: Sequence[Node], fine: bool = False) -> Points:
     """The engine's own points of the nodes."""
-    cloud = posterior.points(nodes, fine=fine)
-    others = cloud.others()
-    # Other weights may use other points, which must be within reach of a reweighting.
-    weights = cloud.weights + (1e-15 * np.mean(others, axis=0) if others else 0)
-    holders = {node: Variable("point", node.shape) for node in nodes}
-    values = {v: x.astype(float) for v, x in zip(holders.values(), cloud.values, strict=True)}
-    method = simulated(cloud.method) if cloud.is_random else cloud.method
-    return States(values, weights, others, method, cloud.is_random, holders).where(weights > 1e-30)
+    points = posterior.points(nodes, fine=fine)
+    others = points.others
+    weights = points.weights + (_TRACE * np.mean(others, axis=0) if others else 0)
+    return replace(points, weights=weights, rivals=others.copy).where(weights > _FAINT)
 
 
-def _states_of_number(belief: Belief, nodes: Sequence[Node], fineness: int) -> States:
+def _states_of_number(belief: Belief, nodes: Sequence[Node], fineness: int) -> Points:
     """Its values, or the nodes of a rule that breaks at the corners of the given nodes."""
     law, holder = belief.law, Variable("state")
     assert law
@@ -132,14 +62,13 @@ def _states_of_number(belief: Belief, nodes: Sequence[Node], fineness: int) -> S
     else:
         regime = _regime(g.substitute_all(nodes, holders), holder)
         points, (weights, *others) = _integration_rules(law, regime, fineness)
-        method, is_thinned = "quadrature", False
+        method, is_thinned = QUADRATURE, False
     for variant in law.variants():
         change = function_of(variant.log_density)(points) - function_of(law.log_density)(points)
         others.append(weights * np.nan_to_num(np.exp(change), nan=1, posinf=1))
-    found = States(
-        {holder: points}, weights, others, method, holders=holders, is_thinned=is_thinned
-    )
-    return found._replace(can_refine=not law.support.discrete).where(weights > 0)
+    found = Points({holder: points}, weights, method, others.copy, holders=holders)
+    found.is_thinned, found.can_refine = is_thinned, not law.support.discrete
+    return found.where(weights > 0)
 
 
 def _regime(nodes: Sequence[Node], x: Variable) -> Function | None:
@@ -164,14 +93,10 @@ def _integration_rules(
     return points, rules
 
 
-def error_of(found: Constant) -> Array:
-    return np.broadcast_to(0.0 if found.error is None else found.error, found.shape)
-
-
 def combined(whole: Node, parts: Iterable[Constant]) -> Constant:
     """A number computed from the parts, named after the roughest of their methods."""
-    method = max((part.method or "exact" for part in parts), key=roughness)
-    return Constant(g.value_of(whole), error_of(g.as_constant(whole)), method)
+    method = roughest(part.method for part in parts)
+    return Constant(g.value_of(whole), g.error_of(whole), method)
 
 
 def most_accurate(*ways: Node) -> Constant:
@@ -179,4 +104,4 @@ def most_accurate(*ways: Node) -> Constant:
     usable = [g.as_constant(way) for way in ways if np.isfinite(g.value_of(way))] or [
         g.as_constant(ways[0])
     ]
-    return min(usable, key=lambda way: float(np.nan_to_num(error_of(way), nan=np.inf)))
+    return min(usable, key=lambda way: float(np.nan_to_num(g.error_of(way), nan=np.inf)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,95 +11,94 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Point
 from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.numeric import terms_of
 from bayeslang.distributions.real import Normal
-from bayeslang.errors import Problem
+from bayeslang.errors import Unreliable
 from bayeslang.graph import Array, Node
 from bayeslang.inference.answers.expectation import expectation, variance
-from bayeslang.inference.answers.laws import clouds, law
+from bayeslang.inference.answers.laws import law
+from bayeslang.inference.answers.moments.judge import existence
 from bayeslang.inference.answers.network import Network
-from bayeslang.inference.answers.simulation import INDEPENDENT, simulate
+from bayeslang.inference.answers.point_sets import point_sets
+from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
-from bayeslang.inference.diagnostics import convergence, kish_ess, pareto_tail
-from bayeslang.inference.fit import Sample, resample, roughness
-from bayeslang.inference.mode_search.tails import DIVERGENT, SUSPECT_REACH
+from bayeslang.inference.diagnostics import convergence
+from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
-from bayeslang.queries.blends import Blends
-from bayeslang.queries.hpd import densest_intervals, likeliest_range, shortest
-from bayeslang.queries.sampled_hpd import shortest_of_draws
+from bayeslang.numerics.series import Series, every_term
+from bayeslang.provenance import Accuracy, Provenance, roughest
+from bayeslang.queries.hpd import densest_intervals, likeliest_runs
+from bayeslang.queries.mixtures import Mixtures
+from bayeslang.queries.sampled_hpd import densest_of_draws, in_order
 
 LEVEL = 0.95
 _TOLERANCE = 1e-4
 _FEW, _MANY = 4, 200  # elements: a few each get their own density, and many never do
+_REMOTE = "A moment is left blank, as it comes from values too far out for any sampler to reach."
 
 
 class Row(NamedTuple):
+    """A number that does not apply or does not exist is None."""
+
     mean: float | None
     sd: float | None
     median: float | None
-    hpd: tuple[float, float] | None  # with several peaks, from the first interval to the last
+    hpd: tuple[float, float] | None  # from the first of the intervals to the last
     ess: float | None = None
     rhat: float | None = None
     error: float | None = None  # of the mean
+    intervals: tuple[tuple[float, float], ...] = ()
 
 
 class Summary(NamedTuple):
     rows: dict[str, Row]
-    method: str
-    diagnostics: list[tuple[str, dict[str, float]]]
+    method: Provenance
+    diagnostics: list[tuple[Provenance, dict[str, float]]]
 
 
-class _Columns(NamedTuple):
-    mean: Array
-    sd: Array
-    median: Array
-    ends: Array
-    error: Array
-    method: str
-    ess: Array = np.nan
-    rhat: Array = np.nan
+class _Rows(NamedTuple):
+    rows: list[Row]
+    method: Provenance
 
-    def select(self, at: Array) -> _Columns:
-        return _Columns._make(x[at] if np.ndim(x) else x for x in self)
 
-    def rows(self, count: int) -> Iterator[Row]:
-        """A number that does not apply or does not exist becomes None."""
-        low, high = np.reshape(self.ends, (-1, 2)).T
-        numbers = [self.mean, self.sd, self.median, low, high, self.ess, self.rhat, self.error]
-        table = np.column_stack([np.broadcast_to(x, count) for x in numbers])
-        cells = table.astype(object)
-        cells[np.isnan(table)] = None
-        for mean, sd, median, low, high, *rest in cells.tolist():
-            yield Row(mean, sd, median, None if None in (low, high) else (low, high), *rest)
+def _rows(method: Provenance, regions: list[Array], *columns: Array) -> _Rows:
+    """The columns are the mean, its error, the sd and the median; then perhaps ESS and R-hat."""
+    numbers = np.full((len(regions), 6), np.nan)
+    for i, column in enumerate(columns):
+        numbers[:, i] = np.ravel(column)
+    cells, rows = np.where(np.isnan(numbers), np.array(None), numbers).tolist(), []
+    for (mean, error, sd, median, ess, rhat), region in zip(cells, regions, strict=True):
+        pieces = tuple((low, high) for low, high in region.tolist() if low <= high)
+        ends = (pieces[0][0], pieces[-1][1]) if pieces else None
+        rows.append(Row(mean, sd, median, ends, ess, rhat, error, pieces))
+    return _Rows(rows, method)
 
 
 def summarise(posterior: Posterior, items: Sequence[tuple[list[str], Node]]) -> Summary:
     nodes = [g.flatten(node) if node.shape else node for _, node in items]
     found = posterior.ask(nodes, lambda network, *values: _all(network, values))
     rows: dict[str, Row] = {}
-    for (names, _), columns in zip(items, found, strict=True):
-        rows.update(zip(names, columns.rows(len(names)), strict=True))
-    methods = [columns.method for columns in found]
-    method = max(methods, key=lambda name: (roughness(name), name != INDEPENDENT), default="exact")
+    for (names, _), part in zip(items, found, strict=True):
+        rows.update(zip(names, part.rows, strict=True))
     diagnostics = posterior.diagnostics(g.concatenate(list(map(g.flatten, nodes)))) if nodes else []
-    return Summary(rows, method, diagnostics)
+    return Summary(rows, roughest(part.method for part in found), diagnostics)
 
 
-def _all(network: Network, nodes: Sequence[Node]) -> list[_Columns]:
+def _all(network: Network, nodes: Sequence[Node]) -> list[_Rows]:
     """Parameters that come from one Gaussian block are summarised together, in one pass over it."""
-    found: dict[int, _Columns] = {}
+    found: dict[int, _Rows] = {}
     for block in [v for v, dist in network.conditionals.items() if dist.family is MvNormal]:
         places = {i: g.positions_in(node, [block]) for i, node in enumerate(nodes)}
         members = {i: np.ravel(at) for i, at in places.items() if at is not None}
         if len(members) > 1:
-            whole = _columns(network, g.flatten(block))
-            found |= {i: whole.select(at) for i, at in members.items()}
-    return [found[i] if i in found else _columns(network, node) for i, node in enumerate(nodes)]
+            rows, method = _of_array(network, g.flatten(block))
+            found |= {i: _Rows([rows[k] for k in at], method) for i, at in members.items()}
+    return [found[i] if i in found else _of_array(network, node) for i, node in enumerate(nodes)]
 
 
-def _columns(network: Network, node: Node) -> _Columns:
+def _of_array(network: Network, node: Node) -> _Rows:
     """By the cheapest route that gives the digits."""
-    dist = compound(node, network.conditionals)
-    is_random = any(fit.is_random for fit in network.fits_behind([node]))
+    dist, is_random = compound(node, network.conditionals), network.is_random([node])
     if isinstance(dist, Point):
         if not dist.free:
             return _named(network, dist)
@@ -109,117 +108,125 @@ def _columns(network: Network, node: Node) -> _Columns:
         if not dist.free and dist.is_unimodal:
             return _named(network, dist)
         is_cheap = dist.family is Normal or (node.size > _FEW and not is_random)
-        if dist.free and dist.family.cdf and is_cheap and (found := _blended(network, node, dist)):
+        if dist.free and dist.family.cdf and is_cheap and (found := _mixed(network, node, dist)):
             return found
     if is_random or node.size > _MANY:
         return _drawn(network, node)
-    elements = [_single(network, g.elements(node, i, node.shape)) for i in range(node.size)]
-    fields = [np.array(column) for column in zip(*elements, strict=True)]
-    return _Columns._make(fields)._replace(method=max((e.method for e in elements), key=roughness))
+    each = [_single(network, g.elements(node, i, node.shape)) for i in range(node.size)]
+    return _Rows([one.rows[0] for one in each], roughest(one.method for one in each))
 
 
-def _named(network: Network, dist: Distribution) -> _Columns:
-    """Of a known distribution with one peak. One too narrow for an interval gets its median."""
+def _named(network: Network, dist: Distribution) -> _Rows:
+    """Of a known distribution with one peak."""
     mean, spread = g.value_of(dist.mean()), g.value_of(dist.variance())
     median = g.value_of(dist.quantile(g.constant(0.5)))
-    ends = np.full(2, np.nan) if isinstance(dist, Point) else shortest(dist, LEVEL)
-    ends = np.where(np.isnan(ends), median[..., None], ends)
-    return _Columns(mean, np.sqrt(spread), median, ends, 0.0, network.method())
+    if isinstance(dist, Point):
+        regions = list(np.repeat(np.reshape(median, (-1, 1, 1)), 2, axis=2))
+    else:
+        regions = densest_intervals(dist, LEVEL, _TOLERANCE**2)
+    return _rows(network.method, regions, mean, 0.0, np.sqrt(spread), median)
 
 
-def _single(network: Network, node: Node) -> _Columns:
+def _single(network: Network, node: Node) -> _Rows:
     dist, method = law(network, node, _TOLERANCE)
-    if method == INDEPENDENT:
-        return _drawn(network, node).select(0)
+    if method.accuracy == Accuracy.SIMULATED:
+        return _drawn(network, node)
     mean, spread = (_if_sure(moment, network, node) for moment in (expectation, variance))
-    region = (likeliest_range if dist.support.discrete else densest_intervals)(dist, LEVEL)
-    median, ends = g.value_of(dist.quantile(g.constant(0.5))), [region.min(), region.max()]
-    return _Columns(mean.value, np.sqrt(spread.value), median, ends, mean.error, method)
+    if dist.support.discrete:
+        regions = [likeliest_runs(terms_of(dist), LEVEL)]
+    else:
+        regions = densest_intervals(dist, LEVEL, _TOLERANCE**2)
+    median, method = g.value_of(dist.quantile(g.constant(0.5))), _noted(method, mean, spread)
+    return _rows(method, regions, mean.value, g.error_of(mean), np.sqrt(spread.value), median)
+
+
+def _noted(method: Provenance, *moments: g.Constant) -> Provenance:
+    return method.noting(*roughest(moment.method for moment in moments).notes)
 
 
 def _if_sure(moment: Callable[..., g.Constant], network: Network, node: Node) -> g.Constant:
     """A moment that cannot be settled is left blank; the rest of the table still stands."""
     try:
         return moment(network, node, _TOLERANCE)
-    except Problem as problem:
-        if problem.kind != "unreliable":
-            raise
-        return g.Constant(np.full(node.shape, np.nan), np.nan)
+    except Unreliable as problem:
+        unsettled = network.method.noting(f"A moment is left blank. {problem.message}")
+        return g.Constant(np.full(node.shape, np.nan), np.nan, unsettled)
 
 
-def _drawn(network: Network, node: Node) -> _Columns:
-    sample = simulate(network, [node])
-    draws = g.widen(g.evaluate([node], sample.values)[0], sample.count)
-    draws = draws.astype(float).reshape(node.size, -1)
-    mean = draws @ sample.weights
-    squares = (draws - mean[:, None]) ** 2
-    sd = np.sqrt(squares @ sample.weights)
-    ess, rhat = _worth(sample, node, draws)
-    error = sd / np.sqrt(ess)
-    if not sample.chains and np.ptp(sample.weights) > 0:
-        error = np.sqrt(squares @ sample.weights**2)
-        draws = draws[:, resample(sample.weights, np.random.default_rng(0), 2 * sample.count)]
-    ordered = np.sort(draws, axis=1)
-    if not np.isfinite(node.bounds).all():
-        mean, sd = _as_far_as_they_exist(sample, node, ordered, mean, sd)
-    median, ends = ordered[:, ordered.shape[1] // 2], shortest_of_draws(ordered, LEVEL)
-    return _Columns(mean, sd, median, ends, error, sample.method, ess, rhat)
-
-
-def _as_far_as_they_exist(
-    sample: Sample, node: Node, ordered: Array, mean: Array, sd: Array
-) -> tuple[Array, Array]:
-    """Moments that diverge become infinite, and those that a few draws leave in doubt, NaN."""
-    low, middle, high = (ordered[:, k * ordered.shape[1] // 4, None] for k in (1, 2, 3))
-    reach = np.abs(ordered[:, [0, -1]] - middle)
-    wild = np.flatnonzero((reach > SUSPECT_REACH * (high - low)).any(1))
-    if len(wild) and not g.is_discrete(node):
-        rows = g.take(g.flatten(node), wild)
-        below, above = indices = sample.tail_indices(rows, sample.evaluate([rows])[0], order=2)
-        shape = pareto_tail(np.abs(ordered[wild] - middle[wild]))[0] * np.isnan(indices).any(0)
-        mean[wild] += np.where(above < DIVERGENT, np.inf, 0) - np.where(
-            below < DIVERGENT, np.inf, 0
+def _judged(
+    network: Network, node: Node, method: Provenance, mean: Array, sd: Array
+) -> tuple[Provenance, Array, Array]:
+    """Moments that were read off points, as far as they exist and the points can tell them."""
+    if (second := existence(network, node, 2)).is_plain:
+        return method.noting(*second.notes), mean, sd
+    first = existence(network, node, 1)
+    mean, sd = (
+        np.where(
+            verdict.exists,
+            np.where(verdict.is_remote, np.nan, x.reshape(node.shape)),
+            verdict.excess,
         )
-        sd[wild[indices.min(0) < 2 * DIVERGENT]] = np.inf
-        mean[wild[shape > 0.85]] = sd[wild[shape > 0.6]] = np.nan
-        sd[np.isnan(mean)] = np.nan
-    return mean, sd
+        for verdict, x in ((first, mean), (second, sd))
+    )
+    is_blank = (first.is_remote & first.exists) | (second.is_remote & second.exists)
+    notes = [_REMOTE] if is_blank.any() else []
+    return method.noting(*first.notes, *notes), mean, sd
 
 
-def _worth(sample: Sample, node: Node, draws: Array) -> tuple[Array, Array]:
+def _drawn(network: Network, node: Node) -> _Rows:
+    points = simulate(network, [node])
+    draws = points.evaluate(node).reshape(node.size, -1)
+    mean, ordered = points.average(draws), in_order(draws, points.weights)
+    sd = np.sqrt((draws - mean.value[:, None]) ** 2 @ points.weights)
+    if g.is_discrete(node):
+        regions = [likeliest_runs(_tally(row), LEVEL) for row in ordered]
+    else:
+        regions = densest_of_draws(ordered, LEVEL, node.bounds, points.ess)
+    method, centre, sd = _judged(network, node, points.method, mean.value, sd)
+    median = ordered[:, points.count // 2]
+    return _rows(
+        method, regions, centre, mean.error, sd, median, *_convergence(points, node, draws)
+    )
+
+
+def _tally(draws: Array) -> Series:
+    values, counts = np.unique(draws, return_counts=True)
+    return every_term(lambda _: np.log(counts / len(draws)), values)
+
+
+def _convergence(points: Points, node: Node, draws: Array) -> tuple[Array, Array]:
     """The effective size and the R-hat of each row of draws."""
-    if not sample.chains:
-        return min(kish_ess(sample.weights), sample.diagnostics.get("ess", np.inf)), np.nan
+    if not points.chains:
+        return points.ess, np.nan
     variable = node.args[0] if node.op == "reshape" else node
-    if isinstance(variable, g.Variable) and variable in sample.measured:
-        return sample.measured[variable]
-    whole = draws[:, : sample.count - sample.count % sample.chains]
-    ess, _, rhat = convergence(whole.reshape(len(draws), sample.chains, -1), tails=False)
-    if node.free.isdisjoint(sample.measured):  # drawn afresh from the chains, so no worse than they
-        ess = np.maximum(ess, sample.diagnostics["ess"])
+    if isinstance(variable, g.Variable) and variable in points.convergence:
+        return points.convergence[variable]
+    whole = draws[:, : points.count - points.count % points.chains]
+    ess, _, rhat = convergence(whole.reshape(len(draws), points.chains, -1), tails=False)
+    if node.free.isdisjoint(points.convergence):  # drawn afresh, so no worse than the chains
+        ess = np.maximum(ess, points.ess)
     return ess, rhat
 
 
-def _blended(network: Network, node: Node, dist: Member) -> _Columns | None:
+def _mixed(network: Network, node: Node, dist: Member) -> _Rows | None:
     """Moments by averaging the conditional ones; quantiles from the averaged density on a grid."""
     flat = [g.broadcast(arg, (node.size,)) for arg in dist.args]
-    member = dist.with_args(flat)
-    cloud = next(clouds(network, [member.mean(), member.variance(), *flat], _TOLERANCE))
-    means, variances, *args = (g.widen(x, len(cloud.weights)) for x in cloud.values)
+    parts = [dist.with_args(flat).mean(), dist.with_args(flat).variance(), *flat]
+    points = next(point_sets(network, parts, _TOLERANCE))
+    means, variances, *args = points.evaluate_all(parts)
     if not variances.all():  # an atom, as under a spike-and-slab prior
         return None
-    chains = [fit.diagnostics for fit in network.fits_behind(flat) if fit.is_random]
-    worth = min([kish_ess(cloud.weights), *[found.get("ess", np.inf) for found in chains]])
-    blends = Blends(dist, args, means, variances, cloud.weights)
-    (mean, sd), (median, ends) = blends.moments(), blends.median_and_interval(LEVEL)
-    if _is_heavy(variances, cloud.weights):  # the points alone cannot tell that a moment diverges
-        mean, sd = (_if_sure(m, network, node).value for m in (expectation, variance))
-        sd = np.sqrt(sd)
-    error = sd / np.sqrt(worth) if cloud.is_random else _TOLERANCE * sd
-    rhat = max([found.get("rhat", np.nan) for found in chains], default=np.nan)
-    return _Columns(
-        mean, sd, median, ends, error, cloud.method, worth if cloud.is_random else np.nan, rhat
-    )
+    mixtures = Mixtures(dist, args, means, variances, points.weights)
+    median, regions = mixtures.medians_and_regions(LEVEL)
+    method, mean, sd = _judged(network, node, points.method, *mixtures.moments())
+    if not points.is_random:
+        if _is_heavy(variances, points.weights):  # the rule's own points do not reach far enough
+            mean, spread = (_if_sure(m, network, node).value for m in (expectation, variance))
+            sd = np.sqrt(spread)
+        return _rows(method, regions, mean, np.nan_to_num(_TOLERANCE * sd, posinf=0), sd, median)
+    rhat = max([rhat.max() for _, rhat in points.convergence.values()], default=np.nan)
+    error = np.hypot(points.average(means).error, _TOLERANCE * mixtures.moments()[1])
+    return _rows(method, regions, mean, error, sd, median, points.ess, rhat)
 
 
 def _is_heavy(variances: Array, weights: Array) -> bool:

@@ -45,7 +45,7 @@ def _state(engine: Engine, model: Model, unknown: Unknown, methods: list[str]) -
     for method in methods:
         try:
             belief = Belief(Posterior(engine, model, Choice(method)), unknown)
-            return _words(belief, getattr(unknown, "levels", ())), belief.method
+            return _words(belief, getattr(unknown, "levels", ())), belief.method.name
         except Problem as problem:
             kind = problem.kind
             if kind in ("impossible", "improper"):

@@ -17,6 +17,7 @@ from bayeslang.errors import Problem, Source, Span
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.engine import Choice, Engine
 from bayeslang.inference.model import Model, Prior
+from bayeslang.provenance import Provenance, roughest
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Items, Output, Record, Value, require_moderate
 from bayeslang.syntax import tree
@@ -101,7 +102,7 @@ class Context:
         self.statement, self.folder = statement, folder
         self.outputs: list[Output] = []
         self.notes: list[str] = []
-        self.method: str | None = None  # of the latest query
+        self.method: Provenance | None = None  # of the latest query
         self.gap = ""  # the latest name that held a missing value
         self.left_out = 0
         self.steps = 0
@@ -153,7 +154,9 @@ class Context:
     def emit(self, span: Span, value: Value, kind: Any = "value", **details: Any) -> None:
         self.require_untraced()
         now = time.perf_counter()
-        details = {"method": self.method, "notes": tuple(dict.fromkeys(self.notes))} | details
+        method = details.setdefault("method", self.method)
+        notes = [*self.notes, *roughest([method, self.method]).notes]
+        details.setdefault("notes", tuple(dict.fromkeys(notes)))
         shown_at = span if span.source == self.statement.source else self.statement
         self.outputs.append(
             Output(shown_at, value, seconds=now - self.started, kind=kind, **details)

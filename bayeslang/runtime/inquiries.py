@@ -12,6 +12,7 @@ from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import Model
+from bayeslang.provenance import Provenance
 from bayeslang.runtime import coerce, domains, modelling, results
 from bayeslang.runtime.context import Context, blaming, handles
 from bayeslang.runtime.missing import admitted
@@ -115,7 +116,7 @@ def shown(run: Context, value: Value) -> Value:
     return belief(run, value)
 
 
-def method_of(value: Value) -> str | None:
+def method_of(value: Value) -> Provenance | None:
     """How inference made this value, if it did."""
     if isinstance(value, Result):
         return results.method_of(value)

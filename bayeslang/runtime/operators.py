@@ -12,6 +12,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.errors import Problem
 from bayeslang.graph import Constant, Node
+from bayeslang.provenance import roughest
 from bayeslang.runtime import coerce, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.missing import has_gaps, is_missing, require_present
@@ -250,8 +251,7 @@ def _stack(nodes: Sequence[Node]) -> Node:
     values = np.array([node.value for node in known])
     if any(isinstance(node, PartialTruth) for node in known) and all(map(is_truth, known)):
         return PartialTruth(values)
-    if methods := [node for node in known if node.method]:
-        errors = [np.broadcast_to(0.0 if x.error is None else x.error, x.shape) for x in known]
-        roughest = max(methods, key=lambda node: bool(np.any(node.error)))
-        return Constant(values, np.array(errors), roughest.method)
+    if methods := [node.method for node in known if node.method]:
+        errors = [g.error_of(x) for x in known]
+        return Constant(values, np.array(errors), roughest(methods))
     return g.constant(values)

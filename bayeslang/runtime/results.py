@@ -12,6 +12,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
+from bayeslang.provenance import Provenance
 from bayeslang.runtime import coerce, operators, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.values import Function, Record, Result, Text, Value, word
@@ -31,10 +32,10 @@ def field_names(result: Result) -> list[str]:
     return [n for n in report._fields if n not in _INTERNAL and getattr(report, n) is not None]
 
 
-def method_of(result: Result) -> str | None:
+def method_of(result: Result) -> Provenance | None:
     report = result.report
     if result.kind == "decision":
-        return str(report.method)
+        return report.method
     return next((p.method for p in report if isinstance(p, g.Constant) and p.method), None)
 
 
@@ -55,7 +56,9 @@ def field(run: Context | None, result: Result, name: str) -> Value:
     return Text(found, levels) if levels else lift(found, method)
 
 
-def _method(name: str, call: Callable[[Node], Any], levels: Any, method: str | None) -> Function:
+def _method(
+    name: str, call: Callable[[Node], Any], levels: Any, method: Provenance | None
+) -> Function:
     def apply(run: Context, arguments: list[Value], named: dict[str, Value]) -> Value:
         if len(arguments) != 1 or named:
             raise Problem("type", f"{name} takes one argument.")
@@ -67,7 +70,7 @@ def _method(name: str, call: Callable[[Node], Any], levels: Any, method: str | N
     return Function(name, f"{name}(x)", apply, elementwise_from=math.inf)
 
 
-def lift(found: Any, method: str | None = None) -> Value:
+def lift(found: Any, method: Provenance | None = None) -> Value:
     """The value for what the queries return: nodes, numbers, words, lists and dicts of them."""
     if isinstance(found, Node | Distribution):
         return found

@@ -12,6 +12,7 @@ from bayeslang.distributions import Distribution, Family, Support
 from bayeslang.errors import Problem, Span
 from bayeslang.graph import Node, Shape
 from bayeslang.inference.model import Model, Special, Unknown
+from bayeslang.provenance import Provenance
 from bayeslang.syntax.lexer import MAX_NESTING
 
 if TYPE_CHECKING:
@@ -125,7 +126,7 @@ class Output(NamedTuple):
 
     span: Span
     value: Value
-    method: str | None = None
+    method: Provenance | None = None
     seconds: float = 0.0
     notes: tuple[str, ...] = ()
     kind: Literal["value", "print", "plot", "explain", "note"] = "value"
@@ -146,7 +147,7 @@ class PartialTruth(g.Constant):
         return g.constant(self.value == 1)
 
 
-def word(text: str, method: str | None = None) -> Text:
+def word(text: str, method: Provenance | None = None) -> Text:
     return Text(g.Constant(0.0, None, method), (text,))
 
 

@@ -43,7 +43,7 @@ def test_a_sampled_answer_carries_its_error_and_follows_the_seed():
 
     first = mean(1)
     assert first.method.startswith("metropolis")
-    assert 0 < abs(first.value - 9 / 160) < 5 * first.error
+    assert 0 < abs(first.value - 9 / 160) < 3 * first.error
     assert mean(1).value == first.value != mean(2).value
 
 

@@ -231,7 +231,7 @@ def test_a_walk_with_an_unknown_step_is_not_lost_in_its_funnel():
         observe y ~ Poisson(exp(h)); E(s)""",
         y=y,
     )
-    assert found.value == pytest.approx(scales @ weights / weights.sum(), abs=4 * found.error)
+    assert found.value == pytest.approx(scales @ weights / weights.sum(), abs=3 * found.error)
     assert found.error < 0.01
 
 
@@ -290,7 +290,7 @@ OFF = stats.norm.pdf(2) / (stats.norm.pdf(2) + stats.norm.pdf(2, 0, 2**0.5))
         ("param p ~ Beta(2, 1e-3); P(p < 1)", 1),
         ("param x ~ Uniform(0, 1); E(if x > 0.9 then inf else 0)", np.inf),
         ("param x ~ Normal(0, 1); E(if x > 3 then -inf else x)", -np.inf),
-        ("param a ~ Gamma(50, 5); predict y ~ Pareto(a, 1); E(y)", np.inf),
+        ("param a ~ Gamma(50, 5); predict y ~ Pareto(a / 8, 1); E(y)", np.inf),
     ],
 )
 def test_values_at_an_edge(script, truth):

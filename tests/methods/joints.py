@@ -9,7 +9,13 @@ from scipy import integrate, special, stats
 from bayeslang import graph as g
 from bayeslang.distributions import FAMILIES
 from bayeslang.distributions.support import POSITIVE, REAL, between
+from bayeslang.inference.answers.expectation import expectation
+from bayeslang.inference.answers.network import Network
+from bayeslang.inference.budget import Goal
+from bayeslang.inference.engine import AUTO, Engine
+from bayeslang.inference.fit import Estimate
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.methods.options import Request, draws_of
 from bayeslang.inference.methods.registry import METHODS
 
 Normal, Gamma, Beta = (FAMILIES[name] for name in ("Normal", "Gamma", "Beta"))
@@ -163,4 +169,11 @@ def hidden_states(length, moves, seed=0):
 
 
 def run(method, joint, seed=0, **options):
-    return METHODS[method].run(joint, options, np.random.default_rng(seed))
+    goal = Goal.of(options)._replace(draws=draws_of(options, joint))
+    return METHODS[method].run(joint, Request(options, np.random.default_rng(seed), goal))
+
+
+def mean_in(fit, node):
+    network = Network(Engine(), AUTO, {}, dict.fromkeys(fit.joint.supports, fit))
+    found = expectation(network, node)
+    return Estimate(found.value, found.error)

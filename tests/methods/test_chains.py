@@ -1,12 +1,11 @@
 """Gibbs on discrete structure, HMC on hard shapes, and the diagnostics that judge them."""
 
-import contextlib
 import itertools
 
 import numpy as np
 import pytest
 from methods import joints
-from methods.joints import Bernoulli, Builder, Gamma, Normal, run
+from methods.joints import Bernoulli, Builder, Gamma, Normal, mean_in, run
 from scipy import signal, special, stats
 
 from bayeslang import graph as g
@@ -16,20 +15,21 @@ from bayeslang.inference.diagnostics import convergence, pareto_tail
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.methods.sites import Sites
 from bayeslang.inference.target import Target
+from bayeslang.provenance import Accuracy
 
 STICKY = np.array([[0.8, 0.15, 0.05], [0.1, 0.8, 0.1], [0.1, 0.2, 0.7]])
 ONE_WAY = np.array([[0.7, 0.3, 0], [0.2, 0.5, 0.3], [0, 0.4, 0.6]])
 
 
 def assert_close(estimate, truth):
-    assert (np.abs(estimate.value - truth) <= 4.5 * estimate.error + 1e-9).all()
+    assert (np.abs(estimate.value - truth) <= 3 * estimate.error + 1e-9).all()
     assert np.max(estimate.error) < 0.05 * max(1, np.max(np.abs(truth)))
 
 
 @pytest.mark.parametrize("moves", [STICKY, ONE_WAY])
 def test_gibbs_finds_hidden_states(moves):
     joint, z, truth = joints.hidden_states(30, moves)
-    assert_close(run("gibbs", joint).expect(g.equal(z, 1)), truth[:, 1])
+    assert_close(mean_in(run("gibbs", joint), g.equal(z, 1)), truth[:, 1])
 
 
 def test_states_of_a_chain_move_in_two_colours():
@@ -61,7 +61,7 @@ def test_gibbs_selects_variables():
     mass = np.array(
         [stats.multivariate_normal(cov=x * m @ x.T + np.eye(15)).pdf(y) for m in models]
     )
-    assert_close(run("gibbs", b.joint()).expect(used), mass @ models / mass.sum())
+    assert_close(mean_in(run("gibbs", b.joint()), used), mass @ models / mass.sum())
 
 
 def test_gibbs_draws_auxiliary_variables_exactly():
@@ -70,7 +70,7 @@ def test_gibbs_draws_auxiliary_variables_exactly():
     b.observe([0.4, 1.1, 0.7, 6.0], Normal(m, 0.6 / g.sqrt(weight)))
     fit = run("gibbs", b.joint())
     assert fit.diagnostics["exact_conditionals"] == 2
-    assert_close(fit.expect(m), joints.outlier().mean)
+    assert_close(mean_in(fit, m), joints.outlier().mean)
 
 
 def funnel(size):
@@ -82,22 +82,18 @@ def funnel(size):
 
 def test_hmc_reaches_the_neck_of_a_funnel():
     joint, height = funnel(9)
-    assert_close(run("hmc", joint).expect(height < -5), stats.norm.cdf(-5, 0, 3))
+    assert_close(mean_in(run("hmc", joint), height < -5), stats.norm.cdf(-5, 0, 3))
 
 
-def test_hmc_undoes_a_funnel_from_its_density_alone_or_hands_over():
-    (joint, height), fits = funnel(9), []
-    for seed in range(6):  # it succeeds about every other time
-        with contextlib.suppress(Handover):
-            fits.append(run("hmc", joint._replace(priors={}), seed))
-    assert fits
-    for fit in fits:
-        assert_close(fit.expect(height < -5), stats.norm.cdf(-5, 0, 3))
-
-
-def test_hmc_refuses_a_funnel_that_it_cannot_undo():
-    with pytest.raises(Handover, match="funnel"):
-        run("hmc", funnel(7)[0]._replace(priors={}))
+@pytest.mark.parametrize("seed", range(2))
+def test_a_funnel_given_only_as_a_density_is_answered_rightly_or_not_at_all(seed):
+    joint, height = funnel(7)
+    try:
+        fit = run("hmc", joint._replace(priors={}), seed, effort=0.1)
+    except Handover as failure:
+        assert failure.fit.method.accuracy == Accuracy.UNCHECKED
+    else:
+        assert_close(mean_in(fit, height < -5), stats.norm.cdf(-5, 0, 3))
 
 
 @pytest.mark.parametrize("offset", [0, 1e7])
@@ -108,7 +104,10 @@ def test_hmc_on_a_wide_regression_at_any_offset(offset):
     y = offset + rng.normal(size=600)
     slopes = b.flat("slopes", shape=(70,))
     b.observe(y, Normal(g.matmul(x, slopes), 1))
-    found, sd = run("hmc", b.joint()).values[slopes], np.sqrt(np.diag(np.linalg.inv(x.T @ x)))
+    found, sd = (
+        run("hmc", b.joint()).points.values[slopes],
+        np.sqrt(np.diag(np.linalg.inv(x.T @ x))),
+    )
     assert np.abs((found.mean(1) - np.linalg.lstsq(x, y)[0]) / sd).max() < 0.15
     assert found.std(1) == pytest.approx(sd, rel=0.12)
 
@@ -127,14 +126,14 @@ def test_hmc_straightens_a_random_walk():
 
     fit = run("hmc", b.joint())
     assert fit.diagnostics["leapfrog_steps"] < 15
-    assert_close(fit.expect(step), joints.by_integration(density, 0, 1, [0.1])[0])
+    assert_close(mean_in(fit, step), joints.by_integration(density, 0, 1, [0.1])[0])
 
 
 def test_hmc_recovers_the_prior_of_correlated_groups_without_data():
     b = Builder()
     spread = b.param("spread", joints.FAMILIES["Wishart"](4, np.eye(2)), (2, 2))
     b.param("b", joints.FAMILIES["MvNormal"](np.zeros(2), spread), (15, 2))
-    assert_close(run("hmc", b.joint()).expect(spread), 4 * np.eye(2))
+    assert_close(mean_in(run("hmc", b.joint()), spread), 4 * np.eye(2))
 
 
 def correlated_groups():

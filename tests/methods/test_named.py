@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from methods import joints
-from methods.joints import Bernoulli, Beta, Builder, Gamma, Normal, Poisson, StudentT, run
+from methods.joints import Bernoulli, Beta, Builder, Gamma, Normal, Poisson, StudentT, mean_in, run
 from scipy import special, stats
 
 import bayeslang
@@ -19,10 +19,10 @@ SMALL = [joints.counts, joints.outlier, joints.line, joints.nested, joints.share
 
 def assert_right(fit, case, largest_error):
     for found, truth in [
-        (fit.expect(case.quantity), case.mean),
+        (mean_in(fit, case.quantity), case.mean),
         (fit.log_evidence(), case.log_evidence),
     ]:
-        assert abs(found.value - truth) <= 4 * found.error + 1e-7
+        assert abs(found.value - truth) <= 3 * found.error + 1e-7
         assert found.error < largest_error
 
 
@@ -30,7 +30,7 @@ def assert_right(fit, case, largest_error):
 @pytest.mark.parametrize("method", RULES + SAMPLERS)
 def test_the_mean_and_the_evidence(method, case):
     fit = run(method, case().joint)
-    assert fit.method == method
+    assert fit.method.name == method
     assert_right(fit, case(), 1e-3 if method in RULES else 0.1)
 
 
@@ -76,7 +76,9 @@ def test_a_scale_that_can_shrink_for_ever_is_improper(method):
 @pytest.mark.parametrize("method", SAMPLERS)
 def test_errors_are_honest(method):
     case = joints.counts()
-    found = [run(method, case.joint, seed, draws=1600).expect(case.quantity) for seed in range(20)]
+    found = [
+        mean_in(run(method, case.joint, seed, draws=1600), case.quantity) for seed in range(20)
+    ]
     scores = np.array([(value - case.mean) / error for value, error in found])
     assert 0.45 < np.sqrt(np.mean(scores**2)) < 1.5
 
@@ -85,8 +87,8 @@ def test_errors_are_honest(method):
 def test_a_run_repeats_and_has_the_draws_asked_for(method):
     case = joints.outlier()
     first, second = (run(method, case.joint, draws=3200) for _ in range(2))
-    assert first.count == 3200
-    assert np.array_equal(first.values[case.quantity], second.values[case.quantity])
+    assert first.points.count == 3200
+    assert np.array_equal(first.points.values[case.quantity], second.points.values[case.quantity])
 
 
 @pytest.mark.parametrize(
@@ -166,7 +168,7 @@ def test_a_rule_with_few_points_knows_its_error(method, points):
     case, law = joints.counts(), stats.gamma(8, scale=1 / 3.5)
     fit, rate = run(method, case.joint, points=points), case.quantity
     for node, truth in [(rate, law.mean()), (rate**2, law.moment(2)), (rate > 2, law.sf(2))]:
-        value, error = fit.expect(node)
+        value, error = mean_in(fit, node)
         assert abs(value - truth) <= 3 * error + 1e-12
 
 
@@ -184,14 +186,13 @@ def test_a_rule_gives_a_smooth_marginal(method):
 def test_a_rule_gives_no_mean_of_a_cauchy(method):
     b = Builder()
     x = b.param("x", FAMILIES["Cauchy"](1, 2))
-    with pytest.raises(Problem, match="may not exist"):
-        run(method, b.joint()).expect(x)
+    assert np.isnan(mean_in(run(method, b.joint()), x).value)
 
 
 def test_laplace_is_the_normal_at_the_declared_mode():
     case = joints.counts()
     fit = run("laplace", case.joint)
-    mean, sd = fit.as_step().conditional.args
+    mean, sd = fit.steps[0].conditional.args
     assert (mean.value, sd.value) == pytest.approx((2, np.sqrt(7) / 3.5), rel=1e-7)
     assert mean.error == pytest.approx(1 / 3.5, rel=0.01)
     stirling = 7 * np.log(7) - 7 + 0.5 * np.log(14 * np.pi) - special.gammaln(8)

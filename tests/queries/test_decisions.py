@@ -52,7 +52,7 @@ def test_a_finite_problem_agrees_with_trying_every_rule(seed):
         rule for rule, risk in zip(every, risks, strict=True) if not (risks < risk).all(1).any()
     ]
     assert sorted(found.admissible_rules) == [["abc"[i] for i in rule] for rule in unbeaten]
-    assert found.bayes_risk.method == "exact"
+    assert found.bayes_risk.method.is_exact
 
 
 def test_minimax_among_too_many_rules_to_list():

@@ -7,8 +7,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.results import Empirical, with_variants
 from bayeslang.errors import Problem
-from bayeslang.queries.hpd import densest_intervals, hpd
-from bayeslang.queries.sampled_hpd import SampledRegion
+from bayeslang.queries.hpd import hpd
 
 
 def true_region(parts, level):
@@ -21,13 +20,15 @@ def true_region(parts, level):
     return x[np.flatnonzero(np.diff(inside, prepend=False, append=False))].reshape(-1, 2)
 
 
+def sampled(draws, bounds, rng):
+    halves = [Empirical(draws, rng.permutation(len(draws)) % 2.0, bounds) for _ in range(16)]
+    return with_variants(Empirical(draws, np.ones(len(draws)), bounds), lambda: halves)
+
+
 def sampled_region(parts, level, seed, count=3200):
     rng = np.random.default_rng(seed)
     draws = np.choose(rng.integers(len(parts), size=count), [p.rvs(count, rng) for p in parts])
-    bounds = parts[0].support()
-    halves = [Empirical(draws, rng.permutation(count) % 2.0, bounds) for _ in range(16)]
-    whole = with_variants(Empirical(draws, np.ones(count), bounds), lambda: halves)
-    return SampledRegion(whole, np.zeros(0), level)
+    return hpd(sampled(draws, parts[0].support(), rng), level).intervals
 
 
 @pytest.mark.parametrize(
@@ -44,9 +45,9 @@ def sampled_region(parts, level, seed, count=3200):
 def test_ends_from_draws_lie_within_three_errors(parts, level):
     truth = true_region(parts, level)
     regions = [sampled_region(parts, level, seed) for seed in range(10)]
-    assert all(region.intervals.shape == truth.shape for region in regions)
-    errors = np.array([region.error() for region in regions])
-    gaps = np.abs([region.intervals - truth for region in regions])
+    assert all(region.shape == truth.shape for region in regions)
+    errors = np.array([region.error for region in regions])
+    gaps = np.abs([region.value - truth for region in regions])
     assert (gaps > 3 * errors + 1e-4).sum() <= 1
     assert np.median(errors) < 0.1 * np.diff(truth).sum()
 
@@ -56,7 +57,7 @@ def test_a_gap_too_shallow_to_see_widens_the_error_of_the_outer_ends():
     outer = true_region(parts, 0.8).ravel()[[0, -1]]
     for seed in range(10):
         region = sampled_region(parts, 0.8, seed)
-        ends, errors = (x.ravel()[[0, -1]] for x in (region.intervals, region.error()))
+        ends, errors = (x.ravel()[[0, -1]] for x in (region.value, region.error))
         assert (np.abs(ends - outer) < 3 * errors).all()
 
 
@@ -68,8 +69,8 @@ def test_an_atom_counts_towards_the_level():
     flat = hpd(Mixture(g.constant([0.5, 0.5]), [spike, dist("Uniform", 0, 1)]), 0.9)
     assert flat.intervals.value == pytest.approx(np.array([[0.1, 0.9], [5, 5]]))
     draws = np.append(stats.norm.ppf((np.arange(4000) + 0.5) / 4000), np.full(4000, 5.0))
-    sampled = densest_intervals(Empirical(draws, np.ones(8000), (-np.inf, np.inf)), 0.9)
-    assert sampled == pytest.approx(np.array([[-reach, reach], [5, 5]]), abs=0.01)
+    drawn = hpd(sampled(draws, (-np.inf, np.inf), np.random.default_rng(0)), 0.9).intervals.value
+    assert drawn == pytest.approx(np.array([[-reach, reach], [5, 5]]), abs=0.01)
 
 
 def test_a_level_that_leaves_no_draw_outside_is_refused():

@@ -54,7 +54,7 @@ def test_flat_priors_on_a_mean_and_its_sd_are_not_called_improper(seed):
         f"param m ~ flat; param s in (0, inf) ~ flat; observe {text(y)} ~ Normal(m, s); use hmc"
     )
     found = ask(start(script, seed), f"P(m < {y.mean()})").value
-    assert abs(found.value - 0.5) < 4 * found.error
+    assert abs(found.value - 0.5) < 3 * found.error
 
 
 def test_a_variance_about_a_sampled_mean_is_not_exact():

@@ -154,7 +154,7 @@ def attempt(case, asked, route, seed):
             continue
         value, error = output.value.value, output.value.error
         error = np.broadcast_to(0.0 if error is None else error, value.shape)
-        answers.append(Answer(question, output.method.split()[0], value, error))
+        answers.append(Answer(question, output.method.name.split()[0], value, error))
     return Trial(answers, refusals, _rank(case, interpreter, seed))
 
 

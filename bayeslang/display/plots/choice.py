@@ -17,6 +17,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem, Span
 from bayeslang.graph import Array
 from bayeslang.inference.model import label_text
+from bayeslang.provenance import EXACT
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.table import Row, Summary, summarise
 from bayeslang.runtime import values as v
@@ -119,7 +120,7 @@ def _forest(subject: Subject) -> Chart:
     if isinstance(dist, Belief):
         return series.forest_chart(summarise(dist.posterior, [(names, dist.node)]))
     rows = {name: _row(dist.marginals().select(i)) for i, name in enumerate(names)}
-    return series.forest_chart(Summary(rows, "", []))._replace(caption=family_phrase(dist, 4))
+    return series.forest_chart(Summary(rows, EXACT, []))._replace(caption=family_phrase(dist, 4))
 
 
 def _row(dist: Distribution) -> Row:

@@ -31,7 +31,6 @@ from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import cells_of
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.states import is_deterministic
 
 _DRAWS = 10_000
 _INTEGRAL = 200  # evaluations that it takes to integrate one parameter out
@@ -44,7 +43,8 @@ _DECADES = 6  # that a log scale shows below the peak
 def draws_of(dist: Distribution, count: int) -> tuple[Array, str]:
     """Along a last axis, and the method behind them."""
     if isinstance(dist, Belief):
-        (draws,), method, _ = dist.posterior.draws([dist.node], count)
+        points = dist.posterior.draws([dist.node], count)
+        draws, method = points.evaluate(dist.node), points.method.name
     else:
         draws, method = dist.sample(np.random.default_rng(0), count), "independent draws"
     if np.isnan(draws := draws.astype(float)).any():
@@ -123,7 +123,7 @@ def _exact(pair: Distribution) -> tuple[Function | None, int]:
     assert isinstance(pair, Belief)
     with suppress(Problem):  # expressions in the parameters have no joint density to evaluate
         value, joint = pair.posterior.joint_behind(pair.node)
-        if is_deterministic(pair.method):
+        if pair.method.is_deterministic:
             joint = eliminate(joint, g.in_order(value.free)).core
         terms = max(node.size for node in g.walk([joint.log_density]))
         cost = terms * {2: 1, 3: _INTEGRAL}.get(joint.dimension, np.inf)

@@ -50,7 +50,8 @@ def forest_chart(summary: Summary) -> Chart:
 
 def trace_chart(belief: Belief, names: Sequence[str]) -> Chart:
     require_few(len(names), MOST_PANELS, "traces")
-    (draws,), method, chains = belief.posterior.draws([belief.node])
+    points = belief.posterior.unchecked().draws([belief.node])
+    draws, method, chains = points.evaluate(belief.node), points.method, points.chains
     runs = draws.astype(float).reshape(len(names), chains or 1, -1)
     steps, panels = np.arange(1, runs.shape[-1] + 1), []
     for name, run in zip(names, runs, strict=True):

@@ -12,18 +12,19 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Point
 from bayeslang.distributions.limited import Limited
-from bayeslang.distributions.real import Laplace, Logistic, Normal, StudentT
-from bayeslang.errors import Problem
-from bayeslang.graph import Constant, Node
+from bayeslang.distributions.real import Normal, StudentT
+from bayeslang.errors import Problem, Unreliable
+from bayeslang.graph import Constant, Node, error_of
+from bayeslang.inference.answers.moments.judge import NOTE, existence, without_negligible
+from bayeslang.inference.answers.monte_carlo import ruled_by_tail, sampled_mean
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.answers.tail_areas import tail_area
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import each_of, just_below, opposite, region_of
-from bayeslang.inference.fit import ASK_FOR_LESS, TOLERANCE
-from bayeslang.inference.mode_search.growth import has_exponential, runaway_mean
-from bayeslang.inference.target import Values
+from bayeslang.inference.fit import ASK_FOR_LESS, ROUGH, TOLERANCE
+from bayeslang.inference.points import Values
 
 _SUMMED_UP_TO = 2000  # values of a discrete variable
 _SUM_WORK = 100_000  # and those times the elements that depend on it
@@ -32,72 +33,72 @@ _APART_UP_TO = 24  # elements or parts that are worth a separate, more exact, tr
 
 def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> Constant:
     """Infinite where it diverges, and NaN where it does not exist."""
-    if node.op == "concatenate" and len(node.args) <= _APART_UP_TO:
-        return g.as_constant(
-            g.concatenate([expectation(network, part, tolerance) for part in node.args])
-        )
-    if node.shape and (node.op == "reshape" or node.size == 1):
-        inner = node.args[0] if node.op == "reshape" else g.reshape(node, ())
-        return g.as_constant(g.reshape(expectation(network, inner, tolerance), node.shape))
-    if _has_pole(network, node) or _leaves_domain(network, node):
-        return Constant(np.full(node.shape, math.nan), None, network.method())
-    if node.op == "exp" and _has_power_tail(compound(node.args[0], network.conditionals)):
-        return Constant(np.full(node.shape, math.inf), np.zeros(node.shape), network.method())
-    is_event = node.is_truth
-    network, node, spread = _in_closed_form(network, node)
-    joint = network.joint_behind([node]) if has_exponential(node) else None
-    runaway = runaway_mean(joint, node) if joint else np.zeros(node.shape)
-    if runaway.all():
-        return Constant(runaway, np.zeros(node.shape), network.method())
-    mean = _numerically(network, node, tolerance, is_event)
-    if runaway.any():
-        error = None if mean.error is None else np.where(runaway, 0, mean.error)
-        mean = Constant(mean.value + runaway, error, mean.method)
-    if spread is None:
-        return mean
-    # A mean that is finite for every value of a scale still needs the scale's own to be finite.
-    exists = np.isfinite(_numerically(network, spread, 1e-3).value)
-    return Constant(np.where(exists, mean.value, math.nan), mean.error, mean.method)
+    if _leaves_domain(network, node):
+        return Constant(np.full(node.shape, math.nan), None, network.method)
+    return _moment(network, node, 1, tolerance)
 
 
 def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Constant:
+    if _leaves_domain(network, node):
+        return Constant(np.full(node.shape, math.nan), None, network.method)
+    return _moment(network, node, 2, tolerance)
+
+
+def _moment(network: Network, node: Node, order: int, tolerance: float) -> Constant:
+    """The mean or the variance: by a family's formula, or else as far as the judge allows."""
     if node.op == "concatenate" and len(node.args) <= _APART_UP_TO:
-        return g.as_constant(
-            g.concatenate([variance(network, part, tolerance) for part in node.args])
-        )
+        parts = [_moment(network, part, order, tolerance) for part in node.args]
+        return g.as_constant(g.concatenate(parts))
+    if node.shape and (node.op == "reshape" or node.size == 1):
+        inner = node.args[0] if node.op == "reshape" else g.reshape(node, ())
+        return g.as_constant(g.reshape(_moment(network, inner, order, tolerance), node.shape))
+    compute = partial(_mean if order == 1 else _variance, network, tolerance=tolerance)
+    if np.isfinite(node.bounds).all() or _has_formula(compound(node, network.conditionals)):
+        return compute(node)
+    verdict = existence(network, node, order)
+    if not verdict.exists.any():
+        method = network.method_with(*network.fits_behind([node]))
+        return Constant(verdict.excess, np.zeros(node.shape), method)
+    if not verdict.exists.all():
+        node = g.where(verdict.exists, node, 0.0)
     try:
-        mean = expectation(network, node, tolerance)
-    except Problem as problem:  # a tail that spoils the mean often settles the variance
-        if problem.kind == "unreliable":
-            moment = expectation(network, node**2, tolerance)
-            if np.isinf(moment.value).all():
-                return moment
-        raise
+        found = compute(node)
+    except Unreliable:
+        if not verdict.notes or network.is_random([node]):
+            raise
+        found = Constant(np.full(node.shape, math.nan), None, network.method)  # beside a pole
+    method, is_finite = g.method_of(found), np.isfinite(found.value)
+    if not method.is_deterministic and (verdict.is_remote & verdict.exists).any():
+        raise ruled_by_tail("values too far out for any sampler to reach")
+    notes = verdict.notes if is_finite.any() else ()
+    if method.is_deterministic and not is_finite.all():
+        chance = partial(_mean, network, tolerance=ROUGH)
+        found = compute(without_negligible(network, node, order, chance))
+        notes = (NOTE,) if (np.isfinite(found.value) > is_finite).any() else notes
+    return Constant(found.value + verdict.excess, found.error, g.method_of(found).noting(*notes))
+
+
+def _has_formula(dist: Distribution) -> bool:
+    return not dist.free and not isinstance(dist, Point) and _has_mean(dist)
+
+
+def _mean(network: Network, node: Node, tolerance: float) -> Constant:
+    return _numerically(*_in_closed_form(network, node), tolerance, node.is_truth)
+
+
+def _variance(network: Network, node: Node, tolerance: float) -> Constant:
+    """By the law of total variance."""
+    mean = _mean(network, node, tolerance)
     centre = np.where(np.isfinite(mean.value), mean.value, 0)
     if not np.isfinite(mean.value).any():
         return g.as_constant(mean**2)
     dist = compound(node, network.conditionals)
     within = g.constant(0) if isinstance(dist, Point) else dist.variance()
-    square = g.broadcast(within + (dist.mean() - centre) ** 2, node.shape)
-    found = expectation(network, square, tolerance)
-    if mean.error is not None and found.method in ("exact", "quadrature") and mean.error.any():
+    found = _mean(network, g.broadcast(within + (dist.mean() - centre) ** 2, node.shape), tolerance)
+    if g.method_of(found).is_deterministic and error_of(mean).any():
         # A centre that is off by e adds e² to the variance.
-        error = 3 * mean.error**2 + (0 if found.error is None else found.error)
-        found = Constant(found.value, error, mean.method)
+        found = Constant(found.value, error_of(found) + 3 * error_of(mean) ** 2, mean.method)
     return g.as_constant(g.where(np.isfinite(mean.value), found, mean.value**2))
-
-
-def _has_pole(network: Network, node: Node) -> bool:
-    """Whether the node divides by a continuous quantity that takes both signs."""
-    if node.shape or np.isfinite(node.bounds).all():
-        return False
-    for term in g.Sum([node]).terms:
-        for base, power in g.powers_of(term)[1].items():
-            if power <= -1 and base.bounds[0] < 0 < base.bounds[1] and not g.is_discrete(base):
-                signs = g.stack([g.flatten(base < 0), g.flatten(base > 0)])
-                if (expectation(network, signs, 1e-3).value > 0).all(0).any():
-                    return True
-    return False
 
 
 def _leaves_domain(network: Network, node: Node) -> bool:
@@ -105,22 +106,19 @@ def _leaves_domain(network: Network, node: Node) -> bool:
     bare = g.walk([node], lambda part: part.op not in ("where", "times") and not part.is_truth)
     inner = [part.args[0] for part in bare if part.op in ("log", "sqrt") and not node.shape]
     signed = [x for x in inner if x.bounds[0] < 0 and not x.shape and not node.is_truth]
-    return any(expectation(network, x < 0, 1e-3).value > TOLERANCE for x in signed)
+    return any(_mean(network, x < 0, ROUGH).value > TOLERANCE for x in signed)
 
 
-def _in_closed_form(network: Network, node: Node) -> tuple[Network, Node, Node | None]:
-    """An expression of equal mean in fewer variables, and a spread that needs a mean too."""
-    spread = None
+def _in_closed_form(network: Network, node: Node) -> tuple[Network, Node]:
+    """An expression of equal mean in fewer variables."""
     if not node.is_truth and node.size <= 4 * _APART_UP_TO:
         dist = compound(node, network.conditionals)
         if not isinstance(dist, Point) and (_has_mean(dist) or _is_affordable(network, dist)):
             node = g.broadcast(dist.mean(), node.shape)
-            if dist.family in (Normal, StudentT, Laplace, Logistic) and dist.args[-1].free:
-                spread = g.broadcast(dist.args[-1], node.shape)
     node = _without_leaves(network, node)
-    if node.free and spread is None:
+    if node.free:
         network, (node,) = narrowed(network, [node])
-    return network, _without_leaves(network, node), spread
+    return network, _without_leaves(network, node)
 
 
 def _without_leaves(network: Network, node: Node) -> Node:
@@ -134,11 +132,6 @@ def _is_affordable(network: Network, dist: Distribution) -> bool:
     """Whether a numerical mean can be had at each of the points that will be averaged."""
     on_core = dist.free <= network.fits.keys() and not dist.shape
     return not dist.free or (on_core and not network.is_random(dist.args))
-
-
-def _has_power_tail(dist: Distribution) -> bool:
-    """One that exp outgrows, though perhaps very far out."""
-    return bool(dist.family and dist.family.tail_index)
 
 
 def _has_mean(dist: Distribution) -> bool:
@@ -230,31 +223,24 @@ def _between(dist: Distribution, low: float, high: float) -> Node:
     return g.where(dist.cdf(a) < 0.5, dist.cdf(b) - dist.cdf(a), dist.sf(a) - dist.sf(b))
 
 
-def _numerically(
-    network: Network, node: Node, tolerance: float, is_event: bool = False
-) -> Constant:
+def _numerically(network: Network, node: Node, tolerance: float, is_event: bool) -> Constant:
     """By a fit of all that is left, by parts that each need less, or else by simulation."""
     if node.free and not network.is_fitted([node]):
         if found := _in_one_fit(network, node):
             network, node = found
         elif not network.is_random([node]):
-            mean = partial(expectation, network, tolerance=tolerance)
+            mean = partial(_mean, network, tolerance=tolerance)
             if (whole := _by_parts(node, mean)) is not None:
                 return g.as_constant(whole)
     if not node.free:
-        error = g.as_constant(node).error if network.label != "exact" else None
-        error = np.zeros(node.shape) if error is None else error
-        return Constant(g.value_of(node).astype(float), error, network.method())
-    if network.is_fitted([node]):
+        error = np.zeros(node.shape) if network.method.is_exact else error_of(node)
+        return Constant(g.value_of(node).astype(float), error, network.method)
+    if network.is_fitted([node]) and not network.is_random([node]):
         (fit,) = network.fits_behind([node])
-        method = network.method(fit)
-    else:
-        fit = sample = simulate(network, [node])
-        method = sample.method
-        _require_resolved(network, sample.values)
-    estimate = fit.expect(node, tolerance)
-    is_smoothed = is_event and not node.is_truth  # by a distribution function
-    return Constant(*fit.allowing_for_rarity(estimate) if is_smoothed else estimate, method)
+        return Constant(*fit.integrate(node, tolerance), network.method_with(fit))
+    points = simulate(network, [node])
+    _require_resolved(network, points.values)
+    return sampled_mean(points, node, is_event)
 
 
 def _in_one_fit(network: Network, node: Node) -> tuple[Network, Node] | None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,80 +20,33 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.answers.expectation import expectation
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
-from bayeslang.inference.fit import TOLERANCE, Handover, Points, resample, roughness
+from bayeslang.inference.fit import TOLERANCE, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.points import Points, resample
+from bayeslang.provenance import EXACT, QUADRATURE, Provenance, roughest
 
-_MAX_CASES = 16  # a discrete core with more states gives a blend rather than a listed mixture
+_MAX_CASES = 16  # a discrete core with more states is not shown as a listed mixture
 _MAX_REFITS = 4  # values of a label, when each needs a fit of its own
-_MAX_BRANCHES = 3000  # combinations of discrete values at each point of a quadrature
+_MAX_MEMBERS = 3000  # of a mixture over points; with more, an integral is quicker
+_SCOUTS = 24  # members that are enough to find where such a mixture lies
 _MAX_VALUES = 300  # of a discrete quantity whose probabilities are each integrated
 
 
 class Law(NamedTuple):
     dist: Distribution
-    method: str
-
-
-class Cloud(NamedTuple):
-    """Weighted points of some quantities; the `others` weigh them wrongly by about the error."""
-
-    values: list[Array]
-    weights: Array
-    others: Callable[[], list[Array]]
-    method: str
-    is_random: bool
-
-
-def clouds(
-    network: Network, nodes: Sequence[Node], tolerance: float = TOLERANCE
-) -> Iterator[Cloud]:
-    """Ever finer deterministic sets of points, or else one sample."""
-    if not g.free_in(nodes):
-        values = [g.value_of(node)[..., None] for node in nodes]
-        yield Cloud(values, np.ones(1), list, network.method(), False)
-        return
-    small: Network | None = network
-    if not network.is_fitted(nodes):
-        narrow, narrow_nodes = narrowed(network, nodes)
-        small = narrow.integrated(narrow_nodes)
-        branches = small.conditionals_behind(narrow_nodes).values() if small else []
-        small = None if math.prod(d.support.count for d in branches) > _MAX_BRANCHES else small
-        nodes = narrow_nodes if small else nodes
-    if small is None:
-        sample = simulate(network, nodes)
-        points = next(sample.point_sets())
-        yield Cloud(points.evaluate(nodes), points.weights, points.others, sample.method, True)
-        return
-    fit = next(iter(small.fits_behind(nodes) or small.fits.values()))
-    for points in fit.point_sets(tolerance):
-        for v, dist in small.conditionals_behind(nodes).items():
-            points = _branch(points, v, dist)
-        values = points.evaluate(nodes)
-        yield Cloud(values, points.weights, points.others, small.method(fit), fit.is_random)
-
-
-def _branch(points: Points, v: Variable, dist: Distribution) -> Points:
-    """Every point, once for each value of a finite variable."""
-    options = dist.support.enumerate()
-    values = {w: np.repeat(x, len(options), -1) for w, x in points.values.items()}
-    values[v] = np.tile(options, len(points.weights))
-    chance = np.nan_to_num(g.evaluate([g.exp(dist.log_density(v))], values)[0])
-
-    def spread(weights: Array) -> Array:
-        return np.repeat(weights, len(options)) * chance
-
-    return Points(values, spread(points.weights), lambda: [spread(w) for w in points.others()])
+    method: Provenance
 
 
 def law(network: Network, node: Node, tolerance: float = TOLERANCE) -> Law:
     if not node.free:
-        return Law(Point(node), network.method())
+        return Law(Point(node), network.method)
     dist = compound(node, network.conditionals)
     if not dist.free:
-        return Law(dist, network.method())
+        return Law(dist, network.method)
     if g.is_discrete(node):
         return _discrete(network, node, dist, tolerance)
     if network.is_random([node]):
@@ -102,7 +54,7 @@ def law(network: Network, node: Node, tolerance: float = TOLERANCE) -> Law:
     if found := _by_cases(network, node, tolerance) or _by_label(network, node, tolerance):
         return found
     if not isinstance(dist, Point):
-        return _blended(network, dist, tolerance) or _drawn(network, node)
+        return _rao_blackwellised(network, dist, tolerance) or _drawn(network, node)
     return (
         _of_core(network, node, tolerance)
         or _pushed(network, node, tolerance)
@@ -113,15 +65,13 @@ def law(network: Network, node: Node, tolerance: float = TOLERANCE) -> Law:
 
 def drawn_laws(network: Network, node: Node) -> list[Law]:
     """The law of each element, from one sample."""
-    sample = simulate(network, [node])
-    points = next(sample.point_sets())
-    table = g.evaluate([node], points.values)[0].astype(float).reshape(node.size, -1)
+    points = simulate(network, [node])
+    table = points.evaluate(node).reshape(node.size, -1)
     if np.isnan(table[:, points.weights > 0]).any():
         raise undefined_somewhere()
-    make = tally if g.is_discrete(node) else partial(Empirical, bounds=node.bounds)
-    others = cache(points.others)
-    dists = [_weighed(partial(make, row), points.weights, others) for row in table]
-    return [Law(dist, sample.method) for dist in dists]
+    make = tally if g.is_discrete(node) else partial(Empirical, bounds=node.bounds, ess=points.ess)
+    dists = [_weighed(partial(make, row), points.weights, lambda: points.others) for row in table]
+    return [Law(dist, points.method) for dist in dists]
 
 
 def _weighed(
@@ -146,7 +96,7 @@ def undefined_somewhere() -> Problem:
 def _discrete(network: Network, node: Node, dist: Distribution, tolerance: float) -> Law:
     if not isinstance(dist, Point):
         if dist.support.count > _MAX_VALUES:
-            return _blended(network, dist, tolerance) or _drawn(network, node)
+            return _rao_blackwellised(network, dist, tolerance) or _drawn(network, node)
         values = dist.support.enumerate()
         return _tabled(network, values, g.exp(dist.log_density(g.constant(values))), tolerance)
     if node.is_truth:
@@ -154,15 +104,17 @@ def _discrete(network: Network, node: Node, dist: Distribution, tolerance: float
     is_thinned = any(isinstance(f, FiniteSum) and f.is_thinned for f in network.fits_behind([node]))
     if is_thinned and (found := _of_core(network, node, tolerance)):
         return found
-    cloud = next(clouds(network, [node], tolerance))
-    values = g.distinct(cloud.values[0][cloud.weights > 0])
+    points = next(point_sets(network, [node], tolerance))
+    each = points.evaluate(node)
+    values = g.distinct(each[points.weights > 0])
     if np.isnan(values).any():
         raise undefined_somewhere()
     if is_thinned and len(values) > _MAX_VALUES:
         return _drawn(network, node)
-    if cloud.is_random or (cloud.method == "exact" and not is_thinned) or len(values) > _MAX_VALUES:
-        counted = _weighed(partial(tally, cloud.values[0]), cloud.weights, cloud.others)
-        return Law(counted, cloud.method)
+    is_complete = points.method.is_exact and not is_thinned
+    if points.is_random or is_complete or len(values) > _MAX_VALUES:
+        counted = _weighed(partial(tally, each), points.weights, lambda: points.others)
+        return Law(counted, points.method)
     return _tabled(network, values, g.equal(node, values), tolerance)
 
 
@@ -179,7 +131,7 @@ def _tabled(network: Network, values: Array, chances: Node, tolerance: float) ->
         cuts = (0.25, 0.5, 0.75) if np.any(mean.error) else ()
         return [mean.value + np.where(place < cut, 1, -1) * mean.error for cut in cuts]
 
-    return Law(_weighed(make, mean.value, tilted), mean.method or "exact")
+    return Law(_weighed(make, mean.value, tilted), g.method_of(mean))
 
 
 def _mixed(weights: Array, laws: list[Law]) -> Law | None:
@@ -188,20 +140,20 @@ def _mixed(weights: Array, laws: list[Law]) -> Law | None:
     if any(isinstance(part, Empirical) for part in parts):
         return None
     dist = parts[0] if len(parts) == 1 else Mixture(g.constant(weights / weights.sum()), parts)
-    return Law(dist, max((found.method for found in laws), key=roughness))
+    return Law(dist, roughest(found.method for found in laws))
 
 
 def _few_states(network: Network, v: Variable) -> Points | None:
     """Those of a discrete variable without parents, or of the finite sum that holds it."""
     fit, dist = network.fits.get(v), network.conditionals.get(v)
-    if fit and fit.method == "exact":
+    if fit and fit.method.is_exact:
         points = next(fit.point_sets())
         return points if len(points.weights) <= _MAX_CASES else None
     if not dist or dist.free or v.shape or dist.support.count > _MAX_CASES:
         return None
     options = dist.support.enumerate()
     weights = g.value_of(g.exp(dist.log_density(g.constant(options))))
-    return Points({v: options[weights > 0]}, weights[weights > 0])
+    return Points({v: options[weights > 0]}, weights[weights > 0], EXACT)
 
 
 def _by_cases(network: Network, node: Node, tolerance: float) -> Law | None:
@@ -233,22 +185,22 @@ def _by_label(network: Network, node: Node, tolerance: float) -> Law | None:
         if value.free and fit is None:
             return None
         fits = dict.fromkeys(fit.joint.supports, fit) if fit else {}
-        laws.append(Law(law(network.altered({}, fits), value, tolerance).dist, "quadrature"))
+        laws.append(Law(law(network.altered({}, fits), value, tolerance).dist, QUADRATURE))
     return _mixed(weights[weights > 0], laws)
 
 
-def _blended(network: Network, dist: Distribution, tolerance: float) -> Law | None:
+def _rao_blackwellised(network: Network, dist: Distribution, tolerance: float) -> Law | None:
     """The conditional family averaged over points of its arguments, or else integrated."""
     if dist.atoms():
         return None
     varying = [arg for arg in dist.args if arg.free]
     # Near a pole lie the far tails of a ratio, which no set of points reaches.
-    for cloud in () if g.poles(varying) else clouds(network, varying, tolerance):
-        if cloud.is_random:
+    for points in () if g.poles(varying) else point_sets(network, varying, tolerance):
+        if points.is_random:
             return None
-        if blend := _blend(dist, cloud, tolerance):
-            return Law(blend, cloud.method)
-        if len(cloud.weights) > 3000:
+        if mixture := _mixture(dist, points, tolerance):
+            return Law(mixture, points.method)
+        if points.count > _MAX_MEMBERS:
             break
     x = Variable("the quantity", bounds=dist.support.bounds)
     narrow, args = narrowed(network, dist.args)
@@ -257,29 +209,29 @@ def _blended(network: Network, dist: Distribution, tolerance: float) -> Law | No
     return _marginal(network, joint, x, tolerance) if joint else None
 
 
-def _blend(dist: Distribution, cloud: Cloud, tolerance: float) -> Distribution | None:
-    """The cloud is of the arguments that vary. None if it is too coarse for the density."""
-    columns = (g.constant(np.moveaxis(x, -1, 0)) for x in cloud.values)
-    members = dist.with_args([next(columns) if arg.free else arg for arg in dist.args])
-    blend, others = RaoBlackwellMixture(members, cloud.weights), cloud.others()
-    few = resample(cloud.weights, np.random.default_rng(0), 24)
-    thin = RaoBlackwellMixture(
-        members.select(few, cloud.weights.shape), np.ones(len(few))
-    )  # to find its place
-    probes = thin.inverse(np.array([0.03, 0.2, 0.5, 0.8, 0.97])) if others else None
-    gaps = [
-        np.abs(RaoBlackwellMixture(members, w).log_pdf(probes) - blend.log_pdf(probes)).max()
-        for w in others
+def _mixture(dist: Distribution, points: Points, tolerance: float) -> Distribution | None:
+    """The points are of the arguments that vary. None if they are too coarse for the density."""
+    columns = [
+        g.constant(np.moveaxis(points.evaluate(arg), -1, 0)) if arg.free else arg
+        for arg in dist.args
     ]
+    members, weights, others = dist.with_args(columns), points.weights, points.others
+    mixed = partial(RaoBlackwellMixture, members)
+    few = resample(weights, np.random.default_rng(0), _SCOUTS)
+    whole = mixed(weights)
+    thin = RaoBlackwellMixture(members.select(few, weights.shape), np.ones(_SCOUTS))
+    probes = thin.inverse(np.array([0.03, 0.2, 0.5, 0.8, 0.97])) if others else None
+    gaps = [np.abs(mixed(w).log_pdf(probes) - whole.log_pdf(probes)).max() for w in others]
+    # The other weights are those of a rule with twice the step, whose error is about the root of
+    # this rule's.
     gap = max(gaps, default=0)
     if not gap <= tolerance**0.55:
         return None
     is_slow = any(map(g.stated_cost, g.walk([dist.cdf(Variable("x"))])))
-    if (is_slow or len(blend.weights) > 1000) and not blend.support.discrete:
-        return blend.tabulated(thin.inverse(np.array([0.25, 0.75])))
-    # The other weights are those of a rule with twice the step, which errs far more.
-    near = [cloud.weights + np.sqrt(gap) * (w - cloud.weights) for w in others]
-    return with_variants(blend, lambda: [RaoBlackwellMixture(members, w) for w in near])
+    if (is_slow or len(whole.weights) > _MAX_MEMBERS / 3) and not whole.support.discrete:
+        return whole.tabulated(thin.inverse(np.array([0.25, 0.75])))
+    near = [weights + np.sqrt(gap) * (w - weights) for w in others]
+    return with_variants(whole, lambda: list(map(mixed, near)))
 
 
 def _marginal(network: Network, joint: Joint, x: Variable, tolerance: float) -> Law | None:
@@ -289,7 +241,7 @@ def _marginal(network: Network, joint: Joint, x: Variable, tolerance: float) -> 
         dist = fit.density(x, tolerance) if fit else None
     except Handover:
         return None
-    return Law(dist, network.method(fit)) if dist else None
+    return Law(dist, network.method_with(fit)) if fit and dist else None
 
 
 def _of_core(network: Network, node: Node, tolerance: float) -> Law | None:
@@ -297,7 +249,7 @@ def _of_core(network: Network, node: Node, tolerance: float) -> Law | None:
         return None
     fit = network.fits[node]
     dist = fit.density(node, tolerance)
-    return Law(dist, network.method(fit)) if dist else None
+    return Law(dist, network.method_with(fit)) if dist else None
 
 
 def _pushed(network: Network, node: Node, tolerance: float) -> Law | None:

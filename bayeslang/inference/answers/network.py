@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
-from bayeslang.errors import Problem
+from bayeslang.errors import Impossible, Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.engine import Choice, Engine
 from bayeslang.inference.fit import Fit, Handover
@@ -14,6 +14,9 @@ from bayeslang.inference.joint import Joint, parents_among, parents_first
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.rewrites.plan import apply_rules, is_finite_sum, sums
+from bayeslang.provenance import EXACT, Provenance, roughest
+
+_LONGEST = 24  # elements of a variable whose values might still be listed
 
 
 class Network:
@@ -23,16 +26,16 @@ class Network:
         choice: Choice,
         conditionals: dict[Variable, Distribution],
         fits: dict[Variable, Fit],
-        label: str = "exact",
+        method: Provenance = EXACT,
     ) -> None:
         self.engine, self.choice, self.conditionals, self.fits = engine, choice, conditionals, fits
         self.parents = parents_among(conditionals)
-        self.label = label  # the method behind the conditionals themselves
+        self.method = method  # that behind the conditionals themselves
 
     def altered(
         self, conditionals: dict[Variable, Distribution], fits: dict[Variable, Fit]
     ) -> Network:
-        return Network(self.engine, self.choice, conditionals, fits, self.label)
+        return Network(self.engine, self.choice, conditionals, fits, self.method)
 
     def ancestry(self, nodes: Iterable[Node]) -> list[Variable]:
         return parents_first(g.free_in(nodes), self.parents)
@@ -56,8 +59,8 @@ class Network:
         """Whether one fit holds all that the nodes depend on."""
         return g.free_in(nodes) <= self.fits.keys() and len(self.fits_behind(nodes)) == 1
 
-    def method(self, fit: Fit | None = None) -> str:
-        return fit.method if fit and self.label == "exact" else self.label
+    def method_with(self, *fits: Fit) -> Provenance:
+        return roughest([self.method, *[fit.method for fit in fits]])
 
     def fixing(self, values: Mapping[Variable, Node]) -> Network:
         """Given these values of variables that have no parents."""
@@ -67,7 +70,7 @@ class Network:
     def joint_behind(self, nodes: Sequence[Node]) -> Joint | None:
         """The density of all that the nodes depend on, up to a constant, if it is a plain one."""
         fits, drawn = self.fits_behind(nodes), self.conditionals_behind(nodes)
-        if any(isinstance(d, GaussianBlock) or d.atoms() or v.size > 24 for v, d in drawn.items()):
+        if any(isinstance(d, GaussianBlock) or d.atoms() for d in drawn.values()):
             return None
         supports = {v: s for fit in fits for v, s in fit.joint.supports.items()}
         priors = {v: p for fit in fits for v, p in fit.joint.priors.items()} | drawn
@@ -78,7 +81,8 @@ class Network:
     def joint_of(self, nodes: Sequence[Node]) -> Joint | None:
         """The same normalised, if quadrature can take it."""
         fits = self.fits_behind(nodes)
-        if any(fit.method not in ("exact", "quadrature") for fit in fits):
+        is_long = any(v.size > _LONGEST for v in self.conditionals_behind(nodes))
+        if is_long or not all(fit.method.is_deterministic for fit in fits):
             return None
         joint = self.joint_behind(nodes)
         if joint is None or joint.dimension > 2:
@@ -101,7 +105,7 @@ class Network:
             steps = {step.variable: step.conditional for step in plan.steps}
             return self.altered(steps, dict.fromkeys(plan.core.supports, fit)) if fit else None
 
-        key = ("integrated", joint.terms, *joint.supports, self.label, self.choice.name)
+        key = ("integrated", joint.terms, *joint.supports, self.method, self.choice.name)
         return self.engine.remember(key, solve)
 
     def quadrature(self, joint: Joint, log_mass: float = 0.0) -> Fit | None:
@@ -111,16 +115,12 @@ class Network:
         self.require_numerical()
         try:
             fit = Quadrature(joint)
-        except Handover:
-            return None
-        except Problem as problem:
-            if problem.kind != "impossible":
-                raise
+        except (Handover, Impossible):
             return None
         return fit if abs(fit.log_mass - log_mass) < 1e-3 + 1e-14 * abs(joint.constant) else None
 
     def require_numerical(self) -> None:
-        if self.choice.name == "exact":
+        if self.choice.is_exact:
             raise Problem(
                 "unreliable",
                 "This quantity has no closed form or finite sum, which the method exact needs.",

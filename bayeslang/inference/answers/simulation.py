@@ -10,22 +10,21 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.answers.network import Network
-from bayeslang.inference.fit import GROUPS, Sample
-from bayeslang.inference.joint import Joint
-from bayeslang.inference.target import Values
+from bayeslang.inference.fit import ROUGH, MonteCarlo
+from bayeslang.inference.points import GROUPS, Points, Values
+from bayeslang.provenance import SIMULATION, roughest
 
-INDEPENDENT = "inverse (independent draws)"
 _LEAST_DRAWS, _MOST_DRAWS = 4000, 100_000  # when no sampler sets their number
 _DRAWN_ELEMENTS = 400_000
 _KEPT_ELEMENTS = 2_000_000  # larger draws are made again rather than remembered
 _BLOCK_ELEMENTS = 500_000
 
 
-def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Sample:
+def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Points:
     """Draws of all that the nodes depend on; of equal weight when a count is given."""
     fits, ancestry = network.fits_behind(nodes), network.ancestry(nodes)
-    samples = [fit for fit in fits if isinstance(fit, Sample)]
-    weakest = min(samples, key=lambda fit: fit.diagnostics.get("ess", fit.count), default=None)
+    samples = {fit: fit.points for fit in fits if isinstance(fit, MonteCarlo)}
+    weakest = min(samples.values(), key=lambda points: points.ess, default=None)
     if not count:
         network.require_numerical()
         if weakest and len(fits) == 1 and network.conditionals.keys().isdisjoint(ancestry):
@@ -34,7 +33,8 @@ def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Sample:
     intact = weakest if len(samples) == 1 else None
     if intact and count and not (intact.chains and count == intact.count):
         intact = None
-    count = count or max([fit.count for fit in samples], default=_affordable(network, ancestry))
+    count = count or max([x.count for x in samples.values()], default=0)
+    count = count or _affordable(network, ancestry)
     uses: Counter[str] = Counter()
 
     def stream(name: str) -> tuple[str, ...]:
@@ -43,7 +43,7 @@ def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Sample:
 
     engine, values = network.engine, dict(intact.values) if intact else {}
     for i, fit in enumerate(fits):
-        if fit is not intact:
+        if not (intact and fit in samples):
             purpose = stream(fit.joint.names)
             found = engine.remember(
                 (fit, count, purpose), partial(fit.draw, engine.rng(*purpose), count)
@@ -51,26 +51,32 @@ def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Sample:
             # Samplers may have shared random numbers; a shift keeps their draws independent.
             values |= {v: np.roll(x, i * (count // GROUPS), -1) for v, x in found.items()}
     history: tuple[object, ...] = (count, intact, *fits)
-    for v in ancestry:
-        if dist := network.conditionals.get(v):
-            purpose = stream(v.name)
-            history += (v, dist.args, purpose)
-            draw = partial(_draw, Noise(engine.rng(*purpose)), dist, v, values, count)
-            values[v] = (
-                engine.remember(history, draw) if v.size * count <= _KEPT_ELEMENTS else draw()
-            )
-    approximate = [fit.method for fit in fits if fit.method not in ("exact", "quadrature")]
-    plain = INDEPENDENT if network.label == "exact" else network.label
-    sample = Sample(
-        weakest.method if weakest else next(iter(approximate), plain),
-        Joint({}, ()),
+    for v, dist in network.conditionals_behind(nodes).items():
+        purpose = stream(v.name)
+        history += (v, dist.args, purpose)
+        draw = partial(_draw, Noise(engine.rng(*purpose)), dist, v, values, count)
+        values[v] = engine.remember(history, draw) if v.size * count <= _KEPT_ELEMENTS else draw()
+    return Points(
         values,
         intact.weights if intact else np.full(count, 1 / count),
-        weakest.chains if weakest else 0,
-        **(weakest.diagnostics if weakest else {"draws": count}),
+        roughest([weakest.method if weakest else None, network.method_with(*fits), SIMULATION]),
+        is_random=True,
+        ess=min(weakest.ess, count) if weakest else count,
+        chains=weakest.chains if weakest else 0,
+        convergence={v: found for x in samples.values() for v, found in x.convergence.items()},
     )
-    sample.measured = {v: found for fit in samples for v, found in fit.measured.items()}
-    return sample
+
+
+def rough_draws(network: Network, nodes: Sequence[Node], count: int) -> Values:
+    """Quick ones, that only show where the mass lies: a rule's nodes stand for their cells."""
+    rng, values = np.random.default_rng(0), Values()
+    for fit in network.fits_behind(nodes):
+        order = rng.permutation(count)
+        chosen = next(fit.point_sets(ROUGH)).resampled(rng, count)
+        values |= {v: x[..., order] for v, x in chosen.items()}
+    for v, dist in network.conditionals_behind(nodes).items():
+        values[v] = _draw(Noise(rng), dist, v, values, count)
+    return values
 
 
 def _affordable(network: Network, variables: list[Variable]) -> int:

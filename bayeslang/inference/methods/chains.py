@@ -1,38 +1,35 @@
 """What every Markov chain method shares: where to start, and when to stop."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
-from bayeslang.inference.diagnostics import convergence
-from bayeslang.inference.fit import Estimate, Handover, Sample
+from bayeslang.inference.budget import Goal
+from bayeslang.inference.diagnostics import SUPERCHAINS, convergence
+from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint, places_of
-from bayeslang.inference.methods.centring import recentred
+from bayeslang.inference.methods.hamiltonian.centring import recentred
+from bayeslang.inference.methods.hamiltonian.metric import leading_directions
 from bayeslang.inference.methods.importance import Proposal, bridge, log_weights
-from bayeslang.inference.methods.metric import leading_directions
-from bayeslang.inference.mode_search.modes import find_modes, not_found
+from bayeslang.inference.mode_search.modes import DENSE, find_modes, not_found
 from bayeslang.inference.mode_search.propriety import require_proper, require_proper_around
 from bayeslang.inference.mode_search.starts import held_widths
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.points import Points, Values
+from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.provenance import Accuracy, Provenance
 
-MAX_WORK = 2e11  # element operations, with each NumPy call counted as 2,000: a few minutes
-CALL = 2000
-_SPREAD_ERROR = 3.0  # over the root of the effective size; a Normal posterior has 0.7
 _MAX_RHAT = 1.01
+_PLAINLY_APART = 1.1  # an R-hat that no short run explains
 _TAIL_SHARE = 0.4  # of the bulk effective size, what the tails need
-_WATCHED = 12
-_MAX_SEARCHED = 60  # dimensions; above it, scattered chains must find the peaks
+_SPREAD_ERROR = 3.0  # over the root of the effective size; a Normal posterior has 0.7
+_WATCHED = 12  # slowest quantities, which alone are checked until they are done
 _MAX_KEPT = 60_000_000  # numbers held as draws
-
-
-class Goal(NamedTuple):
-    ess: float = 1000
-    draws: int = 0  # when given, exactly this many, whatever they are worth
+_FIRST_LENGTH = 40  # the least from which a chain's autocorrelation can be told
+_JUDGED_LENGTH = 400  # from here on, the progress so far foretells the work still needed
+_OVERDRAFT = 0.5  # of its share of the budget, what a run that is nearly done may add to it
 
 
 def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
@@ -41,7 +38,7 @@ def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
     With `rough`, the caller fits the centring itself unless there are several peaks.
     """
     target = Target(joint).uncentred()
-    if joint.discrete or target.size > _MAX_SEARCHED:
+    if joint.discrete or target.size > DENSE:
         return target, []
     modes = find_modes(target)
     require_proper_around(target, modes)
@@ -69,17 +66,26 @@ def require_proper_at(joint: Joint, values: Values, rng: np.random.Generator) ->
         require_proper(loose, points[:, :2], directions)
 
 
-def work_of(target: Target, batch: int) -> float:
-    return CALL * len(g.walk([target.node])) + batch * target.cost
-
-
-def restarts(logps: Array, size: int, rng: np.random.Generator) -> Array:
-    """Each chain's own number; but one left far below the others restarts from one of them."""
-    behind = ~(logps > np.quantile(logps, 0.75, method="higher") - 12 - 6 * math.sqrt(size))
+def restarts(log_masses: Array, size: int, rng: np.random.Generator) -> Array:
+    """Each chain's own number; but one in a region of no mass restarts from one of the others."""
+    margin = 12 + 6 * math.sqrt(size)  # many times the scatter of a log density among draws
+    behind = ~(log_masses > np.quantile(log_masses, 0.75, method="higher") - margin)
     if behind.all():
-        behind = logps < logps.max()
-    own = np.arange(len(logps))
+        behind = log_masses < log_masses.max()
+    own = np.arange(len(log_masses))
     return np.where(behind, rng.choice(own[~behind], len(own)), own)
+
+
+def superchain_starts(points: Array) -> Array:
+    """For each chain, the one whose place it takes, so that those of a superchain start together.
+
+    The places lie as far apart as can be (Gonzalez 1985), so a mode that any chain found is kept.
+    """
+    chosen = [0]
+    while len(chosen) < SUPERCHAINS:
+        distances = [np.square(points - points[:, [i]]).sum(0) for i in chosen]
+        chosen.append(int(np.nan_to_num(np.min(distances, axis=0)).argmax()))
+    return np.repeat(chosen, points.shape[1] // SUPERCHAINS)
 
 
 def has_settled(logps: Array, size: int) -> bool:
@@ -118,24 +124,51 @@ def jump(target: Target, modes: list[Mode], rng: np.random.Generator, points: Ar
     return np.where(np.log(rng.random(len(here))) < there - here, both[:, len(here) :], points)
 
 
+class Sampler:
+    """Chains that have warmed up. `modes` are those that they jump between."""
+
+    method: Provenance
+
+    def __init__(self, target: Target, modes: list[Mode], count: int) -> None:
+        self.target, self.modes, self.count = target, modes, count
+
+    def advance(self) -> Array:
+        """The next draw, a column for each chain. Its work is charged to the budget."""
+        raise NotImplementedError
+
+    def read(self, draws: Array) -> Values:
+        return self.target.values(draws)
+
+    def report(self) -> dict[str, float]:
+        raise NotImplementedError
+
+    def fault(self) -> str:
+        """What is wrong with the run so far, however long it might go on."""
+        return ""
+
+
 class _Record:
     """The draws so far, and what they are worth."""
 
-    def __init__(self, advance: Callable[[], Array], read: Callable[[Array], Values]) -> None:
-        self._advance, self._read = advance, read
-        self.kept: list[Array] = []
+    def __init__(self, sampler: Sampler, goal: Goal) -> None:
+        self.sampler, self.goal, self.kept, self.done = sampler, goal, list[Array](), 0.0
+        self._spent_before = goal.budget.spent
 
     def extend(self, length: float) -> None:
-        self.kept += [self._advance() for _ in range(int(length) - len(self.kept))]
-        rows, chains = self.kept[0].shape
-        self.values = self._read(np.stack(self.kept, axis=-1).reshape(rows, -1))
-        self.flat = np.concatenate([x.reshape(v.size, chains, -1) for v, x in self.values.items()])
+        start, sampler = len(self.kept), self.sampler
+        for i in range(start, int(length)):
+            share = self.done * i / start if start else None
+            self.goal.budget.report(sampler.method, "sampling", share)
+            self.kept.append(sampler.advance())
+        self.values = sampler.read(np.stack(self.kept, axis=-1).reshape(len(self.kept[0]), -1))
+        rows = [x.reshape(v.size, sampler.count, -1) for v, x in self.values.items()]
+        self.flat = np.concatenate(rows)
 
-    def progress(self, ess: float, rows: Array = slice(None)) -> Array:
+    def progress(self, rows: Array = slice(None)) -> Array:
         """Of each quantity towards the accuracy contract, which 1 meets."""
         self.bulk, tail, self.rhat = convergence(self.flat[rows])
         agreement = (_MAX_RHAT - 1) / (self.rhat - 1)
-        return np.min([self.bulk / ess, tail / (_TAIL_SHARE * ess), agreement], axis=0)
+        return np.min([self.bulk / self.goal.ess, tail / _TAIL_SHARE / self.goal.ess, agreement], 0)
 
     def spread_error(self) -> float:
         """The largest relative error of an sd. Ranks do not show one chain's trip into a tail."""
@@ -144,76 +177,90 @@ class _Record:
         errors = squares.std(1) / squares.mean(1) / (2 * np.sqrt(squares.shape[1]))
         return float(np.nan_to_num(errors[is_continuous]).max(initial=0))
 
-    def run_until(self, ess: float, most: int, check: Callable[[], Any]) -> bool:
+    def work_of(self, length: float) -> float:
+        """That of going on to this length."""
+        return (self.goal.budget.spent - self._spent_before) * (length / len(self.kept) - 1)
+
+    def longest(self) -> float:
+        """The length that the budget and the memory allow."""
+        each, budget = self.work_of(len(self.kept) + 1), self.goal.budget
+        affordable = len(self.kept) + budget.left / each
+        return min(affordable, _MAX_KEPT * budget.effort / self.kept[0].size)
+
+    def run_to_goal(self) -> bool:
         """Whether the contract was met. The slowest quantities are watched until they meet it."""
-        chains, watched = self.flat.shape[1], None
-        while True:
-            check()
+        watched, longest = None, self.longest()
+        while not self.sampler.fault():
             length = len(self.kept)
-            reached = 1 if watched is None else self.progress(ess, watched).min()
-            if reached >= 1:
-                progress = self.progress(ess)
-                reached = progress.min()
+            self.done = 1 if watched is None else self.progress(watched).min()
+            if self.done >= 1:
+                progress = self.progress()
+                self.done = progress.min()
                 watched = np.argsort(progress)[:_WATCHED] if len(progress) > _WATCHED else None
-            if reached >= 1:
+            if self.done >= 1:
                 return True
-            needed = length * max(1.05 / reached, 1.1)
-            is_stuck = self.bulk.min() < 2 * chains and length >= 1500
-            if length >= most or is_stuck or (length >= 400 and not needed < 3 * most):
-                self.progress(ess)
-                return False
-            self.extend(min(needed, (2 if reached > 0.15 else 5) * length, most))
+            needed = length * max(1.05 / self.done, 1.1)
+            is_judged = length >= min(_JUDGED_LENGTH, longest)
+            # Short runs understate their progress, so only a hopeless one stops before its time.
+            allowed = longest * (1 + _OVERDRAFT if length >= longest else 3)
+            if is_judged and not needed <= allowed:
+                break
+            self.extend(min(needed, (2 if self.done > 0.15 else 5) * length, longest + length / 2))
+        self.done = self.progress().min()
+        return False
+
+    def shortfall(self) -> tuple[str, float]:
+        """Why the chains are not good enough, and the effort that would do, if any would."""
+        names = [v.name for v in self.values for _ in range(v.size)]
+        ess, rhat = self.bulk.min(), self.rhat.max()
+        chains, figures = f"the chains of {self.sampler.method}", f"ESS {ess:.0f}, R-hat {rhat:.3f}"
+        if not np.ptp(self.flat, axis=(1, 2)).any():
+            return f"{chains} never moved", 0
+        if rhat > _PLAINLY_APART:
+            where = f"settle in different places for {names[self.rhat.argmax()]} ({figures})"
+            return f"{chains} {where}: they do not cross between peaks, or out of a funnel", 0
+        pace = f"too slowly in {names[self.bulk.argmin()]} ({figures})"
+        work = self.work_of(len(self.kept) / max(self.done, 0.01))
+        return f"{chains} ran out of budget, moving {pace}", self.goal.budget.effort_for(work)
 
 
-def run_chains(
-    method: str,
-    target: Target,
-    advance: Callable[[], Array],
-    chains: int,
-    goal: Goal,
-    work_per_draw: float,
-    rng: np.random.Generator,
-    modes: list[Mode],
-    report: Callable[[], dict[str, Any]],
-    read: Callable[[Array], Values] | None = None,
-) -> Sample:
-    """Draw until the accuracy contract is met. `advance` gives a draw, chains in columns."""
-    most = int(min(MAX_WORK / work_per_draw, _MAX_KEPT / (chains * target.size)))
-    record = _Record(advance, read or target.values)
+def run_chains(sampler: Sampler, goal: Goal, rng: np.random.Generator) -> MonteCarlo:
+    """Draw until the accuracy contract is met, or as often as the goal says."""
+    record, count = _Record(sampler, goal), sampler.count
     if goal.draws:
-        record.extend(max(-(-goal.draws // chains), 8))
-        record.progress(goal.ess)
-        is_stuck = record.bulk.min() < 1.2 * chains < len(record.kept) * chains / 50
-        is_sound = record.rhat.max() <= 1.1 and not is_stuck
+        record.extend(max(-(-goal.draws // count), 8))
+        record.progress()
+        is_stuck = record.bulk.min() < 1.2 * count < len(record.kept) * count / 50
+        is_sound = record.rhat.max() <= _PLAINLY_APART and not is_stuck
     else:
-        g.require_size((target.size, goal.ess))
-        record.extend(max(1.5 * goal.ess / chains, 40))
-        is_sound = record.run_until(goal.ess, most, report)
+        g.require_size((sampler.target.size, goal.ess))
+        record.extend(max(1.5 * goal.ess / count, _FIRST_LENGTH))
+        is_sound = record.run_to_goal()
         if is_sound and record.spread_error() > _SPREAD_ERROR / goal.ess**0.5:
             # Once only: a tail may be so heavy that no number of draws would settle the sd.
-            record.extend(min(2.5 * len(record.kept), most))
-            is_sound = record.run_until(goal.ess, most, report)
-    diagnostics, values, bulk, rhat = report(), record.values, record.bulk, record.rhat
-    if not is_sound:
-        names = [v.name for v in values for _ in range(v.size)]
-        raise Handover(
-            f"the chains of {method} do not agree on {names[bulk.argmin()]} "
-            f"(ESS {bulk.min():.0f}, R-hat {rhat.max():.3f}), as happens with several peaks, "
-            "a narrow funnel or parameters that the data cannot tell apart"
-        )
-    if target.joint.continuous and not np.ptp(record.flat, axis=(1, 2)).any():
-        raise Handover(f"the chains of {method} never moved")
+            record.extend(min(2.5 * len(record.kept), record.longest()))
+            is_sound = record.run_to_goal()
+    has_moved = np.ptp(record.flat, axis=(1, 2)).any() or not sampler.target.joint.continuous
+    if is_sound and has_moved and not sampler.fault():
+        return _fit(record, sampler.method, rng)
+    cause, effort = (sampler.fault(), 0) if sampler.fault() else record.shortfall()
+    unchecked = Provenance(Accuracy.UNCHECKED, f"{sampler.method} (unchecked)")
+    raise Handover(cause, _fit(record, unchecked, rng), 0 if goal.draws else effort)
+
+
+def _fit(record: _Record, method: Provenance, rng: np.random.Generator) -> MonteCarlo:
+    sampler, values, bulk, rhat = record.sampler, record.values, record.bulk, record.rhat
+    target, points = sampler.target, Points.drawn(values, method)
+    points.chains, points.ess = sampler.count, bulk.min()
+    points.convergence = {
+        v: (bulk[at.ravel()], rhat[at.ravel()]) for v, at in places_of(values).items()
+    }
 
     def evidence() -> Estimate:
-        return bridge(target, _points_behind(target, values, rng), modes, rng)
+        return bridge(target, _points_behind(target, values, rng), sampler.modes, rng)
 
-    sample = Sample(
-        method, target.joint, values, chains=chains, evidence=evidence,
-        draws=chains * len(record.kept), ess=bulk.min(), rhat=rhat.max(), **diagnostics,
-    )  # fmt: skip
-    places = places_of(values)
-    sample.measured = {v: (bulk[at.ravel()], rhat[at.ravel()]) for v, at in places.items()}
-    return sample
+    figures = {"ess": bulk.min(), "rhat": rhat.max(), **sampler.report()}
+    return MonteCarlo(target.joint, points, evidence, **figures)
 
 
 def _points_behind(target: Target, values: Values, rng: np.random.Generator) -> Array:

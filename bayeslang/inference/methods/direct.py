@@ -10,27 +10,29 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
+from bayeslang.inference.budget import Goal
 from bayeslang.inference.diagnostics import kish_ess
-from bayeslang.inference.fit import Estimate, Handover, Sample
+from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.chains import Goal
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.importance import adapt, weighted_sample
 from bayeslang.inference.methods.quadrature import Quadrature
+from bayeslang.inference.points import Points
 from bayeslang.inference.rewrites.plan import is_finite_sum
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
 from bayeslang.numerics.rules import log_sum_exp, normalised
+from bayeslang.provenance import sampler
 
 DEFAULT_DRAWS = 4000
 # An envelope must cover the tails too, so its last layer is heavier than a Cauchy.
 _ENVELOPE_LAYERS = ((0.6, 40.0, 1.1), (0.3, 4.0, 1.3), (0.1, 0.7, 2.0))
-_MAX_WORK = 2e10  # element operations spent on proposals
+_PROPOSING = 100  # element operations that a proposal costs, beside the density
 _BATCH = 2_000_000  # numbers proposed at a time
 
 
-def inverse(joint: Joint, rng: np.random.Generator, goal: Goal) -> Sample:
+def inverse(joint: Joint, rng: np.random.Generator, goal: Goal) -> MonteCarlo:
     count = goal.draws or DEFAULT_DRAWS
     if joint.discrete and not is_finite_sum(joint):
         raise Handover(f"inverse cannot list the values of {joint.names}")
@@ -43,7 +45,7 @@ def inverse(joint: Joint, rng: np.random.Generator, goal: Goal) -> Sample:
         running = np.cumsum(points.weights)
         chosen = np.searchsorted(running, rng.random(count) * running[-1])
         values, evidence = {v: x[..., chosen] for v, x in points.values.items()}, table.log_evidence
-    return Sample("inverse", joint, values, evidence=evidence, draws=count, ess=count)
+    return MonteCarlo(joint, Points.drawn(values, sampler("inverse")), evidence, ess=count)
 
 
 class _Source(NamedTuple):
@@ -94,16 +96,16 @@ def stated_importance(
     rng: np.random.Generator,
     goal: Goal,
     proposal: Distribution,
-) -> Sample:
+) -> MonteCarlo:
     source = _stated(target, proposal, rng)
     points, log = _propose(source, goal.draws or DEFAULT_DRAWS)
-    most = min(_MAX_WORK / (target.cost + 100), 2 * _BATCH / target.size)
+    most = min(goal.budget.left / (target.cost + _PROPOSING), 2 * _BATCH / target.size)
     while not goal.draws and len(log) < most and not kish_ess(normalised(log)) >= goal.ess:
         more, extra = _propose(source, len(log))
         points, log = np.column_stack([points, more]), np.append(log, extra)
     if log.max() == -np.inf:
         raise Handover("no draw from the proposal is possible under the model")
-    _, pilot, pilot_log = adapt(target, modes, rng, goal.ess)
+    _, pilot, pilot_log = adapt(target, modes, rng)
     _require_reach(source, pilot, pilot_log, log.max(), kish_ess(normalised(log)))
     points = np.where(log > -np.inf, points, points[:, log.argmax(), None])
     return weighted_sample(target, points, log, 0.7, 0 if goal.draws else goal.ess)
@@ -129,9 +131,9 @@ def rejection(
     rng: np.random.Generator,
     goal: Goal,
     proposal: Distribution | None = None,
-) -> Sample:
+) -> MonteCarlo:
     """A draw above the envelope raises it, and the earlier draws are judged again."""
-    fitted, pilot, pilot_log = adapt(target, modes, rng, goal.ess)
+    fitted, pilot, pilot_log = adapt(target, modes, rng)
     wide = fitted._replace(layers=_ENVELOPE_LAYERS)
     source = _Source(
         lambda count: wide.draw(rng, count),
@@ -146,7 +148,7 @@ def rejection(
     tried, sums = 0, np.full(2, -np.inf)
     while len(bars) < wanted:
         rate = math.exp(min(log_mass - top, 0))
-        if max(wanted, rate * tried) * (target.cost + 100) > _MAX_WORK * rate:
+        if max(wanted, rate * tried) * (target.cost + _PROPOSING) > goal.budget.left * rate:
             raise Handover(
                 f"rejection would accept {rate:.2g} of its draws; the proposal must be "
                 "shaped like the posterior, with tails at least as heavy"
@@ -160,8 +162,8 @@ def rejection(
         bars = np.append(bars, log - np.log(rng.random(len(log))))
         kept, bars = kept[:, bars > top], bars[bars > top]
     variance = max(math.exp(sums[1] - 2 * sums[0]) - 1 / tried, 0)
-    evidence = Estimate(target.constant + sums[0] - math.log(tried), 1.1 * math.sqrt(variance))
-    return Sample(
-        "rejection", target.joint, target.values(kept[:, :wanted]), evidence=lambda: evidence,
-        draws=wanted, ess=wanted, acceptance=len(bars) / tried,
-    )  # fmt: skip
+    evidence = Estimate(target.constant + sums[0] - math.log(tried), math.sqrt(variance))
+    drawn = Points.drawn(target.values(kept[:, :wanted]), sampler("rejection"))
+    return MonteCarlo(
+        target.joint, drawn, lambda: evidence, ess=wanted, acceptance=len(bars) / tried
+    )

@@ -7,12 +7,13 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Points, average, resample
+from bayeslang.inference.fit import TOLERANCE, Estimate, Fit
 from bayeslang.inference.joint import Joint, end_to_end
 from bayeslang.inference.mode_search.modes import nowhere_possible
 from bayeslang.inference.mode_search.propriety import improper
-from bayeslang.inference.target import Values
+from bayeslang.inference.points import Points, Values, average, resample
 from bayeslang.numerics.series import Series, add_up, series
+from bayeslang.provenance import EXACT
 
 _COMPARISONS = ("less", "at_most", "equal")
 _MAX_STRETCH, _MAX_CELLS = 200_000, 20  # of those that are summed term by term around jumps
@@ -20,7 +21,7 @@ _MAX_STRETCH, _MAX_CELLS = 200_000, 20  # of those that are summed term by term 
 
 class FiniteSum(Fit):
     def __init__(self, joint: Joint) -> None:
-        super().__init__("exact", joint)
+        super().__init__(EXACT, joint)
         values, self.terms = states_and_terms(joint)
         log = self.terms.log
         top = log.max(initial=-np.inf)
@@ -43,7 +44,7 @@ class FiniteSum(Fit):
 
     def point_sets(self, tolerance: float = TOLERANCE) -> Iterator[Points]:
         used = self.weights > 0
-        yield Points({v: x[..., used] for v, x in self.values.items()}, self.weights[used])
+        yield Points({v: x[..., used] for v, x in self.values.items()}, self.weights[used], EXACT)
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
         chosen = rng.permutation(resample(self.weights, rng, count))
@@ -60,7 +61,7 @@ class FiniteSum(Fit):
             variable, self.joint.supports[variable], self.joint.log_density - self._log_total
         )
 
-    def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
+    def integrate(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         values = g.evaluate([node], self.values)[0]
         shares = np.where(self.weights > 0, values * self.weights, 0)
         mean, error = add_up(self.terms, shares)

@@ -1,31 +1,35 @@
-"""Gibbs sampling: each variable in turn, from its full conditional when the rewrites know it."""
+"""Gibbs sampling (Gelfand and Smith 1990): each variable in turn, exactly if the rewrites can."""
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Noise
 from bayeslang.graph import Array
-from bayeslang.inference.fit import Handover, Sample
+from bayeslang.inference.budget import CALL, Budget, Goal
+from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.methods.chains import (
-    CALL,
-    Goal,
+    Sampler,
     has_settled,
     jump,
     require_proper_at,
     restarts,
     run_chains,
     starting_points,
+    superchain_starts,
 )
 from bayeslang.inference.methods.sites import Sites
+from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.kernels import integrate_kernel
 from bayeslang.inference.rewrites.step import Step
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.provenance import sampler
 
 _WINDOW = 40
 _MAX_WINDOWS = 25
+_OVERHEAD = 2  # an update does about as much work around its evaluations as in them
 
 
 class _Conditional:
@@ -74,23 +78,35 @@ def _first_points(target: Target, rng: np.random.Generator, count: int) -> Array
     return np.where(gain > 100 + 10 * target.size, near, drawn)
 
 
-class _Chains:
-    def __init__(self, target: Target, points: Array, rng: np.random.Generator) -> None:
-        self.joint, self.rng = target.joint, rng
+class _Chains(Sampler):
+    method = sampler("gibbs")
+
+    def __init__(
+        self,
+        target: Target,
+        modes: list[Mode],
+        points: Array,
+        rng: np.random.Generator,
+        budget: Budget,
+    ) -> None:
+        super().__init__(target, modes, points.shape[1])
+        self.joint, self.rng, self.budget = target.joint, rng, budget
         self.state = target.values(points)
         self.updates = _updates(self.joint, self.state, rng)
         self.sites = [update for update in self.updates if isinstance(update, Sites)]
         inside = [g.guard(s.contains(v), 0.0) for v, s in self.joint.supports.items()]
         total = g.add_all([self.joint.log_density, *map(g.total, inside)])
-        self._height = g.Program(list(self.state), [total])
+        self._logp = g.Program(list(self.state), [total])
 
     def sweep(self, tuning: bool = False) -> Array:
         """While tuning, gives the log densities, with listed values roughly summed out."""
         for update in self.updates:
             update.update(self.state, tuning)
+            work = CALL * update.calls + self.count * update.cost
+            self.budget.spend(_OVERHEAD * update.evaluations * work)
         if not tuning:
             return None
-        logp = self._height(*self.state.values())[0] + sum(s.surprise for s in self.sites)
+        logp = self._logp(*self.state.values())[0] + sum(s.surprise for s in self.sites)
         return np.where(np.isnan(logp), -np.inf, logp)
 
     def warm_up(self, size: int) -> None:
@@ -102,8 +118,26 @@ class _Chains:
                 break
         if not np.isfinite(logps[-1, chosen]).all():
             raise Handover(f"gibbs found no values of {self.joint.names} that the data allow")
+        draws = self._flat()
+        starts = superchain_starts(draws / (draws.std(1, keepdims=True) + 1e-300))
+        self.state = {v: x[..., starts] for v, x in self.state.items()}
+        for _ in range(_WINDOW):
+            self.advance()
         for sites in self.sites:
             sites.rates.clear()
+
+    def _flat(self) -> Array:
+        return np.concatenate([x.reshape(-1, self.count) for x in self.state.values()])
+
+    def advance(self) -> Array:
+        self.sweep()
+        if len(self.modes) > 1:
+            points = jump(self.target, self.modes, self.rng, self.target.points(self.state))
+            self.state = self.target.values(points)
+        return self._flat()
+
+    def read(self, draws: Array) -> Values:
+        return {v: draws[at] for v, at in places_of(self.state).items()}
 
     def report(self) -> dict[str, float]:
         rates = [np.mean(sites.rates) for sites in self.sites if sites.rates]
@@ -117,28 +151,15 @@ def gibbs(
     rng: np.random.Generator,
     goal: Goal,
     start: Array = None,
-) -> Sample:
+) -> MonteCarlo:
     """The target's coordinates serve only to start the chains and to move them between peaks."""
     count = 32 if target.cost < 20_000 else 16
     if start is not None or (modes and modes[0].is_regular):
         points = starting_points(target, modes, rng, count, start)
     else:
         points = _first_points(target, rng, count)
-    chains = _Chains(target, points, rng)
+    goal.budget.report(_Chains.method, "warming up")
+    chains = _Chains(target, modes, points, rng, goal.budget)
     chains.warm_up(target.size)
     require_proper_at(target.joint, chains.state, rng)
-    places = places_of(chains.state)
-
-    def advance() -> Array:
-        chains.sweep()
-        if len(modes) > 1:
-            chains.state = target.values(jump(target, modes, rng, target.points(chains.state)))
-        return np.concatenate([x.reshape(-1, count) for x in chains.state.values()])
-
-    def read(rows: Array) -> Values:
-        return {v: rows[at] for v, at in places.items()}
-
-    for _ in range(30 * (len(modes) > 1)):
-        advance()
-    work = 4 * sum(u.evaluations * (CALL * u.calls + count * u.cost) for u in chains.updates)
-    return run_chains("gibbs", target, advance, count, goal, work, rng, modes, chains.report, read)
+    return run_chains(chains, goal, rng)

@@ -14,21 +14,15 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.results import Density, with_variants
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import (
-    ASK_FOR_LESS,
-    TOLERANCE,
-    Estimate,
-    Fit,
-    Handover,
-    Points,
-    average,
-)
+from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover
 from bayeslang.inference.methods.importance import Proposal
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.points import Points, Values
+from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised
+from bayeslang.provenance import approximation
 
 _SPREADING_STEPS = 12
 MAX_NODES = 4_000_000
@@ -97,7 +91,9 @@ class _ProductRule(Fit):
                 f"more than {MAX_NODES:,} nodes.",
                 "Ask for fewer points, or write use auto.",
             )
-        super().__init__(method, target.joint, points=points, nodes=points**target.size)
+        super().__init__(
+            approximation(method), target.joint, points=points, nodes=points**target.size
+        )
         self.target, self.mode, self.count = target, mode, points
         self.tables = self._tables(0)
         if not self.log_evidence().error < 2:
@@ -127,17 +123,16 @@ class _ProductRule(Fit):
         return Points(
             self.target.values(points),
             pooled * (rule == 0),
+            self.method,
             lambda: [pooled * (rule == k) for k in range(1, len(used))],
         )
 
     def point_sets(self, tolerance: float = TOLERANCE) -> Iterator[Points]:
         yield self._points
 
-    def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
-        self._require_light_tails(node)
-        (values,) = self._points.evaluate([node])
-        mean = average(values, self._points.weights)
-        error = np.max([np.abs(average(values, w) - mean) for w in self._points.others()], axis=0)
+    def integrate(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
+        found = self._points.average(self._points.evaluate(node))
+        mean, error = found.value, found.error
         if node.is_truth:  # the event's edge can fall anywhere between two nodes, in every rule
             table = self.tables[0]
             inside = g.evaluate([node], self.target.values(table.points))[0].astype(float)
@@ -149,21 +144,6 @@ class _ProductRule(Fit):
             unseen = np.minimum(mean, 1 - mean) < 1e-12  # it may lie between any two nodes
             error = np.where(unseen, table.weights.max() / 3, error)
         return Estimate(mean, error)
-
-    def _require_light_tails(self, node: Node) -> None:
-        """A finite rule gives a finite answer even to an average that does not exist."""
-        reach = np.array([30.0, 1000.0])
-        rays = np.hstack([self.mode.factor, -self.mode.factor])[:, None, :] * reach[:, None]
-        far = self.mode.point[:, None] + rays.reshape(self.target.size, -1)
-        size = np.abs(g.evaluate([node], self.target.values(far))[0].astype(float))
-        log = (np.log(size) + self.target.log_density(far)).reshape(-1, 2, rays.shape[-1])
-        near, out = np.moveaxis(log + np.log(reach)[:, None], 1, 0)
-        if (np.isfinite(near + out) & (out > near - 0.5)).any():
-            raise Problem(
-                "unreliable",
-                f"The tails are too heavy for {self.method}: this average may not exist.",
-                ASK_FOR_LESS,
-            )
 
     def density(self, variable: Variable, tolerance: float = TOLERANCE) -> Distribution | None:
         support = self.joint.supports[variable]

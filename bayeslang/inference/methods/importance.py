@@ -9,11 +9,14 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
+from bayeslang.inference.budget import Goal
 from bayeslang.inference.diagnostics import kish_ess, pareto_tail
-from bayeslang.inference.fit import Estimate, Handover, Sample
+from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
+from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import log_sum_exp, normalised
+from bayeslang.provenance import IMPORTANCE
 
 # Around each peak: a nearly Normal part for efficiency, and a wide one that bounds the weights.
 _LAYERS = ((0.8, 40.0, 1.0), (0.2, 4.0, 1.25))  # share, degrees of freedom, widening
@@ -120,7 +123,7 @@ def tempered(log: Array, least: float) -> tuple[Array, float]:
 
 
 def adapt(
-    target: Target, modes: list[Mode], rng: np.random.Generator, ess: float
+    target: Target, modes: list[Mode], rng: np.random.Generator
 ) -> tuple[Proposal, Array, Array]:
     """A proposal, with a first batch of its draws and their log weights."""
     proposal, best = Proposal.at(modes), None
@@ -140,16 +143,19 @@ def adapt(
 
 
 def importance(
-    target: Target, modes: list[Mode], rng: np.random.Generator, ess: float, draws: int = 0
-) -> Sample:
+    target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal
+) -> MonteCarlo:
     """Draw until the effective size is reached, or exactly `draws` times."""
     if not all(
         np.linalg.cond(mode.factor / np.abs(mode.factor).max(1)[:, None]) < 1e14 for mode in modes
     ):
         raise Handover("the posterior has no smooth peak to fit a proposal to")
-    proposal, points, log = adapt(target, modes, rng, ess)
+    goal.budget.report(IMPORTANCE, "fitting a proposal")
+    ess, draws = goal.ess, goal.draws
+    proposal, points, log = adapt(target, modes, rng)
     for patches_left in reversed(range(_PATCHES + 1)):
         points, log = _topped_up(target, proposal, points, log, rng, ess, draws)
+        goal.budget.spend(target.work(len(log)))
         try:
             return weighted_sample(
                 target, points, log, 0.7 if draws else 0.4, 0 if draws else ess, peaks=len(modes)
@@ -190,7 +196,7 @@ def _topped_up(
 
 def weighted_sample(
     target: Target, points: Array, log: Array, worst_shape: float, ess: float, **diagnostics: Any
-) -> Sample:
+) -> MonteCarlo:
     weights = normalised(log)
     size, shape = kish_ess(weights), float(pareto_tail(weights)[0])
     # The shape of weights that are all nearly equal says nothing.
@@ -198,14 +204,17 @@ def weighted_sample(
         raise Handover(
             f"the importance weights are too uneven (Pareto k = {shape:.2f}, ESS {size:.0f})"
         )
-    evidence = Estimate(
-        target.constant + log_sum_exp(log) - math.log(len(log)),
-        1.1 * math.sqrt(max(1 / size - 1 / len(log), 0)),
+    evidence = mean_weight(log, target.constant)
+    drawn = Points.drawn(target.values(points), IMPORTANCE, weights)
+    return MonteCarlo(
+        target.joint, drawn, lambda: evidence, ess=size, pareto_k=shape, **diagnostics
     )
-    return Sample(
-        "importance", target.joint, target.values(points), weights, evidence=lambda: evidence,
-        draws=len(log), ess=size, pareto_k=shape, **diagnostics,
-    )  # fmt: skip
+
+
+def mean_weight(log: Array, constant: float = 0.0) -> Estimate:
+    """The log of the mean of these weights, which estimates a log evidence."""
+    found = Points.drawn({}, IMPORTANCE, np.full(len(log), 1 / len(log))).average(normalised(log))
+    return Estimate(constant + log_sum_exp(log) - math.log(len(log)), found.error / found.value)
 
 
 def bridge(target: Target, points: Array, modes: list[Mode], rng: np.random.Generator) -> Estimate:
@@ -227,11 +236,7 @@ def bridge(target: Target, points: Array, modes: list[Mode], rng: np.random.Gene
         estimate += change
         if abs(change) < 1e-8:
             break
-    spreads = [
-        np.std([part.mean() for part in np.array_split(x, 16)], ddof=1) / x.mean()
-        for x in (above, below)
-    ]
-    error = 1.25 * math.hypot(*spreads) / 4
+    error = math.hypot(*[mean_weight(np.log(x)).error for x in (above, below)])
     if not error < 0.3:
         raise Handover("bridge sampling found too little overlap to estimate the evidence")
     return Estimate(target.constant + estimate, error)

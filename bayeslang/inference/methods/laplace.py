@@ -15,6 +15,7 @@ from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.provenance import approximation
 
 _STEP = 0.01  # standard deviations
 
@@ -45,7 +46,7 @@ def _no_smooth_mode(joint: Joint) -> Handover:
 
 
 class Laplace(Fit):
-    """Queries go to its `as_step`. Its errors are its distance from the `accurate` fit."""
+    """Queries go to its step. Its errors are its distance from the `accurate` fit."""
 
     def __init__(self, joint: Joint, accurate: Fit) -> None:
         plain = Target(joint, plain=joint.supports)
@@ -53,7 +54,7 @@ class Laplace(Fit):
         if not modes[0].is_regular:
             raise _no_smooth_mode(joint)
         mode = _polished(plain, only_mode([mode for mode in modes if mode.is_regular], "laplace"))
-        super().__init__("laplace", joint, dimensions=plain.size)
+        super().__init__(approximation("laplace"), joint, dimensions=plain.size)
         self.accurate, self.variables = accurate, list(joint.supports)
         self._vector = end_to_end(self.variables)
         (vector,) = plain.express([self._vector])
@@ -64,6 +65,7 @@ class Laplace(Fit):
         stretched = Target(joint)
         logp = stretched.log_density(mode.point[:, None])[0] + stretched.constant
         self._log_evidence = mode._replace(logp=logp).log_mass + plain.size * g.LOG_ROOT_TAU
+        self.steps = (self._as_step(),)
 
     def log_evidence(self) -> Estimate:
         value, error = self.accurate.log_evidence()
@@ -73,17 +75,17 @@ class Laplace(Fit):
         """The mode and the covariance, as constants that carry their errors."""
         covariance = self.loadings @ self.loadings.T
         points = next(self.accurate.point_sets(1e-4))
-        (x,) = g.evaluate([self._vector], points.values)
+        x = points.evaluate(self._vector)
         mean = x @ points.weights
         sd = np.sqrt((x - mean[:, None]) ** 2 @ points.weights)
-        noise = sd / np.sqrt(self.accurate.diagnostics.get("ess", np.inf))
+        noise = sd / np.sqrt(points.ess if points.is_random else np.inf)
         wider = 1 + (np.abs(sd - np.sqrt(np.diag(covariance))) + noise) / np.diag(covariance) ** 0.5
         return (
             g.Constant(self.mode, np.abs(mean - self.mode) + noise, self.method),
             g.Constant(covariance, np.abs(covariance) * (np.outer(wider, wider) - 1), self.method),
         )
 
-    def as_step(self) -> Step:
+    def _as_step(self) -> Step:
         """The whole joint as one Normal variable with known arguments; nothing is left."""
         (mean, covariance), size = self._moments(), self.loadings.shape[1]
         flat = Variable(self.joint.names, (size,) if len(self.mode) > 1 else ())
@@ -96,4 +98,4 @@ class Laplace(Fit):
             law = Normal(g.reshape(mean, ()), g.sqrt(g.reshape(covariance, ())))
             parts = shared_out(flat, self.variables)
         note = f"took {flat.name} to be Normal around the mode"
-        return Step(Joint({}, (), self._log_evidence), flat, law, note, parts)
+        return Step(Joint({}, (), self._log_evidence), flat, law, note, parts, self.method)

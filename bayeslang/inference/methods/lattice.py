@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslang.graph import Array
-from bayeslang.inference.fit import Evaluator
+from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import interpolate
+from bayeslang.provenance import QUADRATURE
 
 _BEND = 4.5  # a coordinate t lies _BEND * sinh(t / _BEND) standard deviations from the peak
 _REACH = 21.5  # in t: 270 standard deviations
@@ -47,9 +48,9 @@ class Lattice:
         self.log_total = top + np.log(total) + np.log(np.diag(factor) * step).sum()
         rim = _dilate(np.pad(~known, 1, constant_values=True))[(slice(1, -1),) * target.size]
         used = self.table > 0
-        self.points, self.weights, self.on_rim = points[used].T, self.table[used], rim[used]
+        self.weights, self.on_rim = self.table[used], rim[used]
         self._place = lambda z: (mode.point[order] + z.T @ factor.T).T[np.argsort(order)]
-        self.evaluate = Evaluator(target.values(self.points))
+        self.nodes = Points(target.values(points[used].T), self.weights, QUADRATURE, self.coarse)
         index = np.indices(log.shape)[:, used]
         self._parity = index % 2
         directions = np.array([[1]] if target.size == 1 else [[1, 0], [0, 1], [1, 1], [1, -1]])

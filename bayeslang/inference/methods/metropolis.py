@@ -9,23 +9,27 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import Handover, Sample
+from bayeslang.inference.budget import Goal
+from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.methods.chains import (
-    Goal,
+    Sampler,
     has_settled,
     jump,
     require_proper_at,
     restarts,
     run_chains,
     starting_points,
-    work_of,
+    superchain_starts,
 )
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.provenance import sampler
 
 _CHAINS = 32
 _MAX_WINDOWS = 40
+_SETTLING = 100  # draws in which the chains of a superchain forget their shared start
+_OVERHEAD = 2  # a move does about as much work around the density as in it
 
 
 class _Walk:
@@ -62,6 +66,7 @@ class _Stated(_Walk):
     def __init__(
         self, target: Target, proposal: Callable[[Node], Distribution], rng: np.random.Generator
     ) -> None:
+        self.rng, self.factor = rng, np.eye(target.size)
         self.declared = declared = Declared(target)
         self.log_density = declared.log_density
         discrete = not target.joint.continuous
@@ -93,9 +98,18 @@ class _Stated(_Walk):
         pass
 
 
-class _Chains:
-    def __init__(self, walk: _Walk, points: Array, rng: np.random.Generator) -> None:
-        self.walk, self.rng = walk, rng
+class _Chains(Sampler):
+    method = sampler("metropolis")
+
+    def __init__(
+        self, target: Target, modes: list[Mode], walk: _Walk, points: Array, goal: Goal
+    ) -> None:
+        super().__init__(target, modes, _CHAINS)
+        self.walk, self.rng, self.budget = walk, walk.rng, goal.budget
+        self.work = _OVERHEAD * target.work(_CHAINS)
+        self.spacing = (
+            1 if goal.draws else target.size
+        )  # a walk needs as many steps to get anywhere
         self.rates: list[float] = []
         self.place(points)
 
@@ -110,6 +124,7 @@ class _Chains:
         self.points = np.where(moved, points, self.points)
         self.logp = np.where(moved, logp, self.logp)
         self.rates.append(moved.mean())
+        self.budget.spend(self.work)
         return self.points
 
     def warm_up(self) -> None:
@@ -124,7 +139,22 @@ class _Chains:
                 break
             self.place(self.points[:, restarts(self.logp, size, self.rng)])
             self.walk.reshape(np.hstack(seen[len(seen) // 2 :]))
+        self.place(
+            self.points[:, superchain_starts(np.linalg.solve(self.walk.factor, self.points))]
+        )
+        for _ in range(_SETTLING):
+            self.advance()
         self.rates.clear()
+
+    def advance(self) -> Array:
+        for _ in range(self.spacing):
+            self.move()
+        if len(self.modes) > 1:
+            self.place(jump(self.target, self.modes, self.rng, self.points))
+        return self.points
+
+    def report(self) -> dict[str, float]:
+        return {"acceptance": float(np.mean(self.rates))}
 
 
 def _require_reach(walk: _Walk, points: Array) -> None:
@@ -143,25 +173,12 @@ def metropolis(
     goal: Goal,
     start: Array = None,
     proposal: Callable[[Node], Distribution] | None = None,
-) -> Sample:
+) -> MonteCarlo:
     walk = _Stated(target, proposal, rng) if proposal else _Walk(target, modes, rng)
     if proposal:
         _require_reach(walk, starting_points(target, modes, rng, 10 * _CHAINS))
-    chains = _Chains(walk, starting_points(target, modes, rng, _CHAINS, start), rng)
+    goal.budget.report(_Chains.method, "warming up")
+    chains = _Chains(target, modes, walk, starting_points(target, modes, rng, _CHAINS, start), goal)
     chains.warm_up()
     require_proper_at(target.joint, target.values(chains.points), rng)
-    for _ in range(30 * (len(modes) > 1)):
-        chains.place(jump(target, modes, rng, chains.points))
-    spacing = 1 if goal.draws else target.size  # a walk needs about this many steps to get anywhere
-
-    def advance() -> Array:
-        for _ in range(spacing):
-            chains.move()
-        if len(modes) > 1:
-            chains.place(jump(target, modes, rng, chains.points))
-        return chains.points
-
-    return run_chains(
-        "metropolis", target, advance, _CHAINS, goal, 3 * spacing * work_of(target, _CHAINS), rng,
-        modes, lambda: {"acceptance": float(np.mean(chains.rates))},
-    )  # fmt: skip
+    return run_chains(chains, goal, rng)

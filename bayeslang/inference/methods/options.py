@@ -1,7 +1,7 @@
 """The options of `use`, checked and put in the form that the methods take."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
+from bayeslang.inference.budget import Goal
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.chains import Goal
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.target import Target
 
@@ -19,14 +19,22 @@ _LEAST_DRAWS = 100  # fewer say nothing of their own error
 _LEAST_POINTS = 3
 
 
+class Request(NamedTuple):
+    """All that a method is given, beside the density."""
+
+    options: Options
+    rng: np.random.Generator
+    goal: Goal
+
+
 def points_of(options: Options) -> int:
     return _whole(options, "points", _LEAST_POINTS)
 
 
-def goal_of(options: Options, joint: Joint) -> Goal:
+def draws_of(options: Options, joint: Joint) -> int:
     draws = _whole(options, "draws", _LEAST_DRAWS)
     g.require_size([draws, sum(v.size for v in joint.supports)])
-    return Goal(draws=draws)
+    return draws
 
 
 def start_of(options: Options, target: Target) -> Array:

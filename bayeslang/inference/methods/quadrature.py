@@ -10,16 +10,18 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.results import Density
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover, Points
+from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.adaptive import COSTLY, Adaptive, around, corners_of
 from bayeslang.inference.methods.lattice import Lattice
 from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.mode_search.propriety import require_proper_around
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.points import Points, Values
+from bayeslang.inference.target import Target
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.roots import EPSILON
+from bayeslang.provenance import QUADRATURE
 
 _STEPS = (0.55, 0.275, 0.1375)
 _LATTICE_WORK = 1e9  # element operations; the finest lattice is skipped if it would cost more
@@ -27,7 +29,7 @@ _LATTICE_WORK = 1e9  # element operations; the finest lattice is skipped if it w
 
 class Quadrature(Fit):
     def __init__(self, joint: Joint) -> None:
-        super().__init__("quadrature", joint, dimensions=joint.dimension)
+        super().__init__(QUADRATURE, joint, dimensions=joint.dimension)
         self.target = target = Target(joint)
         modes = find_modes(target)
         self._mode, self._adaptive = modes[0], Adaptive(target, modes)
@@ -71,7 +73,7 @@ class Quadrature(Fit):
         found = self._adaptive.whole().integrals
         return Estimate(self.target.constant + found.log[0], found.error[0, 0])
 
-    def expect(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
+    def integrate(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         """The rules take an infinity for an overflow, so a stated one is weighed apart."""
         is_stated = _in_infinite_case(node)
         if not is_stated.free:
@@ -97,7 +99,7 @@ class Quadrature(Fit):
         for lattice in (
             () if g.switches([node]) or g.poles([node]) else self._lattices_for(tolerance)
         ):
-            values = lattice.evaluate([node])[0].astype(float)
+            values = lattice.nodes.evaluate(node)
             offset = _offset(values[..., np.argsort(-lattice.weights)[:9]])
             mean, error, size = lattice.measure(values - offset[..., None])
             if (error <= self._slack * tolerance * size).all():
@@ -139,11 +141,10 @@ class Quadrature(Fit):
 
     def point_sets(self, tolerance: float = TOLERANCE) -> Iterator[Points]:
         for lattice in self._lattices_for(tolerance):
-            values = {v: lattice.evaluate.values[v] for v in self.joint.supports}
-            yield Points(values, lattice.weights, lattice.coarse, lattice.evaluate)
+            yield lattice.nodes
         for pieces in (1, 4, 16) if self.target.size == 1 else (1,):
             points, weights, coarse = self._adaptive.points(pieces)
-            yield Points(self.target.values(points), weights, [coarse].copy)
+            yield Points(self.target.values(points), weights, QUADRATURE, [coarse].copy)
 
     def density(self, variable: Variable, tolerance: float = TOLERANCE) -> Distribution | None:
         support, first = self.joint.supports[variable], self.target.slices[variable].start

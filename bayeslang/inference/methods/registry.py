@@ -11,33 +11,36 @@ import numpy as np
 from numpy.random import Generator
 
 from bayeslang.errors import Problem
+from bayeslang.inference.budget import Goal
 from bayeslang.inference.engine import Choice
 from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.methods import direct, grids
-from bayeslang.inference.methods.auto import Solution, automatic, unreliable
+from bayeslang.inference.methods.attempts import Attempts, Route
 from bayeslang.inference.methods.chains import survey
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.gibbs import gibbs
-from bayeslang.inference.methods.hmc import hmc
+from bayeslang.inference.methods.hamiltonian.hmc import hmc
 from bayeslang.inference.methods.importance import importance
 from bayeslang.inference.methods.laplace import Laplace
 from bayeslang.inference.methods.metropolis import metropolis
 from bayeslang.inference.methods.options import (
     Options,
-    goal_of,
+    Request,
+    draws_of,
     points_of,
     proposal_of,
     start_of,
     step_of,
 )
 from bayeslang.inference.methods.quadrature import Quadrature
+from bayeslang.inference.methods.routes import automatic, cost_of_chains
 from bayeslang.inference.methods.smc import outline, smc
-from bayeslang.inference.mode_search.modes import find_modes, is_neck
+from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
 from bayeslang.inference.rewrites.innovations import SHORT_SERIES, with_innovations
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 
-Run = Callable[[Joint, Options, Generator], Fit]  # raises `Handover` when it misses its accuracy
+Run = Callable[[Joint, Request], Fit]  # raises `Handover` when it misses its accuracy
 Rewrite = Callable[[Joint, Options], Plan]
 
 
@@ -61,7 +64,7 @@ class Method(NamedTuple):
     is_narrow: bool = False  # then a model beyond `most` gets every rewrite first
     takes_discrete: bool = True  # if not, a finite sum is simply added up
 
-    def run(self, joint: Joint, options: Options, rng: Generator) -> Fit:
+    def run(self, joint: Joint, request: Request) -> Fit:
         size = joint.dimension + sum(v.size for v in joint.discrete)
         if is_finite_sum(joint) and not self.takes_discrete:
             return FiniteSum(joint)
@@ -71,7 +74,7 @@ class Method(NamedTuple):
         if size > self.most:
             most = f"at most {self.most} dimensions"
             raise Handover(f"{self.name} works in {most}, not the {size} of {joint.names}")
-        return self.fit(joint, options, rng)
+        return self.fit(joint, request)
 
 
 METHODS: dict[str, Method] = {}
@@ -88,31 +91,32 @@ def method(*options: str, **traits: Any) -> Callable[[Run], Run]:
     return register
 
 
-def by_name(joint: Joint, choice: Choice, rng: Generator) -> Solution:
+def by_name(joint: Joint, choice: Choice, rng: Generator) -> Attempts:
+    """The one route of a named method."""
     chosen = METHODS[choice.name]
     plan = chosen.rewrite(joint, choice.options)
     if chosen.is_narrow and plan.core.dimension > chosen.most:
         plan = eliminate(joint)
-    if not plan.core.supports:
-        return Solution(plan, FiniteSum(plan.core))
-    try:
-        fit = chosen.run(plan.core, choice.options, rng)
-    except Handover as failure:
-        remedy = "Try use auto, which picks a method that suits the model."
-        raise unreliable(joint, [str(failure)], remedy) from None
-    if isinstance(fit, Laplace):
-        plan = Plan(plan.core, (*plan.steps, fit.as_step()))
-    return Solution(plan, fit, (f"{choice.name} was chosen by name",))
+
+    def take(rng: Generator, goal: Goal) -> Fit:
+        if not plan.core.supports:
+            return FiniteSum(plan.core)
+        goal = goal._replace(draws=draws_of(choice.options, plan.core))
+        return chosen.run(plan.core, Request(choice.options, rng, goal))
+
+    reason = f"{choice.name} was chosen by name" if plan.core.supports else ""
+    route = Route(choice.name, reason, plan, cost_of_chains(plan), take)
+    return Attempts(joint, [lambda: route], choice, rng, Goal.of(choice.options))
 
 
-@method("ess")
-def use_auto(joint: Joint, options: Options, rng: Generator) -> Fit:
+@method("ess", "effort")
+def use_auto(joint: Joint, request: Request) -> Fit:
     """The cheapest method that is accurate. A sampler stops at an effective sample size of ess."""
-    return automatic(joint, options, rng).fit
+    return automatic(joint, request.rng, request.goal).solution().fit
 
 
 @method(rewrite=lambda joint, _: eliminate(joint), takes_discrete=False)
-def use_exact(joint: Joint, options: Options, rng: Generator) -> Fit:
+def use_exact(joint: Joint, request: Request) -> Fit:
     """Refuses to approximate: only formulas and finite sums will do."""
     raise Problem(
         "unreliable",
@@ -122,82 +126,82 @@ def use_exact(joint: Joint, options: Options, rng: Generator) -> Fit:
 
 
 @method(most=2, is_narrow=True, takes_discrete=False)
-def use_quadrature(joint: Joint, options: Options, rng: Generator) -> Fit:
+def use_quadrature(joint: Joint, request: Request) -> Fit:
     """Adaptive numerical integration, in one or two dimensions."""
     return Quadrature(joint)
 
 
 @method("points", most=4, is_narrow=True, takes_discrete=False)
-def use_grid(joint: Joint, options: Options, rng: Generator) -> Fit:
+def use_grid(joint: Joint, request: Request) -> Fit:
     """A sum over an even grid, with this many points for each dimension."""
-    return grids.Grid(*outline(joint, np.random.default_rng(0)), points_of(options))
+    return grids.Grid(*outline(joint, np.random.default_rng(0)), points_of(request.options))
 
 
 @method("points", most=6, is_narrow=True, takes_discrete=False)
-def use_hermite(joint: Joint, options: Options, rng: Generator) -> Fit:
+def use_hermite(joint: Joint, request: Request) -> Fit:
     """The Gauss-Hermite rule at the peak, with this many points for each dimension."""
-    return grids.Hermite(*outline(joint, np.random.default_rng(0)), points_of(options))
+    return grids.Hermite(*outline(joint, np.random.default_rng(0)), points_of(request.options))
 
 
 @method(most=1000, takes_discrete=False)  # the covariance is a dense matrix
-def use_laplace(joint: Joint, options: Options, rng: Generator) -> Fit:
+def use_laplace(joint: Joint, request: Request) -> Fit:
     """A Normal approximation around the peak, on the scale on which parameters were written."""
     for name in ("quadrature", "importance"):  # an accurate fit gives the approximation's error
         with suppress(Handover):
-            accurate = METHODS[name].run(joint, {}, rng)
+            accurate = METHODS[name].run(joint, request)
             break
     else:
-        accurate = use_hmc(joint, {}, rng)
+        accurate = use_hmc(joint, request)
     return Laplace(joint, accurate)
 
 
 @method("draws", most=2, is_narrow=True)
-def use_inverse(joint: Joint, options: Options, rng: Generator) -> Fit:
+def use_inverse(joint: Joint, request: Request) -> Fit:
     """Independent draws through the inverse distribution function, in one or two dimensions."""
-    return direct.inverse(joint, rng, goal_of(options, joint))
+    return direct.inverse(joint, request.rng, request.goal)
 
 
 @method("draws", "proposal", most=10, is_narrow=True)
-def use_rejection(joint: Joint, options: Options, rng: Generator) -> Fit:
+def use_rejection(joint: Joint, request: Request) -> Fit:
     """Independent draws, accepted under a multiple of the proposal's density."""
-    goal, proposal = goal_of(options, joint), proposal_of(options)
-    return direct.rejection(*outline(joint, rng), rng, goal, proposal)
+    options, rng, goal = request
+    return direct.rejection(*outline(joint, rng), rng, goal, proposal_of(options))
 
 
-@method("draws", "proposal", most=60, is_narrow=True)
-def use_importance(joint: Joint, options: Options, rng: Generator) -> Fit:
+@method("draws", "proposal", most=DENSE, is_narrow=True)
+def use_importance(joint: Joint, request: Request) -> Fit:
     """Weighted draws from a proposal; by default a Student-t fitted to each peak."""
-    goal, proposal = goal_of(options, joint), proposal_of(options)
-    if proposal:
+    options, rng, goal = request
+    if proposal := proposal_of(options):
         return direct.stated_importance(*outline(joint, rng), rng, goal, proposal)
-    return importance(*outline(joint, rng), rng, *goal)
+    return importance(*outline(joint, rng), rng, goal)
 
 
-@method("draws", "proposal", "start", most=200)  # a random walk in more would take hours
-def use_metropolis(joint: Joint, options: Options, rng: Generator) -> Fit:
+@method("draws", "proposal", "start", "effort", most=200)  # a random walk in more would take hours
+def use_metropolis(joint: Joint, request: Request) -> Fit:
     """Metropolis-Hastings chains: a tuned random walk, or proposal = fn(x) = F."""
-    goal, step, (target, modes) = goal_of(options, joint), step_of(options), survey(joint)
-    return metropolis(target, modes, rng, goal, start_of(options, target), step)
+    (options, rng, goal), (target, modes) = request, survey(joint)
+    return metropolis(target, modes, rng, goal, start_of(options, target), step_of(options))
 
 
-@method("draws", "start", rewrite=lambda joint, _: Plan(joint))
-def use_gibbs(joint: Joint, options: Options, rng: Generator) -> Fit:
+@method("draws", "start", "effort", rewrite=lambda joint, _: Plan(joint))
+def use_gibbs(joint: Joint, request: Request) -> Fit:
     """Chains that draw each parameter in turn, given all the others."""
-    goal, (target, modes) = goal_of(options, joint), survey(joint)
+    (options, rng, goal), (target, modes) = request, survey(joint)
     return gibbs(target, modes, rng, goal, start_of(options, target))
 
 
-@method("draws", "start", rewrite=_without_funnels)
-def use_hmc(joint: Joint, options: Options, rng: Generator) -> Fit:
+@method("draws", "start", "effort", rewrite=_without_funnels)
+def use_hmc(joint: Joint, request: Request) -> Fit:
     """Hamiltonian Monte Carlo chains, which follow the gradient of the log density."""
-    goal, (target, modes) = goal_of(options, joint), survey(joint)
+    (options, rng, goal), (target, modes) = request, survey(joint)
     return hmc(target, modes, rng, goal, start_of(options, target))
 
 
 @method("draws", rewrite=_without_funnels, most=300)  # random walks in more do not settle
-def use_smc(joint: Joint, options: Options, rng: Generator) -> Fit:
+def use_smc(joint: Joint, request: Request) -> Fit:
     """Sequential Monte Carlo: particles that move by stages from a wide start to the posterior."""
-    goal, (target, modes) = goal_of(options, joint), survey(joint)
+    target, modes = survey(joint)
     if modes and any(is_neck(target, mode) for mode in find_modes(target)):
         raise Handover("the posterior has a funnel, whose neck the particles of smc would miss")
-    return smc(target, modes, rng, goal)
+    return smc(target, modes, request.rng, request.goal)

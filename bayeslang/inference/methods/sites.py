@@ -13,8 +13,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.summation import scaled_sum
-from bayeslang.inference.target import Values
 
 _IMPOSSIBLE = -1e100  # finite, so that a chain can mend an impossible start one term at a time
 _MAX_LISTED = 24  # with more values than this, a discrete element takes random steps

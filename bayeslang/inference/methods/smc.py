@@ -1,4 +1,4 @@
-"""Sequential Monte Carlo: tempering from a wide distribution to the posterior.
+"""Sequential Monte Carlo (Del Moral et al. 2006): tempering from a wide start to the posterior.
 
 The particles live on islands that share their tuning but never resample from one another, so the
 differences between islands measure the error.
@@ -9,15 +9,19 @@ import math
 import numpy as np
 
 from bayeslang.graph import Array
+from bayeslang.inference.budget import Budget, Goal
 from bayeslang.inference.diagnostics import kish_ess
-from bayeslang.inference.fit import GROUPS, Estimate, Handover, Sample
+from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.chains import MAX_WORK, Goal, survey
+from bayeslang.inference.methods.chains import survey
 from bayeslang.inference.methods.importance import Proposal, log_weights, tempered
+from bayeslang.inference.points import GROUPS, Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import log_sum_exp, normalised
+from bayeslang.provenance import sampler
 
+SMC = sampler("smc")
 _KEPT = 0.6  # of the effective size, at each stage
 _MAX_STAGES = 300
 _MAX_SWEEPS = 80
@@ -43,7 +47,12 @@ def _wide_start(target: Target, modes: list[Mode], rng: np.random.Generator) -> 
 
 class _Particles:
     def __init__(
-        self, target: Target, modes: list[Mode], rng: np.random.Generator, count: int
+        self,
+        target: Target,
+        modes: list[Mode],
+        rng: np.random.Generator,
+        count: int,
+        budget: Budget,
     ) -> None:
         self.target, self.rng, self.count = target, rng, -(-count // GROUPS) * GROUPS
         self.start = self.fitted = _wide_start(target, modes, rng)
@@ -52,12 +61,13 @@ class _Particles:
         self.ratio = log_weights(target, self.points, self.base)
         self.power, self.step = 0.0, 2 / math.sqrt(target.size)
         self.log_masses = np.zeros(GROUPS)  # each island's estimate of the evidence so far
-        self.stages, self.work, self.acceptance = 0, 0.0, 0.0
+        self.stages, self.budget, self.acceptance = 0, budget, 0.0
         while self.power < 1:
+            budget.report(SMC, "tempering", self.power)
             self._reweigh()
             self._mix(3.0 if self.power == 1 else 1.5)
             self.stages += 1
-            if self.stages > _MAX_STAGES or self.work > MAX_WORK / 2:
+            if self.stages > _MAX_STAGES or budget.left < 0:
                 raise Handover(f"smc had not reached the posterior after {self.stages} stages")
 
     @property
@@ -91,7 +101,7 @@ class _Particles:
         moved = (np.log(self.rng.random(self.count)) < gain) & (ratio < np.inf)
         self.points = np.where(moved, points, self.points)
         self.base, self.ratio = np.where(moved, base, self.base), np.where(moved, ratio, self.ratio)
-        self.work += self.count * (self.target.cost + 60 * self.start.centres.size)
+        self.budget.spend(self.count * (self.target.cost + 10 * self.start.centres.size))
         return moved
 
     def _mix(self, wanted: float) -> None:
@@ -111,18 +121,19 @@ class _Particles:
                 break
 
 
-def smc(target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal) -> Sample:
+def smc(target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal) -> MonteCarlo:
     count = max(goal.draws or int(5 * goal.ess), _LEAST_PARTICLES)
     while True:
-        particles = _Particles(target, modes, rng, count)
+        spent = goal.budget.spent
+        particles = _Particles(target, modes, rng, count, goal.budget)
         weights, shares = particles.weights, normalised(particles.log_masses)
-        ess = _worth(particles.points, weights)
+        ess = _least_ess(particles.points, weights)
         agree = kish_ess(shares) >= GROUPS / 3
         if agree and (goal.draws or ess >= goal.ess):
             break
         growth = min(max(1.5 * goal.ess / ess, 2), 6)
         count = int(count * growth)
-        if goal.draws or particles.work * growth > MAX_WORK / 4 or count > 400 * goal.ess:
+        if goal.draws or (goal.budget.spent - spent) * growth > goal.budget.left:
             raise Handover(
                 f"independent runs of smc do not agree on {target.joint.names} (ESS {ess:.0f})"
             )
@@ -130,13 +141,13 @@ def smc(target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal)
         target.constant + log_sum_exp(particles.log_masses) - math.log(GROUPS),
         1.25 * shares.std(ddof=1) * math.sqrt(GROUPS),
     )
-    return Sample(
-        "smc", target.joint, target.values(particles.points), weights, evidence=lambda: evidence,
-        draws=particles.count, ess=ess, stages=particles.stages, acceptance=particles.acceptance,
-    )  # fmt: skip
+    points = Points.drawn(target.values(particles.points), SMC, weights)
+    points.ess = ess
+    figures = {"ess": ess, "stages": particles.stages, "acceptance": particles.acceptance}
+    return MonteCarlo(target.joint, points, lambda: evidence, **figures)
 
 
-def _worth(points: Array, weights: Array) -> float:
+def _least_ess(points: Array, weights: Array) -> float:
     """The least effective size of any coordinate, from the spread of the islands' means."""
     bounded = np.clip(points, *np.quantile(points, [0.005, 0.995], axis=1, keepdims=True))
     offsets = bounded - bounded @ weights[:, None]
@@ -153,7 +164,7 @@ def outline(joint: Joint, rng: np.random.Generator) -> tuple[Target, list[Mode]]
     target, modes = survey(joint)
     if modes and all(mode.is_regular for mode in modes):
         return target, modes
-    particles = _Particles(target, modes, rng, 2 * _LEAST_PARTICLES)
+    particles = _Particles(target, modes, rng, 2 * _LEAST_PARTICLES, Budget())
     points = particles.points
     spread = np.atleast_2d(np.cov(points))
     factor = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-300))

@@ -8,6 +8,7 @@ from bayeslang.inference.mode_search.starts import NEGLIGIBLE, line_scans, spike
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
 
+DENSE = 60  # dimensions up to which dense Hessians and covariances are cheap and well estimated
 _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
 _ROUNDS = 4

@@ -8,7 +8,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint, end_to_end, places_of
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.points import Values
+from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.roots import find_roots
 

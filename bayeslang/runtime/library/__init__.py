@@ -2,6 +2,7 @@
 
 import math
 from importlib import import_module
+from typing import Any
 
 from bayeslang import graph as g
 from bayeslang.distributions.support import REAL
@@ -17,6 +18,12 @@ for _name in _TOPICS.split():
     import_module(f"{__name__}.{_name}")
 
 
+def _empirical_value(*question: Any) -> g.Constant:
+    from bayeslang.inference.likelihood import empirical_value
+
+    return empirical_value(*question)
+
+
 def built_in_scope() -> Scope:
     scope = Scope()
     scope.functions = {name: each.function() for name, each in BUILT_INS.items()}
@@ -25,7 +32,7 @@ def built_in_scope() -> Scope:
         "pi": g.constant(math.pi),
         "flat": Special("flat"),
         "jeffreys": Special("jeffreys"),
-        "empirical": Special("empirical"),
+        "empirical": Special("empirical", estimate=_empirical_value),
         "ordered": Domain(REAL._replace(structure="ordered")),
     }
     return scope

@@ -100,6 +100,7 @@ def _summary_columns(summary: Any) -> dict[str, Any]:
     rows = [row._asdict() for row in summary.rows.values()]
     for row in rows:
         row["hpd_low"], row["hpd_high"] = row.pop("hpd") or (None, None)
+        del row["intervals"]
     numbers = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
     return _columns(text.label_vector(list(summary.rows)), "name") | numbers
 

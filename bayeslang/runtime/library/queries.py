@@ -149,7 +149,9 @@ def draws(run: Context, e: Subject, n: int | None = None) -> Value:
     """Posterior draws of e, a row for each, in chain order."""
     is_record = isinstance(e, Record) and e.fields
     each = [asked(run, part) for part in (e.fields.values() if is_record else [e])]
-    arrays, run.method, _ = each[0].posterior.draws([one.node for one in each], n)
+    nodes = [one.node for one in each]
+    points = each[0].posterior.draws(nodes, n)
+    arrays, run.method = points.evaluate_all(nodes), points.method
     columns = []
     for one, array in zip(each, arrays, strict=True):
         node = g.Constant(np.moveaxis(array, -1, 0), None, run.method)

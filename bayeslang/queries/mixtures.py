@@ -1,4 +1,4 @@
-"""Medians and shortest intervals of many blended distributions at once, read off a grid."""
+"""Medians and HPD regions of many Rao-Blackwellised mixtures at once, read off a grid."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array
-from bayeslang.inference.fit import resample
-from bayeslang.numerics.roots import find_roots
+from bayeslang.inference.points import resample
+from bayeslang.queries.level_sets import densest
 
 _GRID_WORK = 4e6  # density evaluations for one array
+_LOGITS = np.sinh(np.linspace(-3.3, 3.3, 25))  # of probabilities from 1e-6 on
+_TOLERANCE = 1e-3  # of the mass in a region; the grid is no better
 
 
-class Blends(NamedTuple):
+class Mixtures(NamedTuple):
     """Each row is a weighted average of members of one family, which are the columns."""
 
     dist: Distribution
@@ -30,18 +32,23 @@ class Blends(NamedTuple):
         mean = self.means @ self.weights
         return mean, np.sqrt((self.variances + (self.means - mean[:, None]) ** 2) @ self.weights)
 
-    def median_and_interval(self, level: float) -> tuple[Array, Array]:
+    def medians_and_regions(self, level: float) -> tuple[Array, list[Array]]:
         """Those of a few members, shifted and stretched to the moments of them all."""
         room = _GRID_WORK / len(self.means) / (1 if self.dist.family is Normal else 10)
         cells = int(np.clip(room**0.5, 48, 240))
         few = self._thinned(int(np.clip(room / cells, 12, 1500)))
-        found = few._curves(cells).median_and_interval(level)
+        curves, bounds = few._curves(cells), self.dist.support.bounds
         (mean, sd), (rough_mean, rough_sd) = self.moments(), few.moments()
-        stretch = np.where(np.abs(np.log(sd / rough_sd)) < 0.1, sd / rough_sd, 1)
-        found = np.clip(mean + stretch * (found - rough_mean), *self.dist.support.bounds)
-        return found[0], found[1:].T
+        stretch = np.where(np.abs(np.log(sd / rough_sd)) < 0.1, sd / rough_sd, 1)[:, None]
 
-    def _thinned(self, count: int) -> Blends:
+        def probe(logits: Array) -> tuple[Array, Array, Array]:
+            x, below, log = curves.at(logits)
+            return (mean[:, None] + stretch * (x - rough_mean[:, None])).clip(*bounds), below, log
+
+        regions = densest(probe, np.tile(_LOGITS, (len(mean), 1)), level, bounds, _TOLERANCE)
+        return probe(np.zeros((len(mean), 1)))[0][:, 0], regions
+
+    def _thinned(self, count: int) -> Mixtures:
         """At most this many members, spread evenly from the narrowest to the widest."""
         if count >= len(self.weights):
             return self
@@ -49,7 +56,7 @@ class Blends(NamedTuple):
         chosen = order[resample(self.weights[order], np.random.default_rng(0), count)]
         at, repeats = np.unique(chosen, return_counts=True)
         means, variances, *args = (x[:, at] for x in (self.means, self.variances, *self.args))
-        return Blends(self.dist, args, means, variances, repeats / count)
+        return Mixtures(self.dist, args, means, variances, repeats / count)
 
     def _grid(self, cells: int, reach: float) -> Array:
         """Points for each row, closest in its bulk, which may be far narrower than its sd."""
@@ -89,25 +96,15 @@ class _Curves:
         self.slopes = np.gradient(x, axis=1) / np.gradient(self.logits, axis=1).clip(1e-12)
         self.keys = (self.logits + 100 * self.rows[:, None]).ravel()  # one search serves all rows
 
-    def _read(self, table: Array, p: Array) -> Array:
-        logit, rows, cells = np.log(p / (1 - p)), self.rows, self.x.shape[1]
-        after = (np.searchsorted(self.keys, logit + 100 * rows) - rows * cells).clip(1, cells - 1)
+    def at(self, logits: Array) -> tuple[Array, Array, Array]:
+        """The quantiles, their probabilities, and the log density at each."""
+        rows, cells = self.rows[:, None], self.x.shape[1]
+        after = (np.searchsorted(self.keys, logits + 100 * rows) - rows * cells).clip(1, cells - 1)
         low, high = self.logits[rows, after - 1], self.logits[rows, after]
-        share = np.nan_to_num((logit - low) / (high - low)).clip(0, 1)
-        return table[rows, after - 1] + share * (table[rows, after] - table[rows, after - 1])
-
-    def _log_density(self, p: Array) -> Array:
-        return np.log(p * (1 - p) / self._read(self.slopes, p))
-
-    def median_and_interval(self, level: float) -> Array:
-        """Three rows: the medians, and the two ends of the shortest intervals."""
-        least = np.full(len(self.x), 1e-6)
-        most = 1 - level - least
-        balanced = find_roots(
-            lambda p: self._log_density(p) - self._log_density(p + level), least, most, 1e-5
+        share = np.nan_to_num((logits - low) / (high - low)).clip(0, 1)
+        x, slope = (
+            (1 - share) * table[rows, after - 1] + share * table[rows, after]
+            for table in (self.x, self.slopes)
         )
-        starts = np.array([balanced, least, most])
-        widths = self._read(self.x, starts + level) - self._read(self.x, starts)
-        widths[0] *= 0.999  # an interval at the edge must be clearly shorter
-        start = starts[widths.argmin(0), self.rows]
-        return self._read(self.x, np.array([np.full(len(start), 0.5), start, start + level]))
+        p = 1 / (1 + np.exp(-logits))
+        return x, p, np.log(p * (1 - p) / slope)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslang.graph import Array
+from bayeslang.inference.mode_search.modes import DENSE
 
-_DENSE_UP_TO = 60
 _RANK = 12  # directions taken from the draws, and as many from the gradients
 
 
@@ -73,7 +73,7 @@ def estimate_metric(
         return Metric.diagonal(scale)
     x, pulls = x / scale[:, None], pulls * scale[:, None]
     basis = np.eye(len(x))
-    if len(x) > _DENSE_UP_TO:
+    if len(x) > DENSE:
         basis = np.linalg.qr(np.hstack([leading_directions(a, _RANK, rng) for a in (x, pulls)]))[0]
     ridge = 1e-6 * np.eye(basis.shape[1])
     spread, steepness = ((a @ a.T) / x.shape[1] + ridge for a in (basis.T @ x, basis.T @ pulls))

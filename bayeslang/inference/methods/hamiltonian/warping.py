@@ -12,7 +12,8 @@ from bayeslang import graph as g
 from bayeslang.distributions.support import REAL
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint, end_to_end, shared_out
-from bayeslang.inference.target import Target, Values
+from bayeslang.inference.points import Values
+from bayeslang.inference.target import Target
 
 _LEAST_SIZE = 8  # of a variable in the block; smaller ones govern it
 _MAX_BLOCK = 1500  # its curvature is a dense matrix

@@ -1,0 +1,1 @@
+"""Whether a moment exists. `judge.existence` is the one place that decides."""

@@ -1,0 +1,225 @@
+"""The one judge of whether a mean or a variance exists.
+
+A moment is infinite when it diverges, and the absolute moment still grows where the probability
+that is left has fallen to `NEGLIGIBLE`. The judge asks the bounds and priors first, then looks
+along the axes of the density, and only then searches it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.graph import Array, Node
+from bayeslang.inference.answers.moments.algebra import UNKNOWN, Tail, TailAlgebra
+from bayeslang.inference.answers.moments.search import (
+    DIVERGENT,
+    NEGLIGIBLE,
+    Course,
+    Search,
+    pareto_along_axes,
+)
+from bayeslang.inference.answers.narrowing import narrowed
+from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.simulation import rough_draws
+from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.target import Target
+
+NOTE = (
+    f"Values whose total probability is under {NEGLIGIBLE:g} are left out of this moment; "
+    "with them it might not be finite."
+)
+_DRAWS = 2000
+# Samplers reach too little of a heavy tail, so one without a mean may end only this many
+# interquartile ranges out.
+_SUSPECT_REACH = 6
+_STEP_WORK = 3e6  # element operations for one Newton step, which set how many coordinates move
+_LEAST_MOVED, _MOST_MOVED = 4, 120
+_SIZES = np.geomspace(1, 1e18, 19)  # times a typical one; beyond, a negligible chance still counts
+_IMMATERIAL = 1e-4  # of a moment; growth that adds less in a decade does not count
+_MAX_POLES = 4  # that are looked into, those nearest to the draws first
+_AXES_MARGIN = 1.5  # a tail is heavier than along an axis, by the room that opens up around it
+_NARROW = 0.2  # of its spread, the unit in which a divisor is followed to zero
+_WILD_REACH = 20  # draws that reach so far may be missing much of a moment, though it is finite
+_MAX_SEARCHED = 12  # elements of an array; the rest share the verdict of the last of these
+
+
+class Verdict(NamedTuple):
+    """For each element of a quantity."""
+
+    excess: Array  # 0 where the moment is finite; otherwise inf, -inf, or NaN for both
+    is_remote: Array  # though finite, it comes largely from values that no sampler reaches
+    notes: tuple[str, ...] = ()
+
+    @property
+    def exists(self) -> Array:
+        return self.excess == 0
+
+    @property
+    def is_plain(self) -> bool:
+        return bool(self.exists.all() and not self.is_remote.any())
+
+
+def existence(network: Network, node: Node, order: int) -> Verdict:
+    tail = _algebra(network, measuring=False).of(node)
+    if not tail.has_moment(order):
+        tail = _algebra(network, measuring=True).of(node)
+    excess, is_remote = np.zeros(node.size), np.zeros(node.size, bool)
+    tails = _tails_of(network, node)
+    if not tail.has_moment(order) or tails.is_wild:
+        for place, element in enumerate(tails.suspects[:_MAX_SEARCHED]):
+            rest = tails.suspects[place:]
+            found, is_remote[rest] = _read(tails.courses(element), order)
+            excess[rest] = 0 if tail.has_moment(order) else found
+            if excess[element] == 0 and not is_remote[element]:
+                break
+    if order == 2 and excess.any():  # without a mean there is no variance either
+        no_mean = np.isnan(existence(network, node, 1).excess).ravel()
+        excess = np.select([no_mean, excess != 0], [np.nan, np.inf])
+    notes = (NOTE,) if tail.is_amplified and (excess == 0).any() else ()
+    return Verdict(excess.reshape(node.shape), is_remote.reshape(node.shape), notes)
+
+
+def _read(sides: Sequence[list[Course]], order: int) -> tuple[float, bool]:
+    """The excess and the remoteness, from the courses of the lower tail and of the upper."""
+    excess, is_remote = 0.0, False
+    for sign, courses in zip((-1, 1), sides, strict=True):
+        for course in courses:
+            grows = course.within < DIVERGENT * order
+            if grows[-1:].any() and course.is_endless and course.indices[-1] < DIVERGENT * order:
+                excess += sign * math.inf
+            is_remote |= grows.any()
+    return excess, is_remote
+
+
+def without_negligible(
+    network: Network, node: Node, order: int, mean: Callable[[Node], Node]
+) -> Node:
+    """For a moment that an integral found to diverge: zero in place of sizes whose probability is
+    negligible, if the moment has stopped growing there. `mean` gives the probabilities."""
+    (draws,) = g.evaluate([g.absolute(node)], rough_draws(network, [node], _DRAWS))
+    sizes = np.multiply.outer(_SIZES, np.where(np.isfinite(draws), draws, 0).mean(-1))
+    beyond = g.value_of(mean(~(g.absolute(node) <= g.constant(sizes))))
+    last = np.argmax(beyond < NEGLIGIBLE, axis=0)[None]
+    (limit, chance), (size, more) = (
+        [np.take_along_axis(x, at, 0)[0] for x in (sizes, beyond)]
+        for at in (last, (last - 3).clip(0))
+    )
+    enough = np.maximum(more * size**order / 2, _IMMATERIAL * sizes[0] ** order)
+    has_stopped = (chance < NEGLIGIBLE) & (chance * limit**order <= enough)
+    return g.where(g.absolute(node) > np.where(has_stopped, limit, np.inf), 0.0, node)
+
+
+def _algebra(network: Network, measuring: bool) -> TailAlgebra:
+    def measure(node: Node) -> Tail:
+        return _tails_of(network, node).measured if measuring else UNKNOWN
+
+    priors = {v: fit.joint.priors[v] for v, fit in network.fits.items() if v in fit.joint.priors}
+    return TailAlgebra(priors | network.conditionals, frozenset(network.fits), measure)
+
+
+def _tails_of(network: Network, node: Node) -> _Tails:
+    drawn = network.conditionals_behind([node])
+    key = ("tails", node, *network.fits_behind([node]), *[law.args for law in drawn.values()])
+    return network.engine.remember(key, lambda: _Tails(network, node))
+
+
+class _Tails:
+    """What the density shows of the tails of a node's elements."""
+
+    def __init__(self, network: Network, node: Node) -> None:
+        self.network, self.node = network, g.flatten(node)
+        self._courses: dict[int, list[list[Course]]] = {}
+
+    @cached_property
+    def _middle_and_reach(self) -> tuple[Array, Array]:
+        (draws,) = g.evaluate([self.node], rough_draws(self.network, [self.node], _DRAWS))
+        ordered = np.sort(g.widen(draws, _DRAWS).astype(float))
+        least, low, middle, high, most = ordered[:, np.linspace(0, _DRAWS - 1, 5, dtype=int)].T
+        reach = np.fmax(most - middle, middle - least) / (high - low)
+        return middle, np.nan_to_num(reach, nan=0)
+
+    @property
+    def is_wild(self) -> bool:
+        is_drawn = self.network.is_random([self.node]) and not np.isfinite(self.node.bounds).all()
+        return is_drawn and self._middle_and_reach[1].max() > _WILD_REACH
+
+    @cached_property
+    def suspects(self) -> Array:
+        """The elements, that whose draws reach farthest first."""
+        return np.argsort(-self._middle_and_reach[1], kind="stable")
+
+    @cached_property
+    def measured(self) -> Tail:
+        """A bound for all the elements, which depend only on fitted variables."""
+        network, nodes = self.network, [self.node]
+        joint = network.joint_behind(nodes)
+        if joint is None or any(v.discrete for v in self.node.free):
+            return UNKNOWN
+        draws, pareto = rough_draws(network, nodes, _DRAWS), 0.0
+        for target in Target(joint).in_both_centrings():
+            points = target.points(draws)
+            own = target.rows_of(v for v in target.variables if v in self.node.free)
+            rows = _most_unusual(points, own, _moved(target) // 4)
+            pareto = max(pareto, _AXES_MARGIN * pareto_along_axes(target, self.node, points, rows))
+        # A ridge that no axis follows shows in a sampler's draws; an integral finds it by itself.
+        if network.is_random(nodes) and self._middle_and_reach[1].max() > _SUSPECT_REACH:
+            for course in chain(*self.courses(self.suspects[0])):
+                pareto = max(pareto, DIVERGENT / course.within.min(initial=math.inf).clip(1e-9))
+        return Tail(math.inf, pareto)
+
+    def courses(self, element: int) -> list[list[Course]]:
+        """Below and above; none where the tail cannot be followed."""
+        if element not in self._courses:
+            offset = g.take(self.node, element) - self._middle_and_reach[0][element]
+            self._courses[element] = [_follow(self.network, side) for side in (-offset, offset)]
+        return self._courses[element]
+
+
+def _follow(network: Network, size: Node) -> list[Course]:
+    """The upper tail of a scalar: outwards from its largest draw, and into each of its poles."""
+    if math.isfinite(size.bounds[1]):
+        return []
+    network, (size,) = narrowed(network, [size])
+    for v, law in reversed(network.conditionals_behind([size]).items()):
+        if law.support.count == math.inf and v.discrete:  # a count's tail follows its mean's
+            typical = {v: g.broadcast(law.mean() + g.sqrt(law.variance()), v.shape)}
+            network, size = network.fixing(typical), g.substitute(size, typical)
+    joint = network.joint_behind([size])
+    if joint is None or not joint.continuous:
+        return []
+    draws, found = rough_draws(network, [size], _DRAWS), []
+
+    def search(target: Target, level: Node, farness: Array) -> Search:
+        draw = np.nan_to_num(farness, nan=-np.inf, posinf=-np.inf).argmax()
+        points = target.points(draws)
+        rows = _most_unusual(points, target.rows_of(joint.continuous), _moved(target), draw)
+        return Search(target, level, points[:, [draw]], math.log(_DRAWS), rows)
+
+    targets = Target(joint).in_both_centrings()
+    for target in targets:
+        found.append(search(target, g.log(size), g.evaluate([size], draws)[0]).along_tail())
+    if divisors := g.poles([size], in_arrays=True):
+        (x,) = g.evaluate([flat := end_to_end(divisors)], draws)
+        spreads = np.subtract(*np.quantile(x, [0.75, 0.25], axis=1))
+        for i in np.argsort(np.abs(x).min(1) / spreads)[:_MAX_POLES]:
+            level = g.take(flat, i) / (_NARROW * spreads[i])
+            found.append(search(targets[0], level, -np.abs(x[i])).into_pole(size))
+    return list(filter(None, found))
+
+
+def _moved(target: Target) -> int:
+    return int(np.clip(_STEP_WORK / (target.cost + 30 * target.size), _LEAST_MOVED, _MOST_MOVED))
+
+
+def _most_unusual(points: Array, rows: Array, count: int, draw: int | None = None) -> Array:
+    """The coordinates that lie farthest from their middles, in one draw or in any."""
+    offsets = np.abs(points[rows] - np.median(points[rows], axis=1, keepdims=True))
+    reach = offsets.max(1) if draw is None else offsets[:, draw]
+    return np.sort(rows[np.argsort(-reach / offsets.mean(1))[:count]])

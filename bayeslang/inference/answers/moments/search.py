@@ -1,0 +1,180 @@
+"""Following the tail of a quantity far beyond the last draw, on the density itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.graph import Array, Node
+from bayeslang.inference.fit import ROUGH
+from bayeslang.inference.mode_search.starts import held_widths
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import newton
+
+NEGLIGIBLE = 1e-15  # the probability of the values that a moment may leave out
+DEPTH = -math.log(NEGLIGIBLE)
+DIVERGENT = 1.005  # a tail index under this times an order cannot be told from that order
+
+_RUNGS = np.array([0, 6, 12, 24, 48, 200, 1e3, 1e8, 1e16])  # along a ray, in interquartile ranges
+_LOG_REACH = 100.0  # the longest ray along a logarithmic coordinate
+_STRIDES = (0, 3, 3, 3, 6, 6, 9, 12, 18, 36, 48, 96)  # in the log of the quantity: to 1e104 times
+_WIDTH = 0.25  # of a window, likewise
+_STEADY = 0.02  # the relative change of the index between windows in a tail that is one power
+_HIGHEST_ORDER = 2  # of the moments that are judged
+_OUT_OF_REACH = 4  # a mode so many widths short of its window shows a density that falls steeply
+_PROJECTIONS = 4  # Newton steps onto the zero of a divisor
+_BESIDE_POLE = np.array([1e-6, 1e-9])  # the divisor's values between which a power is measured
+
+
+def pareto_along_axes(target: Target, node: Node, draws: Array, rows: Array) -> float:
+    """The largest Pareto k that the node shows along these coordinates, down to DEPTH."""
+    low, middle, high = np.quantile(draws, [0.25, 0.5, 0.75], axis=1, method="nearest")
+    is_log = target.logarithmic[rows]
+    distances = np.outer((high - low)[rows], _RUNGS)
+    distances = np.where(is_log, np.minimum(distances, _LOG_REACH), distances)
+    points = np.tile(middle[:, None, None, None], (1, 2, *distances.shape))
+    points[rows, :, np.arange(len(rows))] += np.stack([distances, -distances], 1)
+    points = points.reshape(target.size, -1)
+    width = np.where(is_log, 1, np.maximum(_RUNGS, 1))  # of the stretch that a rung stands for
+    log = target.log_density(points).reshape(2, *distances.shape) + np.log(width)
+    depth = log[..., :1] - log
+    (x,) = target.compile(target.express([g.flatten(node)]))(points)
+    size = (np.abs(x - x[:, :1]) + np.abs(x[:, :1])).max(0).reshape(depth.shape)
+    rise, fall = np.diff(np.log(size)), np.diff(depth)
+    matters = np.logical_and.accumulate(depth < DEPTH, axis=-1)[..., :-1] & np.isfinite(fall)
+    return float(np.where(matters & (rise > 0), rise / fall.clip(1e-9), 0).max(initial=0))
+
+
+class Course(NamedTuple):
+    """One tail, as P(beyond t) ~ t ^ -index between one level of log t and the next."""
+
+    indices: Array
+    depths: Array  # minus the log probability, roughly, where each stretch begins
+    is_endless: bool = False  # the last index holds for ever
+
+    @property
+    def within(self) -> Array:
+        """The indices until the probability is negligible."""
+        return self.indices[np.logical_and.accumulate(self.depths <= DEPTH)]
+
+
+class _Window(NamedTuple):
+    level: float
+    point: Array  # where the density is highest, as a column
+    log_mass: float
+
+
+class Search:
+    """Laplace's approximation (Tierney and Kadane 1986) to the mass where a scalar has some level.
+
+    It begins at `start`, a draw with this `depth`, and only the coordinates in `rows` move.
+    """
+
+    def __init__(
+        self, target: Target, level: Node, start: Array, depth: float, rows: Array
+    ) -> None:
+        self.target, self.start, self.depth, self.rows = target, start, depth, rows
+        (self._node,) = target.express([level])
+        self._level = target.compile([self._node])
+        self._first = float(self._level(start)[0][0])
+
+    @cached_property
+    def _gradient(self) -> Callable[[Array], list[Array]]:
+        return self.target.compile(g.gradient(self._node, list(self.target.coordinates.values())))
+
+    def _rise(self, points: Array) -> Array:
+        return np.vstack([x.reshape(-1, points.shape[1]) for x in self._gradient(points)])
+
+    def along_tail(self) -> Course | None:
+        """The level is the log of a size. It is followed until no moment grows any more."""
+        path: list[_Window] = []
+        for level in self._first + np.cumsum(_STRIDES):
+            starts = path[-1].point if path else self.start
+            if len(path) > 1:
+                starts = np.hstack([starts, self._onwards(path, level)])
+            window = self._window(level, starts)
+            if window is None:
+                break
+            path.append(window)
+            levels, log_masses = np.array([(w.level, w.log_mass) for w in path]).T
+            depths = self.depth + log_masses[0] - log_masses
+            found = Course(np.diff(depths) / np.diff(levels), depths[:-1])
+            if depths[-1] > DEPTH and found.indices[-1] > _HIGHEST_ORDER * DIVERGENT:
+                return found
+        if len(path) < 3:
+            return None
+        before, last = found.indices[-2:]
+        return found._replace(
+            is_endless=last - before < _STEADY * abs(last) and self._goes_on(path)
+        )
+
+    def into_pole(self, size: Node) -> Course | None:
+        """The level is a divisor, near whose zero the size grows as some power."""
+        first = self._window(self._first, self.start)
+        last = first and self._window(0, first.point)
+        if first is None or last is None or last.log_mass == -np.inf:
+            return None
+        point = last.point + (self.start - first.point)  # off the mode, where a dividend may vanish
+        for _ in range(_PROJECTIONS):
+            step = (rise := self._rise(point)) / (rise**2).sum()
+            point = point - self._level(point)[0] * step
+        beside = point + step * np.append(_BESIDE_POLE, -_BESIDE_POLE)
+        near, nearer = self.target.compile(self.target.express([size]))(beside)[0].reshape(2, 2).T
+        power = np.nan_to_num(np.log(nearer / near), nan=0)[nearer > 0].max(initial=0)
+        index = -np.diff(np.log(_BESIDE_POLE)) / power
+        return Course(index, np.array([self.depth + first.log_mass - last.log_mass]), True)
+
+    def _window(self, level: float, starts: Array) -> _Window | None:
+        def whole(part: Array) -> Array:
+            points = np.repeat(self.start, part.shape[1], axis=1)
+            points[self.rows] = part
+            return points
+
+        def miss(points: Array) -> Array:
+            return (self._level(points)[0] - level) / _WIDTH
+
+        def log_density(part: Array) -> Array:
+            return self.target.log_density(points := whole(part)) - miss(points) ** 2 / 2
+
+        def gradient(part: Array) -> Array:
+            points = whole(part)
+            pull = miss(points) / _WIDTH * self._rise(points)
+            return (self.target.gradient(points) - pull)[self.rows]
+
+        starts = starts[self.rows]
+        best = starts[:, [np.fmax(log_density(starts), -np.inf).argmax()]]
+        by_gradient = self.target.prefers_gradients
+        for mode in newton(log_density, best, gradient if by_gradient else None, ROUGH):
+            point = whole(mode.point[:, None])
+            if abs(miss(point)[0]) > _OUT_OF_REACH:
+                return _Window(level, point, -np.inf)
+            if (
+                mode.is_regular
+                and (np.spacing(np.abs(mode.point)) < ROUGH * held_widths(mode)).all()
+            ):
+                return _Window(level, point, mode.log_mass)
+        return None
+
+    def _goes_on(self, path: list[_Window]) -> bool:
+        """Where rounding ended the search early: whether the density beyond is still some power."""
+        last, end = path[-1], path[0].level + sum(_STRIDES)
+        far, distance = self._onwards(path, end), end - last.level
+        fall = self.target.log_density(last.point) - self.target.log_density(far)
+        is_out = self._level(far)[0] > end - 1 - 0.1 * distance
+        return bool((is_out & (fall < 1 + 10 * len(self.rows) * distance)).any())
+
+    def _onwards(self, path: list[_Window], level: float) -> Array:
+        """Guesses. Along a power tail a logarithm grows evenly, and any other coordinate by a
+        factor: its own, or the same as the fastest, or none."""
+        before, last = path[-2:]
+        is_log = self.target.logarithmic
+        steps = (level - last.level) / (last.level - before.level)
+        even = last.point + steps * (last.point - before.point)
+        own = np.log(np.hypot(last.point, 1) / np.hypot(before.point, 1)) * ~is_log
+        rates = [own, *[own.max() * (own > share * own.max()) for share in (0.5, 0.9)]]
+        return np.where(is_log, even, last.point * np.exp(steps * np.hstack(rates)))

@@ -1,0 +1,102 @@
+"""The mean of a quantity over draws, with an error that allows for what they may have missed."""
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.errors import Problem
+from bayeslang.graph import Array, Constant, Node
+from bayeslang.inference.diagnostics import pareto_tail
+from bayeslang.inference.events import settle_equalities
+from bayeslang.inference.fit import ASK_FOR_LESS, Handover
+from bayeslang.inference.points import Points
+
+_RARE = 10  # an event met by fewer independent draws may be misjudged by more than their scatter
+_MAX_CORNERS = 12  # of an expression, each of which costs it one more evaluation
+_OUTLIER = 0.02  # the share of a sum, or of a sum of squares, that one draw may hold unremarked
+_FINITE_VARIANCE, _USABLE = (
+    0.5,
+    0.75,
+)  # Pareto's k, below which an average's error is finite, usable
+_VAGUE = 0.25  # an error that is this share of the mean absolute deviation says next to nothing
+_OTHER_SIDE = {"minimum": g.maximum, "maximum": g.minimum}
+
+
+def sampled_mean(points: Points, node: Node, is_probability: bool = False) -> Constant:
+    """`is_probability`: the node is that of an event, given the values that were drawn."""
+    values = points.evaluate(node)
+    found = points.average(values)
+    mean, error = found.value, np.asarray(found.error)
+    if (np.isfinite(mean) & ~np.isfinite(error)).any():
+        raise Problem("unreliable", "This average is too large for its error to be found.")
+    if is_probability and not node.is_truth:
+        error = np.hypot(error, _one_more(points) * _is_rare(points, mean))
+    else:
+        error = np.hypot(error, _unseen(points, node, values)) + _tied_share(points, node)
+    is_share = np.abs(node.bounds).max() <= 1  # no draw that is missed could count for much
+    if not is_share and np.isfinite(mean).all():
+        error = _widened(points, values, mean, error)
+    return Constant(mean, np.where(np.isfinite(mean), error, 0), points.method)
+
+
+def _one_more(points: Points) -> float:
+    """The probability that the next visit to a rare event would add; a chain lingers there."""
+    return max((4 if points.chains else 2) / points.ess, points.weights.max())
+
+
+def _is_rare(points: Points, chance: Array) -> Array:
+    return np.minimum(chance, 1 - chance) < _RARE * _one_more(points)
+
+
+def corners_in(node: Node) -> list[Node]:
+    """The comparisons, minima and maxima on which a node's value turns."""
+    parts = g.walk([node], lambda part: not part.is_truth)
+    return [part for part in parts if part.free and (part.is_truth or part.op in _OTHER_SIDE)]
+
+
+def _unseen(points: Points, node: Node, values: Array) -> Array:
+    """What one more draw would change, on the side of each corner that few or none reached."""
+    change = np.zeros(node.shape)
+    for corner in corners_in(node)[:_MAX_CORNERS]:
+        side = corner if corner.is_truth else corner.args[0] < corner.args[1]
+        is_rare = _is_rare(points, points.evaluate(side) @ points.weights)
+        if is_rare.any():
+            other = ~corner if corner.is_truth else _OTHER_SIDE[corner.op](*corner.args)
+            crossed = g.substitute(node, {corner: g.where(is_rare, other, corner)})
+            gaps = np.abs(points.evaluate(crossed) - values)
+            change += np.where(np.isfinite(gaps), gaps, 0) @ points.weights
+    return _one_more(points) * change
+
+
+def _tied_share(points: Points, event: Node) -> Array:
+    """Of draws in which rounding has made the two sides of a comparison equal."""
+    parts = g.walk([event]) if event.is_truth else []
+    comparisons = [n for n in parts if n.op in ("less", "at_most") and not n.shape]
+    sides = [n.args for n in comparisons if not settle_equalities(g.equal(*n.args)).free]
+    return sum(points.evaluate(~((a < b) | (b < a))) @ points.weights for a, b in sides)
+
+
+def _widened(points: Points, values: Array, mean: Array, error: Array) -> Array:
+    """The errors of long-tailed averages. One that a few draws rule is refused."""
+    sizes = np.abs(np.where(points.weights > 0, (values - mean[..., None]) * points.weights, 0))
+    sizes = sizes.reshape(-1, points.count)
+    largest, whole = sizes.max(-1), sizes.sum(-1)
+    shape = np.zeros(len(sizes))
+    if (has_outlier := largest**2 > _OUTLIER * np.einsum("ij,ij->i", sizes, sizes)).any():
+        rows = values.reshape(sizes.shape)[has_outlier]
+        shape[has_outlier] = pareto_tail(
+            np.abs(rows - np.median(rows, 1, keepdims=True)) * points.weights
+        )[0]
+    # The draws have missed about as much of a long tail as their largest holds, and ever more as
+    # k nears 1; the constants are those with which the calibration run meets the contract.
+    wide = np.hypot(error.ravel(), 1.5 * largest) * (1 + 8 * (shape - 0.3).clip(0))
+    is_ruled = (shape > _USABLE) & (largest > _OUTLIER * whole)
+    is_vague = (wide > _VAGUE * whole) & (whole > 0) & has_outlier
+    if np.ptp(points.weights) > 0 and (is_ruled | is_vague).any():  # perhaps by the weights
+        raise Handover("a few of the weighted draws rule this average")
+    if (is_ruled | (is_vague & (shape > _FINITE_VARIANCE))).any():
+        raise ruled_by_tail(f"a few extreme draws (Pareto k = {shape.max():.2f})")
+    return wide.reshape(error.shape)
+
+
+def ruled_by_tail(cause: str) -> Problem:
+    return Problem("unreliable", f"This average is ruled by {cause}.", ASK_FOR_LESS)

@@ -1,0 +1,63 @@
+"""The work that all the routes to one fit share, and a report of how far they have come.
+
+Work is counted, not timed, so that a run repeats exactly on any machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+CALL = 2000  # what one NumPy call costs, in element operations
+_LEAST_WORK = 3e10  # element operations that any fit may take: some twenty seconds
+_ROOM = 12  # a large model may take this many times what an easy one of its size would
+_SHARE = 0.6  # of what is left, the most that one route may spend, so that the next has a chance
+
+
+class Status(NamedTuple):
+    method: str
+    stage: str
+    done: float | None  # the share of the stage, where that is known
+
+
+class Budget:
+    status: Status | None = None  # of the fit being made, for a front end to show
+
+    def __init__(self, effort: float = 1.0) -> None:
+        self.effort, self.total, self.spent = effort, effort * _LEAST_WORK, 0.0
+        self._limit = self.total
+
+    @property
+    def left(self) -> float:
+        """For the route that is being taken."""
+        return self._limit - self.spent
+
+    def open(self, cost: float) -> bool:
+        """Begin a route that is expected to cost this much; False if too little is left."""
+        self.total = max(self.total, self.effort * _ROOM * cost)
+        self._limit = self.spent + _SHARE * (self.total - self.spent)
+        return cost <= self.left
+
+    def spend(self, work: float) -> None:
+        self.spent += work
+
+    def effort_for(self, work: float) -> float:
+        """The `effort` under which this much more would have been allowed."""
+        return self.effort * max(2, (self.spent + work) / self._limit)
+
+    @staticmethod
+    def report(method: object, stage: str, done: float | None = None) -> None:
+        Budget.status = Status(str(method), stage, done)
+
+
+class Goal(NamedTuple):
+    """What a sampler is asked for, and what it may spend on that."""
+
+    budget: Budget
+    ess: float = 1000
+    draws: int = 0  # when given, exactly this many, whatever they are worth
+
+    @staticmethod
+    def of(options: Mapping[str, Any]) -> Goal:
+        goal = Goal(Budget(options.get("effort", 1)))
+        return goal._replace(ess=options.get("ess", goal.ess))

@@ -1,0 +1,116 @@
+"""Taking the routes to a fit in turn, on one budget, and remembering how each went."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslang.errors import Problem
+from bayeslang.graph import Node, Variable
+from bayeslang.inference.budget import Budget, Goal
+from bayeslang.inference.engine import Choice
+from bayeslang.inference.fit import Fit, Handover
+from bayeslang.inference.joint import Joint
+from bayeslang.inference.rewrites.plan import Plan
+
+_ADVICE = (
+    "Tighter priors, centred and scaled predictors, or `in ordered` for labels that can be "
+    "swapped often help."
+)
+
+
+class Route(NamedTuple):
+    name: str
+    reason: str  # why it suits, for `explain`
+    plan: Plan
+    cost: float  # element operations, if all goes well
+    take: Callable[[np.random.Generator, Goal], Fit]  # raises `Handover` if it is not accurate
+    is_last_word: bool = True  # if not, a question that its fit lets down goes on to the next
+
+
+class Solution(NamedTuple):
+    plan: Plan
+    fit: Fit
+    reason: str = ""  # why this route, for `explain`
+    failures: tuple[Handover, ...] = ()  # of the routes before it
+    is_last_word: bool = True
+    solved: Mapping[Variable, Node] = {}  # by observed equalities, before the plan was made
+
+    @property
+    def replacements(self) -> list[Mapping[Variable, Node]]:
+        """Applied in turn, these write the declared variables in those of the plan."""
+        parts = [step.parts for step in self.plan.steps]
+        return [found for found in (self.solved, *parts, self.plan.definitions) if found]
+
+
+class Attempts:
+    """A route is taken at most once, so a fit that failed is refused at once ever after."""
+
+    def __init__(
+        self,
+        joint: Joint,
+        routes: Iterable[Callable[[], Route | None]],
+        choice: Choice,
+        rng: np.random.Generator,
+        goal: Goal,
+    ) -> None:
+        self.joint, self._routes, self._choice, self._goal = joint, list(routes), choice, goal
+        self._rng = rng  # each route starts from a copy, whatever came before it
+        self._solutions: list[Solution] = []
+        self.failures: list[Handover] = []
+        self.unchecked: Solution | None = None  # the last that ran to its end, and failed
+
+    def solution(self, let_down: int = 0, is_checked: bool = True) -> Solution:
+        """After so many fits have let a question down; the last, if it is the last word."""
+        found = self._solutions
+        while not found or (len(found) <= let_down and not found[-1].is_last_word):
+            solution = self._next()
+            if solution is None and (is_checked or self.unchecked is None):
+                raise self._refusal()
+            if solution is None:
+                assert self.unchecked
+                return self.unchecked._replace(failures=tuple(self.failures))
+            found.append(solution)
+        return found[min(let_down, len(found) - 1)]
+
+    def _next(self) -> Solution | None:
+        while self._routes:
+            route = self._routes[0]()
+            solution = self._take(route) if route else None
+            del self._routes[0]  # only now, so that an interrupted route is taken again
+            if solution:
+                return solution
+        return None
+
+    def _take(self, route: Route) -> Solution | None:
+        def solution(fit: Fit) -> Solution:
+            plan = route.plan._replace(core=fit.joint, steps=route.plan.steps + fit.steps)
+            return Solution(plan, fit, route.reason, tuple(self.failures), route.is_last_word)
+
+        try:
+            if not self._goal.budget.open(route.cost):
+                return None
+            Budget.report(route.name, "fitting")
+            return solution(route.take(deepcopy(self._rng), self._goal))
+        except Handover as failure:
+            self.failures.append(failure.with_traceback(None))
+            self.unchecked = solution(failure.fit) if failure.fit else self.unchecked
+            return None
+        finally:
+            Budget.status = None
+
+    def _refusal(self) -> Problem:
+        causes = "; ".join(map(str, self.failures[-2:]))
+        remedy = _ADVICE if self._choice.is_automatic else "Try use auto, which picks a method."
+        if efforts := [failure.effort for failure in self.failures if failure.effort]:
+            effort = math.ceil(min(efforts))
+            remedy = f"To go further, write use {self._choice.name}(effort = {effort})."
+        if self.unchecked:
+            remedy += " explain and plot trace show the fit as it stands."
+        return Problem(
+            "unreliable", f"No reliable answer for {self.joint.names}: {causes}.", remedy
+        )

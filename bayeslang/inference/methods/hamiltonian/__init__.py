@@ -1,0 +1,1 @@
+"""Hamiltonian Monte Carlo in parts: potential, dynamics, metric, adaptation and coordinates."""

@@ -1,0 +1,84 @@
+"""The leapfrog integrator, and the transition that is built on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslang.graph import Array
+from bayeslang.inference.methods.hamiltonian.metric import Metric
+from bayeslang.inference.methods.hamiltonian.potential import Potential, State
+
+MAX_STEPS = 256
+DIVERGENCE = 50.0  # an energy error in nats that no accurate trajectory makes
+_LENGTHS, _STEP_SIZES = (0.4, 1.4), (0.8, 1.2)  # jitter, which keeps trajectories from resonating
+_SHORT_STEP, _SHORT_SHARE = 0.3, 0.1  # now and then; it lets a chain into and out of a narrow place
+_OVERFLOW = 1e30  # a trajectory that ends beyond this blew up
+
+
+class Tuning(NamedTuple):
+    metric: Metric
+    step: Array  # one for all chains, or one for each
+    duration: float = 1.5  # of a trajectory: about a quarter turn in a standard Normal
+    most: int = MAX_STEPS
+
+    @property
+    def steps(self) -> int:
+        return min(math.ceil(self.duration / float(np.median(self.step))), MAX_STEPS)
+
+
+class Report(NamedTuple):
+    acceptance: Array  # for each chain
+    is_divergent: Array
+    steps: int
+
+
+Transition = Callable[[Potential, Tuning, State, np.random.Generator], tuple[State, Report]]
+
+
+def leapfrog(
+    potential: Potential, metric: Metric, state: State, momentum: Array, step: Array, steps: int
+) -> tuple[State, Array]:
+    """The state and the whitened momentum after these steps."""
+    points, covariance, step_squared = state.points.copy(), metric.covariance(), step**2
+    velocity = step * metric.colour(momentum) + 0.5 * step_squared * covariance(state.gradient)
+    for left in reversed(range(steps)):
+        points += velocity
+        gradient = potential.gradient(points)
+        velocity += (step_squared if left else 0.5 * step_squared) * covariance(gradient)
+    return State(points, potential.logp(points), gradient), metric.whiten(velocity) / step
+
+
+def energy(state: State, momentum: Array) -> Array:
+    return 0.5 * np.einsum("ij,ij->j", momentum, momentum) - state.logp
+
+
+def diverged(error: Array, end: State) -> Array:
+    """Running into a hard limit of the model is no divergence."""
+    if (is_sound := error < DIVERGENCE).all():
+        return ~is_sound
+    return ~is_sound & ~((end.logp == -np.inf) & (np.abs(end.points) < _OVERFLOW).all(0))
+
+
+def jittered(step: Array, count: int, rng: np.random.Generator) -> Array:
+    is_short = rng.random(count) < _SHORT_SHARE
+    return step * rng.uniform(*_STEP_SIZES, count) * np.where(is_short, _SHORT_STEP, 1)
+
+
+def lockstep(
+    potential: Potential, tuning: Tuning, state: State, rng: np.random.Generator
+) -> tuple[State, Report]:
+    """One trajectory of the same random length for every chain (Neal 2011)."""
+    steps = min(math.ceil(tuning.steps * rng.uniform(*_LENGTHS)), tuning.most)
+    step, momentum = (
+        jittered(tuning.step, potential.chains, rng),
+        rng.normal(size=state.points.shape),
+    )
+    end, final = leapfrog(potential, tuning.metric, state, momentum, step, steps)
+    error = energy(end, final) - energy(state, momentum)
+    acceptance = np.where(np.isfinite(error), np.exp(-error.clip(0)), 0)
+    moved = rng.random(potential.chains) < acceptance
+    return state.unless(moved, end), Report(acceptance, diverged(error, end), steps)

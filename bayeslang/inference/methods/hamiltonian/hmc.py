@@ -1,0 +1,142 @@
+"""Hamiltonian Monte Carlo: many chains in lockstep, which share one warm-up."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from bayeslang.graph import Array
+from bayeslang.inference.budget import Goal
+from bayeslang.inference.fit import Handover, MonteCarlo
+from bayeslang.inference.methods.chains import (
+    Sampler,
+    jump,
+    require_proper_at,
+    run_chains,
+    starting_points,
+)
+from bayeslang.inference.methods.hamiltonian.adaptation import (
+    Chains,
+    Stage,
+    fit_metric,
+    lengthen,
+    warm_up,
+)
+from bayeslang.inference.methods.hamiltonian.dynamics import Report, Transition, lockstep
+from bayeslang.inference.methods.hamiltonian.metric import Metric
+from bayeslang.inference.methods.hamiltonian.potential import Potential
+from bayeslang.inference.points import Values
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
+from bayeslang.provenance import sampler
+
+HMC = sampler("hmc")
+_FEWEST_CHAINS, _MOST_CHAINS = 8, 64
+_MANY_STEPS = 20  # with more in a trajectory, better coordinates are worth looking for
+_PILOT = Stage(6, 0.84, 64)  # its points show how to warp
+_SETTLING = 20  # moves in which jumps share the chains out among the modes
+_DIVERGENT_SHARE = 0.002  # more than this, and part of the posterior may be out of reach
+_CAREFUL = (0.93, 0.985)  # the acceptances that are tuned for, in turn, while trajectories diverge
+
+
+def hmc(
+    target: Target,
+    modes: list[Mode],
+    rng: np.random.Generator,
+    goal: Goal,
+    start: Array = None,
+    transition: Transition = lockstep,
+) -> MonteCarlo:
+    goal.budget.report(HMC, "warming up")
+    count = _chain_count(target)
+    points = starting_points(target, modes, rng, count, start)
+    chains = Chains(Potential(target, count), points, transition, rng, goal.budget)
+    if modes and modes[0].is_regular:
+        chains.tune(metric=Metric.diagonal(np.linalg.norm(modes[0].factor, axis=1)))
+    warm_up(chains, recentre=len(modes) < 2 and bool(target.funnels))
+    run = _Run(chains, modes if len(modes) > 1 else [])
+    require_proper_at(target.joint, run.read(chains.state.points), rng)
+    if chains.tuning.steps >= _MANY_STEPS and not (run.modes or target.is_opaque):
+        run.straighten()
+    for _ in range(_SETTLING * bool(run.modes)):
+        run.advance()
+    for acceptance in _CAREFUL:
+        try:
+            return run_chains(run, goal, rng)
+        except Handover:
+            if not run.fault() or goal.budget.left < 0:
+                raise
+        run.take_care(acceptance)
+    return run_chains(run, goal, rng)
+
+
+def _chain_count(target: Target) -> int:
+    """Chains are added until their arithmetic outweighs the fixed cost of the calls."""
+    balanced = 2 ** round(math.log2(3 * target.work(0) / target.cost))
+    return int(np.clip(balanced, _FEWEST_CHAINS, _MOST_CHAINS))
+
+
+class _Run(Sampler):
+    method = HMC
+
+    def __init__(self, chains: Chains, modes: list[Mode]) -> None:
+        super().__init__(chains.target, modes, chains.potential.chains)
+        self.chains, self.reports = chains, list[Report]()
+        self._read: Callable[[Array], Values] = chains.target.values
+
+    def read(self, points: Array) -> Values:
+        return self._read(points)
+
+    def advance(self) -> Array:
+        chains = self.chains
+        self.reports.append(chains.move())
+        if self.modes:
+            points = jump(self.target, self.modes, chains.rng, chains.state.points)
+            chains.aim(chains.potential, points)
+        return chains.state.points
+
+    def report(self) -> dict[str, float]:
+        acceptance, is_divergent, steps = map(np.array, zip(*self.reports, strict=True))
+        return {
+            "acceptance": float(acceptance.mean()),
+            "divergences": int(is_divergent.sum()),
+            "leapfrog_steps": round(steps.mean()),
+        }
+
+    def fault(self) -> str:
+        moves, divergent = len(self.reports) * self.count, self.report()["divergences"]
+        allowed = _DIVERGENT_SHARE * moves
+        # A warp may leave the very neck of a funnel, so a warped chain is held to less.
+        if divergent > (allowed + 2 if self.chains.target is self.target else allowed / 6):
+            share = f"{divergent / moves:.1%} of the trajectories of hmc"
+            return f"{share} diverged, as happens in a narrow funnel"
+        return ""
+
+    def take_care(self, acceptance: float) -> None:
+        chains = self.chains
+        chains.aim(chains.potential.in_double(), chains.state.points)
+        chains.tune(step=0.6 * chains.tuning.step)
+        fit_metric(chains, *chains.run(Stage(30, acceptance))[:2])
+        lengthen(chains, chains.run(Stage(15, acceptance)).points)
+        self.reports.clear()
+
+    def straighten(self) -> None:
+        """Go over to warped coordinates, if those need fewer steps."""
+        from bayeslang.inference.methods.hamiltonian.warping import warp
+
+        for _ in range(2):  # the second warp is fitted to better draws
+            best = self.chains
+            warped = warp(self.target, self.target.points(self.read(best.run(_PILOT).points)))
+            if warped is None:
+                return
+            target = Target(warped.joint).uncentred()
+            points = target.points(warped.new_values(self.read(best.state.points)))
+            potential = Potential(target, self.count)
+            trial = Chains(potential, points, best.transition, best.rng, best.budget)
+            warm_up(trial, bool(target.funnels))
+            if trial.tuning.steps >= best.tuning.steps:
+                return
+            self.chains, self._read = trial, partial(warped.old_values, trial.target)
+            if trial.tuning.steps < _MANY_STEPS:
+                return

@@ -1,0 +1,216 @@
+"""The routes that `auto` may take, as a table. A method's module is imported only when it runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.inference.budget import Goal
+from bayeslang.inference.engine import AUTO
+from bayeslang.inference.fit import Fit
+from bayeslang.inference.funnels import location_and_scale
+from bayeslang.inference.joint import Joint, is_opaque, listed
+from bayeslang.inference.methods.attempts import Attempts, Route
+from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
+from bayeslang.inference.mode_search.propriety import require_proper_around, require_proper_scales
+from bayeslang.inference.rewrites.gaussian import integrate_gaussian
+from bayeslang.inference.rewrites.innovations import (
+    SHORT_SERIES,
+    has_innovations,
+    with_innovations,
+)
+from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
+
+_CONCAVE = 250  # dimensions up to which a concave density is near enough to its Normal for weights
+_BY_DIFFERENCES = 12  # dimensions in which a gradient by finite differences is affordable
+_HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences may cost in more
+# The evaluations of the density that an easy fit takes, by which a route estimates its cost.
+_NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
+
+
+class Situation:
+    """What the routes ask about a joint. `plan` has everything eliminated that can be."""
+
+    def __init__(self, joint: Joint, plan: Plan) -> None:
+        self.joint, self.plan, self.core, self.size = joint, plan, plan.core, plan.core.dimension
+        are = "dimension is" if self.size == 1 else "dimensions are"
+        self.left = f"{self.size} continuous {are} left ({plan.core.names})"
+
+    @cached_property
+    def scales(self) -> list[g.Node]:
+        """The random scales of groups of effects."""
+        priors = [self.joint.priors.get(v) for v in self.core.supports if v.size > 2]
+        return [scale for _, scale in filter(None, map(location_and_scale, priors))]
+
+    @cached_property
+    def target(self) -> Target:
+        return Target(self.core)
+
+    @cached_property
+    def modes(self) -> list[Mode]:
+        """The core's, if they can be found cheaply and say where the mass is."""
+        if self.size > _CONCAVE or self.scales:
+            return []
+        if any(has_innovations(self.joint, v) for v in self.core.supports):
+            return []
+        target = self.target
+        is_costly = target.is_opaque and self.size**2 * target.cost > _HESSIAN_WORK
+        if self.size > (_BY_DIFFERENCES if is_costly else DENSE) and not target.is_concave:
+            return []
+        modes = find_modes(target, precision=0.02)
+        require_proper_around(target, modes)
+        is_mixed = len(modes) > 1 and not all(mode.is_regular for mode in modes)
+        return [] if is_mixed or any(is_neck(target, mode) for mode in modes) else modes
+
+    @cached_property
+    def whole(self) -> Plan:
+        """With only the discrete variables summed out, if that leaves none."""
+        summed = apply_rules(self.joint, [sums])
+        return self.plan if summed.core.discrete else summed
+
+    @cached_property
+    def innovations(self) -> Plan:
+        return with_innovations(self.whole)
+
+    @property
+    def is_smooth(self) -> bool:
+        return not self.core.discrete and not any(v.discrete for v in g.free_in(self.scales))
+
+
+def _cost(plan: Plan, evaluations: float) -> float:
+    return evaluations * g.Program(list(plan.core.supports), plan.core.terms).cost
+
+
+def cost_of_chains(plan: Plan) -> float:
+    return _cost(plan, _CHAIN_DRAWS)
+
+
+def _sum(at: Situation) -> Route | None:
+    if not is_finite_sum(at.core):
+        return None
+    reason = f"a finite sum over {at.core.names} is left"
+    reason = reason if at.core.supports else "nothing is left to integrate"
+    return Route("exact", reason, at.plan, 0, lambda *_: FiniteSum(at.core))
+
+
+def _window(at: Situation) -> Route | None:
+    if [(math.isfinite(v.bounds[0]), v.bounds[1]) for v in at.core.discrete] != [(True, math.inf)]:
+        return None
+    (v,) = at.core.discrete
+    # Eliminating a parameter that the elements of an array share would tie them together.
+    plan = Plan(at.joint) if v.shape else at.plan
+
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.windows import summed_in_window
+
+        return summed_in_window(plan.core, v, lambda rest: automatic(rest, rng, goal).solution())
+
+    return Route("exact", f"{v.name} is summed as far as it has mass", plan, 0, take)
+
+
+def _quadrature(at: Situation) -> Route | None:
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.quadrature import Quadrature
+
+        return Quadrature(at.core)
+
+    applies = at.size <= 2 and not at.core.discrete
+    return (
+        Route("quadrature", at.left, at.plan, _cost(at.plan, _NODES), take, False)
+        if applies
+        else None
+    )
+
+
+def _importance(at: Situation) -> Route | None:
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.importance import importance
+
+        return importance(at.target, at.modes, rng, goal)
+
+    if at.core.discrete or not at.modes:
+        return None
+    reason = f"{at.left}, few enough for a fitted proposal"
+    return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)
+
+
+def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.chains import survey
+        from bayeslang.inference.methods.hamiltonian.hmc import hmc
+
+        outline = (Target(plan.core), modes) if modes else survey(plan.core, rough=True)
+        return hmc(*outline, rng, goal)
+
+    return Route("hmc", reason, plan, cost_of_chains(plan), take)
+
+
+def _hmc_on_core(at: Situation) -> Route | None:
+    """Eliminating pays only if it halves the dimensions, and leaves a gradient."""
+    if not at.is_smooth:
+        return None
+    size = at.whole.core.dimension
+    has_gradient = at.size <= _BY_DIFFERENCES or not is_opaque(at.core.terms)
+    pays = size <= at.size or (2 * at.size <= size and has_gradient)
+    return _hmc(at.left, at.plan, at.modes) if pays else None
+
+
+def _hmc_on_whole(at: Situation) -> Route | None:
+    if not at.is_smooth or (size := at.whole.core.dimension) <= at.size:
+        return None
+    return _hmc(f"all {size} dimensions are better sampled at once", at.whole, [])
+
+
+def _hmc_on_innovations(is_short: bool) -> Callable[[Situation], Route | None]:
+    """A long series pins its scale down, and is then easier to sample as declared."""
+
+    def route(at: Situation) -> Route | None:
+        if not at.is_smooth or (at.whole.core.dimension <= SHORT_SERIES) != is_short:
+            return None
+        reason = f"{at.whole.core.dimension} dimensions are sampled"
+        return _hmc(reason, at.innovations, []) if at.innovations.definitions else None
+
+    return route
+
+
+def _gibbs(at: Situation) -> Route | None:
+    if not at.joint.discrete:
+        return None
+    # With a Gaussian block integrated out, the whole core is evaluated for each element.
+    plan = apply_rules(at.joint, [integrate_gaussian])
+    if sum(v.size for v in plan.core.supports) > DENSE or plan.core.states == math.inf:
+        plan = Plan(at.joint)
+
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.gibbs import gibbs
+
+        return gibbs(Target(plan.core), [], rng, goal)
+
+    reason = f"{listed(v.name for v in at.joint.discrete)} is better sampled than summed out"
+    return Route("gibbs", reason, plan, cost_of_chains(plan), take)
+
+
+ROUTES: list[Callable[[Situation], Route | None]] = [
+    _sum,
+    _window,
+    _quadrature,
+    _importance,
+    _hmc_on_innovations(is_short=True),
+    _hmc_on_core,
+    _hmc_on_whole,
+    _hmc_on_innovations(is_short=False),
+    _gibbs,
+]
+
+
+def automatic(joint: Joint, rng: np.random.Generator, goal: Goal) -> Attempts:
+    require_proper_scales(joint)
+    situation = Situation(joint, eliminate(joint))
+    return Attempts(joint, [partial(route, situation) for route in ROUTES], AUTO, rng, goal)

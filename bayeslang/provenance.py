@@ -1,0 +1,58 @@
+"""Where an inferred number came from: the method, and the kind of accuracy that it has."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Accuracy(IntEnum):
+    """From the finest to the roughest."""
+
+    EXACT = 0
+    QUADRATURE = 1
+    SIMULATED = 2  # independent draws from a distribution that is known accurately
+    SAMPLED = 3
+    APPROXIMATE = 4  # chosen by name; more work would not remove its error
+    UNCHECKED = 5  # from a fit that failed its checks
+
+
+class Provenance(NamedTuple):
+    accuracy: Accuracy
+    name: str
+    notes: tuple[str, ...] = ()  # what a reader of the number should also be told
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_exact(self) -> bool:
+        return self.accuracy == Accuracy.EXACT
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Accurate to many digits, and the same on every run."""
+        return self.accuracy <= Accuracy.QUADRATURE
+
+    def noting(self, *notes: str) -> "Provenance":
+        return self._replace(notes=tuple(dict.fromkeys(self.notes + notes)))
+
+
+EXACT = Provenance(Accuracy.EXACT, "exact")
+QUADRATURE = Provenance(Accuracy.QUADRATURE, "quadrature")
+SIMULATION = Provenance(Accuracy.SIMULATED, "inverse (independent draws)")
+IMPORTANCE = Provenance(Accuracy.SAMPLED, "importance")
+
+
+def sampler(name: str) -> Provenance:
+    return Provenance(Accuracy.SAMPLED, name)
+
+
+def approximation(name: str) -> Provenance:
+    return Provenance(Accuracy.APPROXIMATE, name)
+
+
+def roughest(methods: Iterable[Provenance | None]) -> Provenance:
+    """An answer is named after the roughest method that it used, and keeps the notes of all."""
+    used = [method for method in methods if method] or [EXACT]
+    notes = [note for method in used for note in method.notes]
+    return max(used, key=lambda method: method.accuracy).noting(*notes)
