@@ -112,6 +112,10 @@ def _pool() -> Any:
     return ThreadPoolExecutor(min(os.cpu_count() or 1, 8), thread_name_prefix="bayeslang")
 
 
+if hasattr(os, "register_at_fork"):  # A forked process has the pool, but none of its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
 def in_parallel(function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
     """Map on all cores; NumPy releases the interpreter lock. A nested call stays on its thread."""
     if threading.current_thread().name.startswith("bayeslang"):
