@@ -1,6 +1,7 @@
 """What a terminal can show, and text made safe to show there."""
 
 import os
+from contextlib import suppress
 from typing import Literal, NamedTuple, TextIO
 
 Style = Literal["strong", "faint", "accent", "alarm"]
@@ -53,8 +54,9 @@ class Terminal(NamedTuple):
 def terminal_of(stream: TextIO) -> Terminal:
     columns = os.environ.get("COLUMNS", "")
     width = int(columns) if columns.isdecimal() else 0
-    if stream.isatty():
-        width = width or os.get_terminal_size(stream.fileno()).columns
+    with suppress(OSError):  # On Windows, NUL passes for a terminal but has no size.
+        if stream.isatty():
+            width = width or os.get_terminal_size(stream.fileno()).columns
     return Terminal(
         width=max(width or Terminal().width, _NARROWEST),
         colour=is_live(stream) and not os.environ.get("NO_COLOR"),

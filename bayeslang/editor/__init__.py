@@ -1,5 +1,6 @@
 """`bayeslang lsp`: a language server on standard input and output."""
 
+import sys
 from importlib.util import find_spec
 
 from bayeslang.cli.arguments import parser_for
@@ -15,5 +16,7 @@ def main(arguments: list[str]) -> int:
         raise Problem("value", "The language server needs pygls, which is not installed.", hint)
     from bayeslang.editor.server import server
 
-    server.start_io()
+    # The server closes its stream when it ends, and standard output has to outlive it.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        server.start_io(stdout=output)
     return 0

@@ -89,6 +89,7 @@ def connection():
         editor.send("shutdown_async", None)
         editor.send("exit", None)
         runner.run(asyncio.wait_for(editor.client.stop(), 60))
+        assert editor.client._server.returncode == 0
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Values and problems as text."""
 
 import math
+import os
 import random
 import re
 from decimal import Decimal
@@ -12,11 +13,18 @@ from bayeslang.display.layout import table
 from bayeslang.display.numbers import number, to_step
 from bayeslang.display.problems import problem_text
 from bayeslang.display.summaries import summary_lines
-from bayeslang.display.terminal import Terminal, width_of
+from bayeslang.display.terminal import Terminal, terminal_of, width_of
 from bayeslang.errors import Problem, Source, Span
 from bayeslang.queries.table import Row, Summary
 
 COIN = "param p ~ Beta(2, 38)\nobserve 7 ~ Binomial(120, p)\n"
+
+
+def test_a_terminal_without_a_size_gets_the_usual_width(monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
+    with open(os.devnull, "w") as null:
+        null.isatty = lambda: True  # as on Windows
+        assert terminal_of(null).width == Terminal().width
 
 
 @pytest.mark.parametrize(
