@@ -1,8 +1,8 @@
 """Columns of numbers and text: from files, from Python, and back to files."""
 
 from bayeslang.data.columns import Column, TextColumn
-from bayeslang.data.convert import to_column
+from bayeslang.data.convert import Indexed, to_column
 from bayeslang.data.reading import read
 from bayeslang.data.writing import write, write_atomically
 
-__all__ = ["Column", "TextColumn", "read", "to_column", "write", "write_atomically"]
+__all__ = ["Column", "Indexed", "TextColumn", "read", "to_column", "write", "write_atomically"]

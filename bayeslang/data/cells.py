@@ -1,8 +1,9 @@
 """Decides what each column of cells holds: numbers, truth values or text."""
 
-from collections.abc import Callable, Collection, Sequence
-from itertools import compress
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from functools import cache
+from itertools import compress, filterfalse
+from typing import cast
 
 import numpy as np
 
@@ -11,36 +12,25 @@ from bayeslang.data.columns import (
     LARGEST_EXACT,
     Cells,
     Column,
+    Origin,
+    Row,
     Split,
     distinct_names,
+    note_left_out,
     quoted,
     text_column,
 )
 from bayeslang.data.spelling import MISSING, MISSING_NUMBER, OTHER_MARK, TRUTHS
+from bayeslang.data.summaries import count_summaries, labels_in, named_statistics
 from bayeslang.errors import Problem
 
-_TOTALS = {"total", "totals", "grand total", "sum", "celkem", "součet", "spolu", "súčet", "summe"}
 _GLANCE = 50  # cells, spread over a column, that tell whether it is meant as numbers
 
 
-class Origin(NamedTuple):
-    """Where cells came from."""
-
-    file: str
-    row_number: Callable[[int], int]  # of the i-th cell, as an editor or a spreadsheet counts
-    marks: str  # the decimal marks allowed, the one usual for such a file first
-
-    def cell(self, name: str, cells: Cells, chosen: Sequence[bool] | np.ndarray) -> str:
-        """Names the first cell with a chosen spelling, to open a sentence."""
-        first = int(np.asarray(chosen)[cells.codes].argmax())
-        text = quoted(cells.spellings[cells.codes[first]])
-        return f"In {self.file}, row {self.row_number(first)} of column {quoted(name)} holds {text}"
-
-
 def interpret(
-    names: Sequence[str], columns: Split, origin: Origin, marks_seen: Collection[str] = ()
+    names: Sequence[str], columns: Split, origin: Origin, notes: list[str], mark: str = ""
 ) -> dict[str, Column]:
-    """The table. Arrays are numbers already, read with the decimal marks in marks_seen."""
+    """The table. Arrays are numbers already, read with the decimal mark given."""
     names = [spelling.unescape(" ".join(name.split()), is_header=True) for name in names]
     kept = [
         (name, column)
@@ -48,28 +38,29 @@ def interpret(
         if name or not isinstance(column, Cells) or any(column.spellings)
     ]
     names, columns = distinct_names([name for name, _ in kept]), [column for _, column in kept]
-    if _ends_in_total(columns, origin.marks):
-        columns = list(map(_without_last, columns))
-    table: dict[str, Column] = dict.fromkeys(names, np.empty(0))
-    seen, undecided = set(marks_seen), []
-    for name, cells in zip(names, columns, strict=True):
-        if not isinstance(cells, Cells):
-            table[name] = cells
-            continue
-        readings = _readings(cells, origin.marks)
-        strays = {mark: _strays(cells, values) for mark, values in readings.items()}
-        sound = [mark for mark in readings if not strays[mark].any()]
-        if len(sound) > 1:
-            undecided.append((name, cells, readings))
-        elif sound:
-            seen.update(sound[0])
-            values = readings[sound[0]]
+    table: dict[str, Column | Cells] = dict(
+        zip(names, _without_summaries(columns, origin, notes), strict=True)
+    )
+    spelled = {name: cells for name, cells in table.items() if isinstance(cells, Cells)}
+    readings = {name: _readings(cells, origin.marks) for name, cells in spelled.items()}
+    sound = {
+        name: [m for m, values in readings[name].items() if not _strays(cells, values).any()]
+        for name, cells in spelled.items()
+    }
+    # A file has one decimal mark: the one that its columns show, or of both the usual one.
+    shown = {mark, *(marks[0] for marks in sound.values() if len(marks) == 1)}
+    mark = next((each for each in origin.marks if each in shown), "")
+    for name, cells in spelled.items():
+        if len(sound[name]) > 1:
+            table[name] = readings[name][_settle_mark(name, cells, mark, origin)][cells.codes]
+        elif sound[name] in ([""], [mark]):
+            values = readings[name][sound[name][0]]
             table[name] = _identifiers(name, cells, values, origin) or values[cells.codes]
         else:
-            table[name] = _words(cells, _stray_sentence(name, cells, strays.values(), origin))
-    for name, cells, readings in undecided:
-        table[name] = readings[_settle_mark(name, cells, seen, origin)][cells.codes]
-    return table
+            tried = readings[name].values()
+            numbers = [spelling.numbers(cells.spellings, mark)] if sound[name] else tried
+            table[name] = _words(cells, _stray_sentence(name, cells, numbers, origin))
+    return cast(dict[str, Column], table)
 
 
 def _stripped(column: Cells | np.ndarray) -> Cells | np.ndarray:
@@ -78,24 +69,32 @@ def _stripped(column: Cells | np.ndarray) -> Cells | np.ndarray:
     return column
 
 
-def _ends_in_total(columns: Split, marks: str) -> bool:
-    """Whether the last row is labelled as a total, and does add up a column above it."""
-    if not (columns and isinstance(label := columns[0], Cells) and len(label.codes) > 2):
-        return False
-    if label.spellings[label.codes[-1]].lower().rstrip(":") not in _TOTALS:
-        return False
-    numbers = [column for column in columns if not isinstance(column, Cells)]
-    for cells in columns:
-        if isinstance(cells, Cells):
-            numbers += [values[cells.codes] for values in _readings(cells, marks).values()]
-    with np.errstate(all="ignore"):
-        return any(np.isclose(np.nansum(x[:-1]), x[-1], rtol=0.005) for x in numbers)
+def _without_summaries(columns: Split, origin: Origin, notes: list[str]) -> Split:
+    spelled = [column for column in columns if isinstance(column, Cells)]
+
+    @cache
+    def numbers() -> list[np.ndarray]:
+        found = [column for column in columns if not isinstance(column, Cells)]
+        for cells in spelled:
+            found += [values[cells.codes] for values in _readings(cells, origin.marks).values()][:1]
+        return found
+
+    length = len(spelled[0].codes) if spelled else 0
+    end = length - count_summaries(spelled, numbers)
+    rows = [Row(origin.row_number(i), labels_in(spelled, i)) for i in range(end, length)]
+    note_left_out(rows, origin.file, "a summary of the rows above", notes)
+    if end and np.sum in named_statistics(labels := labels_in(spelled, end - 1)) and numbers():
+        notes.append(
+            f"Row {origin.row_number(end - 1)} ({quoted(labels[0])}) of {origin.file} was kept "
+            "as data, since it does not sum up every column above it."
+        )
+    return [_first(column, end) for column in columns] if rows else columns
 
 
-def _without_last(column: Cells | np.ndarray) -> Cells | np.ndarray:
+def _first(column: Cells | np.ndarray, count: int) -> Cells | np.ndarray:
     if not isinstance(column, Cells):
-        return column[:-1]
-    used, codes = np.unique(column.codes[:-1], return_inverse=True)
+        return column[:count]
+    used, codes = np.unique(column.codes[:count], return_inverse=True)
     return Cells(codes, [column.spellings[i] for i in used])
 
 
@@ -104,8 +103,8 @@ def _readings(cells: Cells, marks: str) -> dict[str, np.ndarray]:
 
     The mark is "" where no cell has one.
     """
-    joined = "".join(cells.spellings)
-    used = marks if "." in joined or "," in joined else [""]
+    joined = "".join(filterfalse(MISSING_NUMBER.__contains__, cells.spellings))
+    used = marks if any(mark in joined for mark in ".,．，") else [""]
     spread = (cells.spellings[code] for code in cells.codes[:: len(cells.codes) // _GLANCE + 1])
     sample = [text for text in spread if text not in MISSING_NUMBER]
     fits = {mark: ~np.isnan(spelling.numbers(sample, mark or ".")) for mark in used}
@@ -124,25 +123,26 @@ def _strays(cells: Cells, values: np.ndarray) -> np.ndarray:
 
 
 def _stray_sentence(
-    name: str, cells: Cells, candidates: Collection[np.ndarray], origin: Origin
+    name: str, cells: Cells, readings: Collection[np.ndarray], origin: Origin
 ) -> str:
     """Names the first stray cell, under the mark that leaves the fewest."""
-    if not candidates:
+    if not readings:
         return ""
+    candidates = [_strays(cells, values) for values in readings]
     strays = min(candidates, key=lambda strays: strays[cells.codes].sum())
     is_mixed = all(map(spelling.is_number, compress(cells.spellings, strays)))
-    reason = "is not a number with the decimal mark in use" if is_mixed else "is not a number"
-    return f"{origin.cell(name, cells, strays)}, which {reason}."
+    reason = " with the decimal mark in use; the option decimal sets that" * is_mixed
+    if strays[cells.codes[0]] and strays[cells.codes].sum() == 1 and not is_mixed:
+        reason = "; if that row holds units or more names, give skip to pass over it"
+    return f"{origin.cell(name, cells, strays)}, which is not a number{reason}."
 
 
-def _settle_mark(name: str, cells: Cells, seen: set[str], origin: Origin) -> str:
-    """The decimal mark for a column such as 1,234, from what the other columns use."""
+def _settle_mark(name: str, cells: Cells, shown: str, origin: Origin) -> str:
+    """The decimal mark for a column such as 1,234, from the one that the others show."""
     usual = origin.marks[0]
-    mark = "." if any("." in text for text in cells.spellings) else ","
-    if seen == {mark} or (mark == usual and seen != {OTHER_MARK[usual]}):
-        return mark
-    if seen == {usual}:
-        return usual
+    mark = "," if any("," in text for text in cells.spellings) else "."
+    if shown in (mark, usual) or (mark == usual and not shown):
+        return shown or mark
     place = origin.cell(name, cells, [mark in text for text in cells.spellings])
     raise Problem(
         "data",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,37 +20,61 @@ from bayeslang.data.spelling import MISSING_NUMBER
 from bayeslang.errors import Problem
 
 MAX_NESTING = 32  # of records within records
-# How JSON, which has no such numbers, spells them among numbers.
-_INFINITIES = {"inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity"}
+# How JSON, which has no such numbers, spells them.
+INFINITIES = {sign + word for sign in ("", "+", "-") for word in ("inf", "Inf", "Infinity")}
 
 
-def to_column(values: object, name: str) -> Column | dict[str, Column]:
+class Indexed(NamedTuple):
+    """A column with a label for each row."""
+
+    column: Column
+    labels: tuple[str, ...]
+
+
+def to_column(values: object, name: str, depth: int = 0) -> Column | Indexed | dict[str, Any]:
     """A column, or a table from a dict, a frame or a list of dicts.
 
     The fields of a record within a record become columns named "outer.inner".
     """
-    return _convert(values, name, 0)
-
-
-def _convert(values: object, name: str, depth: int) -> Column | dict[str, Column]:
     fields = _fields(values)
     if fields is None:
-        return _column(values, name)
+        column, labels = _column(values, name), _index_labels(values)
+        return Indexed(column, labels) if labels else column
     if depth >= MAX_NESTING:
         raise Problem(
             "limit", f"The data nest records more than {MAX_NESTING} deep.", "Flatten them first."
         )
     names: list[str] = []
-    columns: list[Column] = []
+    columns: list[object] = []
     for key, field in fields:
-        inner = _convert(field, f"{quoted(str(key))} in {name}", depth + 1)
+        try:
+            inner = to_column(field, f"{quoted(str(key))} in {name}", depth + 1)
+        except Problem as problem:
+            if isinstance(values, Mapping) or problem.kind == "limit":
+                raise
+            # One odd column of a table is a problem only for a script that uses it.
+            cells: list[Any] = [None if cell is None else str(cell) for cell in field]
+            inner = text_column(*gather(cells), problem.message)
         parts = inner if isinstance(inner, dict) else {"": inner}
         names += [f"{key}.{part}" if part else str(key) for part in parts]
         columns += parts.values()
     return dict(zip(distinct_names(names), columns, strict=True))
 
 
-def _fields(values: Any) -> list[tuple[object, object]] | None:
+def to_table(values: object, file: str) -> dict[str, Column]:
+    table: Any = to_column(values, file)
+    return table if isinstance(table, dict) else {"x1": getattr(table, "column", table)}
+
+
+def _index_labels(values: Any) -> tuple[str, ...]:
+    """The index of a pandas Series, if it is distinct words."""
+    index: Any = getattr(values, "index", None)
+    if not getattr(index, "is_unique", False) or not all(isinstance(key, str) for key in index):
+        return ()
+    return tuple(distinct_names(index))
+
+
+def _fields(values: Any) -> list[tuple[object, Any]] | None:
     """The named parts of anything like a record or a table."""
     if isinstance(values, Mapping):
         return list(values.items())
@@ -63,7 +87,8 @@ def _fields(values: Any) -> list[tuple[object, object]] | None:
         return [(series.name, series) for series in values.get_columns()]
     if hasattr(type(values), "columns") and hasattr(values, "items"):  # pandas
         index = [name for name in values.index.names if name not in (None, *values.columns)]
-        return [*((name, values.index.get_level_values(name)) for name in index), *values.items()]
+        columns = values.reset_index(drop=True).items()
+        return [*((name, values.index.get_level_values(name)) for name in index), *columns]
     if isinstance(values, list | tuple) and dict in set(map(type, values)):
         if not all(isinstance(row, dict) or row is None for row in values):
             return None
@@ -75,7 +100,9 @@ def _fields(values: Any) -> list[tuple[object, object]] | None:
 def _column(values: Any, name: str) -> Column:
     if isinstance(values, TextColumn):
         return values
-    array = _array(values, name)
+    if (categories := _ordered_categories(values)) is not None:
+        return categories
+    array = _array(_local_times(values), name)
     kind = array.dtype.kind
     if kind in "iu" and array.size and max(int(array.max()), -int(array.min())) >= LARGEST_EXACT:
         return _from_objects(array.astype(object), name)
@@ -89,6 +116,36 @@ def _column(values: Any, name: str) -> Column:
     if kind == "m":
         return np.asarray(array / np.timedelta64(1, "s"))
     return _from_objects(array.astype(object, copy=False), name)
+
+
+def _ordered_categories(values: Any) -> TextColumn | None:
+    """Ordered categories of pandas, Polars or Arrow, unless they are numbers."""
+    kind: Any = getattr(values, "dtype", None) or getattr(values, "type", None)
+    if type(kind).__name__ == "Enum":  # Polars
+        codes, labels = values.to_physical().cast(int).fill_null(-1), kind.categories
+    elif not getattr(kind, "ordered", False):
+        return None
+    elif hasattr(kind, "categories"):  # pandas
+        codes, labels = getattr(values, "array", values).codes, kind.categories
+    else:
+        whole = values.combine_chunks() if hasattr(values, "chunks") else values
+        codes, labels = whole.indices.cast("int64").fill_null(-1), whole.dictionary
+    levels = _column(labels, "the categories")
+    if not isinstance(levels, TextColumn):
+        return None
+    words = [levels.levels[code] for code in levels.codes]
+    return text_column(np.asarray(codes), [*words, None], is_ordered=True)
+
+
+def _local_times(values: Any) -> Any:
+    """Times with a zone as its clocks show them, where NumPy would turn them to UTC."""
+    if getattr(getattr(values, "type", None), "tz", None):  # Arrow
+        from pyarrow.compute import local_timestamp
+
+        return local_timestamp(values)
+    if getattr(getattr(values, "dtype", None), "time_zone", None):  # Polars
+        return values.dt.replace_time_zone(None)
+    return values
 
 
 def _array(values: Any, name: str) -> np.ndarray:
@@ -131,7 +188,7 @@ def _from_objects(array: np.ndarray, name: str) -> Column:
     items = [_scalar(item, name) for item in items]
     words = [i for i, item in enumerate(items) if isinstance(item, str)]
     count = len(items) - items.count(None) - len(words)  # of numbers
-    special = MISSING_NUMBER | _INFINITIES if count else ()
+    special = MISSING_NUMBER | INFINITIES if count else ()
     strays = [i for i in words if items[i] not in special]
     if not strays:
         for i in words:
@@ -159,6 +216,8 @@ def _scalar(item: Any, name: str) -> Any:
         return None if math.isnan(value) else value
     if hasattr(item, "isoformat"):
         return date_text(item)
+    if type(item).__name__ in ("Interval", "Period"):  # pandas
+        return str(item)
     if isinstance(item, list | tuple | np.ndarray):
         raise _uneven(name)
     raise Problem(
@@ -175,5 +234,6 @@ def number_text(value: float) -> str:
 
 
 def date_text(value: Any) -> str:
-    """A date or a time in ISO 8601, which sorts in order."""
-    return str(value.isoformat()).removesuffix("T00:00:00")
+    """A date or a time in ISO 8601, which sorts in order; one with a zone, by the local clock."""
+    local = value.replace(tzinfo=None) if getattr(value, "tzinfo", None) else value
+    return str(local.isoformat()).removesuffix("T00:00:00")

@@ -1,14 +1,14 @@
-"""Readers for the formats that a library parses: JSON, MATLAB and Parquet."""
+"""Readers for the formats that a library parses: MATLAB and Parquet."""
 
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from bayeslang.data.columns import Column, quoted
-from bayeslang.data.convert import to_column
+from bayeslang.data.columns import Column
+from bayeslang.data.convert import to_table
 from bayeslang.errors import Problem
 
 MAX_CELLS = 200_000_000  # A small compressed file must not unpack into all of memory.
@@ -35,64 +35,35 @@ def check_size(size: int, limit: int, unit: str, file: str) -> None:
         )
 
 
-def _as_table(values: object, file: str) -> dict[str, Column]:
-    table = to_column(values, file)
-    return table if isinstance(table, dict) else {"x1": table}
-
-
-def read_json(text: str, file: str) -> dict[str, Column]:
-    import json
-
-    def record(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        fields: dict[str, object] = {}
-        for key, value in pairs:
-            if key in fields:
-                message = f"An object in {file} gives {quoted(key)} twice."
-                raise Problem("data", message, "Rename or remove one of the two.")
-            fields[key] = value
-        return fields
-
-    try:
-        values = json.loads(text, object_pairs_hook=record)
-    except json.JSONDecodeError as error:
-        raise Problem(
-            "data",
-            f"{file} is not JSON at line {error.lineno}, column {error.colno}: {error.msg}.",
-            "It should hold one object of columns, or one list of rows.",
-        ) from None
-    except (RecursionError, ValueError):
-        message = f"{file} nests too deeply, or holds a number with thousands of digits."
-        raise Problem("limit", message, "Save it as flat columns or rows.") from None
-    while isinstance(values, dict) and len(values) == 1:  # a wrapper: {"data": [rows]}
-        [inner] = values.values()
-        if not isinstance(inner[0] if isinstance(inner, list) and inner else inner, dict):
-            break
-        values = inner
-    return _as_table(values, file)
-
-
-def read_matlab(content: bytes, file: str) -> dict[str, Column]:
+def read_matlab(content: bytes, file: str, notes: list[str]) -> dict[str, Column]:
     from scipy.io import loadmat, whosmat
+    from scipy.io.matlab import MatlabOpaque
 
     with parsing(file, "a MATLAB file", "Save it in MATLAB with the option -v7."):
-        shapes = [shape for _, shape, _ in whosmat(io.BytesIO(content))]
-        check_size(sum(np.prod(shape, dtype=float) for shape in shapes), MAX_CELLS, "cells", file)
+        with suppress(TypeError):  # An object has no shape.
+            sizes = [np.prod(shape, dtype=float) for _, shape, _ in whosmat(io.BytesIO(content))]
+            check_size(sum(sizes), MAX_CELLS, "cells", file)
         variables = loadmat(io.BytesIO(content), simplify_cells=True)
-        return _as_table(
-            {
-                name: value.toarray() if hasattr(value, "toarray") else value
-                for name, value in variables.items()
-                if not name.startswith("__")
-            },
-            file,
-        )
+        plain = {
+            name: value.toarray() if hasattr(value, "toarray") else value
+            for name, value in variables.items()
+            if not name.startswith("__") and not isinstance(value, MatlabOpaque)
+        }
+        # The contents of objects, even of those inside a struct, lie in that workspace.
+        if "__function_workspace__" in variables or MatlabOpaque in map(type, variables.values()):
+            message = f"{file} holds a table, a string or another object that only MATLAB opens."
+            hint = "There, export a table with writetable, or convert it with table2struct."
+            if not plain:
+                raise Problem("data", message, hint)
+            notes.append(f"{message} Its other variables were read. {hint}")
+        return to_table(plain, file)
 
 
-def read_parquet(content: bytes, file: str) -> dict[str, Column]:
+def read_parquet(content: bytes, file: str, notes: list[str]) -> dict[str, Column]:
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
     with parsing(file, "Parquet", "Check that it was copied whole, or save it again."):
         source = ParquetFile(pa.BufferReader(content))
         check_size(source.metadata.num_rows * source.metadata.num_columns, MAX_CELLS, "cells", file)
-        return _as_table(source.read().flatten(), file)
+        return to_table(source.read().flatten(), file)

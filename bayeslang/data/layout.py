@@ -1,53 +1,59 @@
 """Finds a table among rows of cells: titles above it, its header, notes below it."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, pairwise
-from typing import NamedTuple
+from itertools import chain, islice, pairwise, takewhile
 
-from bayeslang.data.columns import Cells, gather, quoted
+from bayeslang.data.columns import Cells, Row, gather, note_left_out, quoted
 from bayeslang.data.spelling import MISSING_NUMBER, is_name, is_number, is_word
 from bayeslang.errors import Problem
 
 SAMPLE_ROWS = 30  # Enough to see past a preamble, and few enough to cost no time.
-_COMMENT_SIGNS = ("# ", "##", "% ", "//", "sep=")
 
 
-class Row(NamedTuple):
-    """A row that is not empty, and the line on which it starts."""
+def find_layout(
+    rows: Sequence[Row], file: str, notes: list[str], header: bool | None, titles: bool
+) -> tuple[Sequence[str], int]:
+    """The names, blank where the file gives none, and how many rows stand above the data.
 
-    line: int
-    cells: Sequence[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
-
-    @property
-    def is_comment(self) -> bool:
-        return self.cells[0].startswith(_COMMENT_SIGNS) or list(self.cells) == ["#"]
-
-    @property
-    def is_remark(self) -> bool:
-        """Whether it could be a title or a note: a comment, or one cell of words."""
-        return self.is_comment or (self.filled == 1 and is_word(self.cells[0]))
-
-
-class Layout(NamedTuple):
-    names: Sequence[str]  # blank where the file gives none
-    start: int  # how many of the rows stand above the data
-
-
-def find_layout(rows: Sequence[Row], file: str, header: bool | None, titles: bool) -> Layout:
-    """The layout, from the first rows. Without `titles`, the table starts at the first."""
+    Without `titles`, the table starts at the first row.
+    """
     if not rows:
         raise Problem("data", f"{file} holds no data.", "Check that it is the file you meant.")
-    lower = rows[len(rows) // 2 :]
-    numeric = _numeric_columns(lower)
+    numeric = _numeric_columns(lower_half(rows))
     top = _top(rows, numeric) if titles else 0
     first = rows[top]
     if header is None:
         header = _is_header(first, rows[top + 1 :], numeric, file)
-    return Layout(first.cells, top + 1) if header else Layout([""] * len(first.cells), top)
+    note_left_out([row for row in rows[:top] if not row.is_comment], file, "a title", notes)
+    return (first.cells, top + 1) if header else ([""] * len(first.cells), top)
+
+
+def lower_half(rows: Sequence[Row]) -> Sequence[Row]:
+    """The part of a sample that is taken to be data, and so shows what data looks like."""
+    return rows[len(rows) // 2 :]
+
+
+def are_row_names(rows: Sequence[Row]) -> bool:
+    """Whether the first cells could name the rows: distinct words, or rising whole numbers."""
+    cells = _column(rows, 0)
+    if all(map(str.isdecimal, cells)):
+        return all(float(a) < float(b) for a, b in pairwise(cells))
+    return all(map(is_word, cells)) and len(set(cells)) == len(cells)
+
+
+def row_names_header(rows: Sequence[Row]) -> int | None:
+    """The position of a row of names that has one cell fewer than all the rows right under it."""
+    data = list(takewhile(lambda row: len(row.cells) == len(rows[-1].cells), reversed(rows)))
+    if (top := len(rows) - len(data) - 1) < 0:
+        return None
+    names, first = rows[top], data[-1]
+    is_short = len(names.cells) + 1 == len(first.cells) and any(row.cells[-1] for row in data)
+    if not is_short or names.is_comment or first.line > names.line + 1:
+        return None
+    numeric = _numeric_columns(lower_half(rows[top + 1 :]))
+    is_data = not any(is_word(first.cells[place]) for place in numeric)
+    return top if is_data and first.cells[0] and any(map(is_name, names.cells)) else None
 
 
 def _column(rows: Iterable[Row], place: int) -> list[str]:
@@ -67,7 +73,7 @@ def _numeric_columns(rows: Sequence[Row]) -> list[int]:
 
 def _top(rows: Sequence[Row], numeric: Sequence[int]) -> int:
     """The position of the table's first row."""
-    usual = sorted(len(row.cells) for row in rows[len(rows) // 2 :])
+    usual = sorted(len(row.cells) for row in lower_half(rows))
     width = usual[len(usual) // 2]
     full = max(row.filled for row in rows if len(row.cells) == width)
 
@@ -120,7 +126,11 @@ def _is_header(first: Row, rest: Sequence[Row], numeric: Sequence[int], file: st
     corner = not first.cells[0].strip()  # the unnamed column of row labels
     if not figures and (not words or any(map(is_name, first.cells))):
         return bool(words) or not numeric or (corner and any(map(is_word, first.cells)))
-    if not words and not _could_be_names(figures, first, rest):
+    if corner and rest and first.filled == len(first.cells) - 1 and are_row_names(rest):
+        is_labelled = is_word(rest[0].cells[0]) or rest[0].cells[0] in ("0", "1")
+        if is_labelled and (len(figures) > 1 or all(map(str.isdecimal, figures.values()))):
+            return True
+    elif not words and not _could_be_names(figures, first, rest):
         return False
     raise Problem(
         "data",
@@ -148,22 +158,23 @@ def _could_be_names(figures: dict[int, str], first: Row, rest: Sequence[Row]) ->
     return rising and (fractions or len(values) < first.filled)
 
 
-def table_rows(rows: Iterable[Row], width: int, file: str) -> Iterator[Row]:
+def table_rows(rows: Iterable[Row], width: int, file: str, notes: list[str]) -> Iterator[Row]:
     """The rows of data, each checked to fill the table; comments and closing notes are left out."""
-    notes: list[Row] = []
-    last = None
+    remarks: list[Row] = []
+    last = math.inf
     for row in rows:
-        if len(row.cells) != width and row.is_comment:
+        line, cells = row
+        if len(cells) != width and row.is_comment:
             continue
-        set_apart = last is not None and row.line > last + 1 and " " in row.cells[0].strip()
-        if width > 1 and (notes or set_apart) and row.is_remark:
-            notes.append(row)
-            continue
-        for note in notes:
-            yield _fitted(note, width, file)
-        notes.clear()
-        last = row.line
-        yield row if len(row.cells) == width else _fitted(row, width, file)
+        if (remarks or (line > last + 1 and " " in cells[0].strip())) and width > 1:
+            if row.is_remark:
+                remarks.append(row)
+                continue
+            yield from (_fitted(remark, width, file) for remark in remarks)
+            remarks.clear()
+        last = line
+        yield row if len(cells) == width else _fitted(row, width, file)
+    note_left_out(remarks, file, "a note under the table", notes)
 
 
 def _fitted(row: Row, width: int, file: str) -> Row:
@@ -180,7 +191,5 @@ def _fitted(row: Row, width: int, file: str) -> Row:
 
 def transposed(rows: Iterable[Row], width: int) -> list[Cells]:
     """The columns of rows that have one width."""
-    cells: list[str] = []
-    for row in rows:
-        cells.extend(row.cells)
+    cells = list(chain.from_iterable(row.cells for row in rows))
     return [gather(cells[place::width]) for place in range(width)]

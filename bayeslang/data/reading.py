@@ -1,26 +1,24 @@
 """Opens a file, checks the options, and hands both to the reader of its format."""
 
-from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from bayeslang.data.columns import Column
-from bayeslang.data.formats import read_json, read_matlab, read_parquet
 from bayeslang.errors import Problem, did_you_mean
 
 MAX_FILE_BYTES = 1_000_000_000  # A table is held in memory, several times over while it is read.
-_UNSUPPORTED = (
-    ".xls",
-    ".xlsb",
-    ".ods",
-    ".numbers",
-    ".sav",
-    ".dta",
-    ".rds",
-    ".rdata",
-    ".gz",
-    ".zip",
-)
+_UNSUPPORTED = ".xls .xlsb .ods .numbers .sas7bdat .rdata .rda .feather .gz .zip"
+# A format's module, its reader, and its options. A reader that has an encoding takes text.
+_DELIMITED = "delimited", "read_delimited", "sep decimal encoding skip header"
+_FORMATS = {
+    ".xlsx .xlsm": ("workbook", "read_workbook", "decimal skip header sheet"),
+    ".json .jsonl .ndjson": ("records", "read_json", "encoding"),
+    ".mat": ("formats", "read_matlab", ""),
+    ".parquet": ("formats", "read_parquet", ""),
+    ".sav .zsav .dta": ("packages", "read_spss_or_stata", "labels"),
+    ".rds": ("packages", "read_r", ""),
+}
 
 
 def read(
@@ -32,6 +30,7 @@ def read(
     skip: int | None = None,
     header: bool | None = None,
     sheet: str | float | None = None,
+    labels: bool | None = None,
     notes: list[str] | None = None,
 ) -> dict[str, Column]:
     """The file's columns, by name. An option left as None is worked out from the file.
@@ -45,42 +44,32 @@ def read(
         "skip": skip,
         "header": header,
         "sheet": sheet,
+        "labels": labels,
     }
     options = {option: value for option, value in given.items() if value is not None}
-    reader, accepted = _reader(path)
-    _check(options, accepted, path.name)
+    notes = [] if notes is None else notes
+    module, function, accepted = _format(path)
+    _check(options, set(accepted.split()), path.name)
+    reader = getattr(import_module(f"bayeslang.data.{module}"), function)
     try:
         if "encoding" not in accepted:
-            return reader(_content(path), path.name, **options)
+            return reader(_content(path), path.name, notes, **options)
         from bayeslang.data.decoding import decode
 
         options.pop("encoding", None)
-        text = decode(_content(path), path.name, encoding, [] if notes is None else notes)
-        return reader(text, path.name, **options)
+        text = decode(_content(path), path.name, encoding, notes)
+        return reader(text, path.name, notes, **options)
     except MemoryError:
         message = f"{path.name} does not fit in memory."
         raise Problem("limit", message, "Save only the columns that the model needs.") from None
 
 
-def _reader(path: Path) -> tuple[Callable[..., dict[str, Column]], set[str]]:
-    """The reader for the file's extension, and its options. With an encoding, it takes text."""
-    match path.suffix.lower():
-        case ".xlsx" | ".xlsm":
-            from bayeslang.data.workbook import read_workbook
-
-            return read_workbook, {"decimal", "skip", "header", "sheet"}
-        case ".json":
-            return read_json, {"encoding"}
-        case ".mat":
-            return read_matlab, set()
-        case ".parquet":
-            return read_parquet, set()
-        case suffix if suffix in _UNSUPPORTED:
-            message = f"{path.name} is in a format that read does not take."
-            raise Problem("data", message, "Save it as .csv, .xlsx, .json, .mat or .parquet.")
-    from bayeslang.data.delimited import read_delimited
-
-    return read_delimited, {"sep", "decimal", "encoding", "skip", "header"}
+def _format(path: Path) -> tuple[str, str, str]:
+    suffix = path.suffix.lower()
+    if suffix in _UNSUPPORTED.split():
+        hint = "Save it as .csv, .xlsx, .json, .parquet, .mat, .sav, .dta or .rds."
+        raise Problem("data", f"{path.name} is in a format that read does not take.", hint)
+    return next((each for names, each in _FORMATS.items() if suffix in names.split()), _DELIMITED)
 
 
 def _check(options: dict[str, Any], accepted: set[str], file: str) -> None:

@@ -1,57 +1,19 @@
-"""Splits text into rows of cells, and finds the separator that does it."""
+"""Finds the separator: the one that makes the most regular table of the first rows."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from bayeslang.data.columns import quoted
-from bayeslang.data.layout import SAMPLE_ROWS, Row
+from bayeslang.data.columns import Row, quoted
+from bayeslang.data.layout import SAMPLE_ROWS, are_row_names, lower_half
 from bayeslang.data.spelling import is_number, is_word
+from bayeslang.data.splitting import NO_SEPARATOR, SPACES, lines_of, split_rows
 from bayeslang.errors import Problem
 
-SPACES = " "  # any run of spaces and tabs
-NO_SEPARATOR = "\x1f"  # for a single column
 _CANDIDATES = "\t;|,"  # A tie goes to the one that is rarer inside cells.
-_QUOTED_THEN_SPACE = re.compile(r'"[^"\n]*" +"')  # how R's write.table opens a file
-
-
-def lines_of(text: str) -> Iterator[str]:
-    """The lines with their ends, one at a time, so that a look at the first few is cheap."""
-    return map(re.Match.group, re.finditer(r".*\n|.+", text))
-
-
-def blanks(sep: str) -> str:
-    """The characters that an empty row may hold."""
-    return " \t,;" if sep == NO_SEPARATOR else " \t" + sep
-
-
-def split_rows(text: str, sep: str, file: str, skip: int, strict: bool = False) -> Iterator[Row]:
-    """The rows that are not empty, after `skip` lines. `strict` checks the quotes."""
-    lines: Iterator[str] = islice(lines_of(text), skip, None)
-    if sep == SPACES:
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    padded = sep == SPACES or (strict and f'{sep} "' in text)
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=padded, strict=strict)
-    line, blank = skip + 1, blanks(sep)
-    try:
-        for cells in reader:
-            if sep == SPACES and cells[:1] in (["#"], ["%"]):  # a comment stays in one piece
-                cells = [" ".join(cells)]
-            # In a single column, "" is a missing value and not an empty row.
-            if "".join(cells).strip(blank) or (sep == NO_SEPARATOR and cells == [""]):
-                yield Row(line, cells)
-            line = skip + reader.line_num + 1
-    except csv.Error as error:
-        raise Problem(
-            "data",
-            f"Row {line} of {file} cannot be split into cells: {error}.",
-            "Look there for a quotation mark that is never closed. "
-            "Inside a quoted cell, a quotation mark is written twice.",
-        ) from None
+_QUOTED_THEN_SPACE = re.compile(r'"[^"\n]*" +[^\s,;|]')  # No other separator allows this.
 
 
 def first_rows(text: str, sep: str, file: str, skip: int) -> list[Row]:
@@ -69,8 +31,8 @@ class _Trial(NamedTuple):
     """What a separator makes of the first rows."""
 
     sep: str
+    rows: list[Row]
     table: list[Row]  # the rows of the commonest width
-    is_regular: bool  # whether those are all the rows
 
     @property
     def digits(self) -> int:
@@ -80,23 +42,19 @@ class _Trial(NamedTuple):
 
 
 def find_separator(text: str, file: str, skip: int, decimal: str | None) -> str:
-    """The separator that gives the most regular table."""
-
-    def sample(sep: str) -> list[Row]:
-        return [row for row in first_rows(text, sep, file, skip) if not row.is_comment]
-
     def attempt(sep: str) -> _Trial | None:
-        rows = sample(sep) if sep in seen else []
-        table = _table(rows)
-        return _Trial(sep, table, len(table) == len(rows)) if table else None
+        rows = [row for row in first_rows(text, sep, file, skip) if not row.is_comment]
+        return _Trial(sep, rows, table) if (table := _table(rows)) else None
 
-    lines = {row.line: row.cells[0] for row in sample(NO_SEPARATOR) if row.filled}
-    seen = "".join(lines.values())
-    trials = list(filter(None, map(attempt, _CANDIDATES)))
-    if len(trials) > 1:
-        trials = [max(trials, key=lambda t: (t.is_regular, t.digits, len(t.table)))]
-    best = trials[0] if trials else None
-    if (spaced := attempt(SPACES)) and (_QUOTED_THEN_SPACE.match(text) or _is_spaced(spaced, best)):
+    trials = filter(None, map(attempt, _CANDIDATES))
+    best = max(trials, key=lambda t: (t.rows == t.table, t.digits, len(t.table)), default=None)
+    spaced = attempt(SPACES)
+    end = max((trial.rows[-1].line for trial in (best, spaced) if trial), default=0)
+    lines = ["", *map(str.strip, islice(lines_of(text), end))]  # by their numbers
+    is_quoted = spaced and any(_QUOTED_THEN_SPACE.match(lines[row.line]) for row in spaced.table)
+    if spaced and is_quoted and (not best or len(spaced.table) >= len(best.table)):
+        return SPACES
+    if spaced and _is_spaced(spaced, best):
         best = spaced
     if best is None or (best.sep in ", " and _is_one_column(best, lines, file, decimal)):
         return NO_SEPARATOR
@@ -115,34 +73,40 @@ def _table(rows: Sequence[Row]) -> list[Row]:
 
 def _is_spaced(spaced: _Trial, rival: _Trial | None) -> bool:
     """Whether spaces separate cells, and not only the words of a cell."""
-    table = spaced.table
+    table, first = spaced.table, spaced.rows[0]
+    cells = [cell for row in lower_half(table) for cell in row.cells]
     if rival and spaced.digits <= rival.digits:
         return False
-    if not any(is_word(cell) for row in table[len(table) // 2 :] for cell in row.cells):
+    if not any(map(is_word, cells)):
         return True
-    unrivalled = not rival or 2 * len(rival.table) < len(table)
-    return unrivalled and all(map(is_word, table[0].cells)) and any(map(is_number, table[-1].cells))
+    if (rival and 2 * len(rival.table) >= len(table)) or not any(map(is_number, cells)):
+        return False
+    has_row_names = len(table[0].cells) == len(first.cells) + 1 > 2 and are_row_names(table)
+    return spaced.rows == table or has_row_names or all(map(is_word, table[0].cells))
 
 
-def _is_one_column(trial: _Trial, lines: dict[int, str], file: str, decimal: str | None) -> bool:
+def _is_one_column(trial: _Trial, lines: Sequence[str], file: str, decimal: str | None) -> bool:
     """Whether the separator is part of each number, as in 1,5 or 1 500."""
-    sep, split = trial.sep, {row.line for row in trial.table}
-    above = list(takewhile(lambda line: is_word(lines[line]), lines))
-    below = list(lines)[len(above) :]
-    words = sum(is_word(lines[line]) for line in below)
+    sep, table = trial.sep, trial.table
+    above = list(takewhile(lambda row: is_word(lines[row.line]), trial.rows))
+    below = trial.rows[len(above) :]
+    words = sum(is_word(lines[row.line]) for row in below)
     if not below or 4 * words > len(below):
         return False
-    if above and above[-1] not in split:  # one name for the whole line
-        return True
-    if words or (above and (sep == SPACES or ", " not in lines[above[-1]])):
+    name = lines[above[-1].line] if above else ""
+    if above and above[-1] not in table:  # one name for the whole line, unless it is a title
+        may_be_title = re.search(r"\w \w", re.sub(r"[(\[].*", "", name))
+        if words or not (may_be_title or (sep == SPACES and are_row_names(below))):
+            return True
+    elif words or (above and (sep == SPACES or ", " not in name)):
         return False
-    if not split.issuperset(below) or decimal == sep:
+    if any(row not in table for row in below) or decimal == sep:
         return True
     if decimal and sep == ",":
         return False
     raise Problem(
         "data",
-        f"Row {below[0]} of {file} holds {quoted(lines[below[0]])}, "
+        f"Row {below[0].line} of {file} holds {quoted(lines[below[0].line])}, "
         "which may be one number or several.",
         f'Give sep = "{sep}" for several columns, or '
         + ('decimal = "," for one.' if sep == "," else 'sep = ";" for one.'),

@@ -13,12 +13,13 @@ MISSING = frozenset({"", "NA"})
 # These are missing only among numbers: in a column of text, "None" is a label.
 MISSING_NUMBER = MISSING | {
     *("na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN"),
-    *("null", "NULL", "None", "missing"),
+    *("null", "NULL", "None", "missing", "."),
 }
 TRUTHS = {"true": 1.0, "false": 0.0}
 
 _GAPS = "'\u2019\u00a0\u2009\u202f"  # between thousands, whatever the decimal mark
-_PLAIN_SIGNS = str.maketrans(dict.fromkeys(_GAPS, " ") | {"\u2212": "-"})
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,%"}  # as typed in East Asia
+_PLAIN_SIGNS = str.maketrans(dict.fromkeys(_GAPS, " ") | {"\u2212": "-"} | _FULL_WIDTH)
 _FORMULA = r"['\s]*[-=+@]"
 _BLOCK = 500  # cells; an odd one slows down only its own block
 
@@ -58,7 +59,7 @@ def _block(cells: Sequence[str], mark: str) -> list[float]:
         .translate(None, f"0123456789+-eE{mark}".encode())
     ):
         with suppress(ValueError):
-            return [float(cell.replace(mark, ".")) for cell in cells]
+            return list(map(float, cells if mark == "." else (c.replace(",", ".") for c in cells)))
     return [_number(cell, mark) for cell in cells]
 
 

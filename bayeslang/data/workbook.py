@@ -1,23 +1,32 @@
 """Reads one sheet of an Excel workbook."""
 
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 from openpyxl import load_workbook
+from openpyxl.utils import range_boundaries
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
-from bayeslang.data.cells import Origin, interpret
-from bayeslang.data.columns import Cells, Column, gather, quoted
+from bayeslang.data.cells import interpret
+from bayeslang.data.columns import Cells, Column, Origin, Row, gather, note_left_out, quoted
 from bayeslang.data.convert import date_text, number_text
 from bayeslang.data.formats import check_size, parsing
-from bayeslang.data.layout import SAMPLE_ROWS, Row, find_layout, table_rows
+from bayeslang.data.layout import SAMPLE_ROWS, find_layout, table_rows
 from bayeslang.data.spelling import MISSING_NUMBER, is_number, is_word
 from bayeslang.errors import Problem
 
 MAX_UNPACKED_BYTES = 500_000_000
 MAX_SHEET_CELLS = 20_000_000  # Each is a Python object while the sheet is read.
+_NEVER_CALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')  # Spreadsheets clear this flag.
+_REFERENCE = re.compile(r"(?<![!\w:])[A-Z]{1,3}\d+(?::[A-Z]{1,3}\d+)?(?![\w(])")
+_TABLE_TOTAL = re.compile(r"SUBTOTAL\(\d+,[^@]*\[")  # as in a formatted table's row of totals
+
+_Formulas = dict[int, dict[int, str]]  # by row and column, both from 1
 
 
 class _StoredNumber(str):
@@ -26,30 +35,70 @@ class _StoredNumber(str):
     __slots__ = ()
 
 
+class _Sheet(WorkSheetParser):
+    """Keeps formulas beside their values, and merged ranges; openpyxl's fast mode gives neither."""
+
+    def __init__(self, sheet: Any, file: str) -> None:
+        book = sheet.parent
+        formats = book._date_formats, book._timedelta_formats
+        super().__init__(sheet._get_source(), sheet._shared_strings, True, book.epoch, *formats)
+        self.file = file
+        self.formulas: _Formulas = {}
+
+    def parse_cell(self, element: Any) -> dict[str, Any]:
+        cell = super().parse_cell(element)
+        if (formula := element.findtext(FORMULA_TAG)) is not None:
+            self.formulas.setdefault(cell["row"], {})[cell["column"]] = formula
+        return cell
+
+    def rows(self) -> Iterator[Row]:
+        """The rows that are not empty, each up to its last cell with a value or a formula."""
+        count, width = 0, 1
+        for line, found in self.parse():
+            spelled = ((cell["column"], _spelled(cell["value"])) for cell in found)
+            cells = {column: text for column, text in spelled if text.strip()}
+            if cells or line in self.formulas:
+                last = max([*cells, *self.formulas.get(line, ())])
+                count, width = count + 1, max(width, last)
+                check_size(count * width, MAX_SHEET_CELLS, "cells", self.file)
+                yield Row(line, [cells.get(column, "") for column in range(1, last + 1)])
+
+
 def read_workbook(
     content: bytes,
     file: str,
+    notes: list[str],
     decimal: str | None = None,
     skip: int | None = None,
     header: bool | None = None,
     sheet: str | float | None = None,
 ) -> dict[str, Column]:
     with parsing(file, "a workbook", "Save it again as .xlsx or .csv, without a password."):
-        size = sum(part.file_size for part in ZipFile(io.BytesIO(content)).infolist())
-        check_size(size, MAX_UNPACKED_BYTES, "bytes", file)
+        archive = ZipFile(io.BytesIO(content))
+        check_size(sum(p.file_size for p in archive.infolist()), MAX_UNPACKED_BYTES, "bytes", file)
         book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        chosen = _choose_sheet(book.worksheets, sheet, file)
-        rows = _cropped([row for row in _sheet_rows(chosen, file) if row.line > (skip or 0)])
-    names, start = find_layout(rows[:SAMPLE_ROWS], file, header, titles=skip is None)
-    rows = list(table_rows(rows[start:], len(names), file))
+        chosen = _Sheet(_choose_sheet(book.worksheets, sheet, file), file)
+        found = {line: list(cells) for line, cells in chosen.rows() if line > (skip or 0)}
+        _spread_merged(found, getattr(chosen.merged_cells, "mergeCell", ()))
+        summaries = [Row(line, found.pop(line)) for line in _summaries(found, chosen.formulas)]
+        note_left_out(summaries, file, "a summary of the rows above", notes)
+        parts = (archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
+        if any(map(_NEVER_CALCULATED.search, parts)) and _clear_stand_ins(found, chosen.formulas):
+            notes.append(
+                f"{file} has formulas that were never calculated, so their values are missing. "
+                "Open it in a spreadsheet, calculate it and save it."
+            )
+    rows = _cropped([Row(line, cells) for line, cells in found.items() if any(cells)])
+    names, start = find_layout(rows[:SAMPLE_ROWS], file, notes, header, titles=skip is None)
+    rows = list(table_rows(rows[start:], len(names), file, notes))
     columns = [_column([row.cells[i] for row in rows]) for i in range(len(names))]
-    return interpret(names, columns, Origin(file, lambda i: rows[i].line, decimal or ".,"))
+    return interpret(names, columns, Origin(file, lambda i: rows[i].line, decimal or ".,"), notes)
 
 
 def _choose_sheet(sheets: list[Any], wanted: str | float | None, file: str) -> Any:
     """The sheet asked for, or else the only visible one with numbers, or with anything at all."""
     if wanted is None:
-        found = [s for s in sheets if s.sheet_state == "visible" and any(_sheet_rows(s, file))]
+        found = [s for s in sheets if s.sheet_state == "visible" and any(_Sheet(s, file).rows())]
         if len(found) > 1:
             found = [sheet for sheet in found if _has_numbers(sheet, file)] or found
         if len(found) <= 1:
@@ -66,21 +115,47 @@ def _choose_sheet(sheets: list[Any], wanted: str | float | None, file: str) -> A
 
 
 def _has_numbers(sheet: Any, file: str) -> bool:
-    return any(is_number(cell) for row in _sheet_rows(sheet, file) for cell in row.cells)
+    return any(is_number(cell) for row in _Sheet(sheet, file).rows() for cell in row.cells)
 
 
-def _sheet_rows(sheet: Any, file: str) -> Iterator[Row]:
-    """The rows that are not empty, each up to its last filled cell."""
-    sheet.reset_dimensions()  # Some programs record the wrong size.
-    count, width = 0, 1
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = [_spelled(value) for value in values]
-        while cells and not cells[-1].strip():
-            cells.pop()
-        count, width = count + bool(cells), max(width, len(cells))
-        check_size(max(line, count * width), MAX_SHEET_CELLS, "cells", file)
-        if cells:
-            yield Row(line, cells)
+def _spread_merged(rows: dict[int, list[str]], ranges: Iterable[Any]) -> None:
+    """A merged cell belongs to each row that it spans. It makes no row of an empty one."""
+    end = max(rows, default=0)
+    for merged in ranges:
+        left, top, _, bottom = merged.bounds
+        if value := rows.get(top, [])[left - 1 : left]:
+            for cells in filter(None, map(rows.get, range(top + 1, min(bottom, end) + 1))):
+                cells += [""] * (left - len(cells))
+                cells[left - 1 : left] = value
+
+
+def _summaries(rows: dict[int, list[str]], formulas: _Formulas) -> list[int]:
+    """The rows whose numbers are all formulas, of which one sums up its own column above."""
+    found: dict[int, None] = {}
+
+    def sums_up(line: int, column: int, formula: str) -> bool:
+        ranges = map(range_boundaries, _REFERENCE.findall(formula.replace("$", "")))
+        return bool(_TABLE_TOTAL.match(formula)) or any(
+            left == column == right and bottom < line and (top < bottom or top in found)
+            for left, top, right, bottom in ranges
+        )
+
+    for line in sorted(formulas.keys() & rows.keys()):
+        numbers = {i for i, cell in enumerate(rows[line], 1) if isinstance(cell, _StoredNumber)}
+        own = formulas[line]
+        if numbers <= own.keys() and any(sums_up(line, *each) for each in own.items()):
+            found[line] = None
+    return list(found)
+
+
+def _clear_stand_ins(rows: dict[int, list[str]], formulas: _Formulas) -> bool:
+    """Empties the formulas of each column where all are 0, as a program that cannot add writes."""
+    places = [(rows[line], i - 1) for line in formulas.keys() & rows.keys() for i in formulas[line]]
+    calculated = {i for cells, i in places if cells[i] not in ("0", "")}
+    stand_ins = [(cells, i) for cells, i in places if i not in calculated]
+    for cells, i in stand_ins:
+        cells[i] = ""
+    return bool(stand_ins)
 
 
 def _spelled(value: object) -> str:
@@ -88,7 +163,7 @@ def _spelled(value: object) -> str:
         return _StoredNumber(number_text(float(value)))
     if hasattr(value, "isoformat"):
         return date_text(value)
-    return "" if value is None else str(value)
+    return "" if value is None else unescape(str(value)).replace("\r\n", "\n")
 
 
 def _cropped(rows: list[Row]) -> list[Row]:
@@ -103,7 +178,7 @@ def _column(cells: list[str]) -> Cells | np.ndarray:
     typed = {cell for cell in cells if not isinstance(cell, _StoredNumber)}
     if any(map(is_word, typed)) or not any(isinstance(cell, _StoredNumber) for cell in cells):
         return gather(cells)
-    if typed <= MISSING_NUMBER:
+    if typed <= MISSING_NUMBER and cells[-1]:  # An empty last cell may mark a row of totals.
         return np.array([np.nan if cell in typed else float(cell) for cell in cells])
     return gather([_unmarked(c) if isinstance(c, _StoredNumber) else c for c in cells])
 

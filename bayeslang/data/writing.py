@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -17,8 +17,16 @@ from bayeslang.errors import Problem
 _ROWS_AT_ONCE = 10_000  # Bounds the memory that cells take as separate strings.
 
 
-def write(path: Path, table: dict[str, Column], protected: Collection[Path]) -> None:
-    """Saves the table in the format that the extension names."""
+def write(
+    path: Path,
+    table: dict[str, Column],
+    protected: Collection[Path],
+    awaited: Iterable[Path] = (),
+) -> None:
+    """Saves the table in the format that the extension names.
+
+    An `awaited` file is yet to be read. It may be made, but not changed.
+    """
     match path.suffix.lower():
         case ".csv":
             content = _delimited(_rectangle(table), ",")
@@ -31,7 +39,17 @@ def write(path: Path, table: dict[str, Column], protected: Collection[Path]) -> 
         case _:
             message = f"The name {path.name} does not end in a format that save writes."
             raise Problem("value", message, "End it in .csv, .tsv, .json or .parquet.")
+    is_awaited = os.path.isfile(path) and any(_is_same(path, other) for other in awaited)
+    if is_awaited and not _holds(path, content):
+        message = f"Saving to {path.name} would overwrite a file that this script reads."
+        raise Problem("data", message, "Save under another name, or delete that file first.")
     write_atomically(path, content, protected)
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    with suppress(OSError):
+        return path.stat().st_size == len(content) and path.read_bytes() == content
+    return False
 
 
 def write_atomically(path: Path, content: bytes, protected: Collection[Path]) -> None:
@@ -151,12 +169,14 @@ def _parquet(table: dict[str, Column]) -> bytes:
     import pyarrow as pa
     from pyarrow.parquet import write_table
 
-    arrays = {
-        name: pa.array(_objects(column), pa.string())
-        if isinstance(column, TextColumn)
-        else pa.array(column, mask=np.isnan(column))
-        for name, column in table.items()
-    }
+    def array(column: Column) -> object:
+        if not isinstance(column, TextColumn):
+            return pa.array(column, mask=np.isnan(column))
+        if not column.is_ordered:
+            return pa.array(_objects(column), pa.string())
+        codes = pa.array(column.codes, pa.int32(), mask=column.codes < 0)
+        return pa.DictionaryArray.from_arrays(codes, list(column.levels), ordered=True)
+
     content = io.BytesIO()
-    write_table(pa.table(arrays), content)
+    write_table(pa.table({name: array(column) for name, column in table.items()}), content)
     return content.getvalue()

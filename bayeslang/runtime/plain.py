@@ -20,12 +20,14 @@ from bayeslang.runtime.values import (
     Items,
     Labelled,
     NamedModel,
+    OrderedLevels,
     PartialTruth,
     Record,
     Result,
     Text,
     Value,
     describe,
+    labels_of,
 )
 
 
@@ -33,8 +35,12 @@ def from_column(column: Any) -> Value:
     """The value of what `bayeslang.data` gives: an array, a text column or a dict of them."""
     if isinstance(column, dict):
         return Record({name: from_column(each) for name, each in column.items()})
+    if hasattr(column, "labels"):
+        inner = from_column(column.column)
+        return Labelled(inner, (column.labels, *labels_of(inner)[1:]))
     if isinstance(column, tuple):
-        return Text(g.shared(column[0]), *column[1:])
+        codes, levels, stray, is_ordered = column
+        return Text(g.shared(codes), OrderedLevels(levels) if is_ordered else levels, stray)
     return g.constant(column)
 
 

@@ -38,6 +38,16 @@ class Text(NamedTuple):
         return self.codes.shape
 
 
+class OrderedLevels(tuple[str, ...]):
+    """Levels that stand in an order of their own, such as low, mid and high."""
+
+
+class OrderedLabels(tuple[str, ...]):
+    """Some of those, in that order."""
+
+    levels: OrderedLevels
+
+
 class Labelled(NamedTuple):
     """Numbers, text, a distribution or a list, whose axes are indexed by label."""
 

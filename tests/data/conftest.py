@@ -12,8 +12,9 @@ def as_lists(value):
         return {name: as_lists(column) for name, column in value.items()}
     if isinstance(value, TextColumn):
         assert value.codes.dtype == np.intp
-        assert list(value.levels) == sorted(set(value.levels))
-        assert set(value.codes.ravel()) - {-1} == set(range(len(value.levels)))
+        if not value.is_ordered:
+            assert list(value.levels) == sorted(set(value.levels))
+            assert set(value.codes.ravel()) - {-1} == set(range(len(value.levels)))
         return np.array(np.array([*value.levels, None], object)[value.codes], object).tolist()
     assert value.dtype in (np.float64, bool)
     return np.where(np.isnan(value), None, value).tolist()

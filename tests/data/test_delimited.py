@@ -6,17 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from bayeslang.data import bulk, delimited, read, reading, spelling
+from bayeslang.data import delimited, read, reading, spelling
 from bayeslang.errors import Problem
 
 
-@pytest.fixture(autouse=True, params=["numpy", "arrow", "csv"])
+@pytest.fixture(autouse=True, params=["csv", "arrow"])
 def splitter(request, monkeypatch):
-    """Every test runs under each of the three ways to split rows, which must agree."""
-    if request.param == "arrow":
-        monkeypatch.setattr(bulk, "ARROW_FROM", 0)
-    if request.param == "csv":
-        monkeypatch.setattr(delimited, "split_columns", lambda *_: None)
+    """Every test runs under both ways to split rows, which must agree."""
+    monkeypatch.setattr(delimited, "ARROW_FROM", 0 if request.param == "arrow" else math.inf)
 
 
 SITES = {"site": ["A", "B"], "y": [1.5, 2.25]}
@@ -72,7 +69,7 @@ def test_one_table_in_many_forms(load, plain, text):
         ("Title\n1.5,2\n3,4\n", {"x1": [1.5, 3], "x2": [2, 4]}),
         ("y\n1,5\n2,25\n", {"y": [1.5, 2.25]}),
         ("1,5\n2\n3,5\n", {"x1": [1.5, 2, 3.5]}),
-        ("y\n1 500\n2 250\n", {"y": [1500, 2250]}),
+        ("y\n2 500\n1 250\n", {"y": [2500, 1250]}),
         ("x,y\n1,5\n2,25\n", {"x": [1, 2], "y": [5, 25]}),
         ("x, y\n1, 2.5\n2, 3\n", {"x": [1, 2], "y": [2.5, 3]}),
         ('x, g\n1, "a, b"\n2, "c"\n', {"x": [1, 2], "g": ["a, b", "c"]}),
@@ -112,6 +109,21 @@ def test_one_table_in_many_forms(load, plain, text):
         ("2024 survey\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
         ("dose,10mg\na,1\nb,2\n", {"dose": ["a", "b"], "10mg": [1, 2]}),
         ("ve\u030ck,g\n1,e\u0301\n2,é\n", {"věk": [1, 2], "g": ["é", "é"]}),
+        ('"y"\n"1" 150\n"2" 250\n', {"x1": [1, 2], "y": [150, 250]}),
+        ('"y"\n"7",1.5\n"2",3\n', {"x1": [7, 2], "y": [1.5, 3]}),
+        ('"g" "h"\nTRUE "a b"\nFALSE "c"\n', {"g": [True, False], "h": ["a b", "c"]}),
+        ("y g\n2 1.5 a\n5 4 b\n", {"x1": [2, 5], "y": [1.5, 4], "g": ["a", "b"]}),
+        ("u\tv\nab c\t1\t2\nd\t3\t4\n", {"x1": ["ab c", "d"], "u": [1, 3], "v": [2, 4]}),
+        (",0\n0,5.5\n1,6\n", {"x1": [0, 1], "0": [5.5, 6]}),
+        (",0.5,1\nu,12,15\nv,11,17\n", {"x1": ["u", "v"], "0.5": [12, 11], "1": [15, 17]}),
+        (";5\n3;6\n3;7\n", {"x1": [None, 3, 3], "x2": [5, 6, 7]}),
+        ("2024-05-01 1\n2024-05-02 2\n", {"x1": ["2024-05-01", "2024-05-02"], "x2": [1, 2]}),
+        ('k,s\n1,"a\nb"\n2,"c\nd\ne"\n3,4\n', {"k": [1, 2, 3], "s": ["a\nb", "c\nd\ne", "4"]}),
+        ('y,ticks\n2.5,"1,3"\n3,"1,10"\n', {"y": [2.5, 3], "ticks": ["1,3", "1,10"]}),
+        ("k,y,g\n1,.,.\n.,2.5,a\n3,4,b\n", {"k": [1, None, 3], "y": [None, 2.5, 4], "g": [*".ab"]}),
+        ("k;y\n1;.\n.;2,5\n", {"k": [1, None], "y": [None, 2.5]}),
+        ("mass (in kg)\n1,5\n2,25\n", {"mass (in kg)": [1.5, 2.25]}),
+        ("y\n１．５\n２\n", {"y": [1.5, 2]}),
         ("g,y\na,1\nb,2\nTotal,9\n", {"g": ["a", "b", "Total"], "y": [1, 2, 9]}),
     ],
 )
@@ -123,6 +135,11 @@ def test_tables(load, plain, text, table):
     ("text", "words", "options", "table"),
     [
         ("1,5\n2,5\n", ["Row 1", '"1,5"'], {"decimal": ","}, {"x1": [1.5, 2.5]}),
+        ("Seed counts\n3,10\n5,12\n", ["Row 2"], {"sep": ","}, {"x1": [3, 5], "x2": [10, 12]}),
+        ("Seed mass\n3,10\n5,12\n", ["Row 2"], {"decimal": ","}, {"Seed mass": [3.1, 5.12]}),
+        ("y\n1 150\n2 250\n", ["1 150"], {"sep": " "}, {"x1": [1, 2], "y": [150, 250]}),
+        ("y\n1 150\n2 250\n", ["1 150"], {"sep": ";"}, {"y": [1150, 2250]}),
+        (";5\n3;6\n4;7\n", ["Row 1"], {"header": True}, {"x1": [3, 4], "5": [6, 7]}),
         ("1,5\n2,5\n", ["Row 1"], {"sep": ","}, {"x1": [1, 2], "x2": [5, 5]}),
         (
             "a;b\n1;5\n2;1.234\n",
@@ -188,6 +205,77 @@ def test_mixed_decimal_marks_are_not_numbers(load):
     assert '"3.5"' in load("x;y\n1;1,5\n2;2,5\n3;3.5\n")["y"].stray
 
 
+def test_a_file_has_one_decimal_mark(load):
+    table = load("y;version\n1,5;1.2\n2,5;1.10\n")
+    assert table["y"].tolist() == [1.5, 2.5]
+    assert "decimal" in table["version"].stray
+
+
+def test_a_row_of_units_is_named_with_its_option(load):
+    assert "skip" in load("g,y\n,kg\na,1\nb,2\nc,3\n")["y"].stray
+
+
+COUNTS = "g,n,y\na,10,1.5\nb,20,2.5\nc,70,8\n"
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        "Total,100,12",
+        "Grand total:,100,",
+        "Total,100,4",  # a sum beside a mean
+        "Total,100,6.25",  # and beside a mean weighted by it
+        "All,100,12",
+        ",100,12",
+        "\nMean,33.3,4\nStd. dev.,32.1,3.5\nN,3,3",
+        "Min,10,1.5\nMax,70,8",
+    ],
+)
+def test_summary_rows_are_left_out_and_named(load, plain, below):
+    table = load(f"{COUNTS}{below}\n", notes=(notes := []))
+    assert plain(table) == {"g": ["a", "b", "c"], "n": [10, 20, 70], "y": [1.5, 2.5, 8]}
+    [note] = notes
+    for number, line in enumerate(below.split("\n"), 5):
+        assert (f"{number} (" in note) == bool(line)
+
+
+@pytest.mark.parametrize(
+    "last", ["Total,100,1.7", "Total,0,0", "d,100,12", "d,,12", "Max,70,8", "All Saints,33,4"]
+)
+def test_rows_that_only_resemble_summaries_are_kept(load, last):
+    assert len(load(f"{COUNTS}{last}\n")["y"]) == 4
+
+
+def test_a_total_that_is_kept_is_named(load):
+    load(f"{COUNTS}Total,100,1.7\n", notes=(notes := []))
+    assert notes == [
+        'Row 5 ("Total") of d.csv was kept as data, since it does not sum up every column above it.'
+    ]
+
+
+def test_a_category_called_total_is_data(load):
+    assert len(load("g,n\nTotal,1\na,2\nb,3\nTotal,6\n")["n"]) == 4
+
+
+def test_a_total_in_any_language_under_numbers(load, plain):
+    assert plain(load("k,n\n1,5\n2,6\n3,9\nYhteensä,20\n")) == {"k": [1, 2, 3], "n": [5, 6, 9]}
+
+
+def test_titles_and_closing_notes_are_named(load):
+    load(f"Spring\n{COUNTS}\nSource: the farm\n", notes=(notes := []))
+    assert notes == [
+        'Row 1 ("Spring") of d.csv was left out as a title.',
+        'Row 7 ("Source: the farm") of d.csv was left out as a note under the table.',
+    ]
+
+
+def test_utf8_is_recognised_from_any_few_letters(load):
+    rng = random.Random(3)
+    for _ in range(150):
+        word = "".join(rng.choices("abéñüßřůőµθЖя東京한ก€°", k=rng.randint(1, 4)))
+        assert load(f"g,y\n{word},1\n")["g"].levels == (word,)
+
+
 def test_ordinary_text_has_no_stray(load):
     assert load("g,y\na,1\nb,2\n3,3\n")["g"].stray == ""
 
@@ -204,6 +292,8 @@ def test_a_very_wide_table(load):
         ("cp1250", "dĺžka", "Ľubovňa"),
         ("cp1252", "Größe", "Köln"),
         ("cp1252", "durée", "Genève"),
+        ("cp932", "年齢", "東京"),
+        ("gbk", "年龄", "北京"),
         ("cp1251", "город", "Москва"),
         ("utf-8", "θ", "é"),
         ("utf-8-sig", "věk", "a"),

@@ -3,6 +3,7 @@ import json
 import math
 import os
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,6 +34,21 @@ def test_round_trip(tmp_path, plain, suffix, seed):
     path = tmp_path / f"d{suffix}"
     write(path, to_column(table, "d"), [])
     assert plain(read(path)) == table
+
+
+# What the first release of save was given when it wrote the files in saved/.
+SAVED = {
+    "brand": ["Žďár", "=1+1", 'say "x"', "two\nlines", None, "Total"],
+    "2020": [0.1, -2.5e-9, math.inf, None, 1e16, 1.234],
+    "Body weight": [1, 2, 3, 4, 5, 1500],
+    "ticked": ["1,3", "2,4", "1,10", "a;b", "007", "'a"],
+    "ok": [True, False, True, True, False, False],
+}
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".parquet"])
+def test_files_of_an_earlier_release_read_back(plain, suffix):
+    assert plain(read(Path(__file__).parent / "saved" / f"table{suffix}")) == SAVED
 
 
 def test_no_cell_is_a_formula(tmp_path):
