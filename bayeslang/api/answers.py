@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,13 @@ class Note(UserWarning):
     """A remark of a statement that shows no value, such as that missing rows were left out."""
 
 
+class _Shown(NamedTuple):
+    """How an output looks. This can be pickled, as the model behind the output cannot."""
+
+    text: str
+    html: str
+
+
 @dataclass(frozen=True, eq=False)
 class Answer:
     """One value that a script showed. `print(answer)` gives it as the command line does."""
@@ -30,15 +37,20 @@ class Answer:
     notes: tuple[str, ...] = field(repr=False)
     line: int = field(repr=False)
     statement: str = field(repr=False)
-    _output: v.Output = field(repr=False)
+    _output: v.Output | _Shown = field(repr=False)
 
     def __str__(self) -> str:
+        if isinstance(self._output, _Shown):
+            return self._output.text
         return output_text(self._output, Terminal())
 
     def _repr_html_(self) -> str:
         from bayeslang.display.report import output_html
 
-        return output_html(self._output)
+        return self._output.html if isinstance(self._output, _Shown) else output_html(self._output)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_output": _Shown(str(self), self._repr_html_())}
 
 
 def answer_of(output: v.Output) -> Answer:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
 from contextlib import ExitStack
+from itertools import combinations
 from pathlib import Path
 from threading import RLock
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +19,15 @@ from bayeslang.errors import Problem, Source, Span
 from bayeslang.runtime import names
 from bayeslang.runtime.interpreter import Interpreter
 from bayeslang.runtime.plain import from_python
-from bayeslang.runtime.values import Record, Value
+from bayeslang.runtime.values import Labelled, Record, Value
 from bayeslang.syntax import tree
 from bayeslang.syntax.lexer import RESERVED
 
 _TURN = RLock()  # the recursion limit and the table of shared nodes belong to the whole process
+if hasattr(os, "register_at_fork"):  # A forked worker must not inherit another thread's turn.
+    os.register_at_fork(
+        before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN.release
+    )
 
 
 class Visit(ExitStack):
@@ -56,10 +64,27 @@ def value_of(name: object, thing: object) -> Value:
     return _detached(from_python(thing, name))
 
 
+def require_same_row_order(data: Mapping[str, object]) -> None:
+    """Series without labels are paired by position, which is not how pandas would pair these."""
+    series: dict[str, Any] = {name: x for name, x in data.items() if _is_unlabelled_series(x)}
+    for (first, a), (second, b) in combinations(series.items(), 2):
+        if not a.index.equals(b.index) and len(a) == len(b) and a.index.isin(b.index).all():
+            message = f"{first} and {second} have the same rows in different orders."
+            hint = "Put them in one frame, or give .to_numpy() to pair them as they stand."
+            raise Problem("data", message, hint)
+
+
+def _is_unlabelled_series(thing: Any) -> bool:
+    is_series = hasattr(thing, "sort_index") and thing.ndim == 1
+    return is_series and thing.index.is_unique and not all(isinstance(k, str) for k in thing.index)
+
+
 def _detached(value: Value) -> Value:
     """Inference reads data late, so it cannot rest on memory that the caller may still change."""
     if isinstance(value, Record):
         return Record({key: _detached(each) for key, each in value.fields.items()})
+    if isinstance(value, Labelled):
+        return value._replace(value=_detached(value.value))
     if not isinstance(value, g.Constant):
         return value
     owner = value.value

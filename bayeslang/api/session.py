@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bayeslang.api.answers import Answer, Note, answer_of
-from bayeslang.api.host import Guest, Visit, value_of
+from bayeslang.api.host import Guest, Visit, require_same_row_order, value_of
 from bayeslang.display.outputs import output_text
 from bayeslang.display.terminal import Terminal
 from bayeslang.errors import Problem, Source
@@ -42,6 +42,7 @@ class Session:
             if not isinstance(data, Mapping | None):
                 hint = 'Write data={"d": frame}, and d.column in the script.'
                 raise Problem("type", "The data must be a dict from names to values.", hint)
+            require_same_row_order(data or {})
             values = {name: value_of(name, thing) for name, thing in (data or {}).items()}
             self.interpreter: Guest = Guest(int(seed), interactive=True, overrides=values)
         self.folder: Path = Path(folder)

@@ -18,6 +18,7 @@ from bayeslang.runtime.missing import has_gaps, is_missing, require_present
 from bayeslang.runtime.shapes import common_labels, conforming, unequal
 from bayeslang.runtime.values import (
     Items,
+    Labelled,
     PartialTruth,
     Record,
     Text,
@@ -28,6 +29,7 @@ from bayeslang.runtime.values import (
     size_words,
     unlabelled,
     with_labels,
+    with_levels,
 )
 
 ARITHMETIC = {"+": g.add, "-": g.subtract, "*": g.multiply, "/": g.divide, "^": g.power}
@@ -56,7 +58,25 @@ def on_plain_numbers(operator: str, left: Value, right: Value) -> Node | None:
     return g.as_node(_ON_FLOATS[operator](a, b)) if math.isfinite(a + b) else None
 
 
+def _aligned(values: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Vectors that have the same labels in different orders, all in the order of the first."""
+    vectors = [x for x in values if isinstance(x, Labelled) and len(x.labels) == 1]
+    if len({x.labels for x in vectors}) < 2:
+        return values
+    order = vectors[0].labels[0] or ()
+
+    def reordered(x: Labelled) -> Value:
+        places = {label: i for i, label in enumerate(x.labels[0] or ())}
+        if places.keys() != set(order):
+            return x
+        node, levels = coerce.codes_or_numbers(x)
+        return Labelled(with_levels(g.take(node, [places[k] for k in order]), levels), (order,))
+
+    return tuple(reordered(x) if any(x is y for y in vectors) else x for x in values)
+
+
 def elementwise(run: Context, name: str, operation: Callable[..., Node], *values: Value) -> Value:
+    values = _aligned(values)
     nodes = [coerce.numbers(value, f"An operand of {name}") for value in values]
     labels = conforming(values)
     result = operation(*nodes)
@@ -93,6 +113,7 @@ def with_gaps(run: Context, truth: Node, gaps: Sequence[Node]) -> Node:
 
 
 def compare(run: Context, operator: str, left: Value, right: Value) -> Value:
+    left, right = _aligned((left, right))
     sides = [unlabelled(left), unlabelled(right)]
     if all(isinstance(side, Text) for side in sides):
         nodes = _comparable(run, sides, in_order=operator not in ("==", "!="))
@@ -109,6 +130,8 @@ def compare(run: Context, operator: str, left: Value, right: Value) -> Value:
 def _comparable(run: Context, sides: list[Text], in_order: bool) -> list[Node]:
     """The codes of two texts in one list of levels. The random or longer one keeps its own."""
     first, second = sorted(sides, key=lambda side: (not is_random(side), -side.codes.size))
+    if not in_order:
+        second = second._replace(levels=tuple(second.levels))  # its order does not matter
     (own, other), _ = text.merged([first, second], in_order)
     if is_random(first) and not is_random(second):
         if not in_order:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bayeslang.inference.model import label_text
 from bayeslang.runtime import coerce
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.missing import is_missing
-from bayeslang.runtime.values import Label, Text, Value, unlabelled
+from bayeslang.runtime.values import Label, OrderedLabels, OrderedLevels, Text, Value, unlabelled
 
 _LISTED = 8  # labels in a hint
 
@@ -31,10 +31,16 @@ def recoded(text: Text, levels: Sequence[Label]) -> Node:
 
 
 def merged(texts: Sequence[Text], in_order: bool = False) -> tuple[list[Node], tuple[str, ...]]:
-    """The texts' codes in one list of levels."""
-    distinct = {id(text.levels): text.levels for text in texts}.values()
+    """The texts' codes in one list of levels: their own ordered one, if it has all their words."""
+    distinct = list({id(text.levels): text.levels for text in texts}.values())
     found = dict.fromkeys(level for levels in distinct for level in levels)
     levels = tuple(sorted(found) if in_order else found)
+    if ordered := [each for each in distinct if isinstance(each, OrderedLevels)]:
+        longest = max(ordered, key=len)
+        if (conflict := _order_conflict(longest, ordered, found)) is None:
+            levels = longest
+        elif in_order:
+            raise conflict
     places = {level: i for i, level in enumerate(levels)}
 
     def codes(text: Text) -> Node:
@@ -43,6 +49,20 @@ def merged(texts: Sequence[Text], in_order: bool = False) -> tuple[list[Node], t
         return recoded(text, levels)
 
     return [codes(text) for text in texts], levels
+
+
+def _order_conflict(
+    order: OrderedLevels, others: Sequence[OrderedLevels], words: Iterable[str]
+) -> Problem | None:
+    places = {level: i for i, level in enumerate(order)}
+    for word in words:
+        if word not in places:
+            return unknown_label(word, order)
+    for other in others:
+        if list(other) != sorted(other, key=places.__getitem__):
+            message = f"These categories have different orders: {listing(order)}; {listing(other)}."
+            return Problem("value", message, "Compare their codes(column, levels) instead.")
+    return None
 
 
 def gaps_in(value: Value) -> Node:
@@ -58,15 +78,23 @@ def missing_as_nan(run: Context, positions: Node) -> Node:
 
 
 def distinct_labels(value: Value, role: str = "The labels") -> tuple[Label, ...]:
-    """The values that occur in a known column, sorted."""
+    """The values that occur in a known column, sorted, or in their own order."""
     node, levels = coerce.codes_or_numbers(value, role)
     values = g.distinct(coerce.known(node, role))
     if levels is None:
         return tuple(values[~np.isnan(values)].tolist())
-    return tuple(sorted(levels[int(code)] for code in values[values >= 0]))
+    words = [levels[int(code)] for code in values[values >= 0]]
+    if not isinstance(levels, OrderedLevels):
+        return tuple(sorted(words))
+    labels = OrderedLabels(words)
+    labels.levels = levels
+    return labels
 
 
 def label_vector(labels: Sequence[Label]) -> Value:
+    if isinstance(labels, OrderedLabels):
+        among_themselves = Text(g.constant(np.arange(len(labels))), labels)
+        return Text(recoded(among_themselves, labels.levels), labels.levels)
     if all(isinstance(label, float) for label in labels):
         return g.constant(labels)
     return Text(g.constant(np.arange(len(labels))), tuple(map(label_text, labels)))

@@ -14,6 +14,7 @@ from bayeslang.runtime.library.define import built_in
 from bayeslang.runtime.values import (
     Label,
     Labelled,
+    OrderedLabels,
     Record,
     Value,
     is_random,
@@ -57,8 +58,10 @@ def _listed(levels: Value, role: str) -> list[Label]:
 
 @built_in('codes(["mid", "low"], ["low", "mid", "high"])')
 def codes(run: Context, column: Value, levels: Value = None) -> Value:
-    """The position of each value among the levels, which by default are the sorted values."""
+    """The position of each value among the levels, by default its categories, or sorted values."""
     listed = text.distinct_labels(column) if levels is None else _listed(levels, "The levels")
+    if isinstance(listed, OrderedLabels):
+        listed = listed.levels  # A category keeps its code in rows that lack some of the others.
     at = text.missing_as_nan(run, text.positions_of(run, column, listed))
     return with_labels(at + 1, labels_of(column))
 
