@@ -14,10 +14,12 @@ from bayeslang.runtime import coerce, inquiries, plain, results, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library import queries
 from bayeslang.runtime.library.define import built_in
+from bayeslang.runtime.library.inputs import files_to_read
 from bayeslang.runtime.values import (
     Function,
     Items,
     Labelled,
+    OrderedLevels,
     Record,
     Result,
     Text,
@@ -34,9 +36,9 @@ from bayeslang.runtime.values import (
 def read(
     run: Context, path: str, sep: str | None = None, decimal: str | None = None,
     encoding: str | None = None, skip: int | None = None, header: bool | None = None,
-    sheet: Value = None,
+    sheet: Value = None, labels: bool | None = None,
 ) -> Value:  # fmt: skip
-    """The table in a CSV, TSV, xlsx, JSON, MATLAB or Parquet file. The options are guessed."""
+    """The table in a CSV, xlsx, JSON, Parquet, MATLAB, SPSS, Stata or R file."""
     from bayeslang import data
 
     if sheet is not None:
@@ -44,7 +46,7 @@ def read(
     file = run.folder / path
     columns = data.read(
         file, sep=sep, decimal=decimal, encoding=encoding, skip=skip, header=header, sheet=sheet,
-        notes=run.notes,
+        labels=labels, notes=run.notes,
     )  # fmt: skip
     run.protected.add(file)
     return plain.from_column(columns)
@@ -60,7 +62,7 @@ def save(run: Context, value: Value, path: str) -> None:
     if is_random(value) or is_belief(unlabelled(value)):
         value = queries.draws(run, value)
     table = _columns(value, name if name.isidentifier() else "value")
-    data.write(run.folder / path, table, run.protected)
+    data.write(run.folder / path, table, run.protected, files_to_read(run))
 
 
 def _columns(value: Value, name: str) -> dict[str, Any]:
@@ -87,7 +89,8 @@ def _columns(value: Value, name: str) -> dict[str, Any]:
             f"{name}[{label_text(k)}]": x for k, x in zip(value.labels[1], cells, strict=True)
         }
     if isinstance(value, Text):
-        return {name: TextColumn(coerce.known(value.codes).astype(np.intp), value.levels)}
+        codes = coerce.known(value.codes).astype(np.intp)
+        return {name: TextColumn(codes, value.levels, "", isinstance(value.levels, OrderedLevels))}
     if not isinstance(value, g.Constant):
         hint = "Save numbers taken from it, such as sample(F, 1000)."
         raise coerce.wrong(
