@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int:
     for script in options.scripts:
         try:
             source = read_script(script)
-            overrides = overrides_for(source, options.data, options.set, set())
+            overrides, _ = overrides_for(source, options.data, options.set, set())
             rehearsal = Rehearsal(interactive=replaces_names(source), overrides=overrides)
             list(rehearsal.run(source, script.parent))
         except Exception as error:

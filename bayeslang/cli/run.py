@@ -13,6 +13,7 @@ from bayeslang.scripts import read_script, replaces_names
 
 if TYPE_CHECKING:
     from bayeslang.runtime.interpreter import Interpreter
+    from bayeslang.runtime.values import Value
 
 
 def main(arguments: list[str]) -> int:
@@ -40,12 +41,14 @@ def prepare(options: Namespace, files: set[Path]) -> tuple[Source, Interpreter]:
     from bayeslang.runtime.interpreter import Interpreter
 
     files.add(options.script)
-    source, overrides = read_script(options.script), {}
+    source = read_script(options.script)
+    overrides: dict[str, Value] = {}
+    notes: list[str] = []
     if options.data or options.set:
         from bayeslang.cli.overrides import overrides_for
 
-        overrides = overrides_for(source, options.data, options.set, files)
-    interpreter = Interpreter(options.seed, replaces_names(source), overrides)
+        overrides, notes = overrides_for(source, options.data, options.set, files)
+    interpreter = Interpreter(options.seed, replaces_names(source), overrides, notes)
     interpreter.protected |= files
     return source, interpreter
 

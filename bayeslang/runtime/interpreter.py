@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,8 +37,10 @@ class Interpreter:
     context_type = Context
 
     def __init__(
-        self, seed: int = 0, interactive: bool = False, overrides: Mapping[str, Value] | None = None
-    ) -> None:
+        self, seed: int = 0, interactive: bool = False,
+        overrides: Mapping[str, Value] | None = None, notes: Sequence[str] = (),
+    ) -> None:  # fmt: skip
+        self._opening_notes = list(notes)  # on the overrides; the first statement shows them
         prelude = Scope(built_in_scope())
         self.context = run = self.context_type(seed, prelude)
         self.protected = run.protected
@@ -82,6 +84,7 @@ class Interpreter:
         for statement in parse(source):
             before = self.snapshot()
             self.context.begin(statement.span, folder)
+            self.context.notes, self._opening_notes = self._opening_notes, []
             try:
                 self.execute(statement)
             except BaseException as failure:

@@ -114,6 +114,13 @@ def test_a_setting_is_never_dropped_in_silence(script, options, words):
     assert (done.status, done.out) == (1, "") and words in done.err
 
 
+@pytest.mark.parametrize("option", [("--data", "d=in.csv"), ("--set", 'd=read("in.csv")')])
+def test_the_notes_on_a_file_from_the_command_line_are_shown(script, option):
+    Path("in.csv").write_text("g,y\na,1\nb,2\nTotal,3\n")
+    [shown] = objects(script("sum(d.y)", "--json", *option))
+    assert shown["value"] == 3 and 'Row 4 ("Total")' in shown["notes"][0]
+
+
 def test_a_file_given_with_data_is_not_overwritten(script):
     Path("in.csv").write_text("y\n1\n")
     assert script('save({y: 2 * d.y}, "in.csv")', "--data", "d=in.csv").status == 1
