@@ -119,7 +119,7 @@ _STATEMENTS = [
     ("assert", "assert e", "Stops the script unless e is true.", "assert 0.1 + 0.2 < 0.31"),
     (
         "plot",
-        'plot e to "file.png"',
+        'plot e with {title: "…"} to "file.png"',
         "Draws e: to a file, or without to in the terminal.",
         COIN + "plot posterior p",
     ),

@@ -13,7 +13,7 @@ from bayeslang.graph import Node
 from bayeslang.inference.engine import Choice
 from bayeslang.inference.model import Model
 from bayeslang.resources import STDLIB
-from bayeslang.runtime import calls, coerce, domains, inquiries, names
+from bayeslang.runtime import calls, coerce, domains, inquiries, names, plotting
 from bayeslang.runtime.context import Context, blaming, handles
 from bayeslang.runtime.missing import is_missing
 from bayeslang.runtime.scope import Scope
@@ -216,7 +216,9 @@ def _refuse_ambiguous_moment(run: Context, node: tree.Expression, scope: Scope) 
 
 @handles(tree.Plot)
 def _plot(run: Context, node: tree.Plot, scope: Scope) -> None:
-    subject = inquiries.shown(run, run.evaluate(node.subject, scope))
+    subject = plotting.subject_of(run, node.subject, scope)
+    if node.settings:
+        subject = Picture("figure", (subject,), run.read(node.settings, scope, plotting.settings))
     path = node.path and run.folder / run.read(node.path, scope, coerce.words, "The file's name")
     run.emit(node.span, subject, "plot", path=path)
 

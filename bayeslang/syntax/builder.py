@@ -177,7 +177,7 @@ def assertion(parts: Parts) -> tree.Assert:
 
 
 def plot(parts: Parts) -> tree.Plot:
-    return tree.Plot(_span(parts), parts[1], parts[2])
+    return tree.Plot(_span(parts), parts[1], parts[2], parts[3])
 
 
 def explain(parts: Parts) -> tree.Explain:

@@ -46,6 +46,7 @@ _CLAUSE_FORMS = {
     "at": "hpd p at 95%`, `hpd(p, 95%)` or `test p < 0.5 at 95% loss [1, 4]",
     "given": "P(a given b)` or `posterior a given b",
     "to": 'plot p to "p.png"`; a range is `1..n',
+    "with": 'plot p with {title: "A coin"} to "p.png"',
     "against": _FORMS["test"],
     "loss": "test p < 0.5 loss [1, 4]` or `decide loss {go: 10 * p, stay: 3}",
     "utility": "decide utility {go: 10 * p, stay: 3}",

@@ -21,7 +21,7 @@ STATEMENT_WORDS = frozenset({
 QUERY_WORDS = frozenset({"posterior", "prior", "hpd", "test", "decide"})
 OPERATOR_WORDS = frozenset({"and", "or", "not", "in"})
 # These start a clause after a value, and are ordinary names anywhere else.
-CLAUSE_WORDS = frozenset({"at", "to", "against", "given", "loss", "utility"})
+CLAUSE_WORDS = frozenset({"at", "to", "with", "against", "given", "loss", "utility"})
 RESERVED = CONSTANTS | STATEMENT_WORDS | QUERY_WORDS | OPERATOR_WORDS | {"fn", "if", "then", "else"}
 KEYWORDS = RESERVED | CLAUSE_WORDS
 
@@ -39,6 +39,7 @@ _CALLS = {"test": "TEST_CALL", "decide": "DECIDE_CALL"}
 _NUMBER = r"(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?%?"
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _WORD = r"(?:\w|[^\x00-\x7f\s])++"  # \w alone would miss combining marks, as in x̄
+_SETTINGS = r"[ \t]*(?:\{|(?!(?:to|with)\b)\w)"  # what follows `with`, unless that is a name
 _TOKEN = re.compile(
     rf"""[^\S\n]*+(?:
       (?P<NUMBER>{_NUMBER}) | (?P<WORD>{_WORD}) | (?P<STRING>{_STRING})
@@ -131,7 +132,7 @@ def _word_kind(token: Token, previous: Token, earlier: Token) -> str:
     if previous.kind == "." or _is_label(token, previous):
         return "NAME"
     if word in CLAUSE_WORDS:
-        return word if _starts_clause(word, previous, earlier) else "NAME"
+        return word if _starts_clause(token, previous, earlier) else "NAME"
     if word in QUERY_WORDS and token.span.source.text.startswith("(", token.span.end):
         return _CALLS.get(word, "NAME")
     return "CONSTANT" if word in CONSTANTS else word
@@ -146,11 +147,12 @@ def _is_label(token: Token, previous: Token) -> bool:
     return token.within.kind == "(" and _is_followed_by(token, r"\s*=(?!=)")
 
 
-def _starts_clause(word: str, previous: Token, earlier: Token) -> bool:
+def _starts_clause(token: Token, previous: Token, earlier: Token) -> bool:
+    word = token.text
     if previous.kind == "decide" or earlier.kind == "DECIDE_CALL":
         return word in ("given", "loss", "utility")
     if (earlier.kind, previous.kind) == ("plot", "posterior"):
-        return word == "to"
+        return word == "to" or (word == "with" and _is_followed_by(token, _SETTINGS))
     return previous.kind in VALUE_ENDS
 
 

@@ -275,6 +275,7 @@ class Assert(NamedTuple):
 class Plot(NamedTuple):
     span: Span
     subject: Expression
+    settings: Expression | None
     path: Expression | None
 
 

@@ -27,7 +27,8 @@ def lagged(y, k):
 
 def test_every_definition_is_used_in_these_tests():
     text = "".join(file.read_text("utf-8") for file in MODULES)
-    tests = Path(__file__).read_text("utf-8")
+    pictures = Path(__file__).parents[1] / "pictures" / "test_figures.py"
+    tests = Path(__file__).read_text("utf-8") + pictures.read_text("utf-8")
     names = re.findall(r"^(?:fn|model) (\w+)", text, re.MULTILINE)
     assert names
     assert [name for name in names if f"{name}(" not in tests] == []

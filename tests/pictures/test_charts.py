@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from bayeslang.display.plots.known import thinned
-from bayeslang.display.plots.marks import Band, Bars, Line
+from bayeslang.display.plots.columns import thinned
+from bayeslang.display.plots.marks import Band, Bars, Dots, Line, Look
 from bayeslang.errors import Problem
 
 COIN = "param p ~ Beta(2, 38)\nobserve 12 ~ Binomial(120, p)\n"
@@ -119,7 +119,8 @@ def test_a_slice_is_the_conditional_density(chart):
 
 def test_a_forest_keeps_labels(chart):
     found = chart('param e[["Zlín", "Brno", "Most"]] ~ Normal(1, 2)\nplot e')
-    assert list(found.panels[0].y.names) == ["e[Brno]", "e[Most]", "e[Zlín]"]
+    assert list(found.panels[0].y.names) == ["Brno", "Most", "Zlín"]
+    assert found.panels[0].x.label == "e"
     assert_allclose(marked(found, "95%").high, stats.norm.ppf(0.975, 1, 2), rtol=1e-4)
 
 
@@ -175,6 +176,94 @@ def test_a_curve_breaks_at_a_pole(chart):
     assert line.x[gap - 1] < np.pi / 2 < line.x[gap + 1]
 
 
+@pytest.mark.parametrize(
+    ("event", "name", "law", "spans"),
+    [
+        ("a > 1.5", "a", stats.norm(1, (2 / 3) ** 0.5), [(1.5, np.inf)]),
+        ("0 < a < 1", "a", stats.norm(1, (2 / 3) ** 0.5), [(0, 1)]),
+        ("a not in (0, 2)", "a", stats.norm(1, (2 / 3) ** 0.5), [(-np.inf, 0), (2, np.inf)]),
+        ("a > b + 1", "a - (b + 1)", stats.norm(-1, 2**0.5), [(0, np.inf)]),
+    ],
+)
+def test_an_event_is_shaded_under_its_quantity(chart, event, name, law, spans):
+    (panel,) = chart(f"{PAIR}plot {event}").panels
+    bands = [mark for mark in panel.marks if isinstance(mark, Band)]
+    assert panel.x.label == name
+    assert_allclose([b.x[[0, -1]] for b in bands], np.clip(spans, *panel.limits(0)), atol=1e-9)
+    assert_allclose(bands[0].high, law.pdf(bands[0].x), rtol=1e-6)
+    assert bands[0].label == f"P({event}) = {np.diff(law.cdf(spans)).sum():.3g}"
+
+
+def test_an_event_about_whole_numbers_picks_bars(chart):
+    solid, _ = chart("param k ~ Binomial(6, 0.5)\nplot k < 2 or k == 5").panels[0].marks
+    assert list(solid.x) == [0, 1, 5] and solid.label.endswith(f"= {13 / 64:.3g}")
+
+
+@pytest.mark.parametrize("event", ["posterior a > 0", "a > 0 and b > 0"])
+def test_other_events_are_two_bars(chart, event):
+    assert list(chart(f"{PAIR}plot {event}").panels[0].y.names) == ["false", "true"]
+
+
+def test_the_level_sets_regions_intervals_and_bands(chart):
+    ends = stats.norm.ppf([0.1, 0.9], 1, (2 / 3) ** 0.5)
+    region, rows, band = (
+        marked(chart(f"{PAIR}plot {picture} with {{level: 80%}}"), "80%")
+        for picture in ("a", "forest([a, b])", "curve(fn(x) = a * x, 0, 1)")
+    )
+    assert_allclose(region.x[[0, -1]], ends, atol=1e-5)
+    assert_allclose([rows.low[1], rows.high[1]], ends, atol=1e-5)
+    assert_allclose([band.low[-1], band.high[-1]], ends, atol=0.07)
+
+
+def test_a_sorted_forest_keeps_each_label_and_colour_with_its_row(chart):
+    (panel,) = chart(
+        'data g = ["a", "b", "c"]\nparam e[g] ~ Normal(by(g, [3, 1, 2]), 1)\n'
+        'plot forest(e, sort = true, by = by(g, ["odd", "odd", "even"]))'
+    ).panels
+    dots = [mark for mark in panel.marks if isinstance(mark, Dots)]
+    rows = {panel.y.names[int(y)]: (x, m.label) for m in dots for x, y in zip(*m[:2], strict=True)}
+    assert list(panel.y.names) == ["b", "c", "a"]
+    assert rows == {"a": (3, "odd"), "b": (1, "odd"), "c": (2, "even")}
+
+
+def test_a_summary_parts_unlike_scales(chart):
+    found = chart(
+        "param level ~ Normal(251, 7)\nparam r ~ Uniform(-1, 1)\nparam u[2] ~ Normal(0, 1)\n"
+        "plot posterior"
+    )
+    assert [list(panel.y.names) for panel in found.panels] == [["level"], ["r", "u[1]", "u[2]"]]
+
+
+@pytest.mark.parametrize(
+    ("dates", "last"),
+    [
+        ('"2024-02-19", "2024-02-26"', "2024-03-11"),
+        ('"2024-01-01", "2024-01-02", "2024-01-05", "2024-01-09"', "2024-01-09"),
+    ],
+)
+def test_a_forecast_runs_against_its_dates(chart, dates, last):
+    found = chart(f"{PAIR}plot forecast([a, b], history = [0, 1], dates = [{dates}])")
+    assert found.panels[0].x.is_date
+    assert marked(found, "median").x[-1] == np.datetime64(last).astype(int)
+
+
+def test_a_predictive_check_by_group_compares_means(chart):
+    found = chart(
+        "predict z[5] ~ Normal(0, 1)\n"
+        'plot predictive_check(z, [1, 2, 3, 4, 7], by = ["u", "u", "u", "u", "v"])'
+    )
+    assert list(found.panels[0].y.names) == ["u", "v"]
+    assert_allclose(marked(found, "observed").x, [2.5, 7])
+    assert_allclose(marked(found, "95%").high, stats.norm.ppf(0.975, 0, [0.5, 1]), rtol=0.07)
+
+
+def test_pairs_show_each_two_with_their_correlation(chart):
+    ab, gap, a_sum, b_sum = chart(f"{PAIR}plot pairs([a, b, a + b])").panels
+    assert not gap.marks and (b_sum.x.label, b_sum.y.label) == ("b", "a + b")
+    assert_allclose([float(panel.title[4:]) for panel in (ab, a_sum)], [-0.5, 0.5], atol=0.05)
+    assert_allclose(b_sum.marks[0].y, ab.marks[0].x + ab.marks[0].y)
+
+
 @pytest.mark.parametrize("family", ["Poisson(2)", "Poisson(5000)", "Normal(0, 1)", "Point(0.5)"])
 def test_a_histogram_counts_every_value(chart, family):
     (bars,) = chart(f"plot sample({family}, 300)").panels[1].marks
@@ -183,7 +272,7 @@ def test_a_histogram_counts_every_value(chart, family):
 
 def test_thinning_keeps_the_extremes():
     y = np.random.default_rng(0).standard_cauchy(100_000)
-    kept = thinned(np.arange(len(y)), y)[1]
+    kept = thinned(np.arange(len(y)), y, Look())[1]
     assert len(kept) < 5000 and (kept.min(), kept.max()) == (y.min(), y.max())
 
 
@@ -198,6 +287,21 @@ def test_thinning_keeps_the_extremes():
         ("[log(a), b]", "undefined"),
         ("[exp(300 * a), b]", "value"),
         ("forest(rep(a, 500))", "limit"),
+        ("[points([1], [2]), forest([a, b])]", "type"),
+        ("[trace([a, b]), points([1], [2])]", "type"),
+        ("points([1, 2], [1, 2, 3])", "type"),
+        ("points(1..3, 1..3, by = [1, 2])", "type"),
+        ("points(1..40, 1..40, panels = 1..40)", "limit"),
+        ("[curve(fn(x) = k * x, 0, 1) for k in 1..13]", "limit"),
+        ('forecast([a, b], history = [1, 2], dates = ["2024-02-01", "2024-01-01"])', "value"),
+        ("forecast([a, b], history = [1, 2], dates = 1..3)", "type"),
+        ("posterior with {level: 80%}", "value"),
+        ("a with 3", "type"),
+        ('a with {titel: "A"}', "name"),
+        ("a with {xlim: [2, 1]}", "value"),
+        ('a with {xlim: ["2024-01-01", "2024-02-01"]}', "type"),
+        ("a with {size: [700, 400]}", "value"),
+        ('forest([a, b]) with {log: "y"}', "value"),
     ],
 )
 def test_what_has_no_picture_is_refused_with_a_hint(chart, subject, kind):

@@ -50,7 +50,7 @@ hpd (a + 1) / 2 at 90%
 hpd(a, 90%).intervals
 test a < 1 against a > 2 at 95% loss [1, 4]
 decide q[2] in (0, 1) given next utility -sum(q)
-plot posterior a to "a.png"
+plot posterior a with {x: "a", level: 90%} to "a.png"
 explain
 posterior
 """

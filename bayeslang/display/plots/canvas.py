@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayeslang.display.plots.marks import (
-    FEW_DOTS,
     Band,
     Bars,
     Dots,
@@ -14,17 +15,22 @@ from bayeslang.display.plots.marks import (
     Mark,
     Panel,
     Spans,
+    is_cloud,
 )
 from bayeslang.display.terminal import BLOCKS, Terminal
 from bayeslang.graph import Array
 
-_COLOURS, _GREYS = (36, 33, 32, 35, 31, 34), (1, 2)  # as a terminal numbers them
-_BRAILLE = 0x2800
+_COLOURS, _GREYS = (
+    (36, 33, 32, 35, 31, 34, 96, 93, 92, 95, 91, 94),
+    (1, 2),
+)  # as a terminal numbers them
+_BRAILLE = np.array([chr(0x2800 + dots) for dots in range(256)])
 _BITS = np.array([[64, 128], [4, 32], [2, 16], [1, 8]])  # of a Braille cell's dots, from below
-_PENS = ".+xo%@=~"
+_PENS = ".+xo%@=~#&$"
+_DOTS = "●○◆◇▲△■□▼▽◉◊"
 _ASCII = str.maketrans(
     dict(zip(BLOCKS, " ___#####", strict=True))
-    | dict(zip("░▒▓●○◆◇─│┤└┬·", ":=%Oo@x-|+++.", strict=True))
+    | dict(zip(f"░▒▓─│┤└┬·{_DOTS}", ":=%-|+++.Oo@xAa#nVvQq", strict=True))
 )
 
 
@@ -32,16 +38,24 @@ def spelled(text: str, terminal: Terminal) -> str:
     return text if terminal.unicode else terminal.spell(text.translate(_ASCII))
 
 
-class Canvas:
-    """The inside of a panel. Row 0 is the lowest."""
+def _series(mark: Mark) -> tuple[type, int, bool]:
+    return type(mark), mark.tone, isinstance(mark, Line) and mark.is_dashed
 
-    def __init__(self, panel: Panel, columns: int, rows: int, terminal: Terminal) -> None:
-        self._terminal, self._sizes = terminal, (columns, rows)
-        self._limits = [panel.limits(0), panel.limits(1)[:: -1 if panel.y.names else 1]]
+
+class Canvas:
+    """The inside of a panel. Row 0 is the lowest. Pens differ among the marks of one legend."""
+
+    def __init__(
+        self, panel: Panel, columns: int, rows: int, terminal: Terminal, peers: Sequence[Mark]
+    ) -> None:
+        self._terminal, self._sizes, self._axes = terminal, (columns, rows), panel.axes
+        self._limits = [axis.scaled(panel.limits(side)) for side, axis in enumerate(panel.axes)]
+        self._limits[1] = self._limits[1][:: -1 if panel.y.names else 1]
         self._cells = np.full((rows, columns), " ")
         self._tones = np.zeros((rows, columns), int)
         self._dots = np.zeros((rows, columns), int)
-        self._marks = panel.marks
+        self._series = dict.fromkeys(map(_series, peers[::-1]))
+        self._is_cloud = is_cloud(panel.marks)
         for mark in panel.marks:
             self._draw(mark)
 
@@ -57,7 +71,7 @@ class Canvas:
     def place(self, values: Array, side: int) -> Array:
         """In cells, from the left or from below."""
         low, high = self._limits[side]
-        return (np.asarray(values, float) - low) / (high - low) * (self._sizes[side] - 1e-6)
+        return (self._axes[side].scaled(values) - low) / (high - low) * (self._sizes[side] - 1e-6)
 
     def _runs(self) -> list[tuple[list[str], Array]]:
         runs = []
@@ -76,21 +90,24 @@ class Canvas:
         match mark:
             case Band():
                 return "░" if mark.is_pale else "▒"
-            case Bars() | Spans(is_bar=True):
+            case Bars():
                 return "░" if mark.is_pale else "█"
-            case Spans():
+            case Spans(is_bar=False):
                 return "─"
-        tones = list(dict.fromkeys(m.tone for m in self._marks[::-1] if type(m) is type(mark)))
-        rank = tones.index(mark.tone)
-        if isinstance(mark, Dots) and len(mark.x) <= FEW_DOTS:
-            return "●○◆◇"[rank % 4]
+        tones = [series for series in self._series if series[0] is type(mark)]
+        rank = tones.index(_series(mark))
+        if isinstance(mark, Spans):
+            return "░" if mark.is_pale else "█▒▓░"[rank % 4]
+        if isinstance(mark, Dots) and not self._is_cloud:
+            return _DOTS[rank % len(_DOTS)]
         if self._terminal.unicode and (self._terminal.colour or not rank):
             return ""
         return _PENS[(len(tones) - 1 - rank) % len(_PENS)] if rank else "*"
 
     def _middles(self, side: int) -> Array:
         low, high = self._limits[side]
-        return low + (np.arange(self._sizes[side]) + 0.5) * (high - low) / self._sizes[side]
+        shares = (np.arange(self._sizes[side]) + 0.5) / self._sizes[side]
+        return self._axes[side].unscaled(low + shares * (high - low))
 
     def _draw(self, mark: Mark) -> None:
         if isinstance(mark, Field):
@@ -106,9 +123,9 @@ class Canvas:
                 gaps = np.full(len(mark.y), np.nan)
                 x = np.column_stack([mark.low, mark.high, gaps]).ravel()
                 x[np.repeat(mark.low == mark.high, 3)] = np.nan
-                x = x.clip(min(self._limits[0]), max(self._limits[0]))
+                x = x.clip(*self._axes[0].unscaled(self._limits[0]))
                 self._points(*self._along(x, np.repeat(mark.y, 3)), pen, mark.tone)
-            case Band():
+            case Band() if len(mark.x):
                 low, high = (
                     np.interp(self._middles(0), mark.x, edge, np.nan, np.nan)
                     for edge in (mark.low, mark.high)
@@ -142,14 +159,21 @@ class Canvas:
         self._dots[(self._tones != tone)] = 0
         bits = _BITS[(4 * up).astype(int) % 4, (2 * across).astype(int) % 2]
         np.bitwise_or.at(self._dots, where, bits)
-        self._put(where, [chr(_BRAILLE + dots) for dots in self._dots[where]], tone)
+        self._put(where, _BRAILLE[self._dots[where]], tone)
 
     def _bars(self, bars: Bars, pen: str) -> None:
         heights = np.zeros(self._sizes[0])
-        width = max(int(self.place(self._limits[0][0] + bars.width, 0)), 1)  # all alike
-        starts = (self.place(bars.x, 0) - width / 2).round().clip(0).astype(int)
+        left, right = (self.place(bars.x + half, 0) for half in (-bars.width / 2, bars.width / 2))
+        width = int(np.nan_to_num(np.median(right - left)).clip(1, self._sizes[0]))  # all alike
+        starts = (
+            np.nan_to_num((left + right - width) / 2)
+            .round()
+            .clip(-width, self._sizes[0])
+            .astype(int)
+        )
         for start, y in zip(starts, self.place(bars.y, 1), strict=True):
-            heights[start : start + width] = np.fmax(heights[start : start + width], y)
+            cells = slice(max(start, 0), start + width)
+            heights[cells] = np.fmax(heights[cells], y)
         eighths = (8 * (heights - np.arange(self._sizes[1])[:, None])).round().clip(0, 8)
         glyphs = np.array(list(BLOCKS))[eighths.astype(int)]
         if bars.is_pale:

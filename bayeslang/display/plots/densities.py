@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.display.distributions import LEVEL, quantiles
+from bayeslang.display.distributions import quantiles
+from bayeslang.display.naming import Subject
 from bayeslang.display.numbers import number, percent, to_step
-from bayeslang.display.phrases import family_phrase, is_named, level
-from bayeslang.display.plots.laws import (
-    Function,
-    bulk,
-    has_learnt,
-    heights,
-    law_of,
-    log_density_of,
-    region_of,
-    role_of,
-)
+from bayeslang.display.phrases import family_phrase, figure, is_named, level
+from bayeslang.display.plots.beliefs import Update, method_of, role_of, update_of
+from bayeslang.display.plots.laws import TAIL, Function, bulk, heights, law_of, region_of
 from bayeslang.display.plots.marks import (
     INK,
     MAIN,
-    MOST_PANELS,
     MOST_ROWS,
     MUTED,
     SECOND,
@@ -35,6 +26,7 @@ from bayeslang.display.plots.marks import (
     Chart,
     Dots,
     Line,
+    Look,
     Mark,
     Panel,
     Spans,
@@ -42,113 +34,94 @@ from bayeslang.display.plots.marks import (
 )
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of
-from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
-from bayeslang.inference.engine import Choice
-from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.hpd import hpd
 
 MOST_BARS = 60  # more whole numbers than this make a curve
 _POINTS = 400
 _PRIOR_REACH = 1.0  # how far the picture grows on each side for the prior, in posterior widths
 
 
-class _Update(NamedTuple):
-    """What lies behind a posterior, as log densities. Each is None where it cannot be had."""
+class _Shade(NamedTuple):
+    """The part of a distribution that stands out."""
 
-    prior: Function | None = None
-    likelihood: Function | None = None
-    law: Distribution | None = None  # of the prior, when it is proper
-
-
-def density_chart(dist: Distribution, name: str) -> Chart:
-    caption = f"Method: {dist.method}" if isinstance(dist, Belief) else ""
-    return Chart([density_panel(dist, name)], caption)
+    ends: Array
+    contains: Function
+    label: str
 
 
-def density_panel(dist: Distribution, name: str) -> Panel:
-    law = law_of(dist)
-    if not law.is_proper:
+def density(look: Look, subject: Subject) -> Chart:
+    dist, law = subject.plain, _proper(subject.plain)
+    name = subject.name if isinstance(dist, Belief) else ""
+    if look.is_layer:
+        whole = _Shade(np.zeros(0), lambda x: np.full(len(x), True), "")
+        return _chart(look, dist, name, Update(), whole)
+    spans = region_of(law, look.level)
+
+    def contains(x: Array) -> Array:
+        return ((spans[:, :1] <= x) & (x <= spans[:, 1:])).any(0)
+
+    shade = _Shade(spans.ravel(), contains, _region_label(spans, law, look.level))
+    return _chart(look, dist, name, update_of(dist), shade)
+
+
+def event(look: Look, subject: Subject, truth: Belief, condition: Node, words: str) -> Chart:
+    """`condition` is the event, in a variable that stands for the quantity."""
+    (variable,), law = condition.free, _proper(subject.plain)
+    holds = function_of(lambda x: g.substitute(condition, {variable: x}) + 0.0)
+    limits = [g.value_of(node).ravel() for node in g.walk([condition]) if not node.free]
+    low, high = _window(law, Update(), np.zeros(0))
+    ends = np.concatenate([[], *limits])
+    ends = ends[np.abs(ends - (low + high) / 2) < 1.5 * (high - low)]  # others lie too far out
+    ends = np.append(np.nextafter(ends, -np.inf), np.nextafter(ends, np.inf))
+    chance = truth.mean()
+    assert isinstance(chance, g.Constant)
+    shade = _Shade(ends, lambda x: holds(x) > 0, f"P({words}) = {figure(chance, digits=3)}")
+    return _chart(look, subject.plain, subject.name, Update(), shade)
+
+
+def spanning(look: Look, dists: Sequence[Distribution]) -> Look:
+    """Distributions that share an axis each run along the whole of it."""
+    laws = [_proper(dist) for dist in dists if not dist.levels]
+    ends = [_window(law, Update(), region_of(law, look.level).ravel()) for law in laws]
+    return look._replace(reach=(np.min(ends), np.max(ends))) if ends else look
+
+
+def _proper(dist: Distribution) -> Distribution:
+    if not (law := law_of(dist)).is_proper:
         message = f"{family_phrase(law)} is improper, so it has no density to plot."
         raise Problem("improper", message, "Plot its formula with curve(f, from, to).")
-    update = _update(dist) if isinstance(dist, Belief) else _Update()
-    label = role_of(dist)
+    return law
+
+
+def _chart(look: Look, dist: Distribution, name: str, update: Update, shade: _Shade) -> Chart:
+    law, role = law_of(dist), role_of(dist)
     words = ("false", "true") if isinstance(dist, Belief) and dist.node.is_truth else dist.levels
-    title = family_phrase(dist, 4) if is_named(dist) and dist.name != "Categorical" else ""
     is_listed = law.support.values is not None and law.support.count <= MOST_BARS
-    if words or is_listed or law.support.count == 1:
-        return _listed(law, update, words, name, label)
-    spans = region_of(law)
-    low, high = _window(law, update, spans)
+    if words or (not look.is_layer and (is_listed or law.support.count == 1)):
+        return Chart([_listed(law, update, shade, words, name, role)], method=method_of(dist))
+    own = _window(law, update, shade.ends)
+    low, high = np.where(np.isfinite(look.xlim), look.xlim, look.reach or own)
     if law.support.values is not None:
-        panel = _bars(law, update, law.support.enumerate(), label)
-    elif law.support.discrete and high - low < MOST_BARS:
-        panel = _bars(law, update, np.arange(low, high + 1), label)
+        panel = _bars(look, law, update, shade, law.support.enumerate(), role)
+    elif law.support.discrete and own[1] - own[0] < MOST_BARS:
+        panel = _bars(look, law, update, shade, np.arange(own[0], own[1] + 1), role)
     else:
-        panel = _curves(law, update, low, high, spans, label)
-    return panel._replace(x=panel.x._replace(label=name), title=title)
+        across = Axis(is_log=look.is_log_x and high > 0 and own[1] > 0)
+        ends = np.array([[low, high], own])
+        if across.is_log:
+            ends[ends <= 0] = max(quantiles(law, TAIL), high * TAIL**2)
+        starts, stops = across.scaled(ends).T
+        grid = across.unscaled(np.linspace(starts, stops, _POINTS)).ravel()
+        panel = _curves(law, update, shade, grid.clip(*sorted(ends[0])), role)
+    title = family_phrase(dist, 4) if is_named(dist) and dist.name != "Categorical" else ""
+    return Chart([panel._replace(x=panel.x._replace(label=name), title=title)], (), method_of(dist))
 
 
-def overlay_chart(dists: Mapping[str, Distribution]) -> Chart:
-    """Several distributions on one axis; those of words each get a panel."""
-    require_few(len(dists), MOST_PANELS, "distributions")
-    if any(dist.levels or not law_of(dist).is_proper for dist in dists.values()):
-        return Chart([density_panel(dist, name) for name, dist in dists.items()])
-    laws = {name: law_of(dist) for name, dist in dists.items()}
-    grid = np.unique(
-        [
-            np.linspace(*_window(law, _Update(), region_of(law)), _POINTS // 2)
-            for law in laws.values()
-        ]
-    )
-    marks: list[Mark] = []
-    for tone, (name, law) in enumerate(laws.items()):
-        x = grid
-        if law.support.discrete:
-            x = law.support.enumerate() if law.support.values else np.unique(grid.round())
-        y = heights(law, x)
-        is_few = law.support.discrete and np.count_nonzero(y) <= MOST_BARS
-        marks.append(Dots(x[y > 0], y[y > 0], name, tone) if is_few else Line(x, y, name, tone))
-    is_whole = all(law.support.discrete for law in laws.values())
-    top = max(_tallest(law, *mark[:2]) for law, mark in zip(laws.values(), marks, strict=True))
-    return Chart([Panel(marks, y=Axis("probability" if is_whole else "density", (0, 1.06 * top)))])
-
-
-def _kernel(posterior: Posterior, node: Node) -> Function | None:
-    """The log density up to a constant, when the node is the only unknown that it involves."""
-    value, joint = posterior.joint_behind(node)
-    if list(joint.supports) != [value]:
-        return None
-    ((variable, support),) = joint.supports.items()
-    return function_of(
-        lambda x: g.guard(support.contains(x), g.substitute(joint.log_density, {variable: x}))
-    )
-
-
-def _update(belief: Belief) -> _Update:
-    """The likelihood is posterior over prior, which integrates out the other parameters."""
-    is_forecast = any(getattr(unknown, "is_prediction", False) for unknown in belief.node.free)
-    if is_forecast or not has_learnt(belief) or law_of(belief).atoms():
-        return _Update()
-    before, node, law = belief.posterior.prior(), belief.node, None
-    before.choice = Choice()  # a method chosen by name is meant for the posterior
-    with suppress(Problem):  # an improper prior has no law, but it may have a kernel
-        law = Belief(before, node, belief.levels).law
-    law = law if law and law.is_proper else None
-    prior = log_density_of(law) if law else _kernel(before, node)
-    after = _kernel(belief.posterior, node)
-    if after is None and not isinstance(belief.law, Empirical):
-        after = log_density_of(law_of(belief))
-    if prior is None or after is None or isinstance(law, Empirical):  # a ratio would be noise
-        return _Update(prior, None, law)
-    return _Update(prior, lambda x: after(x) - prior(x), law)
-
-
-def _window(law: Distribution, update: _Update, spans: Array) -> tuple[float, float]:
+def _window(law: Distribution, update: Update, shaded: Array) -> tuple[float, float]:
     """The bulk and the region, and the prior and the likelihood where they are near."""
-    ends = np.append(bulk(lambda q: quantiles(law, q)), spans[np.isfinite(spans)])
+    ends = np.append(bulk(lambda q: quantiles(law, q)), shaded[np.isfinite(shaded)])
     low, high = ends.min(), ends.max()
     width = high - low or max(abs(low) / 10, 1)
     if not np.isfinite(width):
@@ -174,7 +147,7 @@ def _window(law: Distribution, update: _Update, spans: Array) -> tuple[float, fl
     return (np.floor(least), np.ceil(most)) if law.support.discrete else (least, most)
 
 
-def _behind(update: _Update, x: Array, cells: Array) -> list[tuple[Array, str, int]]:
+def _behind(update: Update, x: Array, cells: Array) -> list[tuple[Array, str, int]]:
     """The prior and the likelihood; what has no scale of its own gets an area of one."""
 
     def scaled(log: Array) -> Array:
@@ -192,13 +165,10 @@ def _behind(update: _Update, x: Array, cells: Array) -> list[tuple[Array, str, i
     return found
 
 
-def _curves(
-    law: Distribution, update: _Update, low: float, high: float, spans: Array, label: str
-) -> Panel:
-    is_whole = law.support.discrete
-    even = np.linspace(low, high, _POINTS)
+def _curves(law: Distribution, update: Update, shade: _Shade, grid: Array, label: str) -> Panel:
+    is_whole, low, high = law.support.discrete, grid.min(), grid.max()
     dense = quantiles(law, np.linspace(0.02, 0.98, 25))  # so that a narrow peak is not missed
-    x = np.concatenate([even, dense, np.ravel(spans)]).clip(low, high)
+    x = np.concatenate([grid, dense, shade.ends]).clip(low, high)
     x = np.unique(x.round() if is_whole else x)
     y = heights(law, x)
     x, y = x[y < np.inf], y[y < np.inf]
@@ -211,11 +181,11 @@ def _curves(
     if behind and update.likelihood and np.nanmax(np.abs(behind[-1][0] - y)) < tallest / 100:
         marks[-1] = marks[-1]._replace(label="likelihood (the same)")
     marks.append(Line(x, y, label))
-    bands = [
-        Band(x[inside], 0 * x[inside], y[inside], _region_label(spans, is_whole))
-        for start, end in spans
-        if (inside := (x >= start) & (x <= end)).sum() > 1
-    ]
+    inside = shade.contains(x) & bool(shade.label)
+    runs = np.split(np.arange(len(x)), np.flatnonzero(np.diff(inside)) + 1)
+    bands = [Band(x[run], 0 * x[run], y[run], shade.label) for run in runs if inside[run].any()]
+    if shade.label and not bands:  # the legend still gives the probability of a far event
+        bands = [Band(x[:0], x[:0], x[:0], shade.label)]
     for atom in law.atoms():
         at, mass = float(g.value_of(atom)), float(np.exp(g.value_of(law.log_mass(atom))))
         if mass > 0:
@@ -236,33 +206,44 @@ def _tallest(law: Distribution, x: Array, y: Array) -> float:
     return min(tallest, 1.5 * np.max(y[inner & (y < np.inf)], initial=0) or np.inf)
 
 
-def _region_label(spans: Array, is_whole: bool) -> str:
-    step = 1 if is_whole else np.ptp(spans) / 100
-    written = [f"[{to_step(low, step)}, {to_step(high, step)}]" for low, high in spans]
-    return " ".join([percent(LEVEL), "HPD", *written[: 2 * (len(written) <= 2)]])
+def _region_label(spans: Array, law: Distribution, chance: float) -> str:
+    """With its limits, if they are few numbers."""
+    name = f"{percent(chance)} HPD"
+    if not 0 < len(spans) <= 2 or law.levels or law.support.count <= MOST_BARS:
+        return name * bool(len(spans))
+    step = 1 if law.support.discrete else np.ptp(spans) / 100
+    return " ".join([name, *(f"[{to_step(a, step)}, {to_step(b, step)}]" for a, b in spans)])
 
 
-def _groups(law: Distribution, x: Array, label: str) -> list[tuple[Array, str, bool]]:
-    """The values outside and inside the HPD region, each with a label and whether it is pale."""
-    values = hpd(law, LEVEL).values
-    inside = np.isin(x, x if values is None else values.value)
-    groups = [(inside, f"{label}, {percent(LEVEL)} HPD".lstrip(", "), False)]
-    groups.append((~inside, "the rest", True))
+def _groups(shade: _Shade, x: Array, role: str) -> list[tuple[Array, str, bool]]:
+    """The values inside and outside the shade, each with a label and whether it is pale."""
+    inside = shade.contains(x)
+    groups = [(inside, f"{role}, {shade.label}".lstrip(", "), False), (~inside, "the rest", True)]
     return [group for group in groups if group[0].any()]
 
 
-def _bars(law: Distribution, update: _Update, x: Array, label: str) -> Panel:
+def _bars(
+    look: Look, law: Distribution, update: Update, shade: _Shade, x: Array, role: str
+) -> Panel:
+    """Among other layers they are dots, which hide nothing."""
     y, width = heights(law, x), 0.8 * np.diff(x).min() if len(x) > 1 else 0.8
     marks: list[Mark] = [
         Bars(x[chosen], y[chosen], width, name, MAIN, is_pale)
-        for chosen, name, is_pale in _groups(law, x, label)
+        for chosen, name, is_pale in _groups(shade, x, role)
     ]
     marks += [Dots(x, *other) for other in _behind(update, x, np.ones(len(x)))]
-    return Panel(marks, Axis(is_whole=law.support.values is None), Axis("probability"))
+    if look.is_layer:
+        marks = [Line(x, y, is_thin=True), Dots(x, y)]
+    return Panel(marks, Axis(is_whole=law.support.values is None), Axis("probability", (0, np.inf)))
 
 
 def _listed(
-    law: Distribution, update: _Update, levels: tuple[str, ...] | None, name: str, label: str
+    law: Distribution,
+    update: Update,
+    shade: _Shade,
+    levels: tuple[str, ...] | None,
+    name: str,
+    role: str,
 ) -> Panel:
     """Words, or numbers that are no range, each get a row."""
     x = np.arange(len(levels), dtype=float) if levels else law.support.enumerate()
@@ -270,7 +251,7 @@ def _listed(
     rows, y = np.arange(len(x)), heights(law, x)
     marks: list[Mark] = [
         Spans(rows[chosen], 0 * y[chosen], y[chosen], words, MAIN, is_pale, is_bar=True)
-        for chosen, words, is_pale in _groups(law, x, label)
+        for chosen, words, is_pale in _groups(shade, x, role)
     ]
     marks += [
         Dots(at, rows, words, tone) for at, words, tone in _behind(update, x, np.ones(len(x)))

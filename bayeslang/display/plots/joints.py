@@ -1,93 +1,83 @@
-"""Several quantities together: a pair's joint density, and slices through a peak."""
+"""Several quantities together: joint densities, clouds of draws, and slices through a peak."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.display.distributions import LEVEL, quantiles
+from bayeslang.display.distributions import quantiles
+from bayeslang.display.naming import Subject
 from bayeslang.display.numbers import number, percent
-from bayeslang.display.plots.laws import Function, bulk, heights, law_of, role_of
+from bayeslang.display.plots import beliefs
+from bayeslang.display.plots.densities import density
+from bayeslang.display.plots.laws import bulk, heights, law_of
 from bayeslang.display.plots.marks import (
     INK,
     MOST_PANELS,
+    MOST_TONES,
     MUTED,
     Axis,
     Chart,
     Dots,
     Field,
     Line,
+    Look,
     Panel,
     require_few,
 )
-from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.model import cells_of
-from bayeslang.inference.modes import joint_log_density
-from bayeslang.inference.rewrites.plan import eliminate
-from bayeslang.queries.belief import Belief
-from bayeslang.queries.states import is_deterministic
 
 _DRAWS = 10_000
-_INTEGRAL = 200  # evaluations that it takes to integrate one parameter out
+_CLOUD = 2000  # draws that are shown as dots
 _WORK = 3e8  # terms of the log density that a grid may cost
 _CELLS, _COSTLY_CELLS = 141, 61  # along each side; a costly one takes an integral or a sum
 _SDS_ACROSS = 7  # a side of the grid, roughly
 _DECADES = 6  # that a log scale shows below the peak
 
 
-def draws_of(dist: Distribution, count: int) -> tuple[Array, str]:
-    """Along a last axis, and the method behind them."""
-    if isinstance(dist, Belief):
-        (draws,), method, _ = dist.posterior.draws([dist.node], count)
-    else:
-        draws, method = dist.sample(np.random.default_rng(0), count), "independent draws"
-    if np.isnan(draws := draws.astype(float)).any():
-        message = "This quantity has no value for some of its parameters' values."
-        raise Problem("undefined", message, "Look for a root or logarithm of a negative number.")
-    return draws, method
-
-
-def pair_chart(
-    pair: Distribution,
-    names: Sequence[str],
-    level: float = LEVEL,
+def contours(
+    look: Look,
+    subject: Subject,
+    level: float | None = None,
     log: bool = False,
     is_raised: bool = False,
 ) -> Chart:
-    draws, method = draws_of(pair, _DRAWS)
+    pair, names, level = subject.plain, subject.element_names(), level or look.level
+    if is_raised and look.is_layer:
+        raise Problem("type", "A surface cannot share its axes.", "Use contours in its place.")
+    draws, method = beliefs.draws_of(pair, _DRAWS)
     if _lacks_density(draws):
         return _scatter(draws, names, pair.levels or (), "has no joint density", method)
-    log_density, cells = _exact(pair)
+    log_density, cost = beliefs.pair_density(pair, _WORK / _COSTLY_CELLS**2)
+    cells = _CELLS if cost * _CELLS**2 < _WORK else _COSTLY_CELLS
     if np.sqrt(1 - np.corrcoef(draws)[0, 1] ** 2) < _SDS_ACROSS / cells:
         return _scatter(draws, names, (), "lies on a ridge too narrow for contours", method)
-    bounds = [_bounds(pair, i) for i in (0, 1)]
+    bounds = [beliefs.bounds_of(pair, i) for i in (0, 1)]
     x, y = (_grid(row, ends, cells, level) for row, ends in zip(draws, bounds, strict=True))
     points = np.stack(np.meshgrid(x, y)).reshape(2, -1)
     if log_density:
         z = np.nan_to_num(np.exp(log_density(points)), posinf=0)
         masses = z * (x[1] - x[0]) * (y[1] - y[0])
-        caption = f"Method: {pair.method}" if isinstance(pair, Belief) else ""
+        method = beliefs.method_of(pair)
     else:
         z = _smoothed(draws, bounds, points)
         edges = [np.append(e, 2 * e[-1] - e[-2]) - (e[1] - e[0]) / 2 for e in (y, x)]
         masses = np.histogram2d(draws[1], draws[0], edges)[0].ravel() / draws.shape[1]
-        caption = f"Smoothed from draws. Method: {method}"
     order = np.argsort(-z)[: np.count_nonzero(z)]
     threshold = z[order[np.searchsorted(np.cumsum(masses[order])[:-1], level)]]
-    scale = f"{role_of(pair)} density".strip()
+    scale = f"{beliefs.role_of(pair)} density".strip()
     if log:
         floor = min(z.max() / 10**_DECADES, threshold / 10)
         z, threshold, scale = np.log10(z.clip(floor)), np.log10(threshold), f"log10 {scale}"
     region = f"{percent(level)} HPD region"
     field = Field(x, y, z.reshape(len(y), -1), threshold, region, scale, is_raised)
     panel = Panel([field], Axis(names[0], (x[0], x[-1])), Axis(names[1], (y[0], y[-1])))
-    return Chart([panel], caption)
+    return Chart([panel], ("Smoothed from draws.",) * (not log_density), method)
 
 
 def _lacks_density(draws: Array) -> bool:
@@ -99,44 +89,48 @@ def _lacks_density(draws: Array) -> bool:
     return is_whole or commonest > draws.shape[1] / 20 or abs(np.corrcoef(draws)[0, 1]) > 1 - 1e-9
 
 
-def _scatter(
-    draws: Array, names: Sequence[str], words: Sequence[str], why: str, method: str
-) -> Chart:
-    rng, spread = np.random.default_rng(0), draws[:, :: -(-draws.shape[1] // 2000) or 1].copy()
+def _cloud(draws: Array, names: Sequence[str], words: Sequence[str]) -> tuple[Array, list[Axis]]:
+    """Some of the draws, with whole numbers spread a little; and an axis for each row."""
+    rng, spread = np.random.default_rng(0), draws[:, :: -(-draws.shape[1] // _CLOUD)].copy()
     axes = [
-        Axis(n, None, words, is_whole=all(row % 1 == 0))
-        for n, row in zip(names, draws, strict=True)
+        Axis(name, names=words, is_whole=all(row % 1 == 0))
+        for name, row in zip(names, draws, strict=True)
     ]
     for row, axis in zip(spread, axes, strict=True):
         row += axis.is_whole * rng.uniform(-0.3, 0.3, len(row))
-    jitter = ", with whole numbers spread a little" * any(axis.is_whole for axis in axes)
-    caption = f"This pair {why}, so these are draws{jitter}. Method: {method}"
-    return Chart([Panel([Dots(*spread)], axes[0], axes[1])], caption)
+    return spread, axes
 
 
-def _exact(pair: Distribution) -> tuple[Function | None, int]:
-    """The density itself, where a grid of it is affordable, and the size of that grid."""
-    if (law := pair.law if isinstance(pair, Belief) else pair) is not None:
-        point = g.Variable("point", (2,))
-        program = g.Program([point], [g.total(law.log_density(point))])
-        return lambda at: program(at)[0], _CELLS
-    assert isinstance(pair, Belief)
-    with suppress(Problem):  # expressions in the parameters have no joint density to evaluate
-        value, joint = pair.posterior.joint_behind(pair.node)
-        if is_deterministic(pair.method):
-            joint = eliminate(joint, g.in_order(value.free)).core
-        terms = max(node.size for node in g.walk([joint.log_density]))
-        cost = terms * {2: 1, 3: _INTEGRAL}.get(joint.dimension, np.inf)
-        for cells in (_CELLS, _COSTLY_CELLS)[joint.dimension > 2 :]:
-            if cost * cells**2 < _WORK:
-                return joint_log_density(pair.posterior, pair.node), cells
-    return None, _COSTLY_CELLS
+def _jitter_note(axes: Sequence[Axis]) -> str:
+    return "Whole numbers are spread a little." * any(axis.is_whole for axis in axes)
 
 
-def _bounds(pair: Distribution, i: int) -> g.Bounds:
-    if isinstance(pair, Belief):
-        return pair.posterior.resolve(g.take(pair.node, i)).bounds
-    return pair.support.bounds
+def _scatter(
+    draws: Array, names: Sequence[str], words: Sequence[str], why: str, method: str
+) -> Chart:
+    spread, axes = _cloud(draws, names, words)
+    notes = f"This pair {why}, so these are draws.", _jitter_note(axes)
+    return Chart([Panel([Dots(*spread)], axes[0], axes[1])], notes, method)
+
+
+def pairs(look: Look, subject: Subject) -> Chart:
+    """The lower half of a grid."""
+    count = subject.plain.node.size
+    require_few(count, int(MOST_PANELS**0.5) + 1, "quantities")
+    if count == 1:
+        raise Problem("type", "pairs needs two quantities or more.", "Write pairs([a, b, c]).")
+    draws, method = beliefs.draws_of(subject.plain)
+    spread, axes = _cloud(draws, subject.element_names(), subject.plain.levels or ())
+    r = np.corrcoef(draws)
+    panels = [
+        Panel([Dots(spread[j], spread[i])], axes[j], axes[i], f"r = {r[i, j]:z.2f}")
+        if j < i
+        else Panel([])
+        for i in range(1, count)
+        for j in range(count - 1)
+    ]
+    notes = "Each dot is a draw, and r is the correlation.", _jitter_note(axes)
+    return Chart(panels, notes, method, columns=count - 1)
 
 
 def _smoothed(draws: Array, bounds: list[g.Bounds], points: Array) -> Array:
@@ -147,14 +141,14 @@ def _smoothed(draws: Array, bounds: list[g.Bounds], points: Array) -> Array:
     is_near = (distances < 0.6).all(1)  # a far tail would widen the kernel
     distinct, counts = np.unique(draws[:, is_near], axis=1, return_counts=True)
     estimate = gaussian_kde(distinct, lambda kde: 1.25 * kde.scotts_factor(), counts)
-    density = estimate(points)
+    found = estimate(points)
     for side, limits in enumerate(bounds):
         for limit in limits:
             near = np.abs(points[side] - limit) < 4 * np.sqrt(estimate.covariance[side, side])
             mirrored = points[:, near]
             mirrored[side] = 2 * limit - mirrored[side]
-            density[near] += estimate(mirrored) if near.any() else 0
-    return density * is_near.mean()
+            found[near] += estimate(mirrored) if near.any() else 0
+    return found * is_near.mean()
 
 
 def _grid(draws: Array, bounds: g.Bounds, cells: int, level: float) -> Array:
@@ -166,9 +160,11 @@ def _grid(draws: Array, bounds: g.Bounds, cells: int, level: float) -> Array:
     return low + (np.arange(cells) + 0.5) * (high - low) / cells
 
 
-def slices_chart(belief: Belief, names: Sequence[str]) -> Chart:
+def slices(look: Look, subject: Subject) -> Chart:
     """Each parameter's density with the others held at their estimates, beside its marginal."""
-    require_few(belief.node.size, MOST_PANELS, "slices")
+    if (belief := subject.plain).node.size == 1:
+        return density(look, subject._replace(value=belief.select(0)))
+    require_few(belief.node.size, MOST_TONES, "slices")
     if not cells_of(belief.node):
         message = "Slices need parameters, not expressions in them."
         raise Problem("type", message, "Write slices([a, b]), with a and b declared by param.")
@@ -176,12 +172,10 @@ def slices_chart(belief: Belief, names: Sequence[str]) -> Chart:
         estimate, kind = belief.mode(), "joint mode"
     except Problem:
         estimate, kind = belief.mean(), "mean"
-    point, flat = g.value_of(estimate).ravel(), g.flatten(belief.node)
+    point, names = g.value_of(estimate).ravel(), subject.element_names()
     panels = []
     for i, name in enumerate(names):
-        others = np.delete(np.arange(len(point)), i)
-        fixed = belief.posterior.given(g.equal(g.take(flat, others), point[others]))
-        laws = [law_of(Belief(p, g.take(flat, i))) for p in (belief.posterior, fixed)]
+        laws = [law_of(belief.select(i)), law_of(beliefs.sliced(belief, i, point))]
         grids = [np.linspace(*bulk(partial(quantiles, law)), 200) for law in laws]
         is_whole = laws[0].support.discrete
         x = np.unique(np.round(grids) if is_whole else grids)
@@ -196,4 +190,4 @@ def slices_chart(belief: Belief, names: Sequence[str]) -> Chart:
     held = ", ".join(
         f"{name} = {number(x, digits=4)}" for name, x in zip(names, point, strict=True)
     )
-    return Chart(panels, f"A slice holds the others at the {kind}: {held}. Method: {belief.method}")
+    return Chart(panels, (f"A slice holds the others at the {kind}: {held}.",), belief.method)

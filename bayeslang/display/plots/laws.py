@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.display.distributions import LEVEL
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of
 from bayeslang.errors import Problem
@@ -15,7 +14,7 @@ from bayeslang.graph import Array
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.hpd import hpd
 
-_TAIL = 0.001  # the probability that a picture leaves out on each side
+TAIL = 0.001  # the probability that a picture leaves out on each side
 
 Function = Callable[[Array], Array]
 
@@ -24,13 +23,7 @@ def law_of(dist: Distribution) -> Distribution:
     return dist.law or dist if isinstance(dist, Belief) else dist
 
 
-def role_of(dist: Distribution) -> str:
-    if not isinstance(dist, Belief):
-        return ""
-    return "posterior" if has_learnt(dist) else "prior"
-
-
-def bulk(quantile: Function, tail: float = _TAIL) -> tuple[float, float]:
+def bulk(quantile: Function, tail: float = TAIL) -> tuple[float, float]:
     """Nearly all of a distribution, but not tails so long that they would squeeze the rest."""
     low, first, third, high = quantile(np.array([tail, 0.1, 0.9, 1 - tail]))
     reach = 2 * (third - first) or np.inf
@@ -41,11 +34,6 @@ def heights(law: Distribution, x: Array) -> Array:
     return np.exp(log_density_of(law)(x))
 
 
-def has_learnt(belief: Belief) -> bool:
-    model = belief.posterior.whole_model([belief.node])[1]
-    return belief.posterior.with_data and bool(model.observations or model.seen)
-
-
 def log_density_of(law: Distribution) -> Function:
     """Of a law with atoms, the part between them."""
     atoms = [g.value_of(atom) for atom in law.atoms()]
@@ -53,10 +41,10 @@ def log_density_of(law: Distribution) -> Function:
     return lambda x: np.where(np.isin(x, atoms), np.nan, log(x))
 
 
-def region_of(law: Distribution) -> Array:
+def region_of(law: Distribution, level: float) -> Array:
     """The HPD region, as a row for each interval or run of whole numbers."""
     try:
-        region = hpd(law, LEVEL)
+        region = hpd(law, level)
     except Problem as problem:
         if problem.kind != "limit":
             raise
