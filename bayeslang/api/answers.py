@@ -36,7 +36,7 @@ class Answer:
         return output_text(self._output, Terminal())
 
     def _repr_html_(self) -> str:
-        from bayeslang.display.report import output_html
+        from bayeslang.display.fragments import output_html
 
         return output_html(self._output)
 

@@ -17,6 +17,7 @@ def main(arguments: list[str]) -> int:
     parser = parser_for("report")
     parser.add_argument("script", type=Path, metavar="FILE")
     parser.add_argument("-o", "--output", type=Path, help="the page (default: FILE, as .html)")
+    parser.add_argument("--hide-code", action="store_true", help="show prose and results only")
     add_seed(parser)
     add_overrides(parser)
     options = parser.parse_args(arguments)
@@ -28,8 +29,9 @@ def main(arguments: list[str]) -> int:
     settings = [f"seed {options.seed}"]
     settings += [f"{name} from {path}" for name, path in options.data]
     settings += [f"{name} = {value}" for name, value in options.set]
+    folder, shows_code = options.script.parent, not options.hide_code
     with progress(sys.stderr):
-        html, problem = page(source, options.script.parent, interpreter, ", ".join(settings))
+        html, problem = page(source, folder, interpreter, ", ".join(settings), shows_code)
     if problem:
         TextPrinter().failure(problem)
     write_atomically(target, html.encode(errors="backslashreplace"), interpreter.protected)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from bayeslang.display.terminal import Terminal, harmless, width_of
 
 GAP = "…"
+# On a page, these start a table with a header, one without, and a cell. No user's text holds them.
+HEADED, BARE, CELL = "\x01", "\x02", "\x03"
 _BETWEEN = "  "
 _WIDEST_CELL = 40
 
@@ -18,6 +20,9 @@ def table(
         [clipped(cell, widest, terminal) for cell in row]
         for row in ([header, *rows] if header else rows)
     ]
+    if terminal.is_page:
+        start = HEADED if header else BARE
+        return [start * (i == 0) + CELL + CELL.join(row) for i, row in enumerate(cells)]
     widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     lines = []
     for chosen in _side_by_side(widths, terminal.width):
@@ -28,6 +33,8 @@ def table(
 
 def fields(pairs: Sequence[tuple[str, str]], terminal: Terminal) -> list[str]:
     """Names in a column, each with its text wrapped beside it."""
+    if terminal.is_page:
+        return table(None, pairs, terminal)
     names = [terminal.spell(harmless(name)) for name, _ in pairs]
     column = min(max(map(width_of, names), default=0), terminal.width // 2) + len(_BETWEEN)
     beside = terminal._replace(width=terminal.width - column)

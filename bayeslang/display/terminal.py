@@ -25,6 +25,7 @@ class Terminal(NamedTuple):
     width: int = 100
     colour: bool = False
     unicode: bool = True
+    is_page: bool = False  # a table then keeps its cells apart, for a web page to lay out
 
     def paint(self, text: str, style: Style) -> str:
         return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self.colour and text else text

@@ -76,10 +76,12 @@ class Interpreter:
         self.scope.return_to(mark)
         run.model, run.choice, run.modules, run.samples_drawn = state
 
-    def run(self, source: Source, folder: Path) -> Iterator[Output]:
+    def run(
+        self, source: Source, folder: Path, part: tuple[tree.Statement, ...] | None = None
+    ) -> Iterator[Output]:
         """A statement that fails, or is interrupted, leaves everything as it was before it."""
         self.protected.add(folder / Path(source.name).name)
-        for statement in parse(source):
+        for statement in parse(source) if part is None else part:
             before = self.snapshot()
             self.context.begin(statement.span, folder)
             try:

@@ -1,15 +1,20 @@
 """`bayeslang report`, read back as a browser would read it."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 from base64 import b64decode
+from html import escape, unescape
 from html.parser import HTMLParser
 
 import pytest
 
 from bayeslang.cli import main
-from bayeslang.display.report import output_html
+from bayeslang.course.examples import analyses
+from bayeslang.display.fragments import output_html
+from bayeslang.display.prose import mathml
 from bayeslang.scripts import REPLACES_NAMES
 
 SCRIPT = """# A coin
@@ -27,7 +32,21 @@ plot p to "p.png"
 # The end.
 """
 TAGS = {"html", "head", "meta", "title", "style", "body", "footer", "h1", "h2", "p", "ul", "li"}
-TAGS |= {"div", "pre", "span", "code", "img"}
+TAGS |= {
+    "div",
+    "pre",
+    "span",
+    "code",
+    "img",
+    "picture",
+    "source",
+    "table",
+    "tbody",
+    "tr",
+    "th",
+    "td",
+}
+TAGS |= {"thead", "math", "mrow", "mtext"}
 
 
 class Page(HTMLParser):
@@ -64,7 +83,7 @@ def report(tmp_path):
 def test_prose_code_results_and_plots_come_in_order(report, tmp_path, newline):
     page = report(SCRIPT.replace("\n", newline))
     page.assert_order(
-        "We learn p from throws.", "Beta(1, 1)  # vague\n", "posterior p; E(p)",
+        "We learn p\nfrom throws.", "Beta(1, 1)  # vague\n", "posterior p; E(p)",
         "Beta(a = 8, b = 4)", "exact", "0.6666667", "Pictures", "plot p", "The end.",
     )  # fmt: skip
     for markup in ("<h1>A coin</h1>", "<h2>Pictures</h2>", "<code>p</code>", "<li>second</li>"):
@@ -76,7 +95,10 @@ def test_prose_code_results_and_plots_come_in_order(report, tmp_path, newline):
 
 def test_text_stays_text_everywhere(report):
     words = "</pre></title><script>x</script><b onclick='x'>&amp;"
-    script = '## @\n# @ `@`\n#     @\nprint("@") # @\n{"@": 1}\nplot {"@": 1}\nread("@.csv")'
+    script = (
+        '## @\n# @ `@` `= "@"` $\\text{@}$\n#\n#     @\nprint("@") # @\n{"@": ["@"]}\n'
+        'plot {"@": 1} with {title: "@"}\nread("@.csv")'
+    )
     page = report(script.replace("@", words), status=1)
     assert {tag for tag, _ in page.tags} <= TAGS
     assert not any("onclick" in attributes for _, attributes in page.tags)
@@ -131,19 +153,130 @@ def test_the_page_overwrites_neither_script_nor_data(tmp_path, names):
 def test_one_output_is_a_fragment(last_output):
     page = Page(output_html(last_output("param p ~ Beta(2, 3)\nposterior p")))
     assert "Beta(a = 2, b = 3)" in page.text and "\x1b" not in page.html
-    assert {tag for tag, _ in page.tags} == {"pre", "span"}
+    assert {tag for tag, _ in page.tags} == {"div", "pre", "span"}
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_shows_the_plot(report, tmp_path):
-    from matplotlib.image import imread
+def tables(html):
+    return [
+        [re.findall("<t[hd].*?>(.*?)</t[hd]>", row) for row in re.findall("<tr>.*?</tr>", table)]
+        for table in re.findall("<table>.*?</table>", html, re.S)
+    ]
 
-    report("plot Normal(0, 1)")
+
+def test_a_summary_is_a_table(last_output):
+    (table,) = tables(output_html(last_output("param a, b ~ Normal(2.5, 0.125)\nposterior")))
+    assert table[0][:3] == ["", "mean", "sd"]
+    assert [row[:3] for row in table[1:]] == [[name, "2.500", "0.125"] for name in "ab"]
+
+
+def test_tables_that_follow_each_other_stay_apart(last_output):
+    script = "param p ~ Beta(1, 3)\ndecide loss {go: 4 * p, stay: 2}"
+    actions, fields = tables(output_html(last_output(script)))
+    assert actions == [["action", "expected loss"], ["go", "1"], ["stay", "2"]]
+    assert fields[0][0] == "evpi"
+
+
+def test_comments_are_markdown(report):
+    html = report(
+        "# Words *leaning* and **bold**, for $5 or $10.\n### Small\n# 1. one\n#\n"
+        "# | a | b |\n# |---|---|\n# | 1 | 2 |\n# ------\n# A [paper](https://example.org/p)."
+    ).html
+    for markup in ("<em>leaning</em>", "<strong>bold</strong>", "$5 or $10", "<h3>Small</h3>"):
+        assert markup in html
+    for markup in ("<ol>", "<td>2</td>", '<a href="https://example.org/p">paper</a>'):
+        assert markup in html
+
+
+def test_prose_loads_and_runs_nothing(report):
+    page = report(
+        "# A [link](javascript:x), <javascript:y>, [a file](file:a.txt) and ![a](data:image/png;z)."
+        "\n# $\\href{javascript:x}{y} \\style{position:fixed}{z} \\class{unrun}{w}$"
+    )
+    assert "[link](javascript:x)" in page.text and "<math" in page.html
+    assert not any({"href", "src", "style"} & attributes.keys() for _, attributes in page.tags)
+
+
+def test_formulas_become_mathml(report):
+    html = report("# So $x_i \\sim y < 1$, and\n#\n# $$\\frac{a}{b}$$").html
+    assert "<msub><mi>x</mi><mi>i</mi></msub><mo>∼</mo><mi>y</mi><mo>&lt;</mo>" in html
+    assert '<math display="block"><mrow><mfrac>' in html
+    assert mathml(r"\begin{aligned} a &= b \\ c &= d \end{aligned}").count("<mtr>") == 2
+
+
+@pytest.mark.parametrize("latex", [r"<^a^b", r"\def\a{\a\a}\a"])
+def test_a_formula_that_cannot_be_set_is_shown_as_written(latex):
+    assert mathml(latex) == f"<code>{escape(latex)}</code>"
+
+
+def test_values_in_prose_see_the_statements_above_them(report):
+    page = report(
+        "param p ~ Beta(1, 1)\n# Before, `= E(p)`.\nobserve 7 ~ Binomial(10, p)\n"
+        '# After, `= E(p)`, or `= [1, 2] / 3`, `= "words"` and `E(p)`.'
+    )
+    page.assert_order("Before, 0.5.", "After, 0.6667, or [0.3333, 0.6667], words and E(p).")
+
+
+def test_a_value_in_prose_changes_no_later_answer(report):
+    draw = "sample(Uniform(0, 1))"
+    plain, valued = (report(f"# A `{lead}{draw}`.\n{draw}").html for lead in ("", "= "))
+    assert plain.partition("</p>")[2] == valued.partition("</p>")[2]
+
+
+@pytest.mark.parametrize("slip", ["nothing", "let b = 1", "print(1)", "1 +"])
+def test_a_slip_in_prose_is_a_problem_at_its_line(report, slip):
+    page = report(f"6 * 7\n\n# Here `= {slip}`.\n9 * 111", status=1)
+    page.assert_order("42", f"Here = {slip}", "problem in", "a.bayes:3:")
+    assert "999" not in page.text
+
+
+def test_hidden_code_leaves_prose_and_results(report):
+    page = report(SCRIPT, "--hide-code")
+    page.assert_order("We learn", "Beta(a = 8, b = 4)", "E(p)", "0.6666667", "The end.")
+    assert not any(code in page.html for code in ("observe", "vague", "plot p", "p.png"))
+
+
+MEASURE = """
+const page = this.contentDocument, all = (query) => [...page.querySelectorAll(query)];
+const share = (image) => image.width / image.naturalWidth;
+document.body.append(JSON.stringify({
+  overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  images: all("img").map(share),
+  fractions: all("mfrac").map((f) => f.children[1].getBoundingClientRect().top
+    - f.children[0].getBoundingClientRect().bottom),
+  tables: all("table").length,
+  loaded: page.scripts.length + this.contentWindow.performance.getEntriesByType("resource").length,
+}) + "\\n")
+"""
+WIDE = f"""# A page with wide parts: {"word" * 30}.
+#
+# $$\\frac{{a}}{{b}} {" + x" * 60}$$
+param e[["{"long name " * 9}", "b"]] ~ Normal(0, 1)  # {"remark " * 30}
+posterior
+posterior e["b"]
+plot e
+"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+@pytest.mark.parametrize("width", [1200, 375])
+def test_a_browser_shows_reports_at_desktop_and_phone_widths(report, tmp_path, width):
+    """A frame gives the width, since a headless window cannot be as narrow as a phone."""
+    pages = [report(WIDE).html]
+    assert main(["report", str(analyses()[0]), "--hide-code", "-o", str(tmp_path / "b.html")]) == 0
+    pages.append((tmp_path / "b.html").read_text("utf-8"))
+    frame = '<iframe width="{}" srcdoc="{}" onload="{}"></iframe>'
+    frames = [frame.format(width, escape(page), escape(MEASURE)) for page in pages]
+    (host := tmp_path / "host.html").write_text(f'<meta charset="utf-8">{"".join(frames)}', "utf-8")
     flags = ["headless", "disable-gpu", "no-first-run", "disable-background-networking"]
-    flags += ["disable-component-update", "disable-sync", "disable-quic", "window-size=900,900"]
-    flags += [f"user-data-dir={tmp_path / 'profile'}", f"screenshot={tmp_path / 'shot.png'}"]
+    flags += ["disable-component-update", "disable-sync", "disable-quic", "dump-dom"]
+    flags += [f"user-data-dir={tmp_path / 'profile'}"]
     flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = ["chromium", *[f"--{flag}" for flag in flags], (tmp_path / "a.html").as_uri()]
-    subprocess.run(command, capture_output=True, check=True, timeout=120)
-    pixels = imread(tmp_path / "shot.png")
-    assert (pixels[..., 2] - pixels[..., 0] > 0.1).mean() > 0.03  # the blue of the HPD region
+    command = ["chromium", *[f"--{flag}" for flag in flags], host.as_uri()]
+    shown = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    found = [json.loads(unescape(each)) for each in re.findall(r'\{"overflow".*\}', shown)]
+    assert len(found) == len(pages)
+    for page in found:
+        assert page["overflow"] == page["loaded"] == 0 and page["tables"]
+        assert page["images"] and min(page["images"]) > 0.8  # so their labels can be read
+    (gap,) = [gap for page in found for gap in page["fractions"]]
+    assert gap > 0  # the denominator stands under the numerator
