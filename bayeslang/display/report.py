@@ -34,9 +34,14 @@ pre { font-size: 13px; line-height: 1.45; margin: 0; padding: .6rem .9rem; overf
 pre code { font-size: inherit; background: none; padding: 0 }
 blockquote { margin-left: 0; padding-left: 1rem; border-left: 3px solid #d8dee4 }
 table { display: block; width: max-content; max-width: 100%; overflow-x: auto; margin: .6rem 0;
-  border-collapse: collapse; font-variant-numeric: tabular-nums }
+  border-collapse: collapse; font-variant-numeric: tabular-nums;
+  /* A shadow at the edge, while there are columns to scroll to. */
+  background: linear-gradient(#fff, #fff) right / 1rem 100% no-repeat local,
+    linear-gradient(to left, #0003, #0000) right / .8rem 100% no-repeat }
 thead, tbody { border: solid #59636e; border-width: 1px 0 }
 th, td { padding: .15rem .6rem; vertical-align: top } tbody th { font-weight: normal }
+math { font-family: "Latin Modern Math", "STIX Two Math", "Cambria Math", "DejaVu Math TeX Gyre",
+  math }
 .math { max-width: 100%; overflow: auto hidden } span.math { display: inline-flex; padding: .3em 0;
   margin: -.3em 0 }
 div.math { padding: .5rem 0 }
@@ -50,6 +55,7 @@ mtd[columnalign=right] { text-align: -webkit-right }
 img { display: block; margin: 1rem auto } img, tr { break-inside: avoid }
 footer { margin-top: 2.5rem; padding-top: .6rem; border-top: 1px solid #d8dee4; color: #59636e;
   font-size: .85rem }
+@media (max-width: 30rem) { table { font-size: .78rem } th, td { padding: .15rem .3rem } }
 @media print { pre { white-space: pre-wrap } }
 """
 

@@ -42,6 +42,11 @@ def test_cells_share_a_model_and_show_rich_answers(shell):
     assert isinstance(value(shell, ""), Session)
 
 
+def test_a_summary_is_a_table_that_jupyter_does_not_typeset(shell):
+    (summary,) = shown(shell, '%%bayes\nparam e[["$5", "$6"]] ~ Normal(0, 1)\nposterior')
+    assert re.search(r"mathjax_ignore.*<table>.*>e\[\$5\]</th>", summary["text/html"])
+
+
 def test_values_pass_both_ways(shell):
     shell.run_cell("import pandas as pd\nd, n = pd.DataFrame({'k': [1, 2]}), 4")
     model = "param p ~ Beta(1, 1)\nobserve d.k ~ Binomial(n, p)\nlet m = E(p)"

@@ -226,6 +226,11 @@ def test_a_sorted_forest_keeps_each_label_and_colour_with_its_row(chart):
     assert rows == {"a": (3, "odd"), "b": (1, "odd"), "c": (2, "even")}
 
 
+def test_quantities_of_unequal_lengths_make_one_forest(chart):
+    found = chart("param v[2] ~ Normal(0, 1)\nparam s ~ Normal(1, 1)\nplot [v, s]")
+    assert list(found.panels[0].y.names) == ["v[1]", "v[2]", "s"]
+
+
 def test_a_summary_parts_unlike_scales(chart):
     found = chart(
         "param level ~ Normal(251, 7)\nparam r ~ Uniform(-1, 1)\nparam u[2] ~ Normal(0, 1)\n"
