@@ -71,11 +71,11 @@ def asked(run: Context, value: Value, with_data: bool = True) -> Asked:
     return Asked(posterior, _queried(run, node), levels, labels_of(value))
 
 
-def belief(run: Context, value: Value, with_data: bool = True) -> Value:
+def belief(run: Context, value: Value, with_data: bool = True, is_checked: bool = True) -> Value:
     from bayeslang.queries.belief import Belief
 
     posterior, node, levels, labels = asked(run, value, with_data)
-    found = Belief(posterior, node, levels)
+    found = Belief(posterior if is_checked else posterior.unchecked(), node, levels)
     run.method = found.fit_method
     return with_labels(found, labels)
 
