@@ -145,7 +145,9 @@ def test_check_finds_mistakes_beyond_queries(script, text, kind, line):
 
 
 def test_check_runs_no_inference_and_writes_nothing(script, monkeypatch, tmp_path):
-    monkeypatch.setattr("bayeslang.inference.posterior._solve", lambda *_: pytest.fail("it fitted"))
+    monkeypatch.setattr(
+        "bayeslang.inference.posterior._routes", lambda *_: pytest.fail("it fitted")
+    )
     text = COIN + (
         "let m = E(p)\nfn f(x, by = m) = [x * by * i for i in 1..2]\nf(2, by = 3)\n"
         "param q\nprior q ~ posterior(p)\nE(q)\nuse grid(points = 100 + round(m))\n"

@@ -15,6 +15,7 @@ from bayeslang.display.problems import problem_text
 from bayeslang.display.summaries import summary_lines
 from bayeslang.display.terminal import Terminal, terminal_of, width_of
 from bayeslang.errors import Problem, Source, Span
+from bayeslang.provenance import sampler
 from bayeslang.queries.table import Row, Summary
 
 COIN = "param p ~ Beta(2, 38)\nobserve 7 ~ Binomial(120, p)\n"
@@ -61,8 +62,10 @@ def test_a_number_is_rounded_at_the_first_digit_of_its_step():
 
 
 def test_the_summary_prints_only_digits_that_the_error_supports():
-    row = Row(1.23456, 0.98765, 1.22222, (-0.71234, 3.14159), 1089.3, 1.0021, 0.03)
-    lines = summary_lines(Summary({"m": row}, "hmc", [("hmc", {"draws": 4000})]), Terminal())
+    row = Row(1.23456, 0.98765, 1.22222, ((-0.71234, 3.14159),), 1089.3, 1.0021, 0.03)
+    lines = summary_lines(
+        Summary({"m": row}, sampler("hmc"), [(sampler("hmc"), {"draws": 4000})]), Terminal()
+    )
     assert " ".join(lines[1].split()) == "m 1.23 0.03 0.99 1.22 [-0.71, 3.14] 1089 1.002"
     assert lines[2] == "Method: hmc (4,000 draws)"
 

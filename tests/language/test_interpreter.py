@@ -80,7 +80,7 @@ def test_outputs_name_their_method_and_count_rows_left_out():
         COIN + "observe [1, missing, missing] ~ Bernoulli(p)\n2\n2 * E(p)"
     )
     assert (note.kind, note.notes) == ("note", ("2 missing outcomes were left out.",))
-    assert (known.method, inferred.method, inferred.span.line) == (None, "exact", 5)
+    assert (known.method, inferred.method.name, inferred.span.line) == (None, "exact", 5)
 
 
 def test_samples_repeat_with_the_seed():

@@ -56,7 +56,9 @@ def check_eliminations(seed, recipes=EVERY, planner=eliminate):
     if not steps:
         return []
     variables = list(joint.supports)
-    values = dict(zip(variables, posterior.draws(variables, POINTS)[0], strict=True))
+    values = dict(
+        zip(variables, posterior.draws(variables, POINTS).evaluate_all(variables), strict=True)
+    )
     for step in steps:
         if step.parts:
             origin = {step.variable: g.constant(np.zeros(step.variable.shape))}

@@ -17,6 +17,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.joint import Joint, listed, shared_out
 from bayeslang.inference.rewrites.affine import Term, affine_terms
+from bayeslang.inference.rewrites.normal_equations import Quadratic, normal_equations, scattered
 from bayeslang.inference.rewrites.squares import Squares, as_squares, root_of
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.numerics.roots import EPSILON
@@ -225,25 +226,6 @@ def _misfit(squares: Squares, terms: list[Term], starts: dict[Any, int], solutio
     return g.total(squares.weight * g.square(residual) * squares.precision)
 
 
-def _scattered(pieces: list[tuple[Array, Node]], length: int) -> Node:
-    """The sum of values by position. A scalar factor is taken out, so that the rest can fold."""
-    groups: dict[Node, list[tuple[Array, Node]]] = {}
-    for at, value in pieces:
-        scalar, rest = g.scalar_and_array(value)
-        groups.setdefault(scalar, []).append((at, g.broadcast(rest, at.shape)))
-    fixed, varying = {}, []
-    for scalar, group in groups.items():
-        values = g.concatenate([value for _, value in group])
-        sums = g.scatter(values, np.concatenate([at for at, _ in group]), length)
-        if sums.free:
-            varying.append(scalar * sums)
-        else:
-            fixed[scalar] = g.value_of(sums)
-    if fixed:
-        varying.append(g.matmul(np.column_stack(list(fixed.values())), g.stack(list(fixed))))
-    return g.broadcast(g.add_all(varying), (length,))
-
-
 def _table(rows: Rows, starts: dict[Any, int], size: int) -> Node:
     pieces, top = [], 0
     for squares, terms in rows:
@@ -255,27 +237,12 @@ def _table(rows: Rows, starts: dict[Any, int], size: int) -> Node:
             pieces.append((cells + column, np.sqrt(squares.weight) * value * root))
         top += count
     height = max(top, size + 1)
-    return g.reshape(_scattered(pieces, height * (size + 1)), (height, size + 1))
+    return g.reshape(scattered(pieces, height * (size + 1)), (height, size + 1))
 
 
 def _normal_equations(rows: Rows, starts: dict[Any, int], size: int) -> tuple[Pattern, Node]:
-    products, right = [], []
-    for squares, terms in rows:
-        design, offset = _split(terms, starts, squares.residual.size)
-        for i, (a, first) in enumerate(design):
-            weighted = squares.weight * first * squares.precision
-            right.append((a, -weighted * offset))
-            for j, (b, second) in enumerate(design[: i + 1]):
-                twice = np.where((a == b) & (i != j), 2.0, 1.0)
-                value = g.broadcast(twice * (weighted * second), a.shape)
-                used = np.flatnonzero(np.broadcast_to(g.value_of(g.powers_of(value)[0]), a.shape))
-                products.append((a[used], b[used], g.take(value, used)))
-    ends = [np.concatenate([np.zeros(0, int)] + [p[k] for p in products]) for k in (0, 1)]
-    pattern = Pattern(size, *ends)
-    slots = np.split(pattern.slot_of(*ends), np.cumsum([len(p[0]) for p in products]))
-    pieces = [(slot, p[2]) for slot, p in zip(slots, products, strict=False) if len(slot)]
-    pieces += [(pattern.given + a, value) for a, value in right]
-    return pattern, _scattered(pieces, pattern.given + size)
+    parts = [Quadratic(terms, s.residual.size, s.weight * s.precision) for s, terms in rows]
+    return normal_equations(parts, starts, size)[:2]
 
 
 def _is_singular(log_det: Node) -> bool:
