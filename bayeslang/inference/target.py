@@ -74,14 +74,13 @@ class Target:
             self.definitions[v] = _to_discrete(joint.supports[v], value)
             self.inverses[v] = inverse
             log_jacobians += [] if v in plain else [log_jacobian]
-        self._total = g.Sum(
-            [*g.substitute_all(joint.terms, offsets | self.definitions), *log_jacobians]
-        )
-        self.constant = joint.constant + self._total.constant
-        linked = {term.args[0] for term in self._total.terms if term.op in ("softplus", "exp")}
+        total = g.Sum([*g.substitute_all(joint.terms, offsets | self.definitions), *log_jacobians])
+        self.constant = joint.constant + total.constant
+        self.terms = total.terms  # each with its weight
+        linked = {term.args[0] for term in self.terms if term.op in ("softplus", "exp")}
         self.node = guarded_sum(
             piece
-            for term, weight in self._total.terms.items()
+            for term, weight in self.terms.items()
             for piece in _tiles(weight, term, g.dot if term in linked else g.weighted)
         )
 
@@ -122,7 +121,7 @@ class Target:
 
     def rounding(self, points: Array) -> Array:
         """The error of the log density, from the size of the terms that cancel in it."""
-        sizes = [g.total(g.absolute(w * term)) for term, w in self._total.terms.items()]
+        sizes = [g.total(g.absolute(w * term)) for term, w in self.terms.items()]
         return EPSILON * np.nan_to_num(self.compile([g.add_all(sizes)])(points)[0])
 
     @cached_property
@@ -155,7 +154,7 @@ class Target:
     def is_concave(self) -> bool:
         """Whether the log density is provably concave, so that it has one peak."""
         coordinates = self.coordinates.values()
-        for term, weight in self._total.terms.items():
+        for term, weight in self.terms.items():
             known, powers = g.powers_of(term)
             (base, power), *others = powers.items() or [(term, 1)]
             convex = power == 2 or (power == 1 and base.op in ("softplus", "exp", "abs"))

@@ -62,7 +62,8 @@ def test_a_number_is_rounded_at_the_first_digit_of_its_step():
 
 
 def test_the_summary_prints_only_digits_that_the_error_supports():
-    row = Row(1.23456, 0.98765, 1.22222, ((-0.71234, 3.14159),), 1089.3, 1.0021, 0.03)
+    row = Row(1.23456, 0.98765, 1.22222, (-0.71234, 3.14159), 1089.3, 1.0021, 0.03)
+    row = row._replace(intervals=(row.hpd,))
     lines = summary_lines(
         Summary({"m": row}, sampler("hmc"), [(sampler("hmc"), {"draws": 4000})]), Terminal()
     )

@@ -142,6 +142,9 @@ class Sampler:
     def report(self) -> dict[str, float]:
         raise NotImplementedError
 
+    def evidence(self, values: Values, rng: np.random.Generator) -> Estimate:
+        return bridge(self.target, _points_behind(self.target, values, rng), self.modes, rng)
+
     def fault(self) -> str:
         """What is wrong with the run so far, however long it might go on."""
         return ""
@@ -255,12 +258,8 @@ def _fit(record: _Record, method: Provenance, rng: np.random.Generator) -> Monte
     points.convergence = {
         v: (bulk[at.ravel()], rhat[at.ravel()]) for v, at in places_of(values).items()
     }
-
-    def evidence() -> Estimate:
-        return bridge(target, _points_behind(target, values, rng), sampler.modes, rng)
-
     figures = {"ess": bulk.min(), "rhat": rhat.max(), **sampler.report()}
-    return MonteCarlo(target.joint, points, evidence, **figures)
+    return MonteCarlo(target.joint, points, lambda: sampler.evidence(values, rng), **figures)
 
 
 def _points_behind(target: Target, values: Values, rng: np.random.Generator) -> Array:

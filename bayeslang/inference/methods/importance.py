@@ -228,7 +228,11 @@ def bridge(target: Target, points: Array, modes: list[Mode], rng: np.random.Gene
     proposal = proposal.refit(fitted, np.ones(fitted.shape[1]))
     own = log_weights(target, held, proposal.log_density(held))
     fresh = proposal.draw(rng, held.shape[1])
-    other = log_weights(target, fresh, proposal.log_density(fresh))
+    return bridged(own, log_weights(target, fresh, proposal.log_density(fresh)), target.constant)
+
+
+def bridged(own: Array, other: Array, constant: float) -> Estimate:
+    """From the log weights of the posterior's draws, and of as many of the proposal's."""
     estimate = float(np.median(own))
     for _ in range(200):
         above, below = 1 / (1 + np.exp(estimate - other)), 1 / (1 + np.exp(own - estimate))
@@ -239,4 +243,4 @@ def bridge(target: Target, points: Array, modes: list[Mode], rng: np.random.Gene
     error = math.hypot(*[mean_weight(np.log(x)).error for x in (above, below)])
     if not error < 0.3:
         raise Handover("bridge sampling found too little overlap to estimate the evidence")
-    return Estimate(target.constant + estimate, error)
+    return Estimate(constant + estimate, error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
 from bayeslang.inference.methods.attempts import Attempts, Route
 from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.methods.latent.structure import Structure, structure_of
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
 from bayeslang.inference.mode_search.propriety import require_proper_around, require_proper_scales
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
@@ -40,6 +42,7 @@ class Situation:
 
     def __init__(self, joint: Joint, plan: Plan) -> None:
         self.joint, self.plan, self.core, self.size = joint, plan, plan.core, plan.core.dimension
+        self.whitened: Any = None  # the coordinates of a latent model, once they are fitted
         are = "dimension is" if self.size == 1 else "dimensions are"
         self.left = f"{self.size} continuous {are} left ({plan.core.names})"
 
@@ -74,6 +77,14 @@ class Situation:
         """With only the discrete variables summed out, if that leaves none."""
         summed = apply_rules(self.joint, [sums])
         return self.plan if summed.core.discrete else summed
+
+    @cached_property
+    def whole_target(self) -> Target:
+        return Target(self.whole.core)
+
+    @cached_property
+    def structure(self) -> Structure | None:
+        return None if self.whole_target.is_opaque else structure_of(self.whole_target)
 
     @cached_property
     def innovations(self) -> Plan:
@@ -141,6 +152,34 @@ def _importance(at: Situation) -> Route | None:
     return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)
 
 
+def _latent(is_weighted: bool) -> Callable[[Situation], Route | None]:
+    """Both routes share one surrogate."""
+
+    def route(at: Situation) -> Route | None:
+        if not at.is_smooth or (structure := at.structure) is None:
+            return None
+
+        def take(rng: np.random.Generator, goal: Goal) -> Fit:
+            from bayeslang.inference.methods.latent import sampling, surrogate
+
+            if is_weighted:
+                fitted = surrogate.Surrogate(at.whole_target, structure)
+                at.whitened = sampling.Whitened(fitted, rng, goal)
+            return (sampling.by_weights if is_weighted else sampling.by_chains)(at.whitened)
+
+        latent, hyper = (sum(u.size for u in x) for x in structure[:2])
+        reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
+        cost = (_WEIGHTED_DRAWS if is_weighted else _CHAIN_DRAWS / 4) * at.whole_target.cost
+        applies = is_weighted or at.whitened is not None
+        return (
+            Route("nested Laplace", reason, at.whole, cost, take, not is_weighted)
+            if applies
+            else None
+        )
+
+    return route
+
+
 def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
     def take(rng: np.random.Generator, goal: Goal) -> Fit:
         from bayeslang.inference.methods.chains import survey
@@ -202,6 +241,8 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
     _window,
     _quadrature,
     _importance,
+    _latent(is_weighted=True),
+    _latent(is_weighted=False),
     _hmc_on_innovations(is_short=True),
     _hmc_on_core,
     _hmc_on_whole,

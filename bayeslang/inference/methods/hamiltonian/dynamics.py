@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,9 +14,20 @@ from bayeslang.inference.methods.hamiltonian.potential import Potential, State
 
 MAX_STEPS = 256
 DIVERGENCE = 50.0  # an energy error in nats that no accurate trajectory makes
+_DIVERGENT_SHARE = 0.002  # more than this, and part of the posterior may be out of reach
 _LENGTHS, _STEP_SIZES = (0.4, 1.4), (0.8, 1.2)  # jitter, which keeps trajectories from resonating
 _SHORT_STEP, _SHORT_SHARE = 0.3, 0.1  # now and then; it lets a chain into and out of a narrow place
 _OVERFLOW = 1e30  # a trajectory that ends beyond this blew up
+
+
+class Density(Protocol):
+    """What the dynamics need of a potential."""
+
+    chains: int
+
+    def gradient(self, points: Array, /) -> Array: ...
+
+    def logp(self, points: Array, /) -> Array: ...
 
 
 class Tuning(NamedTuple):
@@ -36,11 +47,29 @@ class Report(NamedTuple):
     steps: int
 
 
+class Reports(list[Report]):
+    def figures(self) -> dict[str, float]:
+        acceptance, is_divergent, steps = map(np.array, zip(*self, strict=True))
+        return {
+            "acceptance": float(acceptance.mean()),
+            "divergences": int(is_divergent.sum()),
+            "leapfrog_steps": round(steps.mean()),
+        }
+
+    def fault(self, is_strict: bool = False) -> str:
+        moves, divergent = len(self) * len(self[0].acceptance), self.figures()["divergences"]
+        allowed = _DIVERGENT_SHARE * moves
+        if divergent > (allowed / 6 if is_strict else allowed + 2):
+            share = f"{divergent / moves:.1%} of the trajectories of hmc"
+            return f"{share} diverged, as happens in a narrow funnel"
+        return ""
+
+
 Transition = Callable[[Potential, Tuning, State, np.random.Generator], tuple[State, Report]]
 
 
 def leapfrog(
-    potential: Potential, metric: Metric, state: State, momentum: Array, step: Array, steps: int
+    potential: Density, metric: Metric, state: State, momentum: Array, step: Array, steps: int
 ) -> tuple[State, Array]:
     """The state and the whitened momentum after these steps."""
     points, covariance, step_squared = state.points.copy(), metric.covariance(), step**2
@@ -50,6 +79,20 @@ def leapfrog(
         gradient = potential.gradient(points)
         velocity += (step_squared if left else 0.5 * step_squared) * covariance(gradient)
     return State(points, potential.logp(points), gradient), metric.whiten(velocity) / step
+
+
+def split(
+    potential: Density, metric: Metric, state: State, momentum: Array, step: Array, steps: int
+) -> tuple[State, Array]:
+    """For a density near the standard Normal, whose own motion is solved (Shahbaba et al. 2014)."""
+    points, gradient, cos, sin = state.points, state.gradient, np.cos(step), np.sin(step)
+    for i in range(steps):
+        momentum = momentum + (step if i else step / 2) * (gradient + points)
+        points, momentum = cos * points + sin * momentum, cos * momentum - sin * points
+        gradient = potential.gradient(points)
+    return State(points, potential.logp(points), gradient), momentum + step / 2 * (
+        gradient + points
+    )
 
 
 def energy(state: State, momentum: Array) -> Array:
@@ -69,7 +112,11 @@ def jittered(step: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def lockstep(
-    potential: Potential, tuning: Tuning, state: State, rng: np.random.Generator
+    potential: Density,
+    tuning: Tuning,
+    state: State,
+    rng: np.random.Generator,
+    integrator: Callable[..., tuple[State, Array]] = leapfrog,
 ) -> tuple[State, Report]:
     """One trajectory of the same random length for every chain (Neal 2011)."""
     steps = min(math.ceil(tuning.steps * rng.uniform(*_LENGTHS)), tuning.most)
@@ -77,7 +124,7 @@ def lockstep(
         jittered(tuning.step, potential.chains, rng),
         rng.normal(size=state.points.shape),
     )
-    end, final = leapfrog(potential, tuning.metric, state, momentum, step, steps)
+    end, final = integrator(potential, tuning.metric, state, momentum, step, steps)
     error = energy(end, final) - energy(state, momentum)
     acceptance = np.where(np.isfinite(error), np.exp(-error.clip(0)), 0)
     moved = rng.random(potential.chains) < acceptance

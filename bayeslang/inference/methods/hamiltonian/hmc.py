@@ -23,7 +23,7 @@ from bayeslang.inference.methods.hamiltonian.adaptation import (
     lengthen,
     warm_up,
 )
-from bayeslang.inference.methods.hamiltonian.dynamics import Report, Transition, lockstep
+from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Transition, lockstep
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential
 from bayeslang.inference.points import Values
@@ -36,7 +36,6 @@ _FEWEST_CHAINS, _MOST_CHAINS = 8, 64
 _MANY_STEPS = 20  # with more in a trajectory, better coordinates are worth looking for
 _PILOT = Stage(6, 0.84, 64)  # its points show how to warp
 _SETTLING = 20  # moves in which jumps share the chains out among the modes
-_DIVERGENT_SHARE = 0.002  # more than this, and part of the posterior may be out of reach
 _CAREFUL = (0.93, 0.985)  # the acceptances that are tuned for, in turn, while trajectories diverge
 
 
@@ -82,7 +81,7 @@ class _Run(Sampler):
 
     def __init__(self, chains: Chains, modes: list[Mode]) -> None:
         super().__init__(chains.target, modes, chains.potential.chains)
-        self.chains, self.reports = chains, list[Report]()
+        self.chains, self.reports = chains, Reports()
         self._read: Callable[[Array], Values] = chains.target.values
 
     def read(self, points: Array) -> Values:
@@ -97,21 +96,11 @@ class _Run(Sampler):
         return chains.state.points
 
     def report(self) -> dict[str, float]:
-        acceptance, is_divergent, steps = map(np.array, zip(*self.reports, strict=True))
-        return {
-            "acceptance": float(acceptance.mean()),
-            "divergences": int(is_divergent.sum()),
-            "leapfrog_steps": round(steps.mean()),
-        }
+        return self.reports.figures()
 
     def fault(self) -> str:
-        moves, divergent = len(self.reports) * self.count, self.report()["divergences"]
-        allowed = _DIVERGENT_SHARE * moves
         # A warp may leave the very neck of a funnel, so a warped chain is held to less.
-        if divergent > (allowed + 2 if self.chains.target is self.target else allowed / 6):
-            share = f"{divergent / moves:.1%} of the trajectories of hmc"
-            return f"{share} diverged, as happens in a narrow funnel"
-        return ""
+        return self.reports.fault(is_strict=self.chains.target is not self.target)
 
     def take_care(self, acceptance: float) -> None:
         chains = self.chains

@@ -39,9 +39,13 @@ class Potential:
             np.float32 if self.is_single else float,
         )
         self._logp = Replay(inputs, [target.node], chains)
-        self.gradient = Replay(inputs, target.gradients, chains, precision)
+        self._gradient = Replay(inputs, target.gradients, chains, precision)
         # A gradient costs about three densities, or one for each coordinate by differences.
         self.work = 3 * target.work(chains) * (target.size if target.is_opaque else 1)
+
+    def gradient(self, points: Array) -> Array:
+        """The result is overwritten by the next call."""
+        return self._gradient(points)
 
     def logp(self, points: Array) -> Array:
         return self._logp(points)[0].copy()

@@ -1,0 +1,1 @@
+"""Many latent values under a few hyperparameters: nested Laplace, made exact by sampling."""

@@ -1,0 +1,225 @@
+"""Exact draws through a Gaussian surrogate: by importance weights, or else by whitened chains."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.graph import Array
+from bayeslang.inference.budget import Goal
+from bayeslang.inference.diagnostics import SUPERCHAINS, kish_ess
+from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
+from bayeslang.inference.methods.chains import Sampler, require_proper_at, run_chains
+from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Tuning, lockstep, split
+from bayeslang.inference.methods.hamiltonian.metric import Metric
+from bayeslang.inference.methods.hamiltonian.potential import Potential, State
+from bayeslang.inference.methods.importance import Proposal, bridged, tempered, weighted_sample
+from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
+from bayeslang.inference.points import Values
+from bayeslang.numerics.optimise import Mode, newton
+from bayeslang.numerics.rules import normalised
+from bayeslang.provenance import sampler
+
+_ROUNDS = 15  # of fitting the surrogate and then moving the hyperparameters to its mode
+_SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not fitted again
+_STARTS = 5  # from the priors, beside the mode so far
+_NEGLIGIBLE = 15  # nats of mass below the best mode
+_BLOCK = 300_000  # latent values that are drawn at a time
+_PILOT, _PILOTS = 300, 4  # draws that fit the proposal, and how often at most
+_GOOD, _USABLE = (
+    0.6,
+    0.15,
+)  # the efficiency at which fitting stops, and below which chains do better
+_WORST_SHAPE = 0.4  # Pareto's k of the weights
+_WINDOWS, _WINDOW = 3, 8  # of the chains' warm-up, and the draws in each
+_WALKING = 0.25  # the share of hyperparameter moves that are random walks
+
+
+class Whitened:
+    """The posterior of the hyperparameters, and of the standard Normal behind the latent values."""
+
+    def __init__(self, surrogate: Surrogate, rng: np.random.Generator, goal: Goal) -> None:
+        self.surrogate, self.target, self.rng, self.goal = surrogate, surrogate.target, rng, goal
+        self.size = len(surrogate.latent)
+        self.modes = self._modes()
+        self.proposal = Proposal.at(self.modes)
+
+    def place(self, theta: Array, z: Array) -> tuple[Array, Array]:
+        """The target's points, and the log density there in these coordinates."""
+        gaussian = self.surrogate.at(theta)
+        points = self.surrogate.points(theta, gaussian.draw(z))
+        log = self.target.log_density(points) - gaussian.log_det / 2
+        self.goal.budget.spend(self.surrogate.work(len(log)) + self.target.work(len(log)))
+        return points, np.where(log < np.inf, log, -np.inf)
+
+    def _blocks(self, count: int) -> list[Array]:
+        return np.array_split(np.arange(count), min(-(-count * self.size // _BLOCK), count))
+
+    def _laplace(self, theta: Array) -> Array:
+        return np.concatenate(
+            [self.place(theta[:, at], 0.0)[1] for at in self._blocks(theta.shape[1])]
+        )
+
+    def _modes(self) -> list[Mode]:
+        """Of the hyperparameters. The search from the priors needs a surrogate that is fitted."""
+        hyper, rng = self.surrogate.hyper, np.random.default_rng(0)
+        theta, others = np.zeros((len(hyper), 1)), self.target.scatter(rng, _STARTS)[hyper]
+        starts = theta
+        for _ in range(_ROUNDS):
+            self.surrogate.refit(theta)
+            if not len(hyper):
+                return [Mode(theta[:, 0], 0.0, np.eye(0), True)]
+            modes = newton(self._laplace, starts, precision=0.05)
+            if not modes:
+                break
+            best = max([m for m in modes if m.is_regular] or modes[:1], key=lambda m: m.log_mass)
+            distance = np.linalg.norm(np.linalg.lstsq(best.factor, best.point - theta[:, 0])[0])
+            is_settled = distance < _SETTLED and best.is_regular
+            if is_settled and not others.size:
+                return [
+                    m for m in modes if m.is_regular and m.log_mass > best.log_mass - _NEGLIGIBLE
+                ]
+            theta = best.point[:, None]
+            starts = np.column_stack([m.point for m in modes if m.is_regular or m is best])
+            if distance < 4 * _SETTLED:
+                starts, others = np.hstack([starts, others]), others[:, :0]
+        raise Handover("the Laplace approximation to the hyperparameters has no smooth peak")
+
+    def log_proposal(self, theta: Array, z: Array) -> Array:
+        normal = -0.5 * np.einsum("ij,ij->j", z, z) - self.size * g.LOG_ROOT_TAU
+        return normal + self.proposal.log_density(theta)
+
+    def weighed(self, count: int) -> tuple[Array, Array]:
+        """Draws of the target's points from the surrogate, and their log weights."""
+        points, log = np.empty((self.target.size, count)), np.empty(count)
+        for at in self._blocks(count):
+            theta, z = (
+                self.proposal.draw(self.rng, len(at)),
+                self.rng.standard_normal((self.size, len(at))),
+            )
+            points[:, at[0] : at[-1] + 1], found = self.place(theta, z)
+            log[at] = found - self.log_proposal(theta, z)
+        if log.max() == -np.inf:
+            raise Handover("no draw from the Laplace approximation is possible under the model")
+        return points, log
+
+
+def by_weights(whitened: Whitened) -> MonteCarlo:
+    """Importance sampling. It leaves the proposal fitted, even if the weights are too uneven."""
+    hyper, ess, efficiency = whitened.surrogate.hyper, whitened.goal.ess, 0.0
+    for left in reversed(range(_PILOTS)):
+        points, log = whitened.weighed(_PILOT + 30 * len(hyper))
+        before, efficiency = efficiency, kish_ess(normalised(log)) / len(log)
+        if efficiency > _GOOD or efficiency < 1.2 * before or not left:
+            break
+        whitened.proposal = whitened.proposal.refit(points[hyper], tempered(log, 0.2 * len(log))[0])
+    require_proper_at(whitened.target.joint, whitened.target.values(points), whitened.rng)
+    while (size := kish_ess(normalised(log))) < ess:
+        if size < _USABLE * len(log):
+            raise Handover(
+                f"importance sampling kept only {size / len(log):.1%} of its draws' worth"
+            )
+        whitened.goal.budget.report("nested Laplace", "weighing draws", size / ess)
+        more, extra = whitened.weighed(int(min(1.06 * ess / size - 1, 3) * len(log)))
+        points, log = np.hstack([points, more]), np.append(log, extra)
+    return weighted_sample(whitened.target, points, log, _WORST_SHAPE, ess)
+
+
+def by_chains(whitened: Whitened) -> MonteCarlo:
+    whitened.goal.budget.report(_Chains.method, "warming up")
+    return run_chains(_Chains(whitened), whitened.goal, whitened.rng)
+
+
+class _Given:
+    """The potential of z, given each chain's hyperparameters."""
+
+    def __init__(self, surrogate: Surrogate, whole: Potential, theta: Array) -> None:
+        self.surrogate, self.whole, self.theta, self.chains = surrogate, whole, theta, whole.chains
+        self.gaussian: Gaussian = surrogate.at(theta)
+        self.points: Array = None  # the target's, at the last gradient
+
+    def gradient(self, z: Array) -> Array:
+        self.points = self.surrogate.points(self.theta, self.gaussian.draw(z))
+        return self.gaussian.whiten(self.whole.gradient(self.points)[self.surrogate.latent])
+
+    def logp(self, z: Array) -> Array:
+        """At the z of the last gradient."""
+        return self.whole.logp(self.points) - self.gaussian.log_det / 2
+
+
+class _Chains(Sampler):
+    """The hyperparameters move with z held, and so carry the latent values along (Knorr-Held and
+    Rue 2002). Then z moves by Hamiltonian dynamics, which for a Gaussian are a rotation."""
+
+    method = sampler("hmc")
+
+    def __init__(self, whitened: Whitened) -> None:
+        target, rng, hyper = whitened.target, whitened.rng, whitened.surrogate.hyper
+        super().__init__(
+            target, [], 64 if target.cost < 3000 else 32 if target.cost < 30_000 else 16
+        )
+        self.whitened, self.rng, self.whole = whitened, rng, Potential(target, self.count)
+        self.tuning = Tuning(Metric.diagonal(np.ones(whitened.size)), 0.5)
+        self.reports, self.rates = Reports(), list[float]()
+        theta = whitened.proposal.draw(rng, 2 * self.count)
+        z = rng.standard_normal((whitened.size, 2 * self.count))
+        logp = whitened.place(theta, z)[1]
+        starts = np.repeat(
+            np.argsort(whitened.log_proposal(theta, z) - logp)[:SUPERCHAINS],
+            self.count // SUPERCHAINS,
+        )
+        self.theta, self.z, self.logp = theta[:, starts], z[:, starts], logp[starts]
+        for window in range(_WINDOWS):
+            seen = []
+            for i in range(_WINDOW):
+                seen.append(self.advance()[hyper])
+                miss = self.reports[-1].acceptance.mean() - 0.85
+                step = self.tuning.step * math.exp(2 * miss / math.sqrt(1 + i + window))
+                self.tuning = self.tuning._replace(step=min(step, self.tuning.duration))
+            later = np.hstack(seen[_WINDOW // 4 :])
+            whitened.proposal = whitened.proposal.refit(later, np.ones(later.shape[1]))
+        self.reports.clear()
+        self.rates.clear()
+
+    def _move_hyperparameters(self) -> None:
+        proposal, rng, theta = self.whitened.proposal, self.rng, self.theta
+        fresh = proposal.draw(rng, self.count)
+        is_walk = rng.random(self.count) < _WALKING
+        steps = proposal._replace(centres=0 * proposal.centres).draw(rng, self.count)
+        trial = np.where(is_walk, theta + steps * rng.uniform(0.2, 1, self.count), fresh)
+        logp = self.whitened.place(trial, self.z)[1]
+        back = np.where(is_walk, 0, proposal.log_density(theta) - proposal.log_density(trial))
+        moved = np.log(rng.random(self.count)) < logp - self.logp + back
+        self.theta, self.logp = np.where(moved, trial, theta), np.where(moved, logp, self.logp)
+        self.rates.append(moved.mean())
+
+    def advance(self) -> Array:
+        """The target's points, and in a last row their log importance weights."""
+        surrogate = self.whitened.surrogate
+        for _ in range(2 * bool(len(self.theta))):
+            self._move_hyperparameters()
+        given = _Given(surrogate, self.whole, self.theta)
+        state, before = State(self.z, self.logp, given.gradient(self.z)), given.points
+        (self.z, logp, _), report = lockstep(given, self.tuning, state, self.rng, split)
+        points, self.logp = np.where(logp != self.logp, given.points, before), logp
+        self.reports.append(report)
+        self.whitened.goal.budget.spend(
+            (1 + report.steps) * (self.whole.work + surrogate.work(self.count) / 2)
+        )
+        return np.vstack([points, logp - self.whitened.log_proposal(self.theta, self.z)])
+
+    def read(self, draws: Array) -> Values:
+        self._log_weights = draws[-1]
+        return self.target.values(draws[:-1])
+
+    def evidence(self, values: Values, rng: np.random.Generator) -> Estimate:
+        own = self._log_weights
+        return bridged(own, self.whitened.weighed(len(own))[1], self.target.constant)
+
+    def report(self) -> dict[str, float]:
+        return self.reports.figures() | {"jumps": float(np.mean(self.rates or [1]))}
+
+    def fault(self) -> str:
+        return self.reports.fault()

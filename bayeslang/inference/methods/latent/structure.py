@@ -1,0 +1,117 @@
+"""Parting a target into latent values, which enter through linear predictors, and the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from bayeslang import graph as g
+from bayeslang.distributions.support import REAL
+from bayeslang.graph import Node, Variable
+from bayeslang.inference.rewrites.affine import Term, affine_terms
+from bayeslang.inference.rewrites.normal_equations import Quadratic
+from bayeslang.inference.rewrites.squares import as_squares, whitened
+from bayeslang.inference.target import Target
+
+MAX_HYPERPARAMETERS = 12  # a fitted proposal in more is too seldom accepted
+_MAX_PREDICTORS = 24  # each needs two gradients of its own
+
+
+class Structure(NamedTuple):
+    """In the target's coordinates. The log density is the sum of `quadratics` and `curved`, and
+    of terms in the hyperparameters alone."""
+
+    latent: list[Variable]
+    hyper: list[Variable]
+    quadratics: list[Quadratic]
+    curved: Node
+    predictors: dict[Node, list[Term]]  # through which alone the latent values reach `curved`
+
+
+def structure_of(target: Target) -> Structure | None:
+    latent = _latent(target)
+    hyper = [u for u in target.coordinates.values() if u not in latent]
+    if not latent or sum(u.size for u in hyper) > MAX_HYPERPARAMETERS:
+        return None
+    quadratics, curved, inside = [], [], frozenset(latent)
+
+    def expanded(node: Node) -> list[Term]:
+        return affine_terms(node, lambda part: not inside.isdisjoint(part.free))
+
+    for term, weight in target.terms.items():
+        if inside.isdisjoint(term.free):
+            continue
+        if found := _quadratic(term, weight, inside):
+            rows, *rest = found
+            quadratics.append(Quadratic(expanded(rows), rows.size, *rest))
+        else:
+            curved.append(g.weighted(weight, term))
+    predictors = {node: expanded(node) for node in _predictors(curved, inside)}
+    terms = [t for each in [*predictors.values(), *[q.terms for q in quadratics]] for t in each]
+    hidden = g.free_in(t.atom for t in terms if t.atom is not None and t.atom not in inside)
+    if len(predictors) > _MAX_PREDICTORS or not inside.isdisjoint(
+        hidden | g.free_in(t.scale for t in terms)
+    ):
+        return None
+    return Structure(latent, hyper, quadratics, g.add_all(curved), predictors)
+
+
+def _quadratic(
+    term: Node, weight: Node, latent: frozenset[Variable]
+) -> tuple[Node, Node, Node] | None:
+    """The rows, the precision and the pull of a term that is linear or Gaussian."""
+    nothing = g.constant(0)
+    if g.is_affine(term, latent):
+        return term, nothing, g.flatten(g.broadcast(weight, term.shape))
+    pair = whitened(term.args[0]) if term.op == "square" else None
+    if pair and pair[1].ndim == 2 and g.equals(weight, -0.5) and g.is_affine(term.args[0], latent):
+        return pair[0], g.inverse(pair[1]), nothing
+    squares = as_squares(term, weight, latent)
+    if squares and g.is_affine(squares.residual, latent):
+        return squares.residual, g.constant(squares.weight) * squares.precision, nothing
+    return None
+
+
+def _latent(target: Target) -> list[Variable]:
+    """The largest variables first; then any other that only adds to the predictors so far."""
+    supports = target.joint.supports
+    candidates = [
+        v
+        for v in target.variables
+        if not supports[v].structure and (supports[v] == REAL or v.size > 2)
+    ]
+    chosen: frozenset[Variable] = frozenset()
+    for v in sorted(candidates, key=lambda v: (-v.size, supports[v] != REAL)):
+        u = target.coordinates[v]
+        shared = [term for term in target.terms if u in term.free and chosen & term.free]
+        predictors = _maximal_affine(shared, chosen)
+        outside = g.walk(shared, lambda node: node not in predictors)  # noqa: B023
+        if u not in outside and all(g.is_affine(node, chosen | {u}) for node in predictors):
+            chosen |= {u}
+    return g.in_order(chosen)
+
+
+def _maximal_affine(roots: Collection[Node], latent: frozenset[Variable]) -> dict[Node, None]:
+    affine: set[Node] = set(latent)
+    found = dict.fromkeys(root for root in roots if g.is_affine(root, latent))
+    for node in g.walk(roots, lambda node: not latent.isdisjoint(node.free)):
+        varying = [i for i, arg in enumerate(node.args) if not latent.isdisjoint(arg.free)]
+        inner = [node.args[i] for i in varying if node.args[i] in affine]
+        if varying and len(inner) == len(varying) and g.linear_arguments(node, varying):
+            affine.add(node)
+        else:
+            found |= dict.fromkeys(inner)
+    return found
+
+
+def _predictors(roots: list[Node], latent: frozenset[Variable]) -> list[Node]:
+    """Without an outer shift or scale by a hyperparameter, so that the data alone place each."""
+    found = []
+    for node in _maximal_affine(roots, latent):
+        while node.op in ("add", "subtract", "multiply", "divide", "negative"):
+            own, *other = sorted(node.args, key=lambda arg: latent.isdisjoint(arg.free))
+            if any(x.shape or not x.free or latent & x.free for x in other):
+                break
+            node = own
+        found.append(node)
+    return list(dict.fromkeys(found))

@@ -1,0 +1,160 @@
+"""A Gaussian that stands for the latent values given the hyperparameters (Rue et al. 2009).
+
+Each predictor's likelihood is replaced by a parabola that has its slopes one sd either side of the
+predictor's mean, as in Koopman, Lucas and Scharth (2015). The parabolas are fitted at one value of
+the hyperparameters and then kept, so that another value costs one factorisation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.budget import CALL
+from bayeslang.inference.fit import Handover
+from bayeslang.inference.joint import end_to_end, places_of, shared_out
+from bayeslang.inference.methods.latent.structure import Structure
+from bayeslang.inference.rewrites.normal_equations import Quadratic, normal_equations
+from bayeslang.inference.target import Target
+from bayeslang.numerics.sparse import Factorised, Pattern
+
+_WIDEST = 150  # entries; a longer row, such as a sum to zero, would fill the matrix in
+_RIDGE = 1e-6  # of a wide row's diagonal, which the matrix gets in case it is singular without it
+_FIRST_SD = 1e-3  # of a predictor, until there is an estimate
+_PROBES = 24  # draws from which a predictor's sd is estimated
+_NEWTON_STEPS = 60
+_STRIDES = 0.5 ** np.array([0, 1, 2, 4, 6, 9, 12, 16])
+_SETTLED = 0.1  # the change, in its sds, of a predictor whose parabola is fitted
+_PRODUCTS = 8  # for each row; with more, following the hyperparameters costs more than it gains
+
+
+class Gaussian:
+    """One for each column of hyperparameters: u = colour(shift + z) for a standard Normal z."""
+
+    def __init__(self, pattern: Pattern, numbers: Array, *wide: Array) -> None:
+        entries = numbers[: pattern.given].copy() if wide else numbers[: pattern.given]
+        for row in wide:
+            entries[: pattern.size] += _RIDGE * row**2
+        self._factor = Factorised(pattern, entries)
+        self.log_det = self._factor.log_det
+        self._updates: list[tuple[Array, Array]] = []
+        for row in wide:  # each shrinks the whitened coordinates along one direction
+            direction = self.whiten(row)
+            length = (direction**2).sum(0)
+            self._updates.append((direction, (1 - (1 + length) ** -0.5) / length))
+            self.log_det = self.log_det + np.log1p(length)
+        self.shift = self.whiten(numbers[pattern.given :])
+
+    def whiten(self, gradient: Array) -> Array:
+        return _shrunk(self._factor.whiten(gradient), self._updates)
+
+    def draw(self, z: Array) -> Array:
+        return self._factor.colour(_shrunk(self.shift + z, self._updates[::-1]))
+
+
+def _shrunk(z: Array, updates: list[tuple[Array, Array]]) -> Array:
+    for direction, share in updates:
+        z = z - direction * (share * (direction * z).sum(0))
+    return z
+
+
+class Surrogate:
+    def __init__(self, target: Target, structure: Structure) -> None:
+        self.target, latent, hyper = target, structure.latent, structure.hyper
+        by_coordinate = {u: v for v, u in target.coordinates.items()}
+        self.latent, self.hyper = (
+            target.rows_of([by_coordinate[u] for u in x]) for x in (latent, hyper)
+        )
+        theta = Variable("hyperparameters", self.hyper.shape)
+        predictors = end_to_end([*structure.predictors, g.constant([0.0])])
+        self._predictors = target.compile([predictors])
+        self._state = mean, sd, at = [
+            Variable("fit", x.shape) for x in (predictors, predictors, theta)
+        ]
+        parts = structure.quadratics + _parabolas(structure, mean, sd, shared_out(at, hyper))
+        starts = {u: int(places.flat[0]) for u, places in places_of(latent).items()}
+        self.pattern, numbers, wide = normal_equations(parts, starts, len(self.latent), _WIDEST)
+        if not self.pattern.is_practical:
+            raise Handover("the precision matrix of the latent values fills in too far")
+        self._theta, self._system = (
+            theta,
+            g.substitute_all([numbers, *wide], shared_out(theta, hyper)),
+        )
+        self._unfitted = g.Program([theta, *self._state], self._system)
+        self._fitted: Callable[[Array], list[Array]]
+        self._noise = np.random.default_rng(0).standard_normal((len(self.latent), _PROBES))
+        self._sd = np.full((predictors.size, 1), _FIRST_SD)
+        self.centre = np.zeros((len(self.latent), 1))  # of the latent values, where last fitted
+
+    def work(self, batch: int) -> float:
+        """Element operations for a factorisation, or for a few solves."""
+        rest = len(self.pattern.rest)
+        return 30 * CALL * (1 + len(self.pattern.levels)) + batch * (
+            10 * self.pattern.slots + rest**3 / 10
+        )
+
+    def points(self, theta: Array, u: Array) -> Array:
+        points = np.empty((self.target.size, max(theta.shape[1], u.shape[1])))
+        points[self.hyper], points[self.latent] = theta, u
+        return points
+
+    def at(self, theta: Array) -> Gaussian:
+        return Gaussian(self.pattern, *self._fitted(theta))
+
+    def refit(self, theta: Array) -> None:
+        """By Newton's method in the latent values, at one column of hyperparameters."""
+        u, sd = self.centre, self._sd
+        (mean,) = self._predictors(self.points(theta, u))
+        for _ in range(_NEWTON_STEPS):
+            gaussian = Gaussian(self.pattern, *self._unfitted(theta, mean, sd, theta))
+            trials = u + (gaussian.draw(0.0) - u) * np.append(_STRIDES, 0)
+            logps = self.target.log_density(self.points(theta, trials))
+            # The mean lies off the mode, so a step may lose a little for each value.
+            is_allowed = logps[:-1] > logps[-1] - (sd > _FIRST_SD).any() * len(u) ** 0.5
+            if not np.isfinite(trials).all():
+                raise Handover("the latent values have no Gaussian approximation")
+            step = int(is_allowed.argmax()) if is_allowed.any() else -1
+            u, around = trials[:, [step]], gaussian.draw(self._noise) - trials[:, :1]
+            (moved,) = self._predictors(self.points(theta, u + np.hstack([0 * u, around])))
+            spread = np.sqrt(np.square(moved[:, 1:] - moved[:, :1]).mean(1, keepdims=True))
+            change = np.abs(moved[:, :1] - mean) + np.abs(spread - sd) / 2
+            mean = moved[:, :1]
+            if (change <= _SETTLED * spread + _FIRST_SD).all():
+                break
+            if step <= 0:  # near the mode, the sds mean something
+                sd = np.minimum((sd + spread) / 2, 30 * sd).clip(1e-300)
+        self.centre, self._sd = u, sd
+        state = [g.constant(x[:, 0]) for x in (mean, sd, theta)]
+        fitted = g.substitute_all(self._system, dict(zip(self._state, state, strict=True)))
+        self._fitted = g.Program([self._theta], fitted)
+
+
+def _parabolas(
+    structure: Structure, means: Node, sds: Node, fitted_at: dict[Variable, Node]
+) -> list[Quadratic]:
+    holders = {node: Variable("predictor", node.shape) for node in structure.predictors}
+    curved = g.substitute(structure.curved, holders)
+    mean, sd = (shared_out(x, holders.values()) for x in (means, sds))
+    found = []
+    for (node, terms), gradient in zip(
+        structure.predictors.items(), g.gradient(curved, list(holders.values())), strict=True
+    ):
+        own = holders[node]
+        width = sum(term.atom in structure.latent for term in terms)
+        if width * (width + 1) / 2 > _PRODUCTS:
+            gradient = g.substitute(gradient, fitted_at)
+        below, above = (
+            _finite(g.substitute(gradient, mean | {own: mean[own] + side * sd[own]}))
+            for side in (-1, 1)
+        )
+        precision = g.maximum((below - above) / (2 * sd[own]), 0)
+        pull = (below + above) / 2 + precision * mean[own]
+        found.append(Quadratic(terms, node.size, g.flatten(precision), g.flatten(pull)))
+    return found
+
+
+def _finite(node: Node) -> Node:
+    return g.where(g.absolute(node) < np.inf, node, 0.0)
