@@ -41,10 +41,12 @@ def newton(
     gradient_of: Batched | None = None,
     precision: float = 1e-4,
     may_leap: bool = True,
+    noise: float = 0.0,
 ) -> list[Mode]:
     """The distinct maxima reached, highest first; `precision` is in standard deviations.
 
-    A leap gets up a long slope quickly, but may pass over the nearest maximum.
+    A leap gets up a long slope quickly, but may pass over the nearest maximum. `noise` is
+    the error of a value, where that is more than its rounding.
     """
     strides = _STRIDES if may_leap else _STRIDES[_STRIDES <= 1]
     x = starts.T.copy()
@@ -59,7 +61,7 @@ def newton(
         at = np.flatnonzero(moving)
         if not len(at):
             break
-        gradient, hessian = _derivatives(value, gradient_of, x[at], logp[at], factors[at])
+        gradient, hessian = _derivatives(value, gradient_of, x[at], logp[at], factors[at], noise)
         usable = np.isfinite(hessian).all((1, 2)) & np.isfinite(gradient).all(1)
         gradient[~usable], hessian[~usable] = 0, -100 * np.eye(size)
         curvature, axes = np.linalg.eigh(-hessian)
@@ -70,15 +72,15 @@ def newton(
         pull = np.where(curvature < -floor, pull + np.copysign(0.3, pull), pull)  # off a saddle
         trials = x[at] + strides[:, None, None] * np.einsum("sij,sj->si", factors[at], pull)
         logps = _finite(value(trials.reshape(-1, size).T)).reshape(len(strides), -1)
-        noise = 16 * EPSILON * (np.abs(logp[at]) + 1)
-        trusted = logps + noise * (strides == 1)[:, None]  # where heights cannot tell: Newton
+        blur = noise + 16 * EPSILON * (np.abs(logp[at]) + 1)
+        trusted = logps + blur * (strides == 1)[:, None]  # where heights cannot tell: Newton
         best = trusted.argmax(0), np.arange(len(at))
         gain = trusted[best] - logp[at]
         better = gain > 0
         x[at[better]], logp[at[better]] = trials[best][better], logps[best][better]
-        idle[at] = np.where(gain > 2 * noise + precision**2, 0, idle[at] + 1)
+        idle[at] = np.where(gain > 2 * blur + precision**2, 0, idle[at] + 1)
         settled = usable & ((curvature > 0.5) & (curvature < 2)).all(1)
-        is_regular[at] = settled & ((pull**2).sum(1) < np.maximum(precision, 100 * noise))
+        is_regular[at] = settled & ((pull**2).sum(1) < np.maximum(precision, 100 * blur))
         moving[at] = ~is_regular[at] & (idle[at] < 8)
         _drop_followers(x, logp, factors, alive, np.flatnonzero(is_regular), at[settled])
         if is_regular.any():
@@ -132,12 +134,12 @@ def _drop_followers(x: Array, logp: Array, factors: Array, alive: Array, *leader
 
 
 def _derivatives(
-    value: Batched, gradient: Batched | None, x: Array, logp: Array, factors: Array
+    value: Batched, gradient: Batched | None, x: Array, logp: Array, factors: Array, noise: float
 ) -> tuple[Array, Array]:
     """The gradient and Hessian in each point's frame."""
     count, size = x.shape
     reach = np.abs(x / np.abs(factors).max(2)).max(1)  # the points' own rounding matters too
-    h = np.minimum((100 * EPSILON * (np.abs(logp) + reach + 1)) ** 0.25, 0.5)[:, None]
+    h = np.minimum((100 * (noise + EPSILON * (np.abs(logp) + reach + 1))) ** 0.25, 0.5)[:, None]
     unit = np.eye(size)
 
     def around(f: Batched, offsets: Array) -> Array:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslang.graph import Array, Bounds
-from bayeslang.inference.points import error_from
+from bayeslang.inference.points import error_from, resample
 
 _CELLS = 400  # of equal probability, into which the draws are cut
 _WINDOWS = (1, 3, 8)  # cells on either side, over which a spacing is taken
@@ -20,14 +20,10 @@ _AT_LIMIT = 0.02  # of its width; an interval that ends so near a limit of the s
 
 
 def in_order(draws: Array, weights: Array) -> Array:
-    """Each row sorted; weighted draws are replaced by as many quantiles."""
-    if not np.ptp(weights):
-        return np.sort(draws, axis=1)
-    order, rows = np.argsort(draws, axis=1), np.arange(len(draws))[:, None]
-    running = np.cumsum(weights[order], axis=1) / weights.sum()
-    levels = (np.arange(len(weights)) + 0.5) / len(weights)
-    at = np.searchsorted((running + rows).ravel(), levels + rows)
-    return draws[rows, order.ravel()[at]]
+    """Each row sorted; weighted draws are first resampled to as many of equal weight."""
+    if np.ptp(weights):
+        draws = draws.take(resample(weights, np.random.default_rng(0), len(weights)), axis=1)
+    return np.sort(draws, axis=1)
 
 
 def densest_of_draws(

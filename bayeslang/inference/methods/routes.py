@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.real import Normal
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.engine import AUTO
 from bayeslang.inference.fit import Fit
@@ -80,7 +82,10 @@ class Situation:
 
     @cached_property
     def whole_target(self) -> Target:
-        return Target(self.whole.core)
+        """Effects are standardised by their priors, unless those are Gaussian already."""
+        target = Target(core := self.whole.core)
+        loose = [v for v in target.funnels if core.priors[v].family not in (Normal, MvNormal)]
+        return Target(core, {v: np.zeros(v.shape) for v in loose}) if loose else target
 
     @cached_property
     def structure(self) -> Structure | None:

@@ -24,6 +24,8 @@ from bayeslang.provenance import sampler
 
 _ROUNDS = 15  # of fitting the surrogate and then moving the hyperparameters to its mode
 _SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not fitted again
+_NOISE = 1e-6  # nats; ill-conditioned covariances leave as much in a log density
+_GAIN = 0.7  # nats, two sds from the mode, for which the surrogate is worth refining
 _STARTS = 5  # from the priors, beside the mode so far
 _NEGLIGIBLE = 15  # nats of mass below the best mode
 _BLOCK = 300_000  # latent values that are drawn at a time
@@ -32,8 +34,14 @@ _GOOD, _USABLE = (
     0.6,
     0.15,
 )  # the efficiency at which fitting stops, and below which chains do better
+_PROBES, _ROUGHEST = (
+    64,
+    1.2,
+)  # draws, and the scatter of their log weights at which chains do better
 _WORST_SHAPE = 0.4  # Pareto's k of the weights
-_WINDOWS, _WINDOW = 3, 8  # of the chains' warm-up, and the draws in each
+_WINDOWS, _WINDOW = 3, 5  # of the chains' warm-up, and the draws in each
+_SELDOM, _MOST_STEPS = 0.15, 8  # the acceptance and the leapfrog steps at which plain HMC is better
+_MOVES = 0.7  # of the hyperparameters, that should succeed for each draw
 _WALKING = 0.25  # the share of hyperparameter moves that are random walks
 
 
@@ -66,26 +74,43 @@ class Whitened:
         """Of the hyperparameters. The search from the priors needs a surrogate that is fitted."""
         hyper, rng = self.surrogate.hyper, np.random.default_rng(0)
         theta, others = np.zeros((len(hyper), 1)), self.target.scatter(rng, _STARTS)[hyper]
-        starts = theta
+        starts, last = theta, 0 * theta
         for _ in range(_ROUNDS):
             self.surrogate.refit(theta)
             if not len(hyper):
                 return [Mode(theta[:, 0], 0.0, np.eye(0), True)]
-            modes = newton(self._laplace, starts, precision=0.05)
+            modes = newton(self._laplace, starts, precision=0.05, noise=_NOISE)
             if not modes:
                 break
             best = max([m for m in modes if m.is_regular] or modes[:1], key=lambda m: m.log_mass)
+            self._refine_if_needed(best)
             distance = np.linalg.norm(np.linalg.lstsq(best.factor, best.point - theta[:, 0])[0])
             is_settled = distance < _SETTLED and best.is_regular
             if is_settled and not others.size:
                 return [
                     m for m in modes if m.is_regular and m.log_mass > best.log_mass - _NEGLIGIBLE
                 ]
-            theta = best.point[:, None]
+            move = best.point[:, None] - theta
+            theta, last = theta + (move if (move * last).sum() >= 0 else move / 2), move
             starts = np.column_stack([m.point for m in modes if m.is_regular or m is best])
             if distance < 4 * _SETTLED:
                 starts, others = np.hstack([starts, others]), others[:, :0]
         raise Handover("the Laplace approximation to the hyperparameters has no smooth peak")
+
+    def _refine_if_needed(self, mode: Mode) -> None:
+        if mode.is_regular and not self.surrogate.is_refined:
+            ends = mode.point[:, None] + 2 * np.hstack([mode.factor, -mode.factor])
+            plain = self._laplace(ends)
+            self.surrogate.is_refined = True
+            self.surrogate.is_refined = (self._laplace(ends) - plain).max() > _GAIN
+
+    def scatter(self) -> float:
+        """The sd of the log weights that is due to the latent values alone."""
+        z = self.rng.standard_normal((self.size, _PROBES))
+        theta = np.tile(self.modes[0].point[:, None], _PROBES)
+        return float(
+            np.nan_to_num(np.std(self.place(theta, z)[1] - self.log_proposal(theta, z)), nan=np.inf)
+        )
 
     def log_proposal(self, theta: Array, z: Array) -> Array:
         normal = -0.5 * np.einsum("ij,ij->j", z, z) - self.size * g.LOG_ROOT_TAU
@@ -109,6 +134,8 @@ class Whitened:
 def by_weights(whitened: Whitened) -> MonteCarlo:
     """Importance sampling. It leaves the proposal fitted, even if the weights are too uneven."""
     hyper, ess, efficiency = whitened.surrogate.hyper, whitened.goal.ess, 0.0
+    if (scatter := whitened.scatter()) > _ROUGHEST:
+        raise Handover(f"the log weights of the latent values scatter by {scatter:.1f}")
     for left in reversed(range(_PILOTS)):
         points, log = whitened.weighed(_PILOT + 30 * len(hyper))
         before, efficiency = efficiency, kish_ess(normalised(log)) / len(log)
@@ -171,6 +198,7 @@ class _Chains(Sampler):
             self.count // SUPERCHAINS,
         )
         self.theta, self.z, self.logp = theta[:, starts], z[:, starts], logp[starts]
+        self.tries = min(len(hyper), 1)  # moves of the hyperparameters for each draw
         for window in range(_WINDOWS):
             seen = []
             for i in range(_WINDOW):
@@ -180,6 +208,10 @@ class _Chains(Sampler):
                 self.tuning = self.tuning._replace(step=min(step, self.tuning.duration))
             later = np.hstack(seen[_WINDOW // 4 :])
             whitened.proposal = whitened.proposal.refit(later, np.ones(later.shape[1]))
+        rate = np.mean(self.rates[-_WINDOW:] or [1])
+        if rate < _SELDOM or self.tuning.steps > _MOST_STEPS:
+            raise Handover("the latent values are too far from their Gaussian approximation")
+        self.tries *= math.ceil(_MOVES / rate)
         self.reports.clear()
         self.rates.clear()
 
@@ -198,7 +230,7 @@ class _Chains(Sampler):
     def advance(self) -> Array:
         """The target's points, and in a last row their log importance weights."""
         surrogate = self.whitened.surrogate
-        for _ in range(2 * bool(len(self.theta))):
+        for _ in range(self.tries):
             self._move_hyperparameters()
         given = _Given(surrogate, self.whole, self.theta)
         state, before = State(self.z, self.logp, given.gradient(self.z)), given.points

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from bayeslang import graph as g
@@ -38,7 +38,7 @@ def structure_of(target: Target) -> Structure | None:
     def expanded(node: Node) -> list[Term]:
         return affine_terms(node, lambda part: not inside.isdisjoint(part.free))
 
-    for term, weight in target.terms.items():
+    for term, weight in _spread_out(target.terms):
         if inside.isdisjoint(term.free):
             continue
         if found := _quadratic(term, weight, inside):
@@ -54,6 +54,18 @@ def structure_of(target: Target) -> Structure | None:
     ):
         return None
     return Structure(latent, hyper, quadratics, g.add_all(curved), predictors)
+
+
+def _spread_out(terms: Mapping[Node, Node]) -> Iterator[tuple[Node, Node]]:
+    """With a multiple of a sum read as a sum of multiples."""
+    for term, weight in terms.items():
+        known, powers = g.powers_of(term)
+        totals = [base for base, power in powers.items() if base.op == "sum" and power == 1]
+        if term.shape or len(totals) != 1:
+            yield term, weight
+        else:
+            rest = g.product_of({base: p for base, p in powers.items() if base is not totals[0]})
+            yield from g.Sum([weight * known * rest * totals[0].args[0]]).terms.items()
 
 
 def _quadratic(

@@ -28,7 +28,7 @@ _PROBES = 24  # draws from which a predictor's sd is estimated
 _NEWTON_STEPS = 60
 _STRIDES = 0.5 ** np.array([0, 1, 2, 4, 6, 9, 12, 16])
 _SETTLED = 0.1  # the change, in its sds, of a predictor whose parabola is fitted
-_PRODUCTS = 8  # for each row; with more, following the hyperparameters costs more than it gains
+_NARROW = 3  # terms; the curvature of a predictor with more is too costly to follow
 
 
 class Gaussian:
@@ -74,7 +74,10 @@ class Surrogate:
         self._state = mean, sd, at = [
             Variable("fit", x.shape) for x in (predictors, predictors, theta)
         ]
-        parts = structure.quadratics + _parabolas(structure, mean, sd, shared_out(at, hyper))
+        rng = np.random.default_rng(0)
+        samples = self._predictors(rng.random((target.size, 1)))[0][:-1, 0]
+        parabolas = _parabolas(structure, mean, sd, shared_out(at, hyper), samples)
+        parts = structure.quadratics + parabolas
         starts = {u: int(places.flat[0]) for u, places in places_of(latent).items()}
         self.pattern, numbers, wide = normal_equations(parts, starts, len(self.latent), _WIDEST)
         if not self.pattern.is_practical:
@@ -85,8 +88,9 @@ class Surrogate:
         )
         self._unfitted = g.Program([theta, *self._state], self._system)
         self._fitted: Callable[[Array], list[Array]]
-        self._noise = np.random.default_rng(0).standard_normal((len(self.latent), _PROBES))
+        self._noise = rng.standard_normal((len(self.latent), _PROBES))
         self._sd = np.full((predictors.size, 1), _FIRST_SD)
+        self.is_refined = False  # by a Newton step of its own at each value of the hyperparameters
         self.centre = np.zeros((len(self.latent), 1))  # of the latent values, where last fitted
 
     def work(self, batch: int) -> float:
@@ -102,7 +106,11 @@ class Surrogate:
         return points
 
     def at(self, theta: Array) -> Gaussian:
-        return Gaussian(self.pattern, *self._fitted(theta))
+        gaussian = Gaussian(self.pattern, *self._fitted(theta))
+        if self.is_refined:
+            (mean,) = self._predictors(self.points(theta, gaussian.draw(0.0)))
+            gaussian = Gaussian(self.pattern, *self._unfitted(theta, mean, self._sd, theta))
+        return gaussian
 
     def refit(self, theta: Array) -> None:
         """By Newton's method in the latent values, at one column of hyperparameters."""
@@ -133,26 +141,39 @@ class Surrogate:
 
 
 def _parabolas(
-    structure: Structure, means: Node, sds: Node, fitted_at: dict[Variable, Node]
+    structure: Structure, means: Node, sds: Node, fitted_at: dict[Variable, Node], samples: Array
 ) -> list[Quadratic]:
+    """Predictors with equal `samples` are one and the same, and share a parabola."""
     holders = {node: Variable("predictor", node.shape) for node in structure.predictors}
+    if not holders:
+        return []
     curved = g.substitute(structure.curved, holders)
     mean, sd = (shared_out(x, holders.values()) for x in (means, sds))
-    found = []
-    for (node, terms), gradient in zip(
-        structure.predictors.items(), g.gradient(curved, list(holders.values())), strict=True
-    ):
-        own = holders[node]
-        width = sum(term.atom in structure.latent for term in terms)
-        if width * (width + 1) / 2 > _PRODUCTS:
-            gradient = g.substitute(gradient, fitted_at)
-        below, above = (
-            _finite(g.substitute(gradient, mean | {own: mean[own] + side * sd[own]}))
-            for side in (-1, 1)
+    gradients = list(zip(holders.values(), g.gradient(curved, list(holders.values())), strict=True))
+    _, first, same = np.unique(samples.round(11), return_index=True, return_inverse=True)
+    below, above = (
+        g.scatter(
+            end_to_end(
+                [
+                    _finite(g.substitute(x, mean | {own: mean[own] + side * sd[own]}))
+                    for own, x in gradients
+                ]
+            ),
+            same,
+            len(first),
         )
-        precision = g.maximum((below - above) / (2 * sd[own]), 0)
-        pull = (below + above) / 2 + precision * mean[own]
-        found.append(Quadratic(terms, node.size, g.flatten(precision), g.flatten(pull)))
+        for side in (-1, 1)
+    )
+    precision = g.maximum((below - above) / (2 * g.take(sds, first)), 0)
+    terms = structure.predictors.values()
+    if max(sum(term.atom in structure.latent for term in each) for each in terms) > _NARROW:
+        precision = g.substitute(precision, fitted_at)
+    pull = (below + above) / 2 + precision * g.take(means, first)
+    found = []
+    for each, at in zip(terms, places_of(holders.values()).values(), strict=True):
+        rows = np.flatnonzero(first[same[at.ravel()]] == at.ravel())
+        shared = (g.take(x, same[at.ravel()[rows]]) for x in (precision, pull))
+        found += [Quadratic([t.rows(rows) for t in each], len(rows), *shared)] * bool(len(rows))
     return found
 
 
