@@ -4,6 +4,7 @@ import math
 
 DIGITS = 7  # significant ones, for a number with no error
 ROUNDING = 1e-12  # a smaller error is not worth a mention
+_APPROXIMATIONS = ("laplace", "hermite", "grid")  # a script asks for these to see what they give
 _WHOLE_UP_TO = 1e15
 _PLAIN_DOWN_TO = 1e-4
 
@@ -36,6 +37,11 @@ def digits_apart(low: float, high: float, fewest: int) -> int:
     if not 0 < high - low < math.inf:
         return fewest
     return max(fewest, min(_place(max(abs(low), abs(high))) - _place(high - low) + 3, 15))
+
+
+def doubt(method: str | None, error: float) -> float:
+    """The error that makes digits meaningless. An approximation's is a bias, which does not."""
+    return 0.0 if method and method.startswith(_APPROXIMATIONS) else error
 
 
 def percent(share: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.display.layout import GAP, ends
-from bayeslang.display.numbers import DIGITS, ROUNDING, number, provenance
+from bayeslang.display.numbers import DIGITS, ROUNDING, doubt, number, provenance
 from bayeslang.distributions import Distribution
 from bayeslang.graph import Constant, Node, Variable
 from bayeslang.inference.fit import roughness
@@ -78,7 +78,7 @@ def cell(value: Any, at: tuple[int, ...] = (), digits: int = DIGITS) -> str:
     x = value.value[at]
     if value.is_truth or (isinstance(value, v.PartialTruth) and x == x):
         return "true" if x else "false"
-    return number(float(x), _error(value, at), digits)
+    return number(float(x), doubt(value.method, _error(value, at)), digits)
 
 
 def figure(value: Constant, at: tuple[int, ...] = (), digits: int = DIGITS) -> str:

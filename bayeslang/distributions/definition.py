@@ -37,6 +37,7 @@ class Range(NamedTuple):
     check: Callable[[g.Array], g.Array] = np.isfinite
     rank: int = 0
     limit: Limit | None = None
+    is_whole: bool = False
 
 
 ANY = Range("a finite number")
@@ -53,6 +54,7 @@ WHOLE = Range(
     "a whole number",
     check=lambda x: (x == np.floor(x)) & np.isfinite(x),
     limit=Limit(MAX_WHOLE, "whole numbers are not exact", "Use a continuous family."),
+    is_whole=True,
 )
 COUNT = WHOLE._replace(words="a whole number, zero or more", low=0)
 SHARES = Range(

@@ -265,3 +265,15 @@ class Flagged(Limited):
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
         return self.whole.draw(noise, shape)
+
+
+def require_unflagged(dist: Distribution) -> None:
+    """For a distribution that values are to be drawn from."""
+    if isinstance(dist, Flagged):
+        raise Problem(
+            "type",
+            "Censored with flags describes values already recorded, so nothing is drawn from it.",
+            "Use the distribution inside it, or Censored(F, lo, hi) for values clipped to limits.",
+        )
+    for part in getattr(dist, "parts", ()):
+        require_unflagged(part)

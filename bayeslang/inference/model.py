@@ -9,12 +9,14 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
+from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.events import each_of, sides_taken, unclipped, unrounded
 
 T = TypeVar("T")
 _ELEMENTWISE = ("flat", "level", "empirical")  # special priors that treat each element alone
+_SHAPES = ("flat", "density", "jeffreys")
 
 
 class Unknown(Variable):
@@ -27,6 +29,13 @@ class Unknown(Variable):
         self.domain, self.is_prediction = domain, is_prediction
         self.labels: tuple[tuple[Any, ...] | None, ...] = (None,) * len(shape)  # for each axis
         self.home: Model | None = None  # the finished `model` block that declared it
+        self.first_prior: Distribution | None = None  # the one in its declaration
+
+    def domain_under(self, prior: Prior) -> Support | None:
+        """A prior that is only a shape has no support, so it keeps that of the first prior."""
+        if self.domain or not self.first_prior or prior.kind not in _SHAPES:
+            return self.domain
+        return None if self.first_prior.support == REAL else self.first_prior.support
 
     def element_names(self) -> list[str]:
         axes = [

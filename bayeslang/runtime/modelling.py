@@ -145,6 +145,7 @@ def _new_unknown(
     kind = TextUnknown if levels else Unknown
     unknown = kind(name, shape, domain and _support(domain, dist, shape, labels), is_prediction)
     unknown.labels = labels
+    unknown.first_prior = dist if isinstance(dist, Distribution) else None
     if isinstance(unknown, TextUnknown):
         unknown.levels = levels or ()
     value = with_labels(with_levels(unknown, levels), labels)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from bayeslang.errors import Problem
+from bayeslang.graph import Constant, walk
 from bayeslang.inference.model import Model, Unknown
 from bayeslang.runtime import coerce
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.scope import Scope
-from bayeslang.runtime.values import Function, Text, Value, unknowns_in, unlabelled
+from bayeslang.runtime.values import Function, Text, Value, parts_of, unknowns_in, unlabelled
 from bayeslang.syntax import tree
 
 
-def declare(run: Context, scope: Scope, name: tree.Name, value: Value) -> None:
+def declare(
+    run: Context, scope: Scope, name: tree.Name, value: Value, is_data: bool = False
+) -> None:
     if value is None:
         raise coerce.wrong(value, f"The value of {name.name}", "something")
     if scope.has_declared(name.name):
@@ -20,6 +23,8 @@ def declare(run: Context, scope: Scope, name: tree.Name, value: Value) -> None:
         old = old.codes if isinstance(old, Text) else old
         if isinstance(old, Unknown) and old.name == name.name and not old.home:
             _forget(run, scope, old, value)
+        elif is_data or _is_observed(run.model, old):
+            _note_kept(run, name.name)
     scope.values[name.name] = value
 
 
@@ -36,6 +41,22 @@ def _prepare_to_replace(run: Context, scope: Scope, name: tree.Name) -> None:
             hint = "A value never changes. For a running result use sum, cumsum or scan."
         raise Problem("name", f"The name {name.name} is declared twice.", hint, name.span)
     scope.renew()
+
+
+def _is_observed(model: Model, value: Value) -> bool:
+    """Whether an observation holds this known array, or a column of this table, as it stands."""
+    arrays = {part for part in parts_of(value) if isinstance(part, Constant) and part.shape}
+    held = [x for o in model.observations for x in (o.value, o.log_likelihood) if x is not None]
+    return not arrays.isdisjoint(walk(held))
+
+
+def _note_kept(run: Context, name: str) -> None:
+    """The new values may be a correction or a further batch, so the model is left as it is."""
+    if run.model.observations or run.model.seen:
+        run.notes.append(
+            f"What was observed before keeps the old {name}, and observing again adds to it. "
+            "To start over, declare the parameters again."
+        )
 
 
 def _forget(run: Context, scope: Scope, old: Unknown, new: Value) -> None:

@@ -117,6 +117,8 @@ class OwnFamily:
             message = f"{self.name} uses {outer[0].name}, which is not known."
             raise Problem("name", message, "Pass it as an argument.", self.node.body.span)
 
+        body = g.guard(_has_value(body, x), body)
+
         def applied(template: Node, variables: list[Variable], values: Sequence[Node]) -> Node:
             return g.for_each_element(template, dict(zip(variables, values, strict=True)))
 
@@ -180,6 +182,20 @@ def _pools_rows(family: Family, outcome: Shape, kept: Sequence[Shape]) -> bool:
             if terms.ndim > 1 or is_joined:
                 return True
     return False
+
+
+def _has_value(body: Node, x: Variable) -> Node:
+    """Where x leaves no logarithm or root of a negative number: the rest is off the support."""
+    holds: Node = g.constant(True)
+    for node in g.walk([body], lambda part: x in part.free and part.op != "where"):
+        if node.op not in ("log", "log1p", "sqrt", "power") or node.shape:
+            continue
+        base, *exponent = node.args
+        is_defined = base >= (-1 if node.op == "log1p" else 0)
+        if exponent:
+            is_defined = is_defined | g.equal(exponent[0], g.floor(exponent[0]))
+        holds = holds & is_defined if x in base.free else holds
+    return holds
 
 
 def _log_total(member: Member) -> float:

@@ -23,9 +23,12 @@ def _support_of(run: Context, unknown: Variable) -> Support | None:
     found = unknown.domain
     for prior in reversed((unknown.home or run.model).priors):
         if unknown in prior.cells:
+            found = unknown.domain_under(prior)
             if len(prior.cells[unknown]) < unknown.size or isinstance(prior.source, Inherited):
                 return found if found and found.discrete else None
-            own = prior.source.support if isinstance(prior.source, Distribution) else REAL
+            if not isinstance(prior.source, Distribution):
+                return (found or REAL).widest()
+            own = prior.source.support
             return own.widest().intersect(found.widest()) if found else own.widest()
     return found.widest() if found and found.discrete else None
 

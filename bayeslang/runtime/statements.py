@@ -40,7 +40,7 @@ def _let(run: Context, node: tree.Let, scope: Scope) -> None:
         run.gaps[plain] = run.gap
     if isinstance(value, Function) and value.name == "fn":
         value = value._replace(name=name)
-    names.declare(run, scope, node.name, value)
+    names.declare(run, scope, node.name, value, node.is_data)
 
 
 @handles(tree.Function)

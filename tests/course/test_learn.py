@@ -117,3 +117,16 @@ def test_the_course_can_start_at_any_lesson(monkeypatch, capsys):
     assert main(["learn", "dynamic_models"]) == 0
     assert "That is the whole course." in capsys.readouterr().out
     assert main(["learn", "survival"]) == 1
+
+
+@pytest.mark.parametrize("method", ["laplace", "hermite(points = 3)", "grid(points = 5)"])
+def test_the_answer_that_an_approximation_shows_is_accepted(answering, method):
+    lesson = f"""param rate ~ LogNormal(1, 0.5)
+observe [6, 3, 7] ~ Poisson(rate)
+use {method}
+# Question: What is its mean?
+mean(rate)
+"""
+    lines = answering(":show", lesson=lesson).out.splitlines()
+    shown = lines[lines.index("> mean(rate)") + 1].split()[0]
+    assert "You solved 1 of" in answering(shown, lesson=lesson).out

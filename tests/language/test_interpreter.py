@@ -203,3 +203,21 @@ def test_a_traced_loop_agrees_with_its_passes_one_by_one(seed):
             outcome(setup + "[f(1), f(2), f(3)]"),
         )
         assert agrees(traced, listed), setup
+
+
+@pytest.mark.parametrize(
+    ("again", "is_noted"),
+    [("data y = [0, 0]", True), ("let y = [0, 0]", True), ("let other = [5, 6]", False)],
+)
+def test_replacing_observed_values_at_the_prompt_says_that_the_old_ones_stay(again, is_noted):
+    interpreter = Interpreter(interactive=True)
+    first = "data y = [1, 1]; let other = [3, 4]; param p ~ Beta(1, 1); observe y ~ Bernoulli(p)"
+    outputs(first, interpreter=interpreter)
+    notes = [note for out in outputs(again, interpreter=interpreter) for note in out.notes]
+    assert any("keeps the old y" in note for note in notes) == bool(notes) == is_noted
+
+
+@pytest.mark.parametrize("source", ["p", "posterior p", "Normal(E(p), 1)"])
+def test_a_mean_of_draws_is_not_labelled_exact(source):
+    shown = outputs(f"{COIN}mean(sample({source}, 9))\nlet s = sample({source}, 9)\nmean(s)")
+    assert ["draws" in out.method for out in shown] == [True, True]

@@ -102,6 +102,9 @@ def _solve(joint: Joint, equality: Equality) -> tuple[Joint, dict[Variable, Node
             root, log_weight = found
             inside = apart.supports[x].contains(root)
             weighed = apart._replace(terms=(*apart.terms, g.guard(inside, log_weight)))
+            if not is_discrete and v in joint.priors and joint.priors[v].free:
+                # A density, unlike a probability, may grow without bound as a scale shrinks.
+                weighed = weighed._replace(possibly_improper=frozenset(weighed.supports))
             return weighed.substitute({x: root}, {}), {v: g.substitute(whole, {x: root})}
     if not is_discrete:
         raise _unsolvable()

@@ -114,7 +114,7 @@ def _expected_scores(dist: Distribution, variables: list[Variable]) -> Products:
 def jeffreys_log_density(model: Model, prior: Prior) -> Node:
     """In terms of the unknowns."""
     unknowns, names = list(prior.cells), listed(u.name for u in prior.cells)
-    if any(len(at) < u.size or (u.domain and u.domain.discrete) for u, at in prior.cells.items()):
+    if any(len(at) < u.size or _range(model, u).discrete for u, at in prior.cells.items()):
         raise Problem("type", f"A Jeffreys prior needs all of {names}, with a continuous domain.")
     draws = _experiment(model, unknowns)
     if not draws:
@@ -155,10 +155,10 @@ def _log_det(information: Node) -> Node:
 
 
 def _range(model: Model, unknown: Unknown) -> Support:
-    sources = [p.source for p in model.priors if unknown in p.cells]
-    support = next((s.support for s in sources if isinstance(s, Distribution)), REAL)
-    support = support.intersect(unknown.domain) if unknown.domain else support
-    return support.widest()
+    priors = [p for p in model.priors if unknown in p.cells]
+    support = next((p.source.support for p in priors if isinstance(p.source, Distribution)), REAL)
+    domain = unknown.domain_under(priors[0]) if len(priors) == 1 else unknown.domain
+    return (support.intersect(domain) if domain else support).widest()
 
 
 def _random_values(support: Support, v: Variable, rng: np.random.Generator, count: int) -> Array:

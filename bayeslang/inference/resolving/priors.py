@@ -11,7 +11,8 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Support, numeric
 from bayeslang.distributions.composite import Mixture, Point, choose
 from bayeslang.distributions.discrete import Categorical, DiscreteUniform
-from bayeslang.distributions.limited import Censored, Truncated
+from bayeslang.distributions.limited import Censored, Truncated, require_unflagged
+from bayeslang.distributions.multivariate import Dirichlet
 from bayeslang.distributions.real import Uniform
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape, Variable
@@ -44,10 +45,12 @@ def as_piece(
     guards = [g.guard(limit, 0.0) for limit in limits]
     domain = next(iter(domains.values()), None) if len(prior.cells) == 1 else None
     if prior.kind == "flat" and domain and domain.has_low and domain.has_high:
-        source = _uniform(domain)
+        source = _uniform(domain, target.shape)
     if isinstance(source, Kernel):
         return _special(source, supports, guards, is_seen)
     dist = source
+    if not is_seen:
+        require_unflagged(dist)
     if not dist.is_proper:
         logs = [dist.log_density(target), *guards]
         normalisation = "missing" if domains and supports else "arbitrary"
@@ -58,7 +61,7 @@ def as_piece(
             orders = math.lgamma(target.shape[-1] + 1) * math.prod(target.shape[:-1])
             logs = [dist.log_density(target), g.constant(orders)]
             return Piece.of(supports, logs, hints=dict.fromkeys(supports, dist))
-    if any(_cuts_unevenly(d, dist) for d in domains.values()):
+    if prior.kind != "flat" and any(_cuts_unevenly(d, dist) for d in domains.values()):
         return _unnormalised(supports, [dist.log_density(target), *guards], is_seen, False)
     if isinstance(target, Variable) and target in supports and target not in dist.free:
         return Piece.drawn({target: dist})
@@ -75,7 +78,9 @@ def _special(source: Kernel, supports: Supports, guards: list[Node], is_seen: bo
     return Piece.of(supports, logs, may_diverge=True, normalisation=normalisation)
 
 
-def _uniform(domain: Support) -> Distribution:
+def _uniform(domain: Support, shape: Shape) -> Distribution:
+    if domain.structure == "simplex":
+        return Dirichlet(np.ones(shape[-1]))
     if domain.values:
         count = len(domain.values)
         return Categorical(g.constant(np.full(count, 1 / count)), np.array(domain.values))

@@ -1,4 +1,4 @@
-"""Refusing a parameter that is handed straight to an argument with a narrower range."""
+"""Refusing a parameter that is handed to an argument with a narrower range."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,6 +9,7 @@ from bayeslang.distributions import Distribution, Support
 from bayeslang.distributions.definition import SHARES
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
+from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Unknown
 
 
@@ -18,6 +19,15 @@ def require_in_range(
     """The likelihood would be zero outside the range, and so truncate the prior in silence."""
     for value, allowed, family, argument in dist.requirements():
         direct, low, high = value, allowed.low, allowed.high
+        if allowed.is_whole and value.free and not _is_whole(resolve(value), supports):
+            names = listed(v.name for v in g.in_order(value.free))
+            raise Problem(
+                "value",
+                f"The {argument} of {family} must be a whole number, "
+                f"but under the prior of {names} it need not be.",
+                "Give it a prior on whole numbers, such as DiscreteUniform or Poisson, "
+                "or round it with floor.",
+            )
         while direct.op in ("take", "reshape", "broadcast", "transpose"):
             direct = direct.args[0]
         if not isinstance(direct, Unknown) or (low, high) == g.ANYWHERE:
@@ -37,6 +47,17 @@ def require_in_range(
                 "but its prior allows other values.",
                 f"Declare it as: param {name} in {domain}, or give it a prior on that range.",
             )
+
+
+def _is_whole(value: Node, supports: Mapping[Variable, Support]) -> bool:
+    """Never for a continuous quantity; a discrete one is tried at a few values."""
+    rng, points = np.random.default_rng(0), {}
+    for v in g.in_order(value.free):
+        support = supports[v]
+        near = np.clip(0, *support.bounds) + np.arange(-3, 4)
+        points[v] = rng.choice(support.values or near.clip(*support.bounds), (*v.shape, 16))
+    (tried,) = g.evaluate([value + 0.0], points)
+    return g.is_discrete(value) and not (np.abs(tried - np.round(tried)) > 1e-9).any()
 
 
 def _rows_add_up(shares: Node, supports: Mapping[Variable, Support]) -> bool:

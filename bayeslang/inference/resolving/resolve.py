@@ -75,17 +75,17 @@ class Resolver:
 
     def domain(self, prior: Prior, unknown: Unknown) -> Support | None:
         """For the elements that the prior covers."""
-        if unknown.domain is None:
+        if (domain := unknown.domain_under(prior)) is None:
             return None
-        self.define(unknown.domain.free)
-        domain = unknown.domain.substitute(self.definitions)
+        self.define(domain.free)
+        domain = domain.substitute(self.definitions)
         is_whole = prior.target is unknown
         return domain if is_whole else domain.select(prior.places(unknown), unknown.shape)
 
     def piece(self, prior: Prior) -> Piece:
         self.define(prior.cells)
         if prior not in self._pieces:
-            limits = [v for u in prior.cells if u.domain for v in u.domain.free]
+            limits = [v for u in prior.cells if (own := u.domain_under(prior)) for v in own.free]
             key: tuple[Any, ...] = self.define({*prior.source.free, *limits, *prior.cells})
             if prior.kind == "jeffreys":
                 key = (*key, self.declared.observations, self.declared.priors)
@@ -141,8 +141,9 @@ class Resolver:
         if not unknown.size:
             return g.constant(np.zeros(unknown.shape))
         priors = self.priors_of(unknown)
-        if unknown.domain and unknown.domain.structure and len(priors) > 1:
-            message = f"{unknown.name} is ordered, so it needs one prior for all of it."
+        domains = [unknown.domain_under(prior) for prior in priors]
+        if len(priors) > 1 and any(domain and domain.structure for domain in domains):
+            message = f"The elements of {unknown.name} limit each other, so they need one prior."
             raise Problem("type", message)
         values = tuple(self._values(prior, unknown) for prior in priors)
         if priors[0].target is unknown:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
+from fractions import Fraction
 
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions.support import MAX_WHOLE
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.runtime import coerce, domains, loops, operators, shapes, text
@@ -26,6 +28,8 @@ from bayeslang.runtime.values import (
     with_labels,
     with_levels,
 )
+
+_NEARLY = 1e-10  # of a step: an end that rounding put this much too near is still reached
 
 
 def nonempty(x: Node, name: str) -> Node:
@@ -172,6 +176,18 @@ def count(run: Context, x: Value, value: Value = None) -> Node:
     return g.total(truths) if truths.size else g.constant(0)
 
 
+@built_in("which([5, 1, 7] > 3)")
+def which(run: Context, flags: Value) -> Value:
+    """The positions, or the labels, of the elements that are true."""
+    role = "The argument of which"
+    run.require_untraced()
+    truths = coerce.known(
+        coerce.vector(operators.holds(domains.event(run, flags, role)), role), role
+    )
+    at, labels = np.flatnonzero(truths), labels_of(flags)[0]
+    return text.label_vector([labels[i] for i in at]) if labels else g.constant(at + 1)
+
+
 @built_in("rep(0, 3)\nrep([1, 2], 2)")
 def rep(x: Value, times: Value) -> Value:
     """x repeated end to end; with a vector of times, each element that many times."""
@@ -192,11 +208,17 @@ def rep(x: Value, times: Value) -> Value:
 
 @built_in("seq(0, 1, 0.25)")
 def seq(from_: float, to: float, step: float = 1) -> Node:
-    """Evenly spaced numbers; `to` is included when a step lands on it."""
+    """Evenly spaced numbers, on the decimals written; `to` is included when a step lands on it."""
     if step == 0 or not all(map(math.isfinite, (from_, to, step))):
         raise Problem("value", "seq needs finite ends and a step that is not zero.")
-    steps = (to - from_) / step
-    values = from_ + step * np.arange(g.require_size([max(steps + 1 + 1e-10, 0)]))
+    first, last, stride = (Fraction(repr(float(x))) for x in (from_, to, step))  # as written
+    steps = min(max((last - first) / stride + _NEARLY, -1), MAX_WHOLE)
+    counts = np.arange(g.require_size([math.floor(steps) + 1]), dtype=float)
+    unit = math.lcm(first.denominator, stride.denominator)
+    if unit < MAX_WHOLE / max(1, abs(from_), abs(to), abs(step)):  # so it is rounded only once
+        values = (int(first * unit) + int(stride * unit) * counts) / unit
+    else:
+        values = from_ + step * counts
     return g.constant(np.clip(values, min(from_, to), max(from_, to)))
 
 

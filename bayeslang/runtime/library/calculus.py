@@ -109,24 +109,24 @@ def maximize(run: Context, f: Function, start: Known) -> Record:
     if not 0 < start.size <= MAX_CLIMBED:
         raise Problem("limit", f"maximize takes from 1 to {MAX_CLIMBED} numbers.")
     x = Variable("x", start.shape)
-    height = formula(run, f, x, "maximize")
-    if height.free - {x}:
+    objective = formula(run, f, x, "maximize")
+    if objective.free - {x}:
         hint = "To maximise an expectation, write decide a in D utility e."
         raise Problem("type", "The function in maximize must be known, but it is random.", hint)
 
     def batched(node: Node) -> g.Program:
         return g.Program([x], [node])
 
-    value, slope = batched(height), batched(g.flatten(g.gradient(height, [x])[0]))
-    summits = newton(
+    value, slope = batched(objective), batched(g.flatten(g.gradient(objective, [x])[0]))
+    modes = newton(
         lambda points: value(points.reshape(*x.shape, -1))[0],
         start.reshape(-1, 1),
         lambda points: slope(points.reshape(*x.shape, -1))[0],
         precision=1e-8,
     )
-    if not summits:
+    if not modes:
         raise Problem("value", "The function has no finite value at the start.", "Start elsewhere.")
-    top = summits[0]
+    top = modes[0]
     if not math.isfinite(top.logp) or (not top.is_regular and np.abs(top.point).max() > 1e12):
         raise Problem("undefined", "The function rises without end, so it has no maximum.")
     return Record({"at": g.constant(top.point.reshape(x.shape)), "value": g.constant(top.logp)})

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.events import rounded
 from bayeslang.runtime.context import Context
@@ -80,7 +81,10 @@ def log2(run: Context, x: Value) -> Value:
 @built_in("round(2.345, 1)", elementwise=True)
 def round_(run: Context, x: Value, digits: float = 0) -> Value:
     """The nearest number with this many decimals. A half rounds away from zero."""
-    scale = 10.0 ** math.floor(min(max(digits, -300), 300))
+    if digits % 1 > 0:
+        hint = "For the nearest multiple of h, write h * round(x / h)."
+        raise Problem("value", "The digits of round must be a whole number.", hint)
+    scale = 10.0 ** min(max(digits, -300), 300)
 
     def nearest(x: Node) -> Node:
         if x.free:

@@ -9,8 +9,11 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Family
+from bayeslang.distributions.limited import require_unflagged
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
+from bayeslang.inference.answers.simulation import INDEPENDENT
+from bayeslang.numerics.roots import EPSILON
 from bayeslang.runtime import coerce, inquiries, operators, results, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.arrays import nonempty
@@ -22,6 +25,7 @@ from bayeslang.runtime.values import (
     Record,
     Text,
     Value,
+    is_belief,
     is_random,
     labels_of,
     unlabelled,
@@ -115,6 +119,27 @@ def sd(run: Context, x: Subject) -> Value:
     )
 
 
+@built_in("standardize([1, 2, 3])")
+def standardize(run: Context, v: Value) -> Value:
+    """The values at mean 0 and sd 1; a matrix, column by column. A missing cell stays missing."""
+    x = nonempty(coerce.numbers(v, "The argument of standardize"), "standardize")
+    if not x.shape:
+        return (x - mean(run, v)) / sd(run, v)
+    is_present = ~is_missing(x) if ever_has_gaps(run, x) else g.broadcast(True, x.shape)
+
+    def by_column(each: Node) -> Node:
+        return g.total(g.where(is_present, each, 0.0), (-x.ndim,))
+
+    count = g.total(is_present, (-x.ndim,))
+    centred = x - by_column(x) / count
+    spread = g.sqrt(by_column(centred**2) / (count - 1))
+    # The mean of equal values may be rounded, which leaves them a spread of that size.
+    if run.offence(~(spread > 10 * EPSILON * by_column(g.absolute(x)) / count)):
+        message = "standardize needs finite values that differ, in every column."
+        raise Problem("value", message, "Add a column of ones after standardizing the others.")
+    return with_labels(centred / spread, labels_of(v))
+
+
 @built_in("median([1, 2, 6])\nmedian(Exponential(1))")
 def median(run: Context, x: Subject) -> Value:
     """The value with half of the probability, or half of the elements, below it."""
@@ -163,6 +188,9 @@ def _covariances(run: Context, x: Value, y: Value, name: str) -> Node:
         shapes.conforming([x, y])
         if a.shape != b.shape:
             raise shapes.unequal(a.shape, b.shape)
+        if a.size != max(a.shape, default=1):
+            hint = f"For the columns of matrices, write {name}(columns(x, y))."
+            raise coerce.wrong(x, f"Each of two arguments of {name}", "a vector", hint)
         if a.shape:
             x = g.stack_last([g.flatten(a), g.flatten(b)])
         else:
@@ -265,12 +293,16 @@ def sample(run: Context, of: Value, n: int | None = None) -> Value:
     if dist.free:
         hint = "Write predict y ~ F, then draws(y)."
         raise Problem("type", "sample needs known arguments.", hint)
+    require_unflagged(dist)
     count = 1 if n is None else n
     g.require_size((*dist.shape, count))
     run.samples_drawn += 1
     rng = run.engine.rng("sample", str(run.samples_drawn))
     drawn = np.moveaxis(dist.sample(rng, max(count, 1))[..., :count], -1, 0)
     node = g.constant(np.array(drawn[0] if n is None else drawn))
+    if run.method or is_belief(dist):  # what rests on draws is not as exact as their source
+        run.method = INDEPENDENT
+        node = g.Constant(node.value, None, INDEPENDENT)
     labels = labels_of(found) if n is None else (None, *labels_of(found))
     return with_labels(with_levels(node, dist.levels), labels)
 
