@@ -40,6 +40,10 @@ class Noise:
     def gamma(self, shape: Shape, order: Node) -> Node:
         return self.draw(lambda rng, size, a: rng.standard_gamma(np.abs(a), size), shape, order)
 
+    def log_gamma(self, shape: Shape, order: Node) -> Node:
+        """For where a draw of a tiny order would underflow."""
+        return g.log(self.gamma(shape, order + 1)) + g.log(self.uniform(shape)) / order
+
     def run(self, node: Node, values: Mapping[Variable, Array], batch: int) -> Array:
         g.require_size((*node.shape, batch))
         inputs = g.in_order(node.free)

@@ -38,6 +38,7 @@ class Range(NamedTuple):
     rank: int = 0
     limit: Limit | None = None
     is_whole: bool = False
+    is_shape: bool = False  # a large value makes the density narrow, and its terms cancel
 
 
 ANY = Range("a finite number")
@@ -45,7 +46,8 @@ ABOVE_ZERO = Range("positive", 0, check=lambda x: (x > 0) & np.isfinite(x))
 AT_LEAST_ZERO = Range("zero or more", 0)
 PROBABILITY = Range("between 0 and 1", 0, 1)
 SHAPE = AT_LEAST_ZERO._replace(
-    limit=Limit(1e150, "its square overflows", "For a value that is certain, write Point(x).")
+    limit=Limit(1e150, "its square overflows", "For a value that is certain, write Point(x)."),
+    is_shape=True,
 )
 SCALE = ABOVE_ZERO._replace(
     limit=Limit(1e150, "its square overflows", "Use larger units, or the prior flat.")
@@ -118,6 +120,8 @@ class Definition:
     large_log_density: Formula | None = None  # one that keeps its digits at huge known arguments
     draw: Formula | None = None  # of the noise and the shape, then the arguments
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    restated: Formula | None = None  # of the arguments by name: a member that keeps more digits
+    parameters: Formula | None = None  # the arguments to show, by name, if not its own
     relation: tuple[str, Formula] | None = None  # a condition among the arguments, in words too
     improper: Formula | None = None  # the density to use when an argument is zero
     affine: Formula | None = None  # the arguments of shift + scale * x, or None

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
-from bayeslang.distributions import sums
+from bayeslang.distributions import sums, tails
 from bayeslang.distributions.base import Distribution, Noise
 from bayeslang.distributions.definition import (
     ABOVE_ZERO,
@@ -20,11 +21,13 @@ from bayeslang.distributions.definition import (
     PROBABILITY,
     SHARES,
     WHOLE,
+    Formula,
     Range,
     Requirement,
     Spelling,
 )
 from bayeslang.distributions.family import Family, family
+from bayeslang.distributions.member import Member
 from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.support import COUNTS, between, finite
 from bayeslang.graph import Array, Node, Shape
@@ -38,6 +41,10 @@ def _trials(k: Node, n: Node, p: Node) -> Node:
     if p.op == "logistic":
         return k * p.args[0] - n * g.softplus(p.args[0])
     return g.xlogy(k, p) + g.times(n - k, f.log_rest(p))
+
+
+def _large_binomial(k: Node, n: Node, p: Node) -> Node:
+    return f.log_binomial(k, n - k, g.log(p), f.log_rest(p))
 
 
 def _binomial_draw(noise: Noise, shape: Shape, *args: Node) -> Node:
@@ -83,9 +90,9 @@ Binomial: Family = family(
     {"n": COUNT, "p": PROBABILITY},
     lambda n, p: between(0, n, True),
     log_density=lambda k, n, p: f.log_choose(n, k) + _trials(k, n, p),
-    large_log_density=lambda k, n, p: f.log_binomial(k, n - k, p),
-    cdf=lambda k, n, p: f.beta_sf(k + 1, n - k, p),
-    sf=lambda k, n, p: f.beta_cdf(k + 1, n - k, p),
+    large_log_density=lambda k, n, p: _large_binomial(k, n, p),
+    cdf=lambda k, n, p: tails.beta_cdf(n - k, k + 1, -g.logit(p)),
+    sf=lambda k, n, p: tails.beta_cdf(k + 1, n - k, g.logit(p)),
     mean=lambda n, p: n * p,
     variance=lambda n, p: n * p * (1 - p),
     mode=lambda n, p: g.minimum(g.floor((n + 1) * p), n),
@@ -101,9 +108,9 @@ Poisson: Family = family(
     {"rate": AT_LEAST_ZERO},
     COUNTS,
     log_density=lambda k, rate: g.xlogy(k, rate) - rate - g.lgamma(k + 1),
-    large_log_density=f.log_poisson,
-    cdf=lambda k, rate: f.gamma_sf(k + 1, rate),
-    sf=lambda k, rate: f.gamma_cdf(k + 1, rate),
+    large_log_density=lambda k, rate: f.log_poisson(k, rate - k, g.log(rate)),
+    cdf=lambda k, rate: tails.gamma_sf(k + 1, rate, g.log(rate)),
+    sf=lambda k, rate: tails.gamma_cdf(k + 1, rate, g.log(rate)),
     mean=lambda rate: rate,
     variance=lambda rate: rate,
     mode=g.floor,
@@ -131,37 +138,91 @@ Geometric = family(
     kl=lambda p, q: _bernoulli_kl(p, q) / p,
 )
 
+
+def _failures(terms: Formula) -> dict[str, Formula]:
+    """A negative binomial's formulas; `terms` turns its arguments into r, log p and log(1 - p)."""
+
+    def log_density(k: Node, r: Node, log_p: Node, log_q: Node) -> Node:
+        return g.log_multichoose(g.log(r), k) + g.times(r, log_p) + g.times(k, log_q)
+
+    def draw(noise: Noise, shape: Shape, r: Node, log_p: Node, log_q: Node) -> Node:
+        return _poisson_draw(noise, shape, g.times(noise.gamma(shape, r), g.exp(log_q - log_p)))
+
+    def of_arguments(formula: Formula) -> Formula:
+        return lambda *given: formula(*given[:-2], *terms(*given[-2:]))
+
+    formulas: dict[str, Formula] = {
+        "log_density": log_density,
+        "large_log_density": lambda k, r, *logs: f.log_binomial(r, k, *logs) - g.log1p(k / r),
+        "cdf": lambda k, r, log_p, log_q: tails.beta_cdf(r, k + 1, log_p - log_q),
+        "sf": lambda k, r, log_p, log_q: tails.beta_cdf(k + 1, r, log_q - log_p),
+        "draw": draw,
+    }
+    return {name: of_arguments(formula) for name, formula in formulas.items()}
+
+
+def _terms_by_mean(r: Node, mean: Node) -> tuple[Node, Node, Node]:
+    r = f.capped(r)
+    logit = g.log(r) - g.log(mean)
+    return r, -g.softplus(-logit), -g.softplus(logit)
+
+
+def _by_its_mean(r: Node, p: Node | None = None, mean: Node | None = None) -> Member | None:
+    """Near the Poisson limit p is rounded to 1, so a mean is kept, also from r / (r + mean)."""
+    if p is not None and p.op == "divide" and p.args[1].op == "add":
+        share, whole = p.args[0], list(p.args[1].args)
+        if share in whole:
+            whole.remove(share)
+            known, powers = g.powers_of(r * whole[0] / share)
+            mean = known * g.product_of(powers)
+    return None if mean is None else _NegBinomialByMean(r, mean)
+
+
 NegBinomial: Family = family(
     "NegBinomial",
     "The number of failures before success number r: a count more spread out than a Poisson.",
     {"r": ABOVE_ZERO, "p": _SUCCESS},
     COUNTS,
-    log_density=lambda k, r, p: (
-        g.xlogy(r, p) + g.times(k, f.log_rest(p)) - g.log(k + r) - g.lbeta(r, k + 1)
-    ),
-    large_log_density=lambda k, r, p: f.log_binomial(r, k, p) - g.log1p(k / r),
-    cdf=lambda k, r, p: f.beta_cdf(r, k + 1, p),
-    sf=lambda k, r, p: f.beta_sf(r, k + 1, p),
     mean=lambda r, p: r * (1 - p) / p,
-    variance=lambda r, p: r * (1 - p) / p**2,
+    variance=lambda r, p: r * (1 - p) / p / p,
     mode=lambda r, p: g.floor(g.maximum(r - 1, 0) * (1 - p) / p),
-    draw=lambda noise, shape, r, p: _poisson_draw(
-        noise, shape, noise.gamma(shape, r) * (1 - p) / p
-    ),
-    spellings={"mean": Spelling("p", AT_LEAST_ZERO, lambda m, r: g.logistic(g.log(r) - g.log(m)))},
+    spellings={"mean": Spelling("p", AT_LEAST_ZERO, lambda mean, r: r / (r + mean))},
+    restated=_by_its_mean,
     sum_of=lambda added, r, p: None if p.shape else NegBinomial(added(r), p),
     sum_suffices=("r",),
+    **_failures(lambda r, p: (r, g.log(p), f.log_rest(p))),
 )
+
+_NegBinomialByMean: Family = replace(
+    NegBinomial,
+    arguments={"r": ABOVE_ZERO, "mean": AT_LEAST_ZERO},
+    spellings={},
+    parameters=lambda r, mean: {"r": r, "p": r / (r + mean)},
+    mean=lambda r, mean: mean,
+    variance=lambda r, mean: mean + mean * (mean / r),
+    mode=lambda r, mean: g.floor(g.maximum(mean - mean / r, 0)),
+    sum_of=lambda added, r, mean: (
+        None if r.shape or mean.shape else _NegBinomialByMean(added(r), added(mean))
+    ),
+    **_failures(_terms_by_mean),  # type: ignore[arg-type]
+)
+
+
+def _beta_binomial(k: Node, n: Node, a: Node, b: Node) -> Node:
+    ways = g.log_multichoose(g.log(a), k) + g.log_multichoose(g.log(b), n - k)
+    return ways - g.log_multichoose(g.log_add_exp(g.log(a), g.log(b)), n)
 
 
 def _large_beta_binomial(k: Node, n: Node, a: Node, b: Node) -> Node:
     """Likelihood times prior over posterior, at a p where none of them is tiny."""
-    p = (a + k) / (a + b + n)
-    return (
-        f.log_binomial(k, n - k, p)
-        + f.log_beta_density(p, a, b)
-        - f.log_beta_density(p, a + k, b + (n - k))
-    )
+    wins, losses = a + k, b + (n - k)
+    logs = -g.log1p(losses / wins), -g.log1p(wins / losses)
+    ratio = f.log_beta_of_logit(a, b, *logs) - f.log_beta_of_logit(wins, losses, *logs)
+    return g.where(n > g.STIRLING, f.log_binomial(k, n - k, *logs) + ratio, math.nan)
+
+
+def _beta_binomial_variance(n: Node, a: Node, b: Node) -> Node:
+    return n / (1 + b / a) / (1 + a / b) * (1 + (n - 1) / (a + b + 1))
 
 
 BetaBinomial = family(
@@ -169,12 +230,10 @@ BetaBinomial = family(
     "A Binomial whose p is itself drawn from Beta(a, b).",
     {"n": COUNT, "a": ABOVE_ZERO, "b": ABOVE_ZERO},
     lambda n, a, b: between(0, n, True),
-    log_density=lambda k, n, a, b: (
-        f.log_choose(n, k) + g.lbeta(k + a, n - k + b) - g.lbeta(f.trusted(a), f.trusted(b))
-    ),
+    log_density=_beta_binomial,
     large_log_density=_large_beta_binomial,
-    mean=lambda n, a, b: n * a / (a + b),
-    variance=lambda n, a, b: n * a * b * (a + b + n) / (a + b) ** 2 / (a + b + 1),
+    mean=lambda n, a, b: n * (a / (a + b)),
+    variance=_beta_binomial_variance,
     draw=lambda noise, shape, n, a, b: _binomial_draw(
         noise, shape, n, Beta(a, b).draw(noise, shape)
     ),
@@ -189,9 +248,9 @@ Hypergeometric = family(
         f.log_choose(good, k) + f.log_choose(size - good, n - k) - f.log_choose(size, n)
     ),
     large_log_density=lambda k, size, good, n: (
-        f.log_binomial(k, good - k, n / size)
-        + f.log_binomial(n - k, size - good - n + k, n / size)
-        - f.log_binomial(n, size - n, n / size)
+        _large_binomial(k, good, n / size)
+        + _large_binomial(n - k, size - good, n / size)
+        - _large_binomial(n, size, n / size)
     ),
     mean=lambda size, good, n: n * good / g.maximum(size, 1),
     variance=lambda size, good, n: (

@@ -36,12 +36,14 @@ class Family(Definition):
             needs.append(Requirement(value, allowed, self.name, word))
         self._require_equal_sizes([need.value for need in needs])
         args = self.converted(needs)
-        member = Member(self, args, needs, as_spelled=True)
         if self.relation:
             words, formula = self.relation
             if not (holds := formula(*args)).free and not g.value_of(holds).all():
                 raise Problem("value", f"In {self.name}, {words}.")
-        return member
+        by_name = {need.argument: need.value for need in needs}
+        if self.restated and (member := self.restated(**by_name)):
+            return Member(member.family, member.args, needs)
+        return Member(self, args, needs, as_spelled=True)
 
     def _require_equal_sizes(self, args: list[Node]) -> None:
         pairs = list(zip(args, self.arguments.values(), strict=True))

@@ -1,4 +1,4 @@
-"""The special functions behind the families' densities, tails and quantiles."""
+"""The special functions behind the families' densities, quantiles and moments."""
 
 import math
 from collections.abc import Callable
@@ -6,16 +6,20 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.graph import Array, Like, Node
-from bayeslang.numerics.roots import find_roots
+from bayeslang.graph import STIRLING, Array, Like, Node
+from bayeslang.numerics.roots import EPSILON, find_roots
 
 Function = Callable[..., Array]
 _LONG_SERIES = 1e5  # from this shape on, SciPy cuts the series for a Gamma's lower tail short
-_VAST = 2.0**200
-_STIRLING = 1e4  # from here on, two terms of Stirling's series are exact
+VAST = 2.0**200  # a Beta with this second shape is a Gamma
+_LOG_LEAST = -708.0  # of a float with all its digits
+_LOG_LIMITLESS = 80.0  # of a shape that has taken a family to its limit, and which float32 holds
 
 
-def _gamma_tail(upper: bool) -> Function:
+_student_cdf = g.special("stdtr")
+
+
+def gamma_area(upper: bool) -> Function:
     """Where SciPy's own is inaccurate, take the limit of a Beta whose second shape is vast."""
     plain = g.special("gammaincc" if upper else "gammainc")
 
@@ -23,8 +27,8 @@ def _gamma_tail(upper: bool) -> Function:
         found = plain(a, x)
         if (a > _LONG_SERIES).any():
             a, x = np.broadcast_arrays(a, x)
-            far = (a > _LONG_SERIES) & (a < math.sqrt(_VAST)) & (x < a - 4 * np.sqrt(a))
-            below = _beta_cdf(a[far], _VAST, x[far] / _VAST)
+            far = (a > _LONG_SERIES) & (a < math.sqrt(VAST)) & (x < a - 4 * np.sqrt(a))
+            below = g.special("betainc")(a[far], VAST, x[far] / VAST)
             found[far] = 1 - below if upper else below
         return found
 
@@ -61,42 +65,16 @@ def _checked(inverse: Function, tail: Function, top: float = math.inf) -> Functi
     return checked
 
 
-def _gamma_density(a: Node, x: Node, _: Node) -> Node:
-    return g.exp(g.xlogy(a - 1, x) - x - g.lgamma(a))
-
-
-def _beta_density(a: Node, b: Node, x: Node, _: Node) -> Node:
-    return g.exp(g.xlogy(a - 1, x) + g.xlogy(b - 1, 1 - x) - g.lbeta(a, b))
-
-
-def _student_density(df: Node, z: Node, _: Node) -> Node:
-    return g.exp(student_log_density(z, df))
-
-
-def student_log_density(z: Node, df: Node) -> Node:
-    return -(df + 1) / 2 * g.log1p(z**2 / df) - g.lbeta(df / 2, 0.5) - 0.5 * g.log(df)
-
-
 def _student_quantile(df: Array, q: Array) -> Array:
     size = _checked(
         lambda df, tail: np.abs(g.special("stdtrit")(df, tail)), lambda df, z: _student_cdf(df, -z)
     )
-    smaller = np.minimum(q, 1 - q)
-    return np.sign(q - 0.5) * np.where(smaller <= 0, np.inf, size(df, smaller))
-
-
-_gamma_cdf, _gamma_sf = _gamma_tail(upper=False), _gamma_tail(upper=True)
-_beta_cdf, _beta_sf, _student_cdf = map(g.special, ("betainc", "betaincc", "stdtr"))
-
-# fmt: off
-student_cdf = g.elementwise("stdtr", _student_cdf, None, _student_density, bounds=g.UNIT)
-gamma_cdf = g.elementwise("gammainc", _gamma_cdf, None, _gamma_density, bounds=g.UNIT)
-gamma_sf = g.elementwise("gammaincc", _gamma_sf, None, lambda *args: -_gamma_density(*args),
-                         bounds=g.UNIT)
-beta_cdf = g.elementwise("betainc", _beta_cdf, None, None, _beta_density, bounds=g.UNIT)
-beta_sf = g.elementwise("betaincc", _beta_sf, None, None, lambda *args: -_beta_density(*args),
-                        bounds=g.UNIT)
-# fmt: on
+    smaller = np.minimum(q, 1 - q).clip(0)
+    # Far out, where SciPy's squares overflow, the tail is a pure power.
+    log_far = -(np.log(smaller * df) + g.special("betaln")(df / 2, 0.5)) / df
+    is_far = log_far > -math.log(EPSILON)
+    near = size(df, np.where(is_far, 0.5, smaller))
+    return np.sign(q - 0.5) * np.where(is_far & (q != 0.5), np.exp(log_far + np.log(df) / 2), near)
 
 
 def _inverse(name: str, tail: Function, top: float = math.inf) -> g.Operation:
@@ -104,11 +82,34 @@ def _inverse(name: str, tail: Function, top: float = math.inf) -> g.Operation:
 
 
 student_quantile = g.elementwise("stdtrit", _student_quantile)
-gamma_quantile = _inverse("gammaincinv", _gamma_cdf)
-gamma_upper_quantile = _inverse("gammainccinv", _gamma_sf)
-beta_quantile = _inverse("betaincinv", _beta_cdf, 1)
-beta_upper_quantile = _inverse("betainccinv", _beta_sf, 1)
+gamma_quantile = _inverse("gammaincinv", gamma_area(upper=False))
+gamma_upper_quantile = _inverse("gammainccinv", gamma_area(upper=True))
+beta_quantile = _inverse("betaincinv", g.special("betainc"), 1)
+beta_upper_quantile = _inverse("betainccinv", g.special("betaincc"), 1)
 inverse_erf = g.elementwise("erfinv", g.special("erfinv"))
+
+
+# The identity. It keeps a term whole, where its parts would be large and cancel.
+intact = g.elementwise("intact", np.positive, lambda x, _: 1.0, rising=True)
+
+
+def capped(shape: Node) -> Node:
+    """Levelled off, smoothly, where a vague prior would take it to a float's zero or infinity."""
+    if shape.bounds[0] > 0 and shape.bounds[1] < math.exp(_LOG_LIMITLESS):
+        return shape
+    return g.exp(-g.log_add_exp(-g.log_add_exp(g.log(shape), _LOG_LEAST), -_LOG_LIMITLESS))
+
+
+def log1p_square(z: Node, divisor: Like = 1.0) -> Node:
+    """log(1 + z² / divisor). Only a known z is far enough out to be worth saving from overflow."""
+    plain = g.log1p(z**2 / divisor)
+    if plain.free:
+        return plain
+    return g.where(plain < math.inf, plain, 2 * g.log(g.absolute(z)) - g.log(divisor))
+
+
+def student_log_density(z: Node, df: Node) -> Node:
+    return -(df + 1) / 2 * log1p_square(z, df) - g.lbeta(df / 2, 0.5) - 0.5 * g.log(df)
 
 
 def trusted(shape: Node) -> Node:
@@ -142,37 +143,40 @@ def gamma_entropy(shape: Node) -> Node:
     """Of Gamma(shape, 1)."""
     limit = 0.5 * g.log(math.tau * math.e * shape) - (4 + 1 / shape) / (12 * shape)
     plain = shape + g.lgamma(shape) + (1 - shape) * g.digamma(shape)
-    return g.where(shape > _STIRLING, limit, plain)
+    return g.where(shape > STIRLING, limit, plain)
 
 
 def student_surprise(df: Node, size: int) -> Node:
     """The mean fall of the log density from its peak, for a Student-t of that many elements."""
-    a, half = df / 2, size / 2
-    limit = g.log1p(half / a) + half / (2 * a * (a + half))
-    return (a + half) * g.where(a > _STIRLING, limit, g.digamma(a + half) - g.digamma(a))
+    return (df + size) / 2 * g.digamma_step(df / 2, g.constant(size / 2))
 
 
 # Densities at large arguments, written so that no large terms cancel: the saddle-point form of
 # Loader (2000), "Fast and accurate computation of binomial probabilities".
 
 
-def log_poisson(k: Node, mean: Like) -> Node:
-    """For any k that is not negative, whole or not."""
-    excess = (mean - k) / k
-    log_ratio = g.where(excess > -0.5, g.log1p(excess), g.log(mean) - g.log(k))
-    large = k * (log_ratio - excess) - 0.5 * g.log(math.tau * k) - 1 / (12 * k)
-    return g.where(k > _STIRLING, large, g.xlogy(k, mean) - mean - g.lgamma(k + 1))
+def log_poisson(k: Node, gap: Node, log_mean: Node) -> Node:
+    """At a mean of k + gap, for any k that is not negative, whole or not."""
+    log_ratio = g.where(g.absolute(gap) < k / 2, g.log1p(gap / k), log_mean - g.log(k))
+    large = k * log_ratio - gap - 0.5 * g.log(math.tau * k) - 1 / (12 * k)
+    return g.where(k > STIRLING, large, g.times(k, log_mean) - (k + gap) - g.lgamma(k + 1))
 
 
-def log_binomial(wins: Node, losses: Node, p: Node) -> Node:
-    n = wins + losses
-    return log_poisson(wins, n * p) + log_poisson(losses, n * (1 - p)) - log_poisson(n, n)
+def log_poisson_peak(k: Node) -> Node:
+    return log_poisson(k, g.constant(0), g.log(k))
 
 
-def log_gamma_density(x: Node, shape: Node, standard: Node) -> Node:
-    """Of an x that is in proportion to a Gamma(shape, 1) value, `standard`, or to its inverse."""
-    return log_poisson(shape, standard) + g.log(shape) - g.log(x)
+def log_binomial(wins: Node, losses: Node, log_p: Node, log_q: Node) -> Node:
+    n, gap = wins + losses, losses * g.exp(log_p) - wins * g.exp(log_q)
+    each = log_poisson(wins, gap, g.log(n) + log_p) + log_poisson(losses, -gap, g.log(n) + log_q)
+    return each - log_poisson_peak(n)
 
 
-def log_beta_density(x: Node, a: Node, b: Node) -> Node:
-    return log_binomial(a, b, x) - g.log(1 / a + 1 / b) - g.log(x) - log_rest(x)
+def log_gamma_of_log(shape: Node, x: Node, log_x: Node) -> Node:
+    """The log density of log x, for x ~ Gamma(shape, 1)."""
+    return log_poisson(shape, x - shape, log_x) + g.log(shape)
+
+
+def log_beta_of_logit(a: Node, b: Node, log_x: Node, log_y: Node) -> Node:
+    """The log density of logit x, for x ~ Beta(a, b) and y = 1 - x."""
+    return log_binomial(a, b, log_x, log_y) + g.log(a) + g.log(b) - g.log(a + b)

@@ -42,9 +42,24 @@ def log_between(dist: Distribution, low: Node, high: Node) -> Node:
         return g.constant(0) if g.equals(high, math.inf) else dist.log_cdf(high)
     if g.equals(high, math.inf):
         return dist.log_sf(low)
-    below = dist.log_cdf(low)
-    from_left = _log_difference(dist.log_cdf(high), below)
-    return g.where(below < -0.7, from_left, _log_difference(dist.log_sf(low), dist.log_sf(high)))
+    is_left = dist.log_cdf(low) < -0.7
+    larger = g.where(is_left, dist.log_cdf(high), dist.log_sf(low))
+    smaller = g.where(is_left, dist.log_cdf(low), dist.log_sf(high))
+    difference = _log_difference(larger, smaller)
+    if not isinstance(dist, Member) or dist.support.discrete:
+        return difference
+    is_sliver = larger - smaller < math.exp(_SLIVER)
+    return g.where(is_sliver & (low < high), _log_sliver(dist, low, high), difference)
+
+
+def _log_sliver(dist: Member, low: Node, high: Node) -> Node:
+    """The midpoint rule, on the unconstrained scale, where a vague density is level."""
+    support, width = dist.support, high - low
+    middle = (support.unconstrain(low) + support.unconstrain(high)) / 2
+    x, log_jacobian = support.constrain(middle)
+    if support.axis.logarithmic:
+        width = g.log1p(width / (low - support.low)) + g.log1p(width / (support.high - high))
+    return dist.log_density(x) + log_jacobian + g.log(width)
 
 
 class Limited(Built):
@@ -151,6 +166,8 @@ class Truncated(Limited):
         above = whole.sf(self.high) + (q if upper else 1 - q) * kept
         x = g.where(below < 0.5, whole.quantile(below), whole.upper_quantile(above))
         x, is_lost = g.minimum(g.maximum(x, low), high), self.log_kept < _UNDERFLOW
+        if math.inf not in (-self.low.bounds[1], self.high.bounds[0]):
+            is_lost = is_lost | (kept < math.exp(_SLIVER) * g.minimum(below, above))
         if g.equals(is_lost, False):
             return x
         return numeric.invert(self, q, [g.where(is_lost, end, x) for end in (low, high)], upper)

@@ -13,13 +13,12 @@ from bayeslang import graph as g
 from bayeslang.distributions import numeric
 from bayeslang.distributions.base import Distribution, Noise
 from bayeslang.distributions.definition import Definition, Formula, Requirement
+from bayeslang.distributions.functions import intact
 from bayeslang.distributions.support import Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 
 _LARGE = 1e6  # an argument above this costs a plain log density its ninth decimal
-_FAINT = -600.0  # the log of a probability that a formula may have lost to underflow
-_MAX_FAINT = 1000  # such probabilities that are worth an integral each
 
 
 class Member(Distribution):
@@ -54,6 +53,8 @@ class Member(Distribution):
         return Member(self.family, args, self._needs)
 
     def parameters(self) -> dict[str, Any]:
+        if self.family.parameters:
+            return self.family.parameters(*self.args)
         return dict(zip(self.family.arguments, self.args, strict=True))
 
     def requirements(self) -> Iterator[Requirement]:
@@ -76,17 +77,21 @@ class Member(Distribution):
         return g.broadcast(g.guard(self._is_valid(), g.guard(inside, self._log_inside(x))), shape)
 
     def _log_inside(self, x: Node) -> Node:
-        """Whatever is random and continuous needs the plain formula, which shows its kernel."""
         family = self.family
         if family.improper and not self.is_proper:
             return family.improper(x, *self.args)
         plain = self._apply(family.log_density, x)
-        if not family.large_log_density or self.free or (x.free and not self.support.discrete):
-            return plain
-        if not any(_LARGE < arg.bounds[1] < math.inf for arg in self.args):
+        is_kernel = bool(x.free) and not self.support.discrete
+        if not family.large_log_density or not self.is_large(shapes_only=is_kernel):
             return plain
         large = self._apply(family.large_log_density, x)
-        return g.where(g.absolute(large) < math.inf, large, plain)
+        return intact(large) if is_kernel else g.where(g.absolute(large) < math.inf, large, plain)
+
+    def is_large(self, shapes_only: bool = True) -> bool:
+        """Whether known arguments cost the plain log density, which shows its kernel, digits."""
+        pairs = zip(self.args, self.family.arguments.values(), strict=True)
+        sizes = [arg.bounds[1] for arg, allowed in pairs if allowed.is_shape or not shapes_only]
+        return not self.free and any(_LARGE < size < math.inf for size in sizes)
 
     def _apply(self, formula: Formula, *first: Any) -> Node:
         """A known logit enters the formula as it was given: its p may have been rounded to 1."""
@@ -137,14 +142,9 @@ class Member(Distribution):
         if (tail := self._tail(point, upper)) is None:
             return numeric.log_either_tail(self, x, upper)
         log = g.substitute(_log_by_branch(tail), {point: x})
-        if not x.free:  # a formula may be undefined at infinity
-            log = g.where(x >= math.inf, -math.inf if upper else 0.0, log)
-        if log.free or log.size > _MAX_FAINT or self.event_shape or log.bounds[0] > _FAINT:
+        if x.free:
             return log
-        # Where the formula underflows, add up the density; elsewhere ask for an empty tail.
-        is_lost = (log < _FAINT) & ((log > -750) | g.equal(log, -math.inf))
-        added = numeric.log_tail(self, g.where(is_lost, x, math.inf if upper else -math.inf), upper)
-        return g.where(is_lost & (added > log - 1), added, log)
+        return g.where(x >= math.inf, -math.inf if upper else 0.0, log)  # a formula may fail there
 
     def log_cdf(self, x: Node) -> Node:
         return self._log_tail(x, upper=False)

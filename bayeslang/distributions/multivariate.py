@@ -11,7 +11,7 @@ from bayeslang.distributions.definition import ABOVE_ZERO, COUNT, SHARES, Range
 from bayeslang.distributions.discrete import Binomial
 from bayeslang.distributions.family import exists, family
 from bayeslang.distributions.positive import Beta
-from bayeslang.distributions.real import Normal, StudentT
+from bayeslang.distributions.real import Normal, StudentT, student_stretch
 from bayeslang.distributions.support import REAL, UNIT, between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape
@@ -69,23 +69,24 @@ def _student_constant(df: Node, scale: Node) -> Node:
     return ratio - half * g.log(math.pi * df) - 0.5 * g.log_det(scale)
 
 
+def _student_log_density(x: Node, df: Node, m: Node, s: Node) -> Node:
+    return _student_constant(df, s) - (df + m.shape[-1]) / 2 * g.log1p(_distance(x, m, s) / df)
+
+
 MvStudentT = family(
     "MvStudentT",
     "A vector of correlated Student-t values; scale is a matrix.",
     {"df": ABOVE_ZERO, "loc": VECTOR, "scale": COVARIANCE},
     REAL,
     event_shape=lambda df, m, s: m.shape[-1:],
-    log_density=lambda x, df, m, s: (
-        _student_constant(df, s) - (df + m.shape[-1]) / 2 * g.log1p(_distance(x, m, s) / df)
-    ),
+    log_density=lambda x, df, m, s: _student_log_density(x, f.capped(df), m, s),
     mean=lambda df, m, s: exists(g.expand(df) > 1, m, math.nan),
     mode=lambda df, m, s: m,
-    covariance=lambda df, m, s: g.as_matrices(exists(df > 2, df / (df - 2), math.nan)) * s,
+    covariance=lambda df, m, s: g.as_matrices(exists(df > 2, 1 + 2 / (df - 2), math.nan)) * s,
     marginals=lambda df, m, s: StudentT(g.expand(df), m, g.sqrt(g.diagonal(s))),
     entropy=lambda df, m, s: f.student_surprise(df, m.shape[-1]) - _student_constant(df, s),
     draw=lambda noise, shape, df, m, s: (
-        m
-        + _correlated(noise, shape, s) * g.expand(g.sqrt(df / 2 / noise.gamma(shape[:-1], df / 2)))
+        m + _correlated(noise, shape, s) * g.expand(student_stretch(noise, shape[:-1], df))
     ),
 )
 
@@ -104,8 +105,8 @@ def _adds_up(x: Node, whole: g.Like) -> Node:
 
 def _large_dirichlet(x: Node, alpha: Node) -> Node:
     whole = g.sum_last(alpha)
-    each = f.log_gamma_density(x, alpha, g.expand(whole) * x)
-    return g.guard(_adds_up(x, 1), g.sum_last(each) - f.log_poisson(whole, whole) - g.log(whole))
+    each = f.log_gamma_of_log(alpha, _whole(alpha) * x, g.log(_whole(alpha)) + g.log(x)) - g.log(x)
+    return g.guard(_adds_up(x, 1), g.sum_last(each) - f.log_poisson_peak(whole) - g.log(whole))
 
 
 def _dirichlet_entropy(alpha: Node) -> Node:
@@ -114,19 +115,14 @@ def _dirichlet_entropy(alpha: Node) -> Node:
     return gammas - (alpha.shape[-1] - 1) * g.digamma(whole)
 
 
-def _dirichlet_draw(noise: Noise, shape: Shape, alpha: Node) -> Node:
-    """In log space, because a Gamma draw with a tiny shape underflows."""
-    return g.softmax(g.log(noise.gamma(shape, alpha + 1)) + g.log(noise.uniform(shape)) / alpha)
-
-
 Dirichlet = family(
     "Dirichlet",
     "Shares that add up to 1: the conjugate prior of a Multinomial or a Categorical.",
-    {"alpha": Range("a vector of numbers, zero or more", 0, rank=1)},
+    {"alpha": Range("a vector of numbers, zero or more", 0, rank=1, is_shape=True)},
     UNIT._replace(structure="simplex"),
     event_shape=lambda alpha: alpha.shape[-1:],
     log_density=lambda x, a: g.guard(
-        _adds_up(x, 1), g.sum_last(g.xlogy(a - 1, x)) - f.log_beta_of(a)
+        _adds_up(x, 1), g.sum_last(g.xlogy(a - 1, x)) - f.log_beta_of(f.trusted(a))
     ),
     large_log_density=_large_dirichlet,
     improper=lambda x, a: g.sum_last(g.xlogy(a - 1, x)),
@@ -135,7 +131,7 @@ Dirichlet = family(
     covariance=lambda a: _share_covariance(a / _whole(a)) / g.as_matrices(g.sum_last(a) + 1),
     marginals=lambda a: Beta(a, _whole(a) - a),
     entropy=_dirichlet_entropy,
-    draw=_dirichlet_draw,
+    draw=lambda noise, shape, a: g.softmax(noise.log_gamma(shape, a)),
     kl=f.dirichlet_kl,
 )
 
@@ -161,7 +157,8 @@ Multinomial = family(
     ),
     large_log_density=lambda x, n, p: g.guard(
         g.equal(g.sum_last(x), n),
-        g.sum_last(f.log_poisson(x, g.expand(n) * p)) - f.log_poisson(n, n),
+        g.sum_last(f.log_poisson(x, g.expand(n) * p - x, g.log(g.expand(n)) + g.log(p)))
+        - f.log_poisson_peak(n),
     ),
     mean=lambda n, p: g.expand(n) * p,
     covariance=lambda n, p: g.as_matrices(n) * _share_covariance(p),

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
+from bayeslang.distributions import tails
 from bayeslang.distributions.definition import (
     ABOVE_ZERO,
     ANY,
@@ -58,10 +59,10 @@ Gamma: Family = family(
     {"shape": SHAPE, "rate": AT_LEAST_ZERO},
     POSITIVE,
     log_density=lambda x, a, b: g.xlogy(a - 1, x) - b * x + a * g.log(b) - g.lgamma(f.trusted(a)),
-    large_log_density=lambda x, a, b: f.log_gamma_density(x, a, b * x),
+    large_log_density=lambda x, a, b: f.log_gamma_of_log(a, b * x, g.log(b) + g.log(x)) - g.log(x),
     improper=lambda x, a, b: g.xlogy(a - 1, x) - b * x,
-    cdf=lambda x, a, b: f.gamma_cdf(a, b * x),
-    sf=lambda x, a, b: f.gamma_sf(a, b * x),
+    cdf=lambda x, a, b: tails.gamma_cdf(a, b * x, g.log(b) + g.log(x)),
+    sf=lambda x, a, b: tails.gamma_sf(a, b * x, g.log(b) + g.log(x)),
     quantile=lambda q, a, b: f.gamma_quantile(a, q) / b,
     upper_quantile=lambda q, a, b: f.gamma_upper_quantile(a, q) / b,
     mean=lambda a, b: a / b,
@@ -85,12 +86,12 @@ InvGamma = family(
     POSITIVE,
     log_density=lambda x, a, b: g.guard(
         _above_zero(x),
-        -(a + 1) * g.log(x) - b / x + a * g.log(b) - g.lgamma(a),
+        -(a + 1) * g.log(x) - b / x + a * g.log(b) - g.lgamma(f.trusted(a)),
     ),
-    large_log_density=lambda x, a, b: f.log_gamma_density(x, a, b / x),
+    large_log_density=lambda x, a, b: f.log_gamma_of_log(a, b / x, g.log(b) - g.log(x)) - g.log(x),
     improper=lambda x, a, b: -(a + 1) * g.log(x) - b / x,
-    cdf=lambda x, a, b: f.gamma_sf(a, b / x),
-    sf=lambda x, a, b: f.gamma_cdf(a, b / x),
+    cdf=lambda x, a, b: tails.gamma_sf(a, b / x, g.log(b) - g.log(x)),
+    sf=lambda x, a, b: tails.gamma_cdf(a, b / x, g.log(b) - g.log(x)),
     quantile=lambda q, a, b: b / f.gamma_upper_quantile(a, q),
     upper_quantile=lambda q, a, b: b / f.gamma_quantile(a, q),
     mean=lambda a, b: exists(a > 1, b / (a - 1)),
@@ -105,6 +106,12 @@ InvGamma = family(
 )
 
 
+def _powered(x: Node, scale: Node, power: Node) -> tuple[Node, Node]:
+    """(x / scale) ^ power, and its logarithm. A known power stays one, to show a kernel."""
+    log = power * (g.log(x) - g.log(scale))
+    return g.exp(log) if power.free else (x / scale) ** power, log
+
+
 def _gen_gamma_variance(a: Node, s: Node, p: Node) -> Node:
     """In a narrow one the moments cancel, and a series in 1 / p gives the log of their ratio."""
     first, second = _gamma_moment(a, 1 / p), _gamma_moment(a, 2 / p)
@@ -114,39 +121,48 @@ def _gen_gamma_variance(a: Node, s: Node, p: Node) -> Node:
     return exists(second < math.inf, s**2 * spread)
 
 
+def _gen_gamma_log_density(x: Node, a: Node, s: Node, p: Node) -> Node:
+    constant = g.log(g.absolute(p) / s) - g.lgamma(f.trusted(a))
+    kernel = g.xlogy(a * p - 1, x / s) - _powered(x, s, p)[0]
+    return g.guard(_above_zero(x) | (p > 0), kernel + constant)
+
+
+def _gen_gamma_quantile(q: Node, a: Node, s: Node, p: Node, upper: bool) -> Node:
+    """The Gamma's quantile may underflow where its root does not. Its cdf is then a power."""
+    is_lower = p < 0 if upper else p > 0
+    plain = g.where(is_lower, f.gamma_quantile(a, q), f.gamma_upper_quantile(a, q))
+    log_near = (g.where(is_lower, g.log(q), g.log1p(-q)) + g.lgamma(a + 1)) / a
+    return s * g.exp(g.where(plain > 1e-300, g.log(plain), log_near) / p)
+
+
 GenGamma = family(
     "GenGamma",
     "The generalised Gamma: (x / scale) ^ power is Gamma(shape, 1). An sd often has it.",
     {
-        "shape": ABOVE_ZERO,
+        "shape": ABOVE_ZERO._replace(is_shape=True),
         "scale": ABOVE_ZERO,
         "power": Range("a number other than zero", check=lambda p: np.isfinite(p) & (p != 0)),
     },
     POSITIVE,
-    log_density=lambda x, a, s, p: g.guard(
-        _above_zero(x) | (p > 0),
-        g.xlogy(a * p - 1, x / s) - (x / s) ** p + g.log(g.absolute(p) / s) - g.lgamma(a),
-    ),
+    log_density=_gen_gamma_log_density,
     large_log_density=lambda x, a, s, p: (
-        f.log_gamma_density(x, a, (x / s) ** p) + g.log(g.absolute(p))
+        f.log_gamma_of_log(a, *_powered(x, s, p)) - g.log(x) + g.log(g.absolute(p))
     ),
     cdf=lambda x, a, s, p: g.where(
-        p > 0, f.gamma_cdf(a, (x / s) ** p), f.gamma_sf(a, (x / s) ** p)
+        p > 0, tails.gamma_cdf(a, *_powered(x, s, p)), tails.gamma_sf(a, *_powered(x, s, p))
     ),
-    sf=lambda x, a, s, p: g.where(p > 0, f.gamma_sf(a, (x / s) ** p), f.gamma_cdf(a, (x / s) ** p)),
-    quantile=lambda q, a, s, p: (
-        s * g.where(p > 0, f.gamma_quantile(a, q), f.gamma_upper_quantile(a, q)) ** (1 / p)
+    sf=lambda x, a, s, p: g.where(
+        p > 0, tails.gamma_sf(a, *_powered(x, s, p)), tails.gamma_cdf(a, *_powered(x, s, p))
     ),
-    upper_quantile=lambda q, a, s, p: (
-        s * g.where(p > 0, f.gamma_upper_quantile(a, q), f.gamma_quantile(a, q)) ** (1 / p)
-    ),
+    quantile=partial(_gen_gamma_quantile, upper=False),
+    upper_quantile=partial(_gen_gamma_quantile, upper=True),
     mean=lambda a, s, p: s * _gamma_moment(a, 1 / p),
     variance=_gen_gamma_variance,
     mode=lambda a, s, p: s * g.maximum(a - 1 / p, 0) ** (1 / p),
     entropy=lambda a, s, p: (
         f.gamma_entropy(a) + (1 / p - 1) * g.digamma(a) + g.log(s / g.absolute(p))
     ),
-    draw=lambda noise, shape, a, s, p: s * noise.gamma(shape, a) ** (1 / p),
+    draw=lambda noise, shape, a, s, p: s * g.exp(noise.log_gamma(shape, a) / p),
     affine=_stretched(lambda c, a, s, p: (a, s * c, p)),
     as_gamma=lambda a, s, p: (
         (a, s ** -p.bounds[0], p.bounds[0]) if g.equals(p, p.bounds[0]) else None
@@ -176,7 +192,7 @@ ChiSquared = _case_of(
     Gamma,
     "ChiSquared",
     "A sum of df squared standard Normal values.",
-    {"df": ABOVE_ZERO},
+    {"df": ABOVE_ZERO._replace(is_shape=True)},
     lambda df: (df / 2, 0.5),
 )
 
@@ -186,7 +202,7 @@ Exponential = family(
     {"rate": ABOVE_ZERO},
     POSITIVE,
     log_density=lambda x, rate: g.log(rate) - rate * x,
-    cdf=lambda x, rate: -g.expm1(-rate * x),
+    cdf=lambda x, rate: tails.exponential_cdf(g.log(rate) + g.log(x)),
     sf=lambda x, rate: g.exp(-rate * x),
     quantile=lambda q, rate: -g.log1p(-q) / rate,
     upper_quantile=lambda q, rate: -g.log(q) / rate,
@@ -227,9 +243,9 @@ Weibull = family(
     "A life time whose hazard rises (shape above 1) or falls with age.",
     {"shape": ABOVE_ZERO, "scale": ABOVE_ZERO},
     POSITIVE,
-    log_density=lambda x, k, s: g.log(k / s) + g.xlogy(k - 1, x / s) - (x / s) ** k,
-    cdf=lambda x, k, s: -g.expm1(-((x / s) ** k)),
-    sf=lambda x, k, s: g.exp(-((x / s) ** k)),
+    log_density=lambda x, k, s: g.log(k / s) + g.xlogy(k - 1, x / s) - _powered(x, s, k)[0],
+    cdf=lambda x, k, s: tails.exponential_cdf(_powered(x, s, k)[1]),
+    sf=lambda x, k, s: g.exp(-_powered(x, s, k)[0]),
     quantile=lambda q, k, s: s * (-g.log1p(-q)) ** (1 / k),
     upper_quantile=lambda q, k, s: s * (-g.log(q)) ** (1 / k),
     mean=lambda k, s: s * g.exp(g.lgamma(1 + 1 / k)),
@@ -249,7 +265,7 @@ Pareto = family(
     sf=lambda x, a, s: g.exp(a * g.log(s / x)),
     quantile=lambda q, a, s: s * g.exp(-g.log1p(-q) / a),
     upper_quantile=lambda q, a, s: s * q ** (-1 / a),
-    mean=lambda a, s: exists(a > 1, a * s / (a - 1)),
+    mean=lambda a, s: exists(a > 1, a / (a - 1) * s),
     variance=lambda a, s: exists(a > 2, (s / (a - 1)) ** 2 * a / (a - 2)),
     mode=lambda a, s: s,
     entropy=lambda a, s: g.log(s / a) + 1 + 1 / a,
@@ -287,7 +303,7 @@ def _half(
 HalfNormal = _half(
     Normal,
     "The size of a Normal(0, scale): a usual prior for a standard deviation.",
-    lambda z: f.gamma_cdf(0.5, z**2 / 2),
+    lambda z: tails.gamma_cdf(0.5, z**2 / 2, 2 * g.log(z) - math.log(2)),
     lambda q: math.sqrt(2) * f.inverse_erf(q),
     math.sqrt(2 / math.pi),
     1 - 2 / math.pi,
@@ -326,10 +342,12 @@ Beta = family(
     {"a": SHAPE, "b": SHAPE},
     UNIT,
     log_density=lambda x, a, b: _beta_kernel(x, a, b) - g.lbeta(f.trusted(a), f.trusted(b)),
-    large_log_density=f.log_beta_density,
+    large_log_density=lambda x, a, b: (
+        f.log_beta_of_logit(a, b, g.log(x), f.log_rest(x)) - g.log(x) - f.log_rest(x)
+    ),
     improper=_beta_kernel,
-    cdf=lambda x, a, b: f.beta_cdf(a, b, x),
-    sf=lambda x, a, b: f.beta_sf(a, b, x),
+    cdf=lambda x, a, b: tails.beta_cdf(a, b, g.logit(x)),
+    sf=lambda x, a, b: tails.beta_cdf(b, a, -g.logit(x)),
     quantile=lambda q, a, b: f.beta_quantile(a, b, q),
     upper_quantile=lambda q, a, b: f.beta_upper_quantile(a, b, q),
     mean=lambda a, b: a / (a + b),

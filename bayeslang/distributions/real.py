@@ -7,6 +7,8 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
+from bayeslang.distributions import tails
+from bayeslang.distributions.base import Noise
 from bayeslang.distributions.definition import (
     ABOVE_ZERO,
     ANY,
@@ -18,7 +20,7 @@ from bayeslang.distributions.definition import (
 )
 from bayeslang.distributions.family import Family, exists, family
 from bayeslang.distributions.support import REAL, between
-from bayeslang.graph import Node
+from bayeslang.graph import Node, Shape
 
 
 def _location_scale(
@@ -83,17 +85,24 @@ Normal = _location_scale(
     kl=lambda m, s, m2, s2: g.log(s2 / s) + ((s / s2) ** 2 + ((m - m2) / s2) ** 2 - 1) / 2,
 )
 
+
+def student_stretch(noise: Noise, shape: Shape, df: Node) -> Node:
+    """The random factor that makes a Normal draw a Student-t one."""
+    half = f.capped(df) / 2
+    return g.sqrt(half / noise.gamma(shape, half))
+
+
 StudentT = _location_scale(
     "StudentT",
     "A bell curve with heavy tails; the fewer the degrees of freedom, the heavier.",
     {"df": ABOVE_ZERO, **_PLACE},
-    log_density=f.student_log_density,
-    cdf=lambda z, df: f.student_cdf(df, z),
-    quantile=lambda q, df: f.student_quantile(df, q),
+    log_density=lambda z, df: f.student_log_density(z, f.capped(df)),
+    cdf=lambda z, df: tails.student_cdf(f.capped(df), z),
+    quantile=lambda q, df: f.student_quantile(f.capped(df), q),
     mean=lambda df: exists(df > 1, 0, math.nan),
-    variance=lambda df: exists(df > 2, df / (df - 2), exists(df > 1, math.inf, math.nan)),
+    variance=lambda df: exists(df > 2, 1 + 2 / (df - 2), exists(df > 1, math.inf, math.nan)),
     entropy=lambda df: f.student_surprise(df, 1) - f.student_log_density(g.constant(0), df),
-    draw=lambda noise, shape, df: noise.normal(shape) * g.sqrt(df / 2 / noise.gamma(shape, df / 2)),
+    draw=lambda noise, shape, df: noise.normal(shape) * student_stretch(noise, shape, df),
     tail_index=lambda df, loc, scale: df,
 )
 
@@ -101,7 +110,7 @@ Cauchy = _location_scale(
     "Cauchy",
     "A bell curve with tails so heavy that it has no mean.",
     _PLACE,
-    log_density=lambda z: -g.log1p(z**2) - math.log(math.pi),
+    log_density=lambda z: -f.log1p_square(z) - math.log(math.pi),
     cdf=lambda z: g.where(z < -1, g.arctan(-1 / z), math.pi / 2 + g.arctan(z)) / math.pi,
     quantile=lambda q: g.sign(q - 0.5) / g.tan(math.pi * g.minimum(q, 1 - q)),
     mean=lambda: math.nan,
@@ -142,7 +151,7 @@ Gumbel = _location_scale(
     symmetric=False,
     log_density=lambda z: -z - g.exp(-z),
     cdf=lambda z: g.exp(-g.exp(-z)),
-    sf=lambda z: -g.expm1(-g.exp(-z)),
+    sf=lambda z: tails.exponential_cdf(-z),
     quantile=lambda q: -g.log(-g.log(q)),
     upper_quantile=lambda q: -g.log(-g.log1p(-q)),
     mean=lambda: np.euler_gamma,

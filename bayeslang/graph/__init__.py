@@ -40,6 +40,7 @@ from bayeslang.graph.reductions import (
     argmax, argsort, cumsum, log_sum_exp, log_total, lookup, softmax,
 )
 from bayeslang.graph.special_functions import (
-    LOG_ROOT_TAU, digamma, lbeta, lgamma, normal_cdf, normal_quantile, special, zeta,
+    LOG_ROOT_TAU, STIRLING, digamma, digamma_step, lbeta, lgamma, log_multichoose, normal_cdf,
+    normal_quantile, special, zeta,
 )
 from bayeslang.graph.terms import Sum, add_all, weighted

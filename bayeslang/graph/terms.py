@@ -13,7 +13,7 @@ from bayeslang.graph.linear_algebra import dot
 from bayeslang.graph.node import Array, Constant, Node, constant, equals, value_of, walk
 from bayeslang.graph.powers import powers_of, product_of
 
-_COSTLY = {"lgamma", "lbeta", "log", "log1p"}
+_COSTLY = {"lgamma", "lbeta", "log_multichoose", "log", "log1p"}
 _SAMPLE = 100  # rows that show whether values repeat
 _KEEP_FINITE = {"add", "subtract", "negative", "multiply", "square", "exp", "sum", "matmul"}
 

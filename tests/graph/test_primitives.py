@@ -53,11 +53,18 @@ BINARY = {
     "at_most": np.less_equal, "equal": np.equal,
 }  # fmt: skip
 SPECIAL = {
-    "zeta": [(2, 4), POS], "stdtr": [POS, ANY], "stdtrit": [(2, 5), UNIT], "gammainc": [POS, POS],
-    "gammaincc": [POS, POS], "gammaincinv": [POS, UNIT], "gammainccinv": [POS, UNIT],
-    "betainc": [POS, POS, UNIT], "betaincc": [POS, POS, UNIT], "betaincinv": [POS, POS, UNIT],
-    "betainccinv": [POS, POS, UNIT],
+    "zeta": [(2, 4), POS], "stdtrit": [(2, 5), UNIT], "gammaincinv": [POS, UNIT],
+    "gammainccinv": [POS, UNIT], "betaincinv": [POS, POS, UNIT], "betainccinv": [POS, POS, UNIT],
 }  # fmt: skip
+
+
+def gamma_tail(name, area):
+    def build(a, x):
+        return g.apply(name, a, x, g.log(x))
+
+    return name, build, lambda a, x: np.log(area(a, x)), ((2, 3), POS), ((3,), POS)
+
+
 ROWS = [
     *[pointwise(name, f, r) for r, table in UNARY.items() for name, f in table.items()],
     *[pointwise(name, f, ANY, ANY) for name, f in BINARY.items()],
@@ -65,6 +72,14 @@ ROWS = [
     pointwise("divide", np.divide, ANY, NEG),
     pointwise("power", np.power, POS, ANY),
     pointwise("lbeta", sp.betaln, POS, POS),
+    pointwise("log_multichoose", lambda t, k: np.log(sp.binom(np.exp(t) + k - 1, k)), ANY, POS),
+    pointwise("log_betainc", lambda a, b, t: np.log(sp.betainc(a, b, sp.expit(t))), POS, POS, ANY),
+    pointwise("log_stdtr", lambda df, z: np.log(sp.stdtr(df, z)), POS, ANY),
+    pointwise("log_exponential_cdf", lambda t: np.log(1 - np.exp(-np.exp(t))), ANY),
+    pointwise("digamma_step", lambda a, b: sp.digamma(a + b) - sp.digamma(a), POS, POS),
+    pointwise("intact", lambda x: x, ANY),
+    gamma_tail("log_gammainc", sp.gammainc),
+    gamma_tail("log_gammaincc", sp.gammaincc),
     ("power", lambda x: (-x) ** -1, lambda x: -1 / x, ((3,), (-2, 0))),
     ("times", lambda x: g.times(x > 0, g.log(x)), lambda x: np.log(np.where(x > 0, x, 1)), A),
     ("number", lambda x: g.number(x > 0), lambda x: x > 0, A),

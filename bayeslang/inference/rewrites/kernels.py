@@ -3,13 +3,14 @@ family up from which statistics occur."""
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import Distribution, Support
+from bayeslang.distributions import Distribution, Member, Support
 from bayeslang.distributions.composite import Affine
-from bayeslang.distributions.functions import log_beta_of
+from bayeslang.distributions.functions import capped, log_beta_of
 from bayeslang.distributions.limited import Truncated, log_between
 from bayeslang.distributions.multivariate import (
     Dirichlet,
@@ -150,9 +151,33 @@ def integrate_kernel(joint: Joint, x: Variable) -> Step | None:
     is_tied = joint.bounds_others(x) or support.structure in ("ordered", "correlation")
     if support.discrete or is_tied:
         return None
+    if step := _update_prior(joint, x):
+        return step
+    if (kernel := _kernel_of(joint, x, g.Sum(joint.involving([x])))) is None:
+        return None
+    found = _recognise(x, kernel.slopes, kernel.support)
+    if found is None:
+        return None
+    return _step(joint, x, found[0], kernel.offset + g.total(found[1]))
+
+
+def _step(joint: Joint, x: Variable, dist: Distribution, log_integral: Node) -> Step:
+    note = f"integrated out {x.name}, whose kernel is {dist.name}"
+    return Step(joint.without([x], log_integral), x, dist, note)
+
+
+class _Kernel(NamedTuple):
+    """A log density as an offset, plus a slope times each statistic."""
+
+    offset: Node
+    slopes: dict[Statistic, Node]
+    support: Support
+
+
+def _kernel_of(joint: Joint, x: Variable, total: g.Sum) -> _Kernel | None:
     lifter = _Lifter(x)
     try:
-        low, high, terms = _limits(x, support, g.Sum(joint.involving([x])))
+        low, high, terms = _limits(x, joint.supports[x], total)
         linear = g.add_all(lifter.lift(term) for term in terms)
     except _NotAKernel:
         return None
@@ -161,13 +186,64 @@ def integrate_kernel(joint: Joint, x: Variable) -> Step | None:
     slopes = {key: slope for key, slope in slopes.items() if not g.equals(slope, 0)}
     counts = {v: _least_possible(joint, v) for v in g.free_in(slopes.values()) if v.discrete}
     slopes = {key: g.substitute(slope, counts) for key, slope in slopes.items()}
-    found = _recognise(x, slopes, support.with_limits(low, high))
-    if found is None:
+    return _Kernel(g.at_zero(linear, holders), slopes, joint.supports[x].with_limits(low, high))
+
+
+def _beyond_prior(joint: Joint, x: Variable) -> g.Sum:
+    """The terms in x less its prior's log density, but for the guards on that one's arguments."""
+    own = g.Sum([g.broadcast(joint.priors[x].log_density(x), x.shape)])
+    own.terms = {t: w for t, w in own.terms.items() if x in t.free or not g.is_guard(t)}
+    beyond = g.Sum([*joint.involving([x]), -g.add_all(own.parts())])
+    beyond.terms = {term: w for term, w in beyond.terms.items() if not g.equals(w, 0)}
+    beyond.constant -= own.constant
+    return beyond
+
+
+def _update_prior(joint: Joint, x: Variable) -> Step | None:
+    """For shapes that are large, or may be: the integral as a moment of the prior.
+
+    The kernel's own integral and the prior's constant would then be vast, and cancel.
+    """
+    prior = joint.priors.get(x)
+    if not isinstance(prior, Member) or prior.family not in (Beta, Dirichlet, Gamma, InvGamma):
         return None
-    dist, log_integral = found
-    note = f"integrated out {x.name}, whose kernel is {dist.name}"
-    rest = joint.without([x], g.at_zero(linear, holders) + g.total(log_integral))
-    return Step(rest, x, dist, note)
+    shapes = prior.args if prior.family is Beta else prior.args[:1]
+    if not (prior.is_large() or g.free_in(shapes)):
+        return None
+    beyond = _beyond_prior(joint, x)
+    kernel = _kernel_of(joint, x, beyond)
+    if kernel is None or kernel.support != prior.support:
+        return None
+    zero, slopes = g.broadcast(0.0, x.shape), dict(kernel.slopes)
+    if prior.family.as_gamma:
+        power = prior.family.as_gamma(*prior.args)[2]
+        gains = [power * slopes.pop("log", zero), -slopes.pop(power, zero)]
+    else:
+        gains = [slopes.pop(key, zero) for key in ("log", "log1m")[: len(prior.args)]]
+    if slopes or any((g.probes(gain, 24, 12) < 0).any() for gain in gains):
+        return None
+    updated = Member(prior.family, [a + gain for a, gain in zip(prior.args, gains, strict=True)])
+    log_moment = g.total(_log_moment(prior, gains))
+    return _step(joint, x, updated, kernel.offset + log_moment + beyond.constant)
+
+
+def _log_moment(prior: Member, gains: list[Node]) -> Node:
+    """Of the factor that adds these gains to the prior's arguments."""
+
+    def log_rising(log_shape: Node, gain: Node) -> Node:
+        return g.log_multichoose(log_shape, gain) + g.lgamma(gain + 1)
+
+    logs = [g.log(arg) for arg in prior.args]
+    first = log_rising(logs[0], gains[0])
+    if prior.family is Dirichlet:
+        whole = g.log_sum_exp(g.broadcast(logs[0], gains[0].shape))
+        return g.sum_last(first) - log_rising(whole, g.sum_last(gains[0]))
+    if prior.family is Beta:
+        whole = g.log_add_exp(*logs)
+        return first + log_rising(logs[1], gains[1]) - log_rising(whole, gains[0] + gains[1])
+    rate = capped(prior.args[1])  # and the shape in proportion, so that their ratio stays
+    shape = g.exp(logs[0] - logs[1] + g.log(rate))
+    return first - (shape + gains[0]) * g.log1p(gains[1] / rate) - gains[0] * logs[1]
 
 
 def _least_possible(joint: Joint, count: Variable) -> Node:
@@ -281,9 +357,7 @@ def integrate_tail(joint: Joint, x: Variable) -> Step | None:
         return None
     if not any(g.is_guard(node) for node in g.walk(terms)) or prior.atoms():
         return None
-    own = g.Sum([g.broadcast(prior.log_density(x), x.shape)])
-    beyond = g.Sum([*terms, -g.add_all(own.parts())])
-    beyond.terms = {term: w for term, w in beyond.terms.items() if not g.equals(w, 0)}
+    beyond = _beyond_prior(joint, x)
     try:
         low, high, others = _limits(x, prior.support, beyond)
     except _NotAKernel:
@@ -292,5 +366,5 @@ def integrate_tail(joint: Joint, x: Variable) -> Step | None:
         return None
     cut = Truncated(prior, low, high)
     kept = g.total(g.broadcast(log_between(prior, cut.low, cut.high), x.shape))
-    log_integral = g.add_all([kept, *others]) + (beyond.constant - own.constant)
+    log_integral = g.add_all([kept, *others]) + beyond.constant
     return Step(joint.without([x], log_integral), x, cut, f"integrated {x.name} between its limits")

@@ -179,12 +179,10 @@ def count(run: Context, x: Value, value: Value = None) -> Node:
 @built_in("which([5, 1, 7] > 3)")
 def which(run: Context, flags: Value) -> Value:
     """The positions, or the labels, of the elements that are true."""
-    role = "The argument of which"
     run.require_untraced()
-    truths = coerce.known(
-        coerce.vector(operators.holds(domains.event(run, flags, role)), role), role
-    )
-    at, labels = np.flatnonzero(truths), labels_of(flags)[0]
+    role = "The argument of which"
+    truths = coerce.vector(operators.holds(domains.event(run, flags, role)), role)
+    at, labels = np.flatnonzero(coerce.known(truths, role)), labels_of(flags)[0]
     return text.label_vector([labels[i] for i in at]) if labels else g.constant(at + 1)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import numeric
-from bayeslang.distributions.support import between
+from bayeslang.distributions.support import Support, between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.runtime import coerce, loops, operators, shapes
@@ -19,6 +19,9 @@ from bayeslang.runtime.values import Function, Record, Value
 
 _SHORT_SCAN = 500  # known steps up to this many run one by one, which allows any function
 MAX_NESTED_INTEGRALS = 3  # each costs some hundred times the one inside it
+_SCAN_POINTS, _SCAN_WORK = 60_000, 20_000_000  # of a search for peaks: some milliseconds
+_SCAN_REACH = 15.0  # on the unconstrained scale, so to within 3e-7 of a limit
+_MAX_PEAKS = 50
 MAX_HERMITE_POINTS = 10_000
 MAX_CLIMBED = 200  # numbers; Newton's method stores a matrix of them
 
@@ -92,12 +95,43 @@ def _rising_integral(run: Context, f: Function, lo: Node, hi: Node) -> Node:
     def area(part: Node) -> Node:
         if part.bounds[1] <= 0:
             return g.constant(0)
-        return numeric.integral(lambda t: g.substitute(g.log(part), {x: t}), support, [], read)
+        marks = _landmarks(part, x, support)
+        return numeric.integral(
+            lambda t: g.substitute(g.log(part), {x: t}), support, [], read, landmarks=marks
+        )
 
     total = area(g.maximum(integrand, 0)) - area(g.maximum(-integrand, 0))
     if run.offence(is_missing(total)):
         raise Problem("undefined", "This integral does not exist: it diverges in both directions.")
     return total
+
+
+def _named_points(size: Node, x: Variable) -> Node:
+    """Those that the formula measures x from, as 30 in x - 30: a peak there may be of any width."""
+    points: list[Node] = [g.constant(np.zeros(0))]
+    for node in g.walk([size]):
+        if node.op in ("add", "subtract") and x in node.free and g.is_affine(node, [x]):
+            start, after = (g.substitute(node, {x: g.constant(at)}) for at in (0, 1))
+            points.append(g.flatten(start / (start - after)))
+    return g.concatenate(points)
+
+
+def _landmarks(size: Node, x: Variable, support: Support) -> list[Node]:
+    """Where the integrand may have a peak, since quadrature follows only those it is shown."""
+    named = _named_points(size, x)
+    if size.free - {x} or support.free:  # so it cannot be scanned
+        spread = [support.constrain(g.constant(u))[0] for u in (-3, 0, 3) if named.size]
+        return [*spread, *[g.take(named, i) for i in range(min(named.size, _MAX_PEAKS))]]
+    u = Variable("u")
+    point, log_jacobian = support.constrain(u)
+    program = g.Program([u], [point, g.substitute(g.log(size), {x: point}) + log_jacobian])
+    at = np.linspace(-_SCAN_REACH, _SCAN_REACH, min(_SCAN_POINTS, _SCAN_WORK // program.cost))
+    at = at if support.axis.logarithmic else np.sinh(at)
+    at = np.append(at, g.value_of(support.unconstrain(named)))
+    points, log = program(g.distinct(at[np.isfinite(at)]))
+    lower, higher = np.sort([log[:-2], log[2:]], axis=0)
+    peaks = 1 + np.flatnonzero((log[1:-1] >= higher) & (log[1:-1] > lower + 1e-9))
+    return list(map(g.constant, points[peaks[np.argsort(-log[peaks])[:_MAX_PEAKS]]]))
 
 
 @built_in("maximize(fn(x) = 3 * log(x) - x, 1).at")
