@@ -50,7 +50,7 @@ class Member(Distribution):
         return not mode.free and not np.isnan(g.value_of(mode)).any()
 
     def with_args(self, args: Sequence[Node]) -> Member:
-        return Member(self.family, args, self._needs)
+        return self if tuple(args) == self.args else Member(self.family, args, self._needs)
 
     def parameters(self) -> dict[str, Any]:
         if self.family.parameters:

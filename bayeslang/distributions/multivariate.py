@@ -250,7 +250,7 @@ def _lkj_log_density(x: Node, size: Node, eta: Node) -> Node:
     """The normaliser is that of Lewandowski, Kurowicka and Joe (2009)."""
     rest = np.arange(1, _side(size))
     b = g.expand(eta) + (rest - 1) / 2
-    volume = g.sum_last(rest * ((2 * b - 1) * math.log(2) + g.lbeta(b, b)))
+    volume = g.sum_last(rest * g.lbeta(b, 0.5))
     unit = g.constant(True) if x.free else g.sum_last(g.absolute(g.diagonal(x) - 1)) < 1e-8
     return g.guard(unit, g.times(eta - 1, g.log_det(x)) - volume)
 

@@ -119,6 +119,9 @@ def _isolated(joint: Joint, v: Variable, quantity: Node) -> tuple[Joint, Variabl
     last = v.size - 1 - int(np.argmax(slopes[::-1] != 0))
     cells = [last, np.delete(np.arange(v.size), last)][: v.size]
     apart, parts, whole = joint.split(v, cells)
+    prior = joint.priors.get(v)
+    if prior and not prior.event_shape and len(parts) > 1:  # it still says how they are scaled
+        apart = apart._replace(priors={**apart.priors, parts[1]: prior.select(cells[1], v.shape)})
     return apart, parts[0], whole
 
 

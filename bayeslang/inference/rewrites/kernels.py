@@ -29,6 +29,7 @@ from bayeslang.numerics.roots import first_whole
 
 Statistic = float | str  # a power of x, or "log", "log1m", "log_det" or "inverse"
 _MAX_DEPTH = 100
+_TINY_SHAPE = 1e-6  # below it, the power shape - 1 keeps fewer than ten of its digits
 
 
 class _NotAKernel(Exception):
@@ -200,15 +201,16 @@ def _beyond_prior(joint: Joint, x: Variable) -> g.Sum:
 
 
 def _update_prior(joint: Joint, x: Variable) -> Step | None:
-    """For shapes that are large, or may be: the integral as a moment of the prior.
+    """For shapes that are extreme, or may be: the integral as a moment of the prior.
 
-    The kernel's own integral and the prior's constant would then be vast, and cancel.
+    The kernel's own integral and the prior's constant would then lose their digits.
     """
     prior = joint.priors.get(x)
     if not isinstance(prior, Member) or prior.family not in (Beta, Dirichlet, Gamma, InvGamma):
         return None
     shapes = prior.args if prior.family is Beta else prior.args[:1]
-    if not (prior.is_large() or g.free_in(shapes)):
+    is_tiny = any(0 < shape.bounds[0] < _TINY_SHAPE for shape in shapes)
+    if not (prior.is_large() or is_tiny or g.free_in(shapes)):
         return None
     beyond = _beyond_prior(joint, x)
     kernel = _kernel_of(joint, x, beyond)
