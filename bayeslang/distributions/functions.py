@@ -102,7 +102,7 @@ def capped(shape: Node) -> Node:
 
 def log1p_square(z: Node, divisor: Like = 1.0) -> Node:
     """log(1 + z² / divisor). Only a known z is far enough out to be worth saving from overflow."""
-    plain = g.log1p(z**2 / divisor)
+    plain = g.log1p(z**2 * divisor**-1)  # a quotient's derivative would square the divisor
     if plain.free:
         return plain
     return g.where(plain < math.inf, plain, 2 * g.log(g.absolute(z)) - g.log(divisor))
