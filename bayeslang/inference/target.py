@@ -10,14 +10,15 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Noise, Support
 from bayeslang.distributions.composite import Mixture
-from bayeslang.distributions.support import REAL, between
+from bayeslang.distributions.support import between
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.budget import CALL
 from bayeslang.inference.funnels import location_and_scale, standardise
 from bayeslang.inference.joint import Joint, guarded_sum, is_opaque, parents_first
+from bayeslang.inference.points import Values
 from bayeslang.numerics.rays import Axis
 from bayeslang.numerics.roots import EPSILON
 
-Values = dict[Variable, Array]
 _TILE = 4096  # rows; a longer sum is cut up, so that many points share each pass over the data
 
 
@@ -73,14 +74,13 @@ class Target:
             self.definitions[v] = _to_discrete(joint.supports[v], value)
             self.inverses[v] = inverse
             log_jacobians += [] if v in plain else [log_jacobian]
-        self._total = g.Sum(
-            [*g.substitute_all(joint.terms, offsets | self.definitions), *log_jacobians]
-        )
-        self.constant = joint.constant + self._total.constant
-        linked = {term.args[0] for term in self._total.terms if term.op in ("softplus", "exp")}
+        total = g.Sum([*g.substitute_all(joint.terms, offsets | self.definitions), *log_jacobians])
+        self.constant = joint.constant + total.constant
+        self.terms = total.terms  # each with its weight
+        linked = {term.args[0] for term in self.terms if term.op in ("softplus", "exp")}
         self.node = guarded_sum(
             piece
-            for term, weight in self._total.terms.items()
+            for term, weight in self.terms.items()
             for piece in _tiles(weight, term, g.dot if term in linked else g.weighted)
         )
 
@@ -89,9 +89,9 @@ class Target:
         centring = {v: np.zeros(v.shape) for v in self.funnels}
         return Target(self.joint, centring) if centring else self
 
-    def with_density(self, node: Node) -> Target:
-        """Another log density in the same coordinates."""
-        return Target(Joint(dict.fromkeys(self.coordinates.values(), REAL), (node,)))
+    def in_both_centrings(self) -> list[Target]:
+        """Far out, an effect follows its scale if its data are weak, and stays put if not."""
+        return list(dict.fromkeys([self, self.uncentred()]))
 
     def express(self, nodes: Sequence[Node]) -> list[Node]:
         return g.substitute_all(nodes, self.definitions)
@@ -107,6 +107,10 @@ class Target:
         """Element operations for one point."""
         return g.Program(list(self.coordinates.values()), [self.node]).cost
 
+    def work(self, batch: int) -> float:
+        """Element operations for one evaluation, the fixed cost of its calls included."""
+        return CALL * len(g.walk([self.node])) + batch * self.cost
+
     @cached_property
     def _density(self) -> Callable[[Array], list[Array]]:
         return self.compile([self.node])
@@ -117,7 +121,7 @@ class Target:
 
     def rounding(self, points: Array) -> Array:
         """The error of the log density, from the size of the terms that cancel in it."""
-        sizes = [g.total(g.absolute(w * term)) for term, w in self._total.terms.items()]
+        sizes = [g.total(g.absolute(w * term)) for term, w in self.terms.items()]
         return EPSILON * np.nan_to_num(self.compile([g.add_all(sizes)])(points)[0])
 
     @cached_property
@@ -150,7 +154,7 @@ class Target:
     def is_concave(self) -> bool:
         """Whether the log density is provably concave, so that it has one peak."""
         coordinates = self.coordinates.values()
-        for term, weight in self._total.terms.items():
+        for term, weight in self.terms.items():
             known, powers = g.powers_of(term)
             (base, power), *others = powers.items() or [(term, 1)]
             convex = power == 2 or (power == 1 and base.op in ("softplus", "exp", "abs"))

@@ -12,6 +12,7 @@ from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import Model
+from bayeslang.provenance import Provenance
 from bayeslang.runtime import coerce, domains, modelling, results
 from bayeslang.runtime.context import Context, blaming, handles
 from bayeslang.runtime.missing import admitted
@@ -70,11 +71,11 @@ def asked(run: Context, value: Value, with_data: bool = True) -> Asked:
     return Asked(posterior, _queried(run, node), levels, labels_of(value))
 
 
-def belief(run: Context, value: Value, with_data: bool = True) -> Value:
+def belief(run: Context, value: Value, with_data: bool = True, is_checked: bool = True) -> Value:
     from bayeslang.queries.belief import Belief
 
     posterior, node, levels, labels = asked(run, value, with_data)
-    found = Belief(posterior, node, levels)
+    found = Belief(posterior if is_checked else posterior.unchecked(), node, levels)
     run.method = found.fit_method
     return with_labels(found, labels)
 
@@ -115,7 +116,7 @@ def shown(run: Context, value: Value) -> Value:
     return belief(run, value)
 
 
-def method_of(value: Value) -> str | None:
+def method_of(value: Value) -> Provenance | None:
     """How inference made this value, if it did."""
     if isinstance(value, Result):
         return results.method_of(value)
