@@ -2,11 +2,10 @@
 
 import math
 
-from bayeslang.provenance import Provenance
+from bayeslang.provenance import Accuracy, Provenance
 
 DIGITS = 7  # significant ones, for a number with no error
 ROUNDING = 1e-12  # a smaller error is not worth a mention
-_APPROXIMATIONS = ("laplace", "hermite", "grid")  # a script asks for these to see what they give
 _WHOLE_UP_TO = 1e15
 _PLAIN_DOWN_TO = 1e-4
 
@@ -41,9 +40,9 @@ def digits_apart(low: float, high: float, fewest: int) -> int:
     return max(fewest, min(_place(max(abs(low), abs(high))) - _place(high - low) + 3, 15))
 
 
-def doubt(method: str | None, error: float) -> float:
+def doubt(method: Provenance | None, error: float) -> float:
     """The error that makes digits meaningless. An approximation's is a bias, which does not."""
-    return 0.0 if method and method.startswith(_APPROXIMATIONS) else error
+    return 0.0 if method and method.accuracy == Accuracy.APPROXIMATE else error
 
 
 def percent(share: float) -> str:

@@ -220,4 +220,4 @@ def test_replacing_observed_values_at_the_prompt_says_that_the_old_ones_stay(aga
 @pytest.mark.parametrize("source", ["p", "posterior p", "Normal(E(p), 1)"])
 def test_a_mean_of_draws_is_not_labelled_exact(source):
     shown = outputs(f"{COIN}mean(sample({source}, 9))\nlet s = sample({source}, 9)\nmean(s)")
-    assert ["draws" in out.method for out in shown] == [True, True]
+    assert ["draws" in str(out.method) for out in shown] == [True, True]

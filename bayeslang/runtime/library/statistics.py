@@ -12,8 +12,8 @@ from bayeslang.distributions import Distribution, Family
 from bayeslang.distributions.limited import require_unflagged
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
-from bayeslang.inference.answers.simulation import INDEPENDENT
 from bayeslang.numerics.roots import EPSILON
+from bayeslang.provenance import SIMULATION, roughest
 from bayeslang.runtime import coerce, inquiries, operators, results, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.arrays import nonempty
@@ -301,8 +301,8 @@ def sample(run: Context, of: Value, n: int | None = None) -> Value:
     drawn = np.moveaxis(dist.sample(rng, max(count, 1))[..., :count], -1, 0)
     node = g.constant(np.array(drawn[0] if n is None else drawn))
     if run.method or is_belief(dist):  # what rests on draws is not as exact as their source
-        run.method = INDEPENDENT
-        node = g.Constant(node.value, None, INDEPENDENT)
+        run.method = roughest([run.method, SIMULATION])
+        node = g.Constant(node.value, None, run.method)
     labels = labels_of(found) if n is None else (None, *labels_of(found))
     return with_labels(with_levels(node, dist.levels), labels)
 
