@@ -102,6 +102,9 @@ def _solve(joint: Joint, equality: Equality) -> tuple[Joint, dict[Variable, Node
             root, log_weight = found
             inside = apart.supports[x].contains(root)
             weighed = apart._replace(terms=(*apart.terms, g.guard(inside, log_weight)))
+            if not is_discrete and v in joint.priors and joint.priors[v].free:
+                # A density, unlike a probability, may grow without bound as a scale shrinks.
+                weighed = weighed._replace(possibly_improper=frozenset(weighed.supports))
             return weighed.substitute({x: root}, {}), {v: g.substitute(whole, {x: root})}
     if not is_discrete:
         raise _unsolvable()
@@ -116,6 +119,9 @@ def _isolated(joint: Joint, v: Variable, quantity: Node) -> tuple[Joint, Variabl
     last = v.size - 1 - int(np.argmax(slopes[::-1] != 0))
     cells = [last, np.delete(np.arange(v.size), last)][: v.size]
     apart, parts, whole = joint.split(v, cells)
+    prior = joint.priors.get(v)
+    if prior and not prior.event_shape and len(parts) > 1:  # it still says how they are scaled
+        apart = apart._replace(priors={**apart.priors, parts[1]: prior.select(cells[1], v.shape)})
     return apart, parts[0], whole
 
 
