@@ -175,7 +175,7 @@ def _by_its_mean(r: Node, p: Node | None = None, mean: Node | None = None) -> Me
             whole.remove(share)
             known, powers = g.powers_of(r * whole[0] / share)
             mean = known * g.product_of(powers)
-    return None if mean is None else _NegBinomialByMean(r, mean)
+    return None if mean is None else NegBinomialByMean(r, mean)
 
 
 NegBinomial: Family = family(
@@ -193,7 +193,7 @@ NegBinomial: Family = family(
     **_failures(lambda r, p: (r, g.log(p), f.log_rest(p))),
 )
 
-_NegBinomialByMean: Family = replace(
+NegBinomialByMean: Family = replace(
     NegBinomial,
     arguments={"r": ABOVE_ZERO, "mean": AT_LEAST_ZERO},
     spellings={},
@@ -202,7 +202,7 @@ _NegBinomialByMean: Family = replace(
     variance=lambda r, mean: mean + mean * (mean / r),
     mode=lambda r, mean: g.floor(g.maximum(mean - mean / r, 0)),
     sum_of=lambda added, r, mean: (
-        None if r.shape or mean.shape else _NegBinomialByMean(added(r), added(mean))
+        None if r.shape or mean.shape else NegBinomialByMean(added(r), added(mean))
     ),
     **_failures(_terms_by_mean),  # type: ignore[arg-type]
 )

@@ -8,7 +8,13 @@ from typing import NamedTuple
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Affine, Point
-from bayeslang.distributions.discrete import Bernoulli, BetaBinomial, Binomial, NegBinomial, Poisson
+from bayeslang.distributions.discrete import (
+    Bernoulli,
+    BetaBinomial,
+    Binomial,
+    NegBinomialByMean,
+    Poisson,
+)
 from bayeslang.distributions.multivariate import MvNormal, MvStudentT
 from bayeslang.distributions.positive import Beta, LogNormal
 from bayeslang.distributions.real import Normal, StudentT, Uniform
@@ -226,7 +232,9 @@ def _count(state: Distribution, v: Variable, dist: Distribution) -> Distribution
         return None
     if state.family is Poisson:
         gamma = _as_gamma(inner)
-        return NegBinomial(gamma[0], gamma[1] / (1 + gamma[1])) if gamma and gamma[2] == 1 else None
+        if not gamma or gamma[2] != 1:
+            return None
+        return NegBinomialByMean(gamma[0], gamma[0] / gamma[1])
     if inner.family is Uniform and all(map(g.equals, inner.args, (0, 1))):
         inner = Beta(1, 1)
     if inner.family is not Beta:

@@ -170,7 +170,9 @@ class Target:
         return self.compile(list(self.definitions.values()))
 
     def values(self, points: Array) -> Values:
-        return dict(zip(self.definitions, self._values(points), strict=True))
+        """A positive one that underflows stays above zero, so that it can still divide."""
+        found = zip(self.definitions, self._values(points), strict=True)
+        return {v: x.clip(1e-300) if v.bounds[0] == 0 and not v.discrete else x for v, x in found}
 
     def points(self, values: Values) -> Array:
         return np.concatenate(g.evaluate([*map(g.flatten, self.inverses.values())], values))
