@@ -163,7 +163,7 @@ def _inverted(x: Array) -> Array:
     return each_matrix(np.linalg.inv, x)
 
 
-def _inverted_lower(x: Array) -> Array:
+def inverted_lower(x: Array) -> Array:
     if x.shape[-1] < 24:  # a call for each matrix would cost more than it saves
         return np.tril(_inverted(x))
     from scipy.linalg.lapack import dtrtri
@@ -200,7 +200,7 @@ define("matmul", _matmul_kernel, _matmul_shape, _matmul_pullback, _simplify_matm
 _routine("inverse", _inverted, _inverse_pullback, _simplify_inverse)
 _routine("cholesky", _lower,
          lambda node, g, _: _through_factor(whitener(node.args[0]), matmul(transpose(node), g)))
-_routine("whitener", lambda x: _inverted_lower(_lower(x)).swapaxes(-1, -2),
+_routine("whitener", lambda x: inverted_lower(_lower(x)).swapaxes(-1, -2),
          lambda node, g, _: _through_factor(node, -matmul(transpose(g), node)))
 _routine("log_det", lambda x: 2 * np.log(np.diagonal(_lower(x), 0, -1, -2)).sum(-1),
          lambda node, g, _: as_matrices(g) * inverse(node.args[0]), _simplify_log_det, scalar=True)

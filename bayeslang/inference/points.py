@@ -43,6 +43,9 @@ class Points:
         if weights is None:
             count = g.batch_of(values.values())
             weights = np.full(count, 1 / count)
+        if not weights.all():  # an impossible draw would make whatever is computed from it NaN
+            at = np.where(weights > 0, np.arange(len(weights)), weights.argmax())
+            values = {v: x[..., at] for v, x in values.items()}
         return Points(values, weights, method, is_random=True, ess=kish_ess(weights))
 
     @property

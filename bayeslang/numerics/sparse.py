@@ -1,18 +1,35 @@
 """Many sparse positive definite systems with one pattern, factorised in lockstep.
 
 Each level eliminates a set of unknowns of which no two are neighbours, all at once. Groups in a
-hierarchy go in one level; a chain halves at every level; what is left is dense.
+hierarchy go in one level, and a chain halves at every level. What is left goes by dense fronts
+(Irons 1970): many narrow ones along a seasonal series or across a map, and otherwise just one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from bayeslang.graph import Array, distinct, each_matrix, summing_by
+from bayeslang.graph import Array, distinct, each_matrix, inverted_lower, summing_by
 
 MAX_DENSE = 1500
+_ONE_FRONT = 80  # up to this many unknowns, an order that keeps the fronts narrow saves nothing
+_LEAST_FRONT = 16  # pivots that repay the calls for one front
+_HUB = 4  # an unknown with this many times the usual number of neighbours goes last
+_BLAS = 20  # multiplications of a matrix routine that take as long as one element operation
 _LEAST_PIVOT = 1e-11  # relative to the diagonal; below it too few digits are left
+
+
+def _stacked(matrices: Array) -> Array:
+    """With the batch first, as matrix routines need it."""
+    return np.ascontiguousarray(matrices.transpose(2, 0, 1))
+
+
+def _times(matrices: Array, columns: Array) -> Array:
+    """Each column times its own matrix, or all times the only one."""
+    if len(matrices) == 1:
+        return matrices[0] @ columns
+    return (matrices @ np.ascontiguousarray(columns.T)[:, :, None])[..., 0].T
 
 
 class _Adder(NamedTuple):
@@ -70,7 +87,7 @@ class _Panel:
         values[self.slots] -= np.moveaxis(products, 0, -1)
 
     def spread(self, inverse: Array, multiplier: Array) -> Array:
-        shared = np.ascontiguousarray(np.moveaxis(inverse[self.slots], -1, 0))
+        shared = _stacked(inverse[self.slots])
         return (self._matrices(multiplier) @ shared)[:, self.row, self.column].T
 
 
@@ -82,6 +99,14 @@ class _Level(NamedTuple):
     products: _Pairs | _Panel
     to_neighbours: _Adder
     to_pivots: _Adder
+
+
+class _Front(NamedTuple):
+    pivots: Array
+    neighbours: Array
+    own: Array  # the slots of pivots by pivots, neighbours by pivots, and neighbours by neighbours
+    links: Array
+    shared: Array
 
 
 class Pattern:
@@ -98,27 +123,60 @@ class Pattern:
         while left.sum() > 8 and (level := self._next_level(left, luck)):
             self.levels.append(level)
             left[level.pivots] = False
-        self.rest = np.flatnonzero(left)
-        self.is_practical = len(self.rest) <= MAX_DENSE
-        if self.is_practical:
-            grid = np.meshgrid(self.rest, self.rest)
-            self.dense = self.slot_of(*grid)
+        sets = list(self._front_sets(left))
+        shapes = [(len(pivots), len(pivots) + len(others)) for pivots, others in sets]
+        self.is_practical = all(width <= MAX_DENSE for _, width in shapes)
+        self.fronts = self._fronts(sets) if self.is_practical and sets else []
+        # Element operations for one factorisation, beyond those on its slots.
+        self.cost = sum(count * width**2 for count, width in shapes) // _BLAS
 
     def slot_of(self, rows: Array, columns: Array) -> Array:
         keys = np.maximum(rows, columns) * self.size + np.minimum(rows, columns)
-        new = np.setdiff1d(distinct(keys[rows != columns]), self._keys, assume_unique=True)
-        everything = np.append(self._keys, new)
-        order = np.argsort(everything, kind="stable")
-        self._slots = np.append(self._slots, self.slots + np.arange(len(new)))[order]
-        self._keys, self.slots = everything[order], self.slots + len(new)
+        asked = distinct(keys[rows != columns])
+        places = np.searchsorted(self._keys, asked)
+        new = np.flatnonzero(np.append(self._keys, -1)[places] != asked)
+        self._keys = np.insert(self._keys, places[new], asked[new])
+        self._slots = np.insert(self._slots, places[new], self.slots + np.arange(len(new)))
+        self.slots += len(new)
         found = np.append(self._slots, 0)[np.searchsorted(self._keys, keys)]
         return np.where(rows == columns, rows, found)
 
-    def _next_level(self, left: Array, luck: Array) -> _Level | None:
+    def _links(self, left: Array) -> tuple[Array, Array, Array]:
+        """The ends and the slots of those among the unknowns that are left, in both directions."""
         high, low = np.divmod(self._keys, self.size)
         live = left[high] & left[low]
-        a, b = np.append(high[live], low[live]), np.append(low[live], high[live])
-        slot = np.tile(self._slots[live], 2)
+        high, low = high[live], low[live]
+        return np.append(high, low), np.append(low, high), np.tile(self._slots[live], 2)
+
+    def _front_sets(self, left: Array) -> Iterator[tuple[Array, Array]]:
+        """The pivots of each front, and the later unknowns that any pivot so far has touched."""
+        a, b, _ = self._links(left)
+        order = _narrow_order(left, a, b)
+        place = np.zeros(self.size, int)
+        place[order] = np.arange(len(order))
+        first_touched = np.arange(len(order))
+        np.minimum.at(first_touched, place[a], place[b])
+        start, width = 0, 0
+        while start < len(order):
+            stop = start + max(_LEAST_FRONT, width // 2)
+            touched = order[stop:][first_touched[stop:] < stop]
+            width = len(touched)
+            if len(order) <= _ONE_FRONT or 2 * width >= len(order) - stop:
+                stop, touched = len(order), order[:0]
+            yield order[start:stop], touched
+            start = stop
+
+    def _fronts(self, sets: list[tuple[Array, Array]]) -> list[_Front]:
+        grids = [np.meshgrid(*[np.append(*pair)] * 2) for pair in sets]
+        slots = self.slot_of(*np.hstack([np.reshape(grid, (2, -1)) for grid in grids]))
+        ends, fronts = np.cumsum([rows.size for rows, _ in grids]), []
+        for (pivots, others), own in zip(sets, np.split(slots, ends[:-1]), strict=True):
+            at, n = own.reshape(len(pivots) + len(others), -1), len(pivots)
+            fronts.append(_Front(pivots, others, at[:n, :n], at[n:, :n], at[n:, n:]))
+        return fronts
+
+    def _next_level(self, left: Array, luck: Array) -> _Level | None:
+        a, b, slot = self._links(left)
         degree = np.bincount(a, minlength=self.size)
         open_ = left & (degree <= 2 * degree[left].min() + 2)
         rank, chosen = degree + luck, np.zeros(self.size, bool)
@@ -143,8 +201,25 @@ class Pattern:
         return _Level(np.flatnonzero(chosen), pivot, neighbour, slot[links], products, *adders)
 
 
+def _narrow_order(left: Array, a: Array, b: Array) -> Array:
+    """The unknowns that are left, with linked ones close together (Cuthill and McKee 1969)."""
+    if left.sum() <= _ONE_FRONT:
+        return np.flatnonzero(left)
+    from scipy.sparse import csgraph, csr_array
+
+    degree = np.bincount(a, minlength=len(left))
+    is_hub = degree > _HUB * np.median(degree[left])
+    plain = ~is_hub[a] & ~is_hub[b]
+    links = csr_array((np.ones(plain.sum()), (a[plain], b[plain])), shape=(len(left),) * 2)
+    order = csgraph.reverse_cuthill_mckee(links, symmetric_mode=True).astype(int)
+    return np.append(order[(left & ~is_hub)[order]], np.flatnonzero(is_hub))
+
+
 class Factorised:
-    """Q = L D L' for each point; NaN where Q is singular to working precision."""
+    """Q = L D L' for each point; NaN where Q is singular to working precision.
+
+    Vectors are columns: one for each point, one for all of them, or any number for a lone point.
+    """
 
     def __init__(self, pattern: Pattern, entries: Array) -> None:
         self.pattern = pattern
@@ -156,41 +231,59 @@ class Factorised:
             multiplier = links / values[level.pivot]
             level.products.fill(values, multiplier, links)
             self.multipliers.append(multiplier)
-        lower = each_matrix(np.linalg.cholesky, np.moveaxis(values[pattern.dense], -1, 0))
-        lengths = np.diagonal(lower, 0, 1, 2)
-        self.unmix = each_matrix(np.linalg.inv, lower / lengths[:, None, :])
         self.pivots = values[: pattern.size]
-        self.pivots[pattern.rest] = lengths.T**2
+        self.blocks = [self._eliminate(front, values) for front in pattern.fronts]
         sound = (self.pivots > _LEAST_PIVOT * entries[: pattern.size]).all(0)
-        self.pivots[:, ~sound] = np.nan
+        self.pivots = np.where(sound, self.pivots, np.nan)
         self.log_det = np.log(self.pivots).sum(0)
+
+    @staticmethod
+    def _eliminate(front: _Front, values: Array) -> tuple[Array, Array]:
+        """The inverse of L among the pivots, and the block of L under them."""
+        lower = each_matrix(np.linalg.cholesky, values[front.own].transpose(2, 0, 1))
+        lengths = np.diagonal(lower, 0, 1, 2)
+        white = inverted_lower(lower)
+        below = _stacked(values[front.links]) @ white.swapaxes(1, 2)
+        values[front.shared] -= (below @ below.swapaxes(1, 2).copy()).transpose(1, 2, 0)
+        values[front.pivots] = lengths.T**2
+        return white * lengths[:, :, None], below / lengths[:, None, :]
 
     def whiten(self, b: Array) -> Array:
         """z with z'z = b' inverse(Q) b."""
-        z = np.array(np.broadcast_to(b, self.pivots.shape))
+        z = b + np.zeros(self.pivots.shape)
         for level, multiplier in zip(self.pattern.levels, self.multipliers, strict=True):
             level.to_neighbours.subtract(z, multiplier * z[level.pivot])
-        z[self.pattern.rest] = np.einsum("bij,jb->ib", self.unmix, z[self.pattern.rest])
+        for front, (unmix, below) in zip(self.pattern.fronts, self.blocks, strict=True):
+            z[front.pivots] = own = _times(unmix, z[front.pivots])
+            z[front.neighbours] -= _times(below, own)
         return z / np.sqrt(self.pivots)
 
     def colour(self, z: Array) -> Array:
         """The transpose of `whiten`: it turns white noise into a draw with precision Q."""
-        x = z / np.sqrt(self.pivots)
-        x[self.pattern.rest] = np.einsum("bij,ib->jb", self.unmix, x[self.pattern.rest])
-        for level, multiplier in zip(
-            self.pattern.levels[::-1], self.multipliers[::-1], strict=True
-        ):
+        pattern, x = self.pattern, z / np.sqrt(self.pivots)
+        for front, (unmix, below) in zip(pattern.fronts[::-1], self.blocks[::-1], strict=True):
+            own = x[front.pivots] - _times(below.swapaxes(1, 2), x[front.neighbours])
+            x[front.pivots] = _times(unmix.swapaxes(1, 2), own)
+        for level, multiplier in zip(pattern.levels[::-1], self.multipliers[::-1], strict=True):
             level.to_pivots.subtract(x, multiplier * x[level.neighbour])
         return x
 
-    def variances(self) -> Array:
-        """The diagonal of the inverse, by Takahashi's recursion over the pattern."""
+    def selected_inverse(self) -> Array:
+        """The inverse of Q in the given slots, by Takahashi's recursion over the pattern."""
         pattern = self.pattern
         inverse = np.zeros((pattern.slots, self.pivots.shape[1]))
         inverse[: pattern.size] = 1 / self.pivots
-        scaled = self.unmix / self.pivots[pattern.rest].T[:, :, None]
-        inverse[pattern.dense] = np.moveaxis(self.unmix.swapaxes(1, 2) @ scaled, 0, -1)
+        for front, (unmix, below) in zip(pattern.fronts[::-1], self.blocks[::-1], strict=True):
+            multiplier = below @ unmix
+            links = -_stacked(inverse[front.shared]) @ multiplier
+            scaled = unmix / self.pivots[front.pivots].T[:, :, None]
+            own = unmix.swapaxes(1, 2) @ scaled - multiplier.swapaxes(1, 2) @ links
+            inverse[front.links] = links.transpose(1, 2, 0)
+            inverse[front.own] = own.transpose(1, 2, 0)
         for level, multiplier in zip(pattern.levels[::-1], self.multipliers[::-1], strict=True):
             inverse[level.slot] = links = -level.products.spread(inverse, multiplier)
             level.to_pivots.subtract(inverse, multiplier * links)
-        return inverse[: pattern.size]
+        return inverse[: pattern.given]
+
+    def variances(self) -> Array:
+        return self.selected_inverse()[: self.pattern.size]
