@@ -117,6 +117,8 @@ class Support(NamedTuple):
             return g.exp(logs), logs
         if self.structure in ("covariance", "correlation"):
             return _covariance(u) if self.structure == "covariance" else _correlation(u)
+        if self.structure == "ordered" and self.has_low and not self.has_high:
+            return self.low + g.cumsum(g.exp(u)), u  # the first may near its limit by itself
         if self.structure == "ordered":
             later = np.arange(u.shape[-1]) > 0
             x, log_jacobian = self._replace(structure="").constrain(
@@ -138,7 +140,10 @@ class Support(NamedTuple):
             return _matrix_coordinates(x, self.structure == "correlation")
         if self.structure == "ordered":
             n = x.shape[-1]
-            steps = g.matmul(self._replace(structure="").unconstrain(x), np.eye(n) - np.eye(n, k=1))
+            differences = np.eye(n) - np.eye(n, k=1)
+            if self.has_low and not self.has_high:
+                return g.log(g.absolute(g.matmul(x - self.low, differences)))
+            steps = g.matmul(self._replace(structure="").unconstrain(x), differences)
             return g.where(np.arange(n) > 0, g.log(g.absolute(steps)), steps)
         from_low = g.log(g.maximum(x - self.low, 0)) if self.has_low else None
         to_high = g.log(g.maximum(self.high - x, 0)) if self.has_high else None

@@ -14,9 +14,10 @@ from bayeslang.graph import Array, distinct, each_matrix, inverted_lower, summin
 
 MAX_DENSE = 1500
 _ONE_FRONT = 80  # up to this many unknowns, an order that keeps the fronts narrow saves nothing
-_LEAST_FRONT = 16  # pivots that repay the calls for one front
+_LEAST_FRONT = 24  # pivots that repay the calls for one front
 _HUB = 4  # an unknown with this many times the usual number of neighbours goes last
-_BLAS = 20  # multiplications of a matrix routine that take as long as one element operation
+_PASSES = 10  # element operations on each slot
+_BLAS = 30  # multiplications of a matrix routine that take as long as one element operation
 _LEAST_PIVOT = 1e-11  # relative to the diagonal; below it too few digits are left
 
 
@@ -127,8 +128,9 @@ class Pattern:
         shapes = [(len(pivots), len(pivots) + len(others)) for pivots, others in sets]
         self.is_practical = all(width <= MAX_DENSE for _, width in shapes)
         self.fronts = self._fronts(sets) if self.is_practical and sets else []
-        # Element operations for one factorisation, beyond those on its slots.
-        self.cost = sum(count * width**2 for count, width in shapes) // _BLAS
+        self.stages = len(self.levels) + len(sets)
+        products = sum(count * width**2 for count, width in shapes)
+        self.cost = _PASSES * self.slots + products // _BLAS  # of one factorisation
 
     def slot_of(self, rows: Array, columns: Array) -> Array:
         keys = np.maximum(rows, columns) * self.size + np.minimum(rows, columns)

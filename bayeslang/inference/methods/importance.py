@@ -12,7 +12,7 @@ from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.diagnostics import kish_ess, pareto_tail
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
-from bayeslang.inference.points import Points
+from bayeslang.inference.points import Points, Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import log_sum_exp, normalised
@@ -21,6 +21,7 @@ from bayeslang.provenance import IMPORTANCE
 # Around each peak: a nearly Normal part for efficiency, and a wide one that bounds the weights.
 _LAYERS = ((0.8, 40.0, 1.0), (0.2, 4.0, 1.25))  # share, degrees of freedom, widening
 _LEAST_EFFICIENCY = 0.06
+_FAR = 7  # below the mode of a log scale, where the scale is as good as zero
 _PATCHES = 5  # times that a proposal with uneven weights is mended before giving up
 _CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
 
@@ -99,6 +100,44 @@ class Proposal(NamedTuple):
         return wider
 
 
+class _Straightened(Target):
+    """The log of a scale that may well be zero has a long thin tail, which no proposal follows.
+
+    Such a coordinate u becomes log(exp(u) + exp(knee)): linear in the scale below the knee. A draw
+    beyond the end of its range has no weight.
+    """
+
+    def __init__(self, target: Target, mode: Mode) -> None:
+        vars(self).update(vars(target))  # it differs only in the coordinates of its points
+        rows = np.flatnonzero(target.logarithmic)
+        down = -np.eye(target.size)[:, rows]
+        far = mode.point[:, None] + np.hstack([_FAR * down, (_FAR + 1) * down])
+        slopes = np.subtract(*np.split(target.log_density(far), 2)) if len(rows) else rows
+        self.rows = rows[np.abs(slopes - 1) < 0.1]  # the density of the scale levels off
+        self.knees = mode.point[self.rows, None] + 1
+
+    def moved(self, mode: Mode) -> Mode:
+        point, factor = mode.point.copy(), mode.factor.copy()
+        point[self.rows] = np.logaddexp(point[self.rows], self.knees[:, 0])
+        log_slopes = (mode.point - point)[:, None]
+        return Mode(point, mode.logp - log_slopes.sum(), factor * np.exp(log_slopes), True)
+
+    def _original(self, points: Array) -> Array:
+        original = points.copy()
+        original[self.rows] += np.log(-np.expm1(self.knees - points[self.rows]))
+        return original
+
+    def log_density(self, points: Array) -> Array:
+        original = self._original(points)
+        log = (points - original).sum(0)
+        inside = np.isfinite(log)
+        log[inside] += super().log_density(original[:, inside])
+        return log
+
+    def values(self, points: Array) -> Values:
+        return super().values(self._original(points))
+
+
 def log_weights(target: Target, points: Array, log_proposal: Array) -> Array:
     log = target.log_density(points) - log_proposal
     log = np.where(log < np.inf, log, -np.inf)
@@ -152,6 +191,8 @@ def importance(
         raise Handover("the posterior has no smooth peak to fit a proposal to")
     goal.budget.report(IMPORTANCE, "fitting a proposal")
     ess, draws = goal.ess, goal.draws
+    target = _Straightened(target, modes[0])
+    modes = [target.moved(mode) for mode in modes]
     proposal, points, log = adapt(target, modes, rng)
     for patches_left in reversed(range(_PATCHES + 1)):
         points, log = _topped_up(target, proposal, points, log, rng, ess, draws)

@@ -91,10 +91,7 @@ class Surrogate:
 
     def work(self, batch: int) -> float:
         """Element operations for a factorisation, or for a few solves."""
-        rest = len(self.pattern.rest)
-        return 30 * CALL * (1 + len(self.pattern.levels)) + batch * (
-            10 * self.pattern.slots + rest**3 / 10
-        )
+        return 30 * CALL * self.pattern.stages + batch * self.pattern.cost
 
     def points(self, theta: Array, u: Array) -> Array:
         points = np.empty((self.target.size, max(theta.shape[1], u.shape[1])))
