@@ -8,10 +8,14 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
+from bayeslang.distributions.composite import Point
+from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.answers.network import Network
+from bayeslang.inference.compound import compound
 from bayeslang.inference.fit import ROUGH, MonteCarlo
-from bayeslang.inference.points import GROUPS, Points, Values
+from bayeslang.inference.joint import is_opaque
+from bayeslang.inference.points import GROUPS, Points, Values, resample
 from bayeslang.provenance import SIMULATION, roughest
 
 _LEAST_DRAWS, _MOST_DRAWS = 4000, 100_000  # when no sampler sets their number
@@ -77,6 +81,20 @@ def rough_draws(network: Network, nodes: Sequence[Node], count: int) -> Values:
     for v, dist in network.conditionals_behind(nodes).items():
         values[v] = _draw(Noise(rng), dist, v, values, count)
     return values
+
+
+def rough_values(network: Network, node: Node, count: int) -> Array:
+    """The same of each element of a vector. What is costly is read at a fit's own points, which
+    remember it for the answer."""
+    law = compound(node, network.conditionals)
+    is_normal = law.family is Normal
+    is_plain = is_normal or isinstance(law, Point)
+    if not (is_plain and is_opaque(law.args) and network.is_fitted(law.args)):
+        return g.widen(g.evaluate([node], rough_draws(network, [node], count))[0], count)
+    rng, points = np.random.default_rng(0), next(network.fits_behind([node])[0].point_sets(ROUGH))
+    chosen = resample(points.weights, rng, count)
+    centre, *sd = (x[..., chosen] for x in points.evaluate_all(law.args))
+    return centre + sd[0] * rng.standard_normal((node.size, count)) if is_normal else centre
 
 
 def _affordable(network: Network, variables: list[Variable]) -> int:

@@ -27,7 +27,7 @@ from bayeslang.inference.answers.moments.search import (
 )
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
-from bayeslang.inference.answers.simulation import rough_draws
+from bayeslang.inference.answers.simulation import rough_draws, rough_values
 from bayeslang.inference.joint import end_to_end
 from bayeslang.inference.target import Target
 
@@ -139,8 +139,7 @@ class _Tails:
 
     @cached_property
     def _middle_and_reach(self) -> tuple[Array, Array]:
-        (draws,) = g.evaluate([self.node], rough_draws(self.network, [self.node], _DRAWS))
-        ordered = np.sort(g.widen(draws, _DRAWS).astype(float))
+        ordered = np.sort(rough_values(self.network, self.node, _DRAWS).astype(float))
         least, low, middle, high, most = ordered[:, np.linspace(0, _DRAWS - 1, 5, dtype=int)].T
         reach = np.fmax(most - middle, middle - least) / (high - low)
         return middle, np.nan_to_num(reach, nan=0)
