@@ -22,6 +22,7 @@ from bayeslang.provenance import IMPORTANCE
 _LAYERS = ((0.8, 40.0, 1.0), (0.2, 4.0, 1.25))  # share, degrees of freedom, widening
 _LEAST_EFFICIENCY = 0.06
 _FAR = 7  # below the mode of a log scale, where the scale is as good as zero
+_WALKING = 0.25  # the share of a chain's trials that are random walks
 _PATCHES = 5  # times that a proposal with uneven weights is mended before giving up
 _CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
 
@@ -49,6 +50,16 @@ class Proposal(NamedTuple):
         for k in g.distinct(mode):
             z[:, mode == k] = self.centres[k, :, None] + self.factors[k] @ z[:, mode == k]
         return z
+
+    def trial(self, rng: np.random.Generator, points: Array) -> tuple[Array, Array]:
+        """For Metropolis-Hastings: fresh draws or random walks, and the log ratio of proposing."""
+        count = points.shape[1]
+        is_walk = rng.random(count) < _WALKING
+        steps = self._replace(centres=0 * self.centres).draw(rng, count)
+        trial = np.where(
+            is_walk, points + steps * rng.uniform(0.2, 1, count), self.draw(rng, count)
+        )
+        return trial, np.where(is_walk, 0, self.log_density(points) - self.log_density(trial))
 
     def _by_mode(self, points: Array) -> Array:
         size, whiteners = len(points), np.linalg.inv(self.factors)

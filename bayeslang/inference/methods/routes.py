@@ -16,8 +16,13 @@ from bayeslang.inference.fit import Fit
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
 from bayeslang.inference.methods.attempts import Attempts, Route
+from bayeslang.inference.methods.crossed.structure import crossed_effects
 from bayeslang.inference.methods.finite import FiniteSum
-from bayeslang.inference.methods.latent.structure import Structure, structure_of
+from bayeslang.inference.methods.latent.structure import (
+    MAX_HYPERPARAMETERS,
+    Structure,
+    structure_of,
+)
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
 from bayeslang.inference.mode_search.propriety import require_proper_around, require_proper_scales
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
@@ -40,11 +45,26 @@ _NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
 class Situation:
     """What the routes ask about a joint. `plan` has everything eliminated that can be."""
 
-    def __init__(self, joint: Joint, plan: Plan) -> None:
-        self.joint, self.plan, self.core, self.size = joint, plan, plan.core, plan.core.dimension
+    def __init__(self, joint: Joint) -> None:
+        self.joint = joint
         self.whitened: Any = None  # the coordinates of a latent model, once they are fitted
+
+    @cached_property
+    def plan(self) -> Plan:
+        return eliminate(self.joint)
+
+    @property
+    def core(self) -> Joint:
+        return self.plan.core
+
+    @property
+    def size(self) -> int:
+        return self.core.dimension
+
+    @property
+    def left(self) -> str:
         are = "dimension is" if self.size == 1 else "dimensions are"
-        self.left = f"{self.size} continuous {are} left ({plan.core.names})"
+        return f"{self.size} continuous {are} left ({self.core.names})"
 
     @cached_property
     def scales(self) -> list[g.Node]:
@@ -101,6 +121,22 @@ def _cost(plan: Plan, evaluations: float) -> float:
 
 def cost_of_chains(plan: Plan) -> float:
     return _cost(plan, _CHAIN_DRAWS)
+
+
+def _crossed(at: Situation) -> Route | None:
+    """Before any elimination, which for such effects is costly even to set up."""
+    crossed = crossed_effects(at.joint)
+    if crossed is None or not 0 < crossed.rest.dimension <= MAX_HYPERPARAMETERS:
+        return None
+
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.crossed.sampling import collapsed_gibbs
+
+        return collapsed_gibbs(at.joint, crossed, rng, goal)
+
+    reason = f"crossed effects fall into {len(crossed.blocks)} blocks, each integrated out in turn"
+    plan = Plan(at.joint)
+    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take, False)
 
 
 def _sum(at: Situation) -> Route | None:
@@ -237,6 +273,7 @@ def _gibbs(at: Situation) -> Route | None:
 
 
 ROUTES: list[Callable[[Situation], Route | None]] = [
+    _crossed,
     _sum,
     _window,
     _quadrature,
@@ -253,5 +290,5 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
 
 def automatic(joint: Joint, rng: np.random.Generator, goal: Goal) -> Attempts:
     require_proper_scales(joint)
-    situation = Situation(joint, eliminate(joint))
+    situation = Situation(joint)
     return Attempts(joint, [partial(route, situation) for route in ROUTES], AUTO, rng, goal)

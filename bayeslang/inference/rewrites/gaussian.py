@@ -26,7 +26,7 @@ from bayeslang.numerics.sparse import Factorised, Pattern
 
 _SMALL = 40  # up to this many unknowns, a dense QR factorisation is both fast and the most stable
 _WIDE = 60  # rows with more terms than this make a sparse factorisation pointless
-_FAR = 1e3  # a solution beyond this is solved again, as a change from the first
+FAR = 1e3  # a solution beyond this is solved again, as a change from the first
 _LEAST_PIVOT = 1e-13  # relative to its column
 
 
@@ -114,13 +114,11 @@ class GaussianBlock(Distribution):
 
 
 def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | None:
-    real = [v for v, s in joint.supports.items() if s == REAL and v not in keep]
-    chosen = _linear_variables(joint, [v for v in real if not joint.bounds_others(v)])
+    chosen = linear_variables(joint, keep)
     if not chosen:
         return None
     variables, rows = chosen
-    starts = dict(zip(variables, np.cumsum([0] + [v.size for v in variables]), strict=False))
-    size = sum(v.size for v in variables)
+    starts, size = starts_of(variables), sum(v.size for v in variables)
     common = rows[0][0].precision if rows else g.constant(1)
     if common.shape or any(squares.precision is not common for squares, _ in rows):
         common = g.constant(1)
@@ -140,7 +138,7 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
             return None
         trial = _Sparse(pattern, g.probes(system, 1))
         origin = np.nan_to_num(trial.colour(trial.shift)[:, 0])
-        if np.abs(origin).max() > _FAR:  # the normal equations would lose the digits of an offset
+        if np.abs(origin).max() > FAR:  # the normal equations would lose the digits of an offset
             rows = [(s, _moved(terms, starts, origin, s.residual.size)) for s, terms in rows]
             pattern, system = _normal_equations(rows, starts, size)
             parts = shared_out(flat + origin, variables)
@@ -167,10 +165,16 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
 Rows = list[tuple[Squares, list[Term]]]
 
 
-def _linear_variables(
-    joint: Joint, candidates: list[Variable]
+def starts_of(variables: Sequence[Variable]) -> dict[Any, int]:
+    return dict(zip(variables, np.cumsum([0] + [v.size for v in variables]), strict=False))
+
+
+def linear_variables(
+    joint: Joint, keep: Collection[Variable] = ()
 ) -> tuple[list[Variable], Rows] | None:
-    """The largest set of candidates that is jointly Gaussian given the other variables."""
+    """The largest set that is jointly Gaussian given the other variables, and its squares."""
+    real = [v for v, s in joint.supports.items() if s == REAL and v not in keep]
+    candidates = [v for v in real if not joint.bounds_others(v)]
     terms = g.Sum(joint.involving(candidates)).terms
     block = frozenset(candidates)
     while block:
