@@ -29,7 +29,7 @@ _WATCHED = 12  # slowest quantities, which alone are checked until they are done
 _MAX_KEPT = 60_000_000  # numbers held as draws
 _FIRST_LENGTH = 40  # the least from which a chain's autocorrelation can be told
 _JUDGED_LENGTH = 400  # from here on, the progress so far foretells the work still needed
-_OVERDRAFT = 0.5  # of its share of the budget, what a run that is nearly done may add to it
+_OVERDRAFT = 1.5  # of its share of the budget, what a run may add to it if that will finish it
 
 
 def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
@@ -128,6 +128,7 @@ class Sampler:
     """Chains that have warmed up. `modes` are those that they jump between."""
 
     method: Provenance
+    patience = math.inf  # draws for each effective one, beyond which another route is better
 
     def __init__(self, target: Target, modes: list[Mode], count: int) -> None:
         self.target, self.modes, self.count = target, modes, count
@@ -188,7 +189,8 @@ class _Record:
         """The length that the budget and the memory allow."""
         each, budget = self.work_of(len(self.kept) + 1), self.goal.budget
         affordable = len(self.kept) + budget.left / each
-        return min(affordable, _MAX_KEPT * budget.effort / self.kept[0].size)
+        useful = self.sampler.patience * self.goal.ess / self.sampler.count
+        return min(affordable, useful, _MAX_KEPT * budget.effort / self.kept[0].size)
 
     def run_to_goal(self) -> bool:
         """Whether the contract was met. The slowest quantities are watched until they meet it."""
@@ -203,12 +205,13 @@ class _Record:
             if self.done >= 1:
                 return True
             needed = length * max(1.05 / self.done, 1.1)
-            is_judged = length >= min(_JUDGED_LENGTH, longest)
+            is_judged = length >= min(_JUDGED_LENGTH, longest / 4)
             # Short runs understate their progress, so only a hopeless one stops before its time.
-            allowed = longest * (1 + _OVERDRAFT if length >= longest else 3)
+            allowed = longest * (1 + _OVERDRAFT if length >= longest else _OVERDRAFT + 2)
             if is_judged and not needed <= allowed:
                 break
-            self.extend(min(needed, (2 if self.done > 0.15 else 5) * length, longest + length / 2))
+            stop = longest if length < longest else allowed
+            self.extend(min(needed, (2 if self.done > 0.15 else 5) * length, stop + 1))
         self.done = self.progress().min()
         return False
 

@@ -90,7 +90,8 @@ class Proposal(NamedTuple):
                 shrunk = trust * spread + (1 - trust) * np.diag(np.diag(spread) + 1e-6)
                 centres[k] += self.factors[k] @ mean
                 factors[k] = self.factors[k] @ np.linalg.cholesky(shrunk)
-        return Proposal(0.9 * owned.sum(1) / owned.sum() + 0.1 / len(owned), centres, factors)
+        shares = 0.9 * owned.sum(1) / owned.sum() + 0.1 / len(owned)
+        return Proposal(shares, centres, factors, self.layers)
 
     def patched(self, points: Array, weights: Array) -> Proposal:
         """With new components where the heaviest draws show that it is too thin."""

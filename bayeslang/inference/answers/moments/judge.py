@@ -35,7 +35,8 @@ NOTE = (
     f"Values whose total probability is under {NEGLIGIBLE:g} are left out of this moment; "
     "with them it might not be finite."
 )
-_DRAWS = 2000
+_DRAWS, _FEWEST_DRAWS = 2000, 200
+_NUMBERS = 400_000  # in the draws of an array, whose many elements make up for fewer draws
 # Samplers reach too little of a heavy tail, so one without a mean may end only this many
 # interquartile ranges out.
 _SUSPECT_REACH = 6
@@ -72,7 +73,7 @@ def existence(network: Network, node: Node, order: int) -> Verdict:
         tail = _algebra(network, measuring=True).of(node)
     excess, is_remote = np.zeros(node.size), np.zeros(node.size, bool)
     tails = _tails_of(network, node)
-    if not tail.has_moment(order) or tails.is_wild:
+    if not tail.has_moment(order) or (tail.weibull == math.inf and tails.is_wild):
         for place, element in enumerate(tails.suspects[:_MAX_SEARCHED]):
             rest = tails.suspects[place:]
             found, is_remote[rest] = _read(tails.courses(element), order)
@@ -161,7 +162,7 @@ class _Tails:
         joint = network.joint_behind(nodes)
         if joint is None or any(v.discrete for v in self.node.free):
             return UNKNOWN
-        draws, pareto = rough_draws(network, nodes, _DRAWS), 0.0
+        draws, pareto = rough_draws(network, nodes, _FEWEST_DRAWS), 0.0
         for target in Target(joint).in_both_centrings():
             points = target.points(draws)
             own = target.rows_of(v for v in target.variables if v in self.node.free)
@@ -193,13 +194,14 @@ def _follow(network: Network, size: Node) -> list[Course]:
     joint = network.joint_behind([size])
     if joint is None or not joint.continuous:
         return []
-    draws, found = rough_draws(network, [size], _DRAWS), []
+    count = _draws(joint.dimension // 4 + 1)
+    draws, found = rough_draws(network, [size], count), []
 
     def search(target: Target, level: Node, farness: Array) -> Search:
         draw = np.nan_to_num(farness, nan=-np.inf, posinf=-np.inf).argmax()
         points = target.points(draws)
         rows = _most_unusual(points, target.rows_of(joint.continuous), _moved(target), draw)
-        return Search(target, level, points[:, [draw]], math.log(_DRAWS), rows)
+        return Search(target, level, points[:, [draw]], math.log(count), rows)
 
     targets = Target(joint).in_both_centrings()
     for target in targets:
@@ -211,6 +213,10 @@ def _follow(network: Network, size: Node) -> list[Course]:
             level = g.take(flat, i) / (_NARROW * spreads[i])
             found.append(search(targets[0], level, -np.abs(x[i])).into_pole(size))
     return list(filter(None, found))
+
+
+def _draws(size: int) -> int:
+    return int(np.clip(_NUMBERS / size, _FEWEST_DRAWS, _DRAWS))
 
 
 def _moved(target: Target) -> int:

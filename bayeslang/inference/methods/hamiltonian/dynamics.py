@@ -15,7 +15,7 @@ from bayeslang.inference.methods.hamiltonian.potential import Potential, State
 MAX_STEPS = 256
 DIVERGENCE = 50.0  # an energy error in nats that no accurate trajectory makes
 _DIVERGENT_SHARE = 0.002  # more than this, and part of the posterior may be out of reach
-_LENGTHS, _STEP_SIZES = (0.4, 1.4), (0.8, 1.2)  # jitter, which keeps trajectories from resonating
+_STEP_SIZES = (0.8, 1.2)  # jitter, which keeps trajectories from resonating
 _SHORT_STEP, _SHORT_SHARE = 0.3, 0.1  # now and then; it lets a chain into and out of a narrow place
 _OVERFLOW = 1e30  # a trajectory that ends beyond this blew up
 
@@ -35,6 +35,7 @@ class Tuning(NamedTuple):
     step: Array  # one for all chains, or one for each
     duration: float = 1.5  # of a trajectory: about a quarter turn in a standard Normal
     most: int = MAX_STEPS
+    lengths: tuple[float, float] = (0.4, 1.4)  # the jitter of the duration
 
     @property
     def steps(self) -> int:
@@ -119,7 +120,7 @@ def lockstep(
     integrator: Callable[..., tuple[State, Array]] = leapfrog,
 ) -> tuple[State, Report]:
     """One trajectory of the same random length for every chain (Neal 2011)."""
-    steps = min(math.ceil(tuning.steps * rng.uniform(*_LENGTHS)), tuning.most)
+    steps = min(math.ceil(tuning.steps * rng.uniform(*tuning.lengths)), tuning.most)
     step, momentum = (
         jittered(tuning.step, potential.chains, rng),
         rng.normal(size=state.points.shape),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
-from bayeslang.inference.budget import Goal
+from bayeslang.inference.budget import CALL, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS, kish_ess
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.chains import Sampler, require_proper_at, run_chains
@@ -16,33 +17,31 @@ from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Tuning, lo
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential, State
 from bayeslang.inference.methods.importance import Proposal, bridged, tempered, weighted_sample
+from bayeslang.inference.methods.latent.skewing import Skewed
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.points import Values
 from bayeslang.numerics.optimise import Mode, newton
-from bayeslang.numerics.rules import normalised
+from bayeslang.numerics.rules import log_sum_exp, normalised
 from bayeslang.provenance import sampler
 
-_ROUNDS = 15  # of fitting the surrogate and then moving the hyperparameters to its mode
+_ROUNDS = 8  # of fitting the surrogate and then moving the hyperparameters to its mode
 _SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not fitted again
+_LAYERS = ((0.75, 20.0, 1.0), (0.25, 3.0, 1.3))  # wide, since scales have long tails
 _NOISE = 1e-6  # nats; ill-conditioned covariances leave as much in a log density
 _GAIN = 0.7  # nats, two sds from the mode, for which the surrogate is worth refining
 _STARTS = 5  # from the priors, beside the mode so far
 _NEGLIGIBLE = 15  # nats of mass below the best mode
 _BLOCK = 300_000  # latent values that are drawn at a time
-_PILOT, _PILOTS = 300, 4  # draws that fit the proposal, and how often at most
-_GOOD, _USABLE = (
-    0.6,
-    0.15,
-)  # the efficiency at which fitting stops, and below which chains do better
-_PROBES, _ROUGHEST = (
-    64,
-    1.2,
-)  # draws, and the scatter of their log weights at which chains do better
+_PILOT, _PILOTS = 300, 3  # draws in the first batch, and the batches before the weights are judged
+_GOOD = 0.6  # the efficiency from which batches grow quickly
+_USABLE = 0.15  # the efficiency below which chains do better
+_PROBES = 96  # draws from which the scatter of the latent values' log weights is judged
+_SMOOTH, _ROUGHEST = 0.7, 1.1  # the scatter at which it shows in the weights, and rules them
 _WORST_SHAPE = 0.4  # Pareto's k of the weights
+_CHAINS = 64  # or half as many, once their arithmetic outweighs the calls
 _WINDOWS, _WINDOW = 3, 5  # of the chains' warm-up, and the draws in each
 _SELDOM, _MOST_STEPS = 0.15, 8  # the acceptance and the leapfrog steps at which plain HMC is better
 _MOVES = 0.7  # of the hyperparameters, that should succeed for each draw
-_WALKING = 0.25  # the share of hyperparameter moves that are random walks
 
 
 class Whitened:
@@ -51,23 +50,33 @@ class Whitened:
     def __init__(self, surrogate: Surrogate, rng: np.random.Generator, goal: Goal) -> None:
         self.surrogate, self.target, self.rng, self.goal = surrogate, surrogate.target, rng, goal
         self.size = len(surrogate.latent)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
+        self._z = signs, -signs
         self.modes = self._modes()
-        self.proposal = Proposal.at(self.modes)
+        self.proposal = Skewed(Proposal.at(self.modes)._replace(layers=_LAYERS))
+
+    def placed(self, theta: Array, *zs: Array) -> Iterator[tuple[Array, Array]]:
+        """For each z, the target's points and the log density there in these coordinates."""
+        gaussian, spend = self.surrogate.at(theta), self.goal.budget.spend
+        spend(self.surrogate.work(theta.shape[1]))
+        for z in zs:
+            points = self.surrogate.points(theta, gaussian.draw(z))
+            log = self.target.log_density(points) - gaussian.log_det / 2
+            spend(self.target.work(len(log)))
+            yield points, np.where(log < np.inf, log, -np.inf)
 
     def place(self, theta: Array, z: Array) -> tuple[Array, Array]:
-        """The target's points, and the log density there in these coordinates."""
-        gaussian = self.surrogate.at(theta)
-        points = self.surrogate.points(theta, gaussian.draw(z))
-        log = self.target.log_density(points) - gaussian.log_det / 2
-        self.goal.budget.spend(self.surrogate.work(len(log)) + self.target.work(len(log)))
-        return points, np.where(log < np.inf, log, -np.inf)
+        return next(self.placed(theta, z))
 
     def _blocks(self, count: int) -> list[Array]:
         return np.array_split(np.arange(count), min(-(-count * self.size // _BLOCK), count))
 
-    def _laplace(self, theta: Array) -> Array:
+    def _bound(self, theta: Array) -> Array:
+        """The evidence lower bound of the latent values. Unlike Laplace's formula it cannot be
+        high where the surrogate is poor. The same few z serve for all, so that it is smooth."""
+        parts = [theta[:, at] for at in self._blocks(theta.shape[1])]
         return np.concatenate(
-            [self.place(theta[:, at], 0.0)[1] for at in self._blocks(theta.shape[1])]
+            [np.mean([log for _, log in self.placed(part, *self._z)], 0) for part in parts]
         )
 
     def _modes(self) -> list[Mode]:
@@ -75,39 +84,42 @@ class Whitened:
         hyper, rng = self.surrogate.hyper, np.random.default_rng(0)
         theta, others = np.zeros((len(hyper), 1)), self.target.scatter(rng, _STARTS)[hyper]
         starts, last = theta, 0 * theta
-        for _ in range(_ROUNDS):
+        for left in reversed(range(_ROUNDS)):
             self.surrogate.refit(theta)
             if not len(hyper):
                 return [Mode(theta[:, 0], 0.0, np.eye(0), True)]
-            modes = newton(self._laplace, starts, precision=0.05, noise=_NOISE)
+            modes = newton(self._bound, starts, precision=0.05, noise=_NOISE)
             if not modes:
                 break
             best = max([m for m in modes if m.is_regular] or modes[:1], key=lambda m: m.log_mass)
             self._refine_if_needed(best)
             distance = np.linalg.norm(np.linalg.lstsq(best.factor, best.point - theta[:, 0])[0])
-            is_settled = distance < _SETTLED and best.is_regular
-            if is_settled and not others.size:
+            is_settled = distance < _SETTLED
+            if best.is_regular and (is_settled or not left) and not others.size:
                 return [
                     m for m in modes if m.is_regular and m.log_mass > best.log_mass - _NEGLIGIBLE
                 ]
             move = best.point[:, None] - theta
             theta, last = theta + (move if (move * last).sum() >= 0 else move / 2), move
             starts = np.column_stack([m.point for m in modes if m.is_regular or m is best])
-            if distance < 4 * _SETTLED:
+            if distance < 4 * _SETTLED or left == 1:
                 starts, others = np.hstack([starts, others]), others[:, :0]
         raise Handover("the Laplace approximation to the hyperparameters has no smooth peak")
 
     def _refine_if_needed(self, mode: Mode) -> None:
         if mode.is_regular and not self.surrogate.is_refined:
-            ends = mode.point[:, None] + 2 * np.hstack([mode.factor, -mode.factor])
-            plain = self._laplace(ends)
+            ends = mode.point[:, None] + 2 * np.pad(
+                np.hstack([mode.factor, -mode.factor]), ((0, 0), (1, 0))
+            )
+            plain = self._bound(ends)
             self.surrogate.is_refined = True
-            self.surrogate.is_refined = (self._laplace(ends) - plain).max() > _GAIN
+            gains = self._bound(ends) - plain
+            self.surrogate.is_refined = (gains - gains[0]).max() > _GAIN
 
     def scatter(self) -> float:
         """The sd of the log weights that is due to the latent values alone."""
         z = self.rng.standard_normal((self.size, _PROBES))
-        theta = np.tile(self.modes[0].point[:, None], _PROBES)
+        theta = self.modes[0].point[:, None]
         return float(
             np.nan_to_num(np.std(self.place(theta, z)[1] - self.log_proposal(theta, z)), nan=np.inf)
         )
@@ -132,26 +144,34 @@ class Whitened:
 
 
 def by_weights(whitened: Whitened) -> MonteCarlo:
-    """Importance sampling. It leaves the proposal fitted, even if the weights are too uneven."""
-    hyper, ess, efficiency = whitened.surrogate.hyper, whitened.goal.ess, 0.0
+    """Adaptive multiple importance sampling (Cornuet et al. 2012): every draw is weighed against
+    the mixture of all proposals so far. It leaves the proposal fitted, even if it fails."""
     if (scatter := whitened.scatter()) > _ROUGHEST:
         raise Handover(f"the log weights of the latent values scatter by {scatter:.1f}")
-    for left in reversed(range(_PILOTS)):
-        points, log = whitened.weighed(_PILOT + 30 * len(hyper))
-        before, efficiency = efficiency, kish_ess(normalised(log)) / len(log)
-        if efficiency > _GOOD or efficiency < 1.2 * before or not left:
-            break
-        whitened.proposal = whitened.proposal.refit(points[hyper], tempered(log, 0.2 * len(log))[0])
-    require_proper_at(whitened.target.joint, whitened.target.values(points), whitened.rng)
-    while (size := kish_ess(normalised(log))) < ess:
-        if size < _USABLE * len(log):
-            raise Handover(
-                f"importance sampling kept only {size / len(log):.1%} of its draws' worth"
-            )
-        whitened.goal.budget.report("nested Laplace", "weighing draws", size / ess)
-        more, extra = whitened.weighed(int(min(1.06 * ess / size - 1, 3) * len(log)))
-        points, log = np.hstack([points, more]), np.append(log, extra)
-    return weighted_sample(whitened.target, points, log, _WORST_SHAPE, ess)
+    target, hyper, ess = whitened.target, whitened.surrogate.hyper, whitened.goal.ess
+    points, numerators, used = np.empty((target.size, 0)), np.empty(0), []
+    count = _PILOT + 30 * len(hyper)
+    while True:
+        more, log = whitened.weighed(count)
+        used.append((whitened.proposal, math.log(count)))
+        points = np.hstack([points, more])
+        numerators = np.append(numerators, log + whitened.proposal.log_density(more[hyper]))
+        mixture = log_sum_exp(np.array([q.log_density(points[hyper]) + n for q, n in used]), 0)
+        log = numerators - mixture + math.log(len(numerators))
+        size = kish_ess(normalised(log))
+        whitened.proposal = whitened.proposal.refit(points[hyper], tempered(log, 0.2 * count)[0])
+        if len(used) == 1:
+            require_proper_at(target.joint, target.values(points), whitened.rng)
+        is_hopeless = len(used) >= _PILOTS and size < _USABLE * len(log)
+        if size >= ess or is_hopeless:
+            try:
+                return weighted_sample(target, points, log, _WORST_SHAPE, ess)
+            except Handover:
+                if is_hopeless or scatter > _SMOOTH or size > 1.3 * ess:
+                    raise
+        whitened.goal.budget.report("nested Laplace", "weighing draws", min(size / ess, 1))
+        needed = len(log) * (1.06 * ess / size - 1 if size < ess else 0.5)
+        count = int(np.clip(needed, 50, len(log) * (3 if size > _GOOD * len(log) else 1)))
 
 
 def by_chains(whitened: Whitened) -> MonteCarlo:
@@ -181,14 +201,15 @@ class _Chains(Sampler):
     Rue 2002). Then z moves by Hamiltonian dynamics, which for a Gaussian are a rotation."""
 
     method = sampler("hmc")
+    patience = 4
 
     def __init__(self, whitened: Whitened) -> None:
         target, rng, hyper = whitened.target, whitened.rng, whitened.surrogate.hyper
-        super().__init__(
-            target, [], 64 if target.cost < 3000 else 32 if target.cost < 30_000 else 16
-        )
+        super().__init__(target, [], _CHAINS // (1 + (target.cost > CALL)))
         self.whitened, self.rng, self.whole = whitened, rng, Potential(target, self.count)
-        self.tuning = Tuning(Metric.diagonal(np.ones(whitened.size)), 0.5)
+        self.tuning = Tuning(
+            Metric.diagonal(np.ones(whitened.size)), 0.5, math.pi / 2, lengths=(1, 1)
+        )
         self.reports, self.rates = Reports(), list[float]()
         theta = whitened.proposal.draw(rng, 2 * self.count)
         z = rng.standard_normal((whitened.size, 2 * self.count))
@@ -199,30 +220,27 @@ class _Chains(Sampler):
         )
         self.theta, self.z, self.logp = theta[:, starts], z[:, starts], logp[starts]
         self.tries = min(len(hyper), 1)  # moves of the hyperparameters for each draw
+        seen = []
         for window in range(_WINDOWS):
-            seen = []
             for i in range(_WINDOW):
                 seen.append(self.advance()[hyper])
                 miss = self.reports[-1].acceptance.mean() - 0.85
                 step = self.tuning.step * math.exp(2 * miss / math.sqrt(1 + i + window))
                 self.tuning = self.tuning._replace(step=min(step, self.tuning.duration))
-            later = np.hstack(seen[_WINDOW // 4 :])
+            later = np.hstack(seen[len(seen) // 4 :])
             whitened.proposal = whitened.proposal.refit(later, np.ones(later.shape[1]))
         rate = np.mean(self.rates[-_WINDOW:] or [1])
         if rate < _SELDOM or self.tuning.steps > _MOST_STEPS:
             raise Handover("the latent values are too far from their Gaussian approximation")
+        self.tuning = self.tuning._replace(step=1.001 * self.tuning.duration / self.tuning.steps)
         self.tries *= math.ceil(_MOVES / rate)
         self.reports.clear()
         self.rates.clear()
 
     def _move_hyperparameters(self) -> None:
         proposal, rng, theta = self.whitened.proposal, self.rng, self.theta
-        fresh = proposal.draw(rng, self.count)
-        is_walk = rng.random(self.count) < _WALKING
-        steps = proposal._replace(centres=0 * proposal.centres).draw(rng, self.count)
-        trial = np.where(is_walk, theta + steps * rng.uniform(0.2, 1, self.count), fresh)
+        trial, back = proposal.trial(rng, theta)
         logp = self.whitened.place(trial, self.z)[1]
-        back = np.where(is_walk, 0, proposal.log_density(theta) - proposal.log_density(trial))
         moved = np.log(rng.random(self.count)) < logp - self.logp + back
         self.theta, self.logp = np.where(moved, trial, theta), np.where(moved, logp, self.logp)
         self.rates.append(moved.mean())

@@ -163,7 +163,8 @@ def _parabolas(
     )
     precision = g.maximum((below - above) / (2 * g.take(sds, first)), 0)
     terms = structure.predictors.values()
-    if max(sum(term.atom in structure.latent for term in each) for each in terms) > _NARROW:
+    width = max(sum(term.atom in structure.latent for term in each) for each in terms)
+    if width > _NARROW and len(first) * width**2 > 10 * CALL:
         precision = g.substitute(precision, fitted_at)
     pull = (below + above) / 2 + precision * g.take(means, first)
     found = []
