@@ -140,8 +140,9 @@ class _Tails:
 
     @cached_property
     def _middle_and_reach(self) -> tuple[Array, Array]:
-        ordered = np.sort(rough_values(self.network, self.node, _DRAWS).astype(float))
-        least, low, middle, high, most = ordered[:, np.linspace(0, _DRAWS - 1, 5, dtype=int)].T
+        count = _draws(self.node.size)
+        ordered = np.sort(rough_values(self.network, self.node, count).astype(float))
+        least, low, middle, high, most = ordered[:, np.linspace(0, count - 1, 5, dtype=int)].T
         reach = np.fmax(most - middle, middle - least) / (high - low)
         return middle, np.nan_to_num(reach, nan=0)
 
