@@ -34,6 +34,19 @@ _HINTS = {
 }
 
 
+class Differs(Problem):
+    """A number must be known, but is an expression: in a traced loop, it may vary with the pass."""
+
+    number: Node
+
+
+def not_known(node: Node, role: str) -> Problem:
+    hint = "Ask a query such as E(…) for a number." if is_random(node) else ""
+    problem = Differs("type", f"{role} must be known, but it is random.", hint)
+    problem.number = node
+    return problem
+
+
 def wrong(value: Value, role: str, needed: str, hint: str = "") -> Problem:
     return Problem("type", f"{role} must be {needed}, but it is {describe(value)}.", hint)
 
@@ -80,8 +93,7 @@ def numbers(value: Value, role: str = "This") -> Node:
 def known(value: Value, role: str = "This") -> Array:
     node = numbers(value, role)
     if node.free:
-        hint = "Ask a query such as E(…) for a number." if is_random(node) else ""
-        raise Problem("type", f"{role} must be known, but it is random.", hint)
+        raise not_known(node, role)
     return g.value_of(node).astype(float, copy=False)
 
 

@@ -89,6 +89,7 @@ class Context:
 
         # What holds for one part of a statement; see `within`.
         self.passes: dict[Variable, Node] = {}  # the traced loops' indices, a value for each pass
+        self.is_grouped = False  # whether those passes were picked for having a length in common
         self.masks: tuple[Node, ...] = ()  # the conditions of the branches being evaluated
         self.traced_priors: list[Prior] = []  # those that the traced loops have given so far
         self.calls: tuple[str, ...] = ()
@@ -116,7 +117,7 @@ class Context:
             value = _HANDLERS[type(node)](self, node, scope)
             if type(node) in _MAKING:
                 self._weigh(value)
-            return value
+            return self.common(value) if self.is_grouped else value
         except Problem as problem:
             problem.span = problem.span or node.span
             raise
@@ -194,6 +195,14 @@ class Context:
         self.require_narrow(node)
         self._weigh(each := g.vectorise(node, self.passes))
         return each
+
+    def common(self, value: Value) -> Value:
+        """A single number as a constant, if all the traced passes agree on it."""
+        if isinstance(value, Node) and value.free and not value.shape and self.is_known(value):
+            each = self.across(value)
+            if (g.value_of(each) == g.value_of(each)[0]).all():
+                return g.take(each, 0)
+        return value
 
     def require_narrow(self, node: Node) -> None:
         """Passes that each reduce a long known vector need less memory one by one."""

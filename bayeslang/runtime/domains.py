@@ -57,10 +57,8 @@ def whole_numbers(run: Context, low: Value, high: Value) -> Value:
         raise Problem("type", f"{role} must be known, but it is random.", hint)
     varying = start.free | stop.free
     if varying and varying <= run.passes.keys() and not (start.shape or stop.shape):
-        widths = np.unique(coerce.present(run.across(stop - start)))
-        if len(widths) == 1:  # a window that slides with a traced loop
-            require_whole(run, start, role)
-            return start + np.arange(coerce.count(g.constant(max(widths[0] + 1, 0))))
+        require_whole(run, start, role)  # a window that slides with a traced loop
+        return start + np.arange(coerce.count(run.common(g.maximum(stop - start + 1, 0))))
     first, last = coerce.number(start, role), coerce.number(stop, role)
     if not (first.is_integer() and last.is_integer()):
         return _between(run, start, stop, whole=True)

@@ -138,6 +138,15 @@ def _kept(index: Value, shape: g.Shape) -> g.Array:
     return np.flatnonzero(g.value_of(mask))
 
 
+def _kept_in_each_pass(run: Context, mask: Node) -> Node:
+    """The positions where a mask holds that varies with one traced loop, as in `y[group == j]`."""
+    (position,), count = mask.free, coerce.count(run.common(g.total(mask)))
+    passes = g.distinct(g.value_of(run.passes[position]))
+    kept = np.nonzero(g.value_of(g.vectorise(mask, {position: g.constant(passes)})))[1]
+    table = g.constant(kept.reshape(len(passes), count))
+    return g.take(table, g.lookup(position, passes))
+
+
 def _masked_cells(run: Context, target: Value, index: Value) -> Value:
     node, levels = coerce.codes_or_numbers(target)
     shapes.conforming([target, index])
@@ -148,6 +157,9 @@ def _positions(run: Context, index: Value, length: int, labels: tuple[Label, ...
     """Positions from 0, with the labels that the result's axes get."""
     if is_truth(unlabelled(index)):
         shapes.common_labels([(labels,), labels_of(index)])
+        mask = operators.holds(unlabelled(index))
+        if not labels and mask.shape == (length,) and len(mask.free) == 1 and run.is_known(mask):
+            return _kept_in_each_pass(run, mask)
         kept = _kept(index, (length,))
         return with_labels(g.shared(kept), (labels and tuple(labels[i] for i in kept),))
     at = _by_label(run, index, labels) if labels else _counted(run, index, length)

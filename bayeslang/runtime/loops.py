@@ -1,20 +1,21 @@
 """Loops, comprehensions and `if` statements.
 
 A body is first traced: evaluated once with its index left as a variable, and then mapped over all
-passes at once. If that fails for any reason it runs pass by pass, which also finds the exact error.
+passes at once. Where a length differs between passes, it is traced once for each length. If that
+fails for any reason it runs pass by pass, which also finds the exact error.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
-from bayeslang.graph import Node, Variable
+from bayeslang.graph import Array, Node, Variable
 from bayeslang.runtime import coerce, domains, indexing, operators, shapes
 from bayeslang.runtime.context import MAX_STEPS, Context, Untraceable, blaming, handles
 from bayeslang.runtime.missing import require_present
@@ -33,7 +34,9 @@ from bayeslang.runtime.values import (
 from bayeslang.runtime.walking import descendants, mentions
 from bayeslang.syntax import tree
 
+T = TypeVar("T")
 MAX_PASSES = 100_000  # of a loop that cannot be traced
+_LEAST_GROUP = 3  # passes for each length, on average; a trace costs about as much as that many
 _DECLARING = tree.Let | tree.Declared | tree.Function | tree.Model
 
 
@@ -107,37 +110,77 @@ def _condition(run: Context, node: tree.Expression, scope: Scope) -> Node:
     return condition
 
 
+def _passes_at(run: Context, kept: Array) -> dict[Variable, Node]:
+    return {v: g.take(x, kept) for v, x in run.passes.items()}
+
+
 @contextmanager
 def _only_where(run: Context, condition: Node) -> Iterator[bool]:
     """Narrows the traced passes to those in which the condition holds, if there are any."""
     kept = np.flatnonzero(g.value_of(run.across(condition)))
-    with run.within(passes={v: g.take(x, kept) for v, x in run.passes.items()}):
+    with run.within(passes=_passes_at(run, kept)):
         yield bool(kept.size)
+
+
+def _in_groups(run: Context, indices: set[Variable], trace: Callable[[], T]) -> list[T]:
+    """One trace for all passes, or one for each value of a length that varies with the indices."""
+    before = run.model, run.left_out, list(run.traced_priors)
+    try:
+        return [trace()]
+    except coerce.Differs as caught:
+        if caught.number.shape or not caught.number.free <= indices:
+            raise
+        lengths = g.value_of(run.across(caught.number))
+        _, group, sizes = np.unique(lengths, return_inverse=True, return_counts=True)
+        if len(sizes) == 1 if run.is_grouped else sizes.mean() < _LEAST_GROUP:
+            raise
+    run.model, run.left_out, run.traced_priors[:] = before
+    traces = []
+    for kept in np.split(np.argsort(group, kind="stable"), np.cumsum(sizes)[:-1]):
+        with run.within(passes=_passes_at(run, kept), is_grouped=True):
+            traces += _in_groups(run, indices, trace)
+    return traces
+
+
+def _in_order_of_passes(groups: list[tuple[Array, Value]]) -> Value:
+    """The items of a comprehension, from the passes and the items of each group."""
+    places, items = zip(*groups, strict=True)
+    if len(items) == 1:
+        return items[0]
+    parts = [unlabelled(each) for each in items]
+    forms = {(each.shape[1:], labels_of(each)) for each in items}
+    if len(forms) > 1 or not all(isinstance(part, Node) for part in parts):
+        raise Untraceable
+    whole = g.take(g.concatenate(parts), np.argsort(np.concatenate(places)))
+    return with_labels(whole, labels_of(items[0]))
 
 
 @handles(tree.Comprehension)
 def _comprehension(run: Context, node: tree.Comprehension, scope: Scope) -> Value:
     source, length = _sequence(run, node.source, scope)
 
+    def items(position: Variable, inner: Scope) -> tuple[Array, Value]:
+        element = run.evaluate(node.element, inner)
+        plain = unlabelled(element)
+        if not isinstance(plain, Node | Text):
+            raise Untraceable
+        run.require_narrow(body := coerce.codes_or_numbers(plain)[0])
+        kept = g.distinct(g.value_of(run.passes[position]))
+        each = g.vectorise(body, {position: g.constant(kept)})
+        mapped = plain._replace(codes=each) if isinstance(plain, Text) else each
+        return kept, with_labels(mapped, (None, *labels_of(element)))
+
     def trace() -> Value:
         with tracing(run, length, node.variable.name) as position:
             inner = _body_scope(run, scope, node.variable, source, position)
-            kept = np.arange(float(length))
-            keeps: Node = g.constant(True)
-            if node.condition:
-                keeps = _condition(run, node.condition, inner)
-                kept = kept[coerce.known(g.vectorise(keeps, {position: g.constant(kept)})) == 1]
+            keeps = _condition(run, node.condition, inner) if node.condition else g.constant(True)
+            if not keeps.free <= {position}:  # the length would differ between the outer passes
+                raise Untraceable
             with _only_where(run, operators.holds(keeps)) as has_any:
                 if not has_any:
                     return operators.gather([])
-                element = run.evaluate(node.element, inner)
-                plain = unlabelled(element)
-                if not isinstance(plain, Node | Text):
-                    raise Untraceable
-                run.require_narrow(body := coerce.codes_or_numbers(plain)[0])
-        each = g.vectorise(body, {position: g.constant(kept)})
-        mapped = plain._replace(codes=each) if isinstance(plain, Text) else each
-        return with_labels(mapped, (None, *labels_of(element)))
+                groups = _in_groups(run, {position}, lambda: items(position, inner))
+        return _in_order_of_passes(groups)
 
     def repeat() -> Value:
         elements = []
@@ -170,14 +213,16 @@ def _for(run: Context, node: tree.For, scope: Scope) -> None:
     _refuse_repeated_data(node.variable.name, node.body, {node.variable.name})
     _refuse_unindexed_data(run, node, scope, length)
 
+    def execute(position: Node) -> None:
+        _execute(run, node.body, _body_scope(run, scope, node.variable, source, position))
+
     def trace() -> None:
         with tracing(run, length, node.variable.name) as position:
-            _execute(run, node.body, _body_scope(run, scope, node.variable, source, position))
+            _in_groups(run, set(run.passes), lambda: execute(position))
 
     def repeat() -> None:
         for position in range(length):
-            inner = _body_scope(run, scope, node.variable, source, g.constant(position))
-            _execute(run, node.body, inner)
+            execute(g.constant(position))
 
     traced_or_repeated(run, length, trace, repeat)
 
