@@ -34,7 +34,7 @@ from bayeslang.graph.pointwise import (
     power, sign, sin, softplus, sqrt, square, subtract, tan, tanh, times, truth, where, xlogy,
 )
 from bayeslang.graph.powers import powers_of, product_of, scalar_and_array
-from bayeslang.graph.program import Program, evaluate, in_parallel, probes
+from bayeslang.graph.program import Program, evaluate, in_parallel, probes, work_of
 from bayeslang.graph.recurrence import scan
 from bayeslang.graph.reductions import (
     argmax, argsort, cumsum, log_sum_exp, log_total, lookup, softmax,

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslang.graph import pointwise as el
 from bayeslang.graph.arrays import (
+    batch_of,
     flatten,
     leading,
     reshape,
@@ -16,6 +17,7 @@ from bayeslang.graph.arrays import (
     transpose,
     unbroadcast,
 )
+from bayeslang.graph.mapping import heavy_work
 from bayeslang.graph.node import (
     Array,
     Like,
@@ -27,7 +29,10 @@ from bayeslang.graph.node import (
     constant,
     define,
     equals,
+    numbers,
 )
+
+_PRODUCTS_A_POINT = 6  # of one pair of matrices, for each point of the batch; with more, BLAS wins
 
 
 def matmul(left: Like, right: Like) -> Node:
@@ -88,19 +93,26 @@ def determinant(x: Node) -> Node:
 def _matmul_kernel(node: Node) -> Callable[..., Array]:
     a, b = node.args
     if node.ndim == 2 and not a.free:
-        return lambda x, y: (_numbers(x[..., 0]) @ y.reshape(len(y), -1)).reshape(*node.shape, -1)
+        return lambda x, y: (numbers(x[..., 0]) @ y.reshape(len(y), -1)).reshape(*node.shape, -1)
     if node.ndim == 2 and not b.free:
-        return lambda x, y: _numbers(y[..., 0]).T @ x
-    lanes_last = (*range(1, node.ndim + 1), 0)
-    return lambda x, y: (_by_lane(x, node.ndim) @ _by_lane(y, node.ndim)).transpose(lanes_last)
+        return lambda x, y: numbers(y[..., 0]).T @ x
+    lanes_last, products = (*range(1, node.ndim + 1), 0), a.shape[-2] * a.shape[-1] * b.shape[-1]
+
+    def by_lanes(x: Array, y: Array) -> Array:
+        if node.free and products <= _PRODUCTS_A_POINT * batch_of([x, y]):
+            return small_product(numbers(x), numbers(y))
+        return (_by_lane(x, node.ndim) @ _by_lane(y, node.ndim)).transpose(lanes_last)
+
+    return by_lanes
 
 
-def _numbers(x: Array) -> Array:
-    return x.astype(float, copy=False)
+def small_product(x: Array, y: Array) -> Array:
+    """Of arrays whose last axis is the batch, along which the innermost loop runs."""
+    return x * y if x.shape[-2] == 1 else np.einsum("...ikb,...kjb->...ijb", x, y)
 
 
 def _by_lane(x: Array, rank: int) -> Array:
-    padded = _numbers(x).reshape((1,) * (rank + 1 - x.ndim) + x.shape)
+    padded = numbers(x).reshape((1,) * (rank + 1 - x.ndim) + x.shape)
     return np.ascontiguousarray(padded.transpose(rank, *range(rank)))
 
 
@@ -111,6 +123,8 @@ def _matmul_shape(a: Shape, b: Shape) -> Shape:
 def _simplify_matmul(a: Node, b: Node) -> Node | None:
     if a.size * b.size == 0 or any(x.size < 10_000 and equals(x, 0) for x in (a, b)):
         return constant(0)
+    if a.shape[-1] == 1:
+        return a * b
     if a.ndim > 2 and b.ndim == 2:
         rows = reshape(a, (a.size // a.shape[-1], a.shape[-1]))
         return reshape(apply("matmul", rows, b), (*a.shape[:-1], b.shape[-1]))
@@ -143,9 +157,10 @@ def each_matrix(function: Callable[[Array], Array], matrices: Array) -> Array:
 
 def _routine(name: str, function: Callable[..., Array], *fields: Any, scalar: bool = False) -> None:
     def kernel(x: Array) -> Array:
-        return np.moveaxis(function(np.moveaxis(_numbers(x), -1, 0)), 0, -1)
+        return np.moveaxis(function(np.moveaxis(x.astype(float, copy=False), -1, 0)), 0, -1)
 
-    define(name, lambda _: kernel, lambda s: s[:-2] if scalar else s, *fields, mapped=leading)
+    traits = {"mapped": leading, "work": heavy_work}
+    define(name, lambda _: kernel, lambda s: s[:-2] if scalar else s, *fields, **traits)
 
 
 def _lower(x: Array) -> Array:

@@ -14,6 +14,7 @@ from bayeslang.graph.node import (
     Node,
     Shape,
     Variable,
+    Work,
     apply,
     broadcast_shapes,
     define,
@@ -39,11 +40,17 @@ def opaque(
     return apply("opaque", *args, static=(function, cost, shape, bounds))
 
 
+def heavy_work(node: Node) -> Work:
+    """An opaque function or a matrix routine does much more than one operation an element."""
+    return Work(0, 15 * sum(arg.size for arg in node.args) + int(stated_cost(node)))
+
+
 define(
     "opaque",
     lambda node: node.static[0],
     lambda *shapes_and_static: shapes_and_static[-2],
     bounds=lambda node: node.static[-1],
+    work=heavy_work,
 )
 
 

@@ -29,7 +29,12 @@ UNIT: Bounds = (0.0, 1.0)
 MAX_ELEMENTS = 150_000_000  # 1.2 GB; ten million rows by ten columns fit
 MAX_AXES = 30  # some of NumPy stops at 32, and the batch takes one
 _REMEMBERED = 2048  # numbers, and results of operations on single numbers
-_SHARED_UP_TO = 64  # larger constants are told apart by identity, not by content
+_SHARED_UP_TO = 64  # larger constants, positions aside, are told apart by identity, not by content
+
+
+class Work(NamedTuple):
+    calls: int  # of NumPy, whatever the batch
+    operations: int  # on elements, for one point
 
 
 class Primitive(NamedTuple):
@@ -46,6 +51,7 @@ class Primitive(NamedTuple):
     moves: slice | None = None  # the arguments whose elements it only rearranges
     truth: bool = False
     partials: tuple[Callable[..., Like] | None, ...] = ()  # an elementwise one's, for its pullback
+    work: Callable[[Node], Work] | None = None  # beyond one call, and one operation an element
 
 
 PRIMITIVES: dict[str, Primitive] = {}
@@ -202,11 +208,13 @@ def constant(value: Any) -> Constant:
 
 
 def shared(array: Array) -> Constant:
-    if array.size > _SHARED_UP_TO:
+    is_large = array.size > _SHARED_UP_TO
+    if is_large and array.dtype != np.intp:
         return Constant(array)
-    key = (array.dtype.char, array.shape, array.tobytes())
+    sample = array.flat[:: array.size // _SHARED_UP_TO] if is_large else array
+    key = (array.dtype.char, array.shape, sample.tobytes())
     found = _interned.get(key)
-    if found is None:
+    if found is None or (is_large and not np.array_equal(value_of(found), array)):
         found = _interned[key] = Constant(array)
     assert isinstance(found, Constant)
     return found
@@ -237,6 +245,11 @@ def as_constant(node: Node) -> Constant:
 def value_of(node: Node) -> Array:
     """The array of a node that depends on no variable."""
     return as_constant(node).value
+
+
+def numbers(value: Array) -> Array:
+    """As floats, of the precision that it has."""
+    return value if value.dtype.kind == "f" else value.astype(float)
 
 
 def error_of(node: Node) -> Array:

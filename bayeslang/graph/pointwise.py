@@ -250,6 +250,11 @@ def _zero_first(a: Array, b: Array) -> Array:
     return np.where(is_zero, 0.0, a * b) if is_zero.any() else a * b
 
 
+def _times_kernel(a: Array, b: Array) -> Array:
+    product = a * b
+    return _zero_first(a, b) if math.isnan(product.max(initial=0)) else product
+
+
 def _logistic(x: Array) -> Array:
     result = np.negative(x)
     np.exp(result, out=result)
@@ -290,8 +295,8 @@ negative = elementwise("negative", np.negative, lambda a, y: -1.0, bounds=lambda
 multiply = elementwise("multiply", np.multiply, lambda a, b, y: b, lambda a, b, y: a,
                        bounds=_product_bounds, simplify=_multiply)
 # A product in which a zero first factor beats anything: 0 · log 0 = 0.
-times = elementwise("times", _zero_first, lambda a, b, y: b, lambda a, b, y: a,
-                    bounds=_product_bounds, simplify=_times)
+times = elementwise("times", _times_kernel, lambda a, b, y: b, lambda a, b, y: a,
+                    bounds=_product_bounds, simplify=_times, on_constants=_zero_first)
 divide = elementwise("divide", np.divide, lambda a, b, y: 1 / b, lambda a, b, y: -y / b,
                      bounds=lambda a, b: _product_bounds(a, _reciprocal_bounds(b)),
                      simplify=_divide)

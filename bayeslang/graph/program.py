@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from bayeslang.graph.arrays import batch_of, widen
-from bayeslang.graph.mapping import stated_cost
-from bayeslang.graph.node import Array, Node, Variable, free_in, in_order, value_of, walk
+from bayeslang.graph.node import Array, Node, Variable, Work, free_in, in_order, value_of, walk
+from bayeslang.graph.replay import NO_POSITIONAL_OUT
 
 _Step = tuple[Callable[..., Array], list[int], int, list[int]]  # slots read, written and freed
 _BLOCK = 65_536  # elements in the largest array of a block of points: it stays in the cache
-_NO_POSITIONAL_OUT = ("minimum", "maximum")
+_ENOUGH_A_CALL = 8000  # element operations beside which the cost of a call is slight
+_LARGEST_BLOCK = 16 * _BLOCK
 _WORTH_THREADS = 1_500_000  # element operations
 
 # Freeing one large buffer teaches glibc to keep freed memory, instead of returning it to the
@@ -34,11 +35,12 @@ class Program:
         work = [node for node in nodes if node.args]
         assert free_in(outputs) <= set(inputs), free_in(outputs) - set(inputs)
         self._steps = _steps(work, slot, set(outputs))
-        self.cost = sum(map(_cost, work)) + 1  # element operations for one point
+        calls, self.cost = _work_in(nodes)
         widest = max([node.size for node in work] + [16])
         # An opaque function moves whole rows of the batch about, which is slow when they are short.
         least = 12 if widest < 8 * _BLOCK and any(node.op == "opaque" for node in work) else 1
-        self._block = max(least, _BLOCK // widest)
+        repays_calls = min(_ENOUGH_A_CALL * calls // self.cost, _LARGEST_BLOCK // widest)
+        self._block = max(least, repays_calls, _BLOCK // widest)
 
     def run(self, *values: Array) -> list[Array]:
         """One block. Every input has the same size of batch; a constant output has one."""
@@ -86,16 +88,24 @@ def _steps(work: list[Node], slot: dict[Node, int], outputs: set[Node]) -> list[
     for node in work:
         kernel, args = node.primitive.kernel(node), list(node.args)
         dead = [arg for arg in args if last_use[arg] is node and arg not in outputs]
-        if node in numbers and isinstance(kernel, np.ufunc) and node.op not in _NO_POSITIONAL_OUT:
+        if node in numbers and isinstance(kernel, np.ufunc) and kernel not in NO_POSITIONAL_OUT:
             args += [arg for arg in dead if arg in reusable and arg.shape == node.shape][:1]
         steps.append((kernel, [slot[a] for a in args], slot[node], [slot[a] for a in dead]))
     return steps
 
 
-def _cost(node: Node) -> int:
-    """An opaque function or a matrix routine does much more than one operation an element."""
-    is_heavy = node.op in ("opaque", "inverse", "cholesky", "whitener", "log_det")
-    return node.size + is_heavy * 15 * sum(arg.size for arg in node.args) + int(stated_cost(node))
+def work_of(roots: Sequence[Node]) -> Work:
+    """What one evaluation takes."""
+    return _work_in(walk(roots))
+
+
+def _work_in(nodes: list[Node]) -> Work:
+    calls, operations = len(nodes), 1 + sum(node.size for node in nodes if node.args)
+    for node in nodes:
+        if node.args and node.primitive.work:
+            more = node.primitive.work(node)
+            calls, operations = calls + more.calls, operations + more.operations
+    return Work(calls, operations)
 
 
 def evaluate(nodes: Sequence[Node], values: Mapping[Variable, Array]) -> list[Array]:

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bayeslang.graph import pointwise as el
 from bayeslang.graph.arrays import broadcast, expand, flatten, leading, reshape, reverse, total
-from bayeslang.graph.node import Array, Bounds, Node, Shape, apply, constant, define
+from bayeslang.graph.node import Array, Bounds, Node, Shape, apply, constant, define, numbers
+
+_WORTH_BLAS = 2048  # numbers, over which a product with ones is several times faster than a sum
+_WORTH_LOOP = 128  # numbers in a layer, over which adding layer by layer beats np.cumsum
 
 
 def log_sum_exp(x: Node) -> Node:
@@ -47,19 +51,72 @@ def _restored(node: Node, x: Node) -> Node:
     return reshape(x, kept) if x.shape else x
 
 
+def reduced_first(x: Array, axes: Shape) -> Array:
+    """With these axes, which count back from the last, merged into a first one."""
+    gone = [axis + x.ndim for axis in axes]
+    kept = [axis for axis in range(x.ndim) if axis not in gone]
+    merged = math.prod(x.shape[axis] for axis in gone)
+    return x.transpose(gone + kept).reshape(merged, *[x.shape[axis] for axis in kept])
+
+
+def _layers(node: Node, axes: Shape) -> Callable[[Array], Array]:
+    """From the node's argument to a matrix whose rows are to be combined.
+
+    NumPy is slow along any axis but the first, and a gather brings one there faster than a copy.
+    """
+    shape, size = node.args[0].shape, node.args[0].size
+    others = math.prod(_reduced_shape(shape, axes))
+    is_leading = max(axes) + len(shape) < len(axes)
+    is_gathered = bool(node.free) and not is_leading
+    order = reduced_first(np.arange(size).reshape(shape), axes) if is_gathered else None
+
+    def arrange(x: Array) -> Array:
+        if is_gathered and x.flags.c_contiguous:
+            x = x.reshape(size, x.shape[-1]).take(order, 0)
+        elif is_leading:
+            return numbers(x).reshape(math.prod(shape[: len(axes)]), others * x.shape[-1])
+        else:
+            x = reduced_first(x, tuple(axis - 1 for axis in axes))
+        return numbers(x).reshape(len(x), others * x.shape[-1])
+
+    return arrange
+
+
 def _reduction(name: str, function: Callable[..., Array], *fields: Any, **traits: Any) -> None:
     def kernel(node: Node) -> Callable[..., Array]:
-        axes = tuple(axis - 1 for axis in node.static[0])
-        return lambda x: function(x.astype(float, copy=False), axes)
+        layers = _layers(node, node.static[0])
+        return lambda x: function(layers(x)).reshape(*node.shape, x.shape[-1])
 
     define(name, kernel, _reduced_shape, *fields, mapped=leading, **traits)
 
 
-def _sum(x: Array, axes: Shape) -> Array:
-    if len(axes) == x.ndim - 1 and x.shape[-1] > 1 and x.size > 2048:
-        rows = x.reshape(-1, x.shape[-1])
-        return np.ones(len(rows)) @ rows  # BLAS is several times faster than add.reduce
-    return np.add.reduce(x, axes)
+def _sum(rows: Array) -> Array:
+    if rows.shape[1] > 1 and rows.size > _WORTH_BLAS:
+        return np.ones(len(rows), rows.dtype) @ rows
+    return np.add.reduce(rows)
+
+
+def _log_sum_exp(rows: Array) -> Array:
+    top = np.maximum.reduce(rows)
+    if not math.isfinite(np.add.reduce(top)):
+        return log_total(rows, 0)
+    shifted = rows - top
+    return np.log(_sum(np.exp(shifted, out=shifted))) + top
+
+
+def _cumsum(node: Node) -> Callable[[Array], Array]:
+    layers, length = _layers(node, (-1,)), node.shape[-1]
+    back = (*range(1, node.ndim), 0, node.ndim)
+
+    def run(x: Array) -> Array:
+        if x.size <= _WORTH_LOOP * length:
+            return np.cumsum(x, axis=-2, dtype=float)
+        sums = layers(x).copy()
+        for before, row in pairwise(sums):
+            row += before
+        return sums.reshape(length, *node.shape[:-1], -1).transpose(back)
+
+    return run
 
 
 def log_total(x: Array, axis: Shape | int | None = None) -> Array:
@@ -99,9 +156,9 @@ _reduction("sum", _sum, lambda node, g, _: broadcast(_restored(node, g), node.ar
            _simplify_sum, _sum_bounds)
 _reduction("max", np.maximum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
 _reduction("min", np.minimum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
-_reduction("log_sum_exp", log_total,
+_reduction("log_sum_exp", _log_sum_exp,
            lambda node, g, _: _restored(node, g) * softmax(node.args[0]))
-define("cumsum", lambda _: lambda x: np.cumsum(x, axis=-2, dtype=float), lambda shape: shape,
+define("cumsum", _cumsum, lambda shape: shape,
        lambda node, g, _: reverse(cumsum(reverse(g))), mapped=leading,
        bounds=lambda node: (0 if el.is_nonnegative(node.args[0]) else -math.inf, math.inf))
 define("argsort", lambda _: lambda x: np.argsort(x, axis=-2, kind="stable").astype(float),

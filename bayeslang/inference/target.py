@@ -110,7 +110,7 @@ class Target:
 
     def work(self, batch: int) -> float:
         """Element operations for one evaluation, the fixed cost of its calls included."""
-        return CALL * len(g.walk([self.node])) + batch * self.cost
+        return CALL * g.work_of([self.node]).calls + batch * self.cost
 
     @cached_property
     def _density(self) -> Callable[[Array], list[Array]]:
