@@ -28,10 +28,7 @@ def explanation(posterior: Posterior, nodes: list[Node]) -> list[str]:
     for plan, fit, reason, failures, _, solved in solutions:
         lines += [f"Solved an observed equality for {v.name}." for v in solved]
         lines += [f"{_sentence(step.note)}." for step in plan.steps]
-        if plan.definitions:
-            lines.append(
-                f"Wrote {listed(v.name for v in plan.definitions)} in independent innovations."
-            )
+        lines += [f"{_sentence(note)}." for note in plan.notes]
         if any(node.op == "softplus" and node.size > 1 for node in g.walk(plan.core.terms)):
             lines.append("A logistic link was fused with its family.")
         funnels = [v.name for v, p in plan.core.priors.items() if v.shape and location_and_scale(p)]

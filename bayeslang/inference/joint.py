@@ -110,11 +110,11 @@ class Joint(NamedTuple):
 def guarded_sum(terms: Iterable[Node]) -> Node:
     """Where a guard fails the density is zero, even if another term is undefined there."""
     parts = list(terms)
-    guards = g.add_all(p for p in parts if _is_guards(p))
+    guards = g.add_all(p for p in parts if is_guards(p))
     return g.guard(guards > -math.inf, g.add_all(parts))
 
 
-def _is_guards(part: Node) -> bool:
+def is_guards(part: Node) -> bool:
     while part.op in ("sum", "multiply", "matmul", "reshape", "take"):
         varying = [arg for arg in part.args if arg.free]
         if len(varying) > 1:

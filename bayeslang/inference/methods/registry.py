@@ -38,6 +38,7 @@ from bayeslang.inference.methods.routes import automatic, cost_of_chains
 from bayeslang.inference.methods.smc import outline, smc
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
 from bayeslang.inference.rewrites.innovations import SHORT_SERIES, with_innovations
+from bayeslang.inference.rewrites.limits import with_limits
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 
 Run = Callable[[Joint, Request], Fit]  # raises `Handover` when it misses its accuracy
@@ -97,6 +98,7 @@ def by_name(joint: Joint, choice: Choice, rng: Generator) -> Attempts:
     plan = chosen.rewrite(joint, choice.options)
     if chosen.is_narrow and plan.core.dimension > chosen.most:
         plan = eliminate(joint)
+    plan = with_limits(plan)
 
     def take(rng: Generator, goal: Goal) -> Fit:
         if not plan.core.supports:

@@ -26,6 +26,7 @@ from bayeslang.inference.rewrites.innovations import (
     has_innovations,
     with_innovations,
 )
+from bayeslang.inference.rewrites.limits import with_limits
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
@@ -76,7 +77,7 @@ class Situation:
     def whole(self) -> Plan:
         """With only the discrete variables summed out, if that leaves none."""
         summed = apply_rules(self.joint, [sums])
-        return self.plan if summed.core.discrete else summed
+        return self.plan if summed.core.discrete else with_limits(summed)
 
     @cached_property
     def whole_target(self) -> Target:
@@ -214,7 +215,7 @@ def _hmc_on_innovations(is_short: bool) -> Callable[[Situation], Route | None]:
         if not at.is_smooth or (at.whole.core.dimension <= SHORT_SERIES) != is_short:
             return None
         reason = f"{at.whole.core.dimension} dimensions are sampled"
-        return _hmc(reason, at.innovations, []) if at.innovations.definitions else None
+        return _hmc(reason, at.innovations, []) if at.innovations is not at.whole else None
 
     return route
 
@@ -253,5 +254,5 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
 
 def automatic(joint: Joint, rng: np.random.Generator, goal: Goal) -> Attempts:
     require_proper_scales(joint)
-    situation = Situation(joint, eliminate(joint))
+    situation = Situation(joint, with_limits(eliminate(joint)))
     return Attempts(joint, [partial(route, situation) for route in ROUTES], AUTO, rng, goal)

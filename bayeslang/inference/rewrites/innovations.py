@@ -10,7 +10,7 @@ from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.funnels import location_and_scale
-from bayeslang.inference.joint import Joint
+from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.rewrites.plan import Plan
 from bayeslang.inference.rewrites.squares import Squares, as_squares, root_of
 
@@ -21,14 +21,15 @@ _MAX_VARYING = 150  # when that map has to be inverted anew at every point
 
 def with_innovations(plan: Plan) -> Plan:
     """With every such vector in the core replaced."""
-    joint = plan.core
-    definitions: dict[Variable, Node] = {}
+    joint, definitions, names = plan.core, dict(plan.definitions), []
     for v in plan.core.supports:
         if has_innovations(joint, v) and (found := _replace(joint, v)):
             joint, value = found
             definitions = {w: g.substitute(x, {v: value}) for w, x in definitions.items()}
             definitions[v] = value
-    return Plan(joint, plan.steps, definitions)
+            names.append(v.name)
+    note = f"wrote {listed(names)} in independent innovations"
+    return Plan(joint, plan.steps, definitions, (*plan.notes, note)) if names else plan
 
 
 def has_innovations(joint: Joint, v: Variable) -> bool:

@@ -22,6 +22,7 @@ from bayeslang.distributions.real import Uniform
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import Joint
+from bayeslang.inference.rewrites.inequalities import isolated
 from bayeslang.inference.rewrites.squares import whitened
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.numerics.roots import first_whole
@@ -116,7 +117,9 @@ def _limits(x: Variable, support: Support, total: g.Sum) -> tuple[Node, Node, li
             elif condition.op == "and":
                 conditions += condition.args
             elif condition.op in ("less", "at_most") and weight.bounds[0] > 0:
-                is_upper, limit = _limit(x, condition)
+                side, limit, is_upper = isolated(x, *condition.args)
+                if side is not x or x in limit.free or (x.shape and condition.shape != x.shape):
+                    raise _NotAKernel
                 if not x.shape:
                     limit = g.reduce("min" if is_upper else "max", limit)
                 if support.discrete and condition.op == "less":
@@ -126,23 +129,6 @@ def _limits(x: Variable, support: Support, total: g.Sum) -> tuple[Node, Node, li
             else:
                 raise _NotAKernel
     return low, high, others
-
-
-def _limit(x: Variable, condition: Node) -> tuple[bool, Node]:
-    """Whether a comparison bounds x from above, and where; each side may add something to x."""
-    is_upper = x in condition.args[0].free
-    side, limit = condition.args[:: 1 if is_upper else -1]
-    while side.op in ("add", "subtract") and (x in side.args[0].free) != (x in side.args[1].free):
-        first, second = side.args
-        if x in first.free:
-            side, limit = first, limit - second if side.op == "add" else limit + second
-        elif side.op == "add":
-            side, limit = second, limit - first
-        else:
-            side, limit, is_upper = second, first - limit, not is_upper
-    if side is not x or x in limit.free or (x.shape and condition.shape != x.shape):
-        raise _NotAKernel
-    return is_upper, limit
 
 
 def integrate_kernel(joint: Joint, x: Variable) -> Step | None:

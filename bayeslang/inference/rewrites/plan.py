@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     core: Joint
     steps: tuple[Step, ...] = ()
     definitions: Mapping[Variable, Node] = {}  # variables that are expressions in the core's
+    notes: tuple[str, ...] = ()  # on how the core was rewritten, for `explain`
 
     @property
     def difficulty(self) -> float:
