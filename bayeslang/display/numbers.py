@@ -2,7 +2,7 @@
 
 import math
 
-from bayeslang.provenance import Provenance
+from bayeslang.provenance import Accuracy, Provenance
 
 DIGITS = 7  # significant ones, for a number with no error
 ROUNDING = 1e-12  # a smaller error is not worth a mention
@@ -38,6 +38,11 @@ def digits_apart(low: float, high: float, fewest: int) -> int:
     if not 0 < high - low < math.inf:
         return fewest
     return max(fewest, min(_place(max(abs(low), abs(high))) - _place(high - low) + 3, 15))
+
+
+def doubt(method: Provenance | None, error: float) -> float:
+    """The error that makes digits meaningless. An approximation's is a bias, which does not."""
+    return 0.0 if method and method.accuracy == Accuracy.APPROXIMATE else error
 
 
 def percent(share: float) -> str:

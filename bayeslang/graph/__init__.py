@@ -16,8 +16,8 @@ from bayeslang.graph.derivative import gradient, jacobian
 from bayeslang.graph.groups import distinct, summing_by
 from bayeslang.graph.layout import assemble, elements, positions_in
 from bayeslang.graph.linear_algebra import (
-    as_matrices, cholesky, determinant, diagonal, dot, each_matrix, inverse, log_det, matmul, outer,
-    row_times, whitener,
+    as_matrices, cholesky, determinant, diagonal, dot, each_matrix, inverse, inverted_lower, log_det,
+    matmul, outer, row_times, whitener,
 )
 from bayeslang.graph.mapping import (
     for_each_element, hoist, opaque, stated_cost, vectorise, vectorise_all,
@@ -40,6 +40,7 @@ from bayeslang.graph.reductions import (
     argmax, argsort, cumsum, log_sum_exp, log_total, lookup, softmax,
 )
 from bayeslang.graph.special_functions import (
-    LOG_ROOT_TAU, digamma, lbeta, lgamma, normal_cdf, normal_quantile, special, zeta,
+    LOG_ROOT_TAU, STIRLING, digamma, digamma_step, lbeta, lgamma, log_multichoose, normal_cdf,
+    normal_quantile, special, zeta,
 )
 from bayeslang.graph.terms import Sum, add_all, weighted
