@@ -112,7 +112,8 @@ class Support(NamedTuple):
     def constrain(self, u: Node) -> tuple[Node, Node]:
         """The value that u stands for, and terms that add up to the log Jacobian."""
         if self.structure == "simplex":
-            padded = g.matmul(u, np.eye(u.shape[-1], u.shape[-1] + 1))
+            last = g.constant(np.zeros((1, *u.shape[:-1])))
+            padded = g.move_axis(g.concatenate([g.move_axis(u, -1, 0), last]), 0, -1)
             logs = padded - g.expand(g.log_sum_exp(padded))
             return g.exp(logs), logs
         if self.structure in ("covariance", "correlation"):

@@ -39,6 +39,7 @@ from bayeslang.graph.recurrence import scan
 from bayeslang.graph.reductions import (
     argmax, argsort, cumsum, log_sum_exp, log_total, lookup, softmax,
 )
+from bayeslang.graph.repeats import without_repeats
 from bayeslang.graph.special_functions import (
     LOG_ROOT_TAU, STIRLING, digamma, digamma_step, lbeta, lgamma, log_multichoose, normal_cdf,
     normal_quantile, special, zeta,

@@ -21,6 +21,7 @@ from bayeslang.graph.node import (
     constant,
     define,
     equals,
+    free_in,
     shared,
     value_of,
 )
@@ -132,6 +133,17 @@ def reverse(x: Node) -> Node:
     return take_last(x, np.arange(x.shape[-1])[::-1])
 
 
+def is_rearrangement(node: Node) -> bool:
+    """Whether each element is one of its first argument's, from a known place."""
+    return bool(node.args) and node.primitive.moves == FIRST and not free_in(node.args[1:])
+
+
+def rearranged(node: Node, values: Array) -> Array:
+    """What such a node makes of these values of that argument."""
+    index = [value_of(arg)[..., None] for arg in node.args[1:]]
+    return node.primitive.kernel(node)(values[..., None], *index)[..., 0]
+
+
 def batch_of(values: Iterable[Array]) -> int:
     return max([value.shape[-1] for value in values], default=1)
 
@@ -157,7 +169,8 @@ def _take_kernel(node: Node) -> Callable[..., Array]:
         return lambda x, _: x[int(at)]
     if at.ndim == 1 and at.size and at[-1] - at[0] == at.size - 1 and (np.diff(at) == 1).all():
         return lambda x, _: x[at[0] : at[-1] + 1]
-    return lambda x, _: x.take(at, axis=0) if x.flags.c_contiguous else x[at]
+    is_growing = at.size >= length  # then the copy that `take` makes of a strided array is cheap
+    return lambda x, _: x.take(at, axis=0) if is_growing or x.flags.c_contiguous else x[at]
 
 
 def _take_by_lane(x: Array, at: Array, length: int) -> Array:

@@ -32,6 +32,7 @@ from bayeslang.graph.node import (
     numbers,
 )
 
+_SMALL_MATRIX = 3  # rows, up to which arithmetic on the whole batch beats LAPACK on each point
 _PRODUCTS_A_POINT = 6  # of one pair of matrices, for each point of the batch; with more, BLAS wins
 
 
@@ -92,8 +93,8 @@ def determinant(x: Node) -> Node:
 
 def _matmul_kernel(node: Node) -> Callable[..., Array]:
     a, b = node.args
-    if node.ndim == 2 and not a.free:
-        return lambda x, y: (numbers(x[..., 0]) @ y.reshape(len(y), -1)).reshape(*node.shape, -1)
+    if not a.free:
+        return lambda x, y: (numbers(x[..., 0]) @ _side_by_side(y)).reshape(*node.shape, -1)
     if node.ndim == 2 and not b.free:
         return lambda x, y: numbers(y[..., 0]).T @ x
     lanes_last, products = (*range(1, node.ndim + 1), 0), a.shape[-2] * a.shape[-1] * b.shape[-1]
@@ -104,6 +105,10 @@ def _matmul_kernel(node: Node) -> Callable[..., Array]:
         return (_by_lane(x, node.ndim) @ _by_lane(y, node.ndim)).transpose(lanes_last)
 
     return by_lanes
+
+
+def _side_by_side(matrices: Array) -> Array:
+    return matrices.reshape(*matrices.shape[:-2], -1)
 
 
 def small_product(x: Array, y: Array) -> Array:
@@ -155,12 +160,54 @@ def each_matrix(function: Callable[[Array], Array], matrices: Array) -> Array:
     return np.concatenate(halves).reshape(matrices.shape)
 
 
-def _routine(name: str, function: Callable[..., Array], *fields: Any, scalar: bool = False) -> None:
-    def kernel(x: Array) -> Array:
-        return np.moveaxis(function(np.moveaxis(x.astype(float, copy=False), -1, 0)), 0, -1)
+def _routine(
+    name: str,
+    function: Callable[[Array], Array],
+    *fields: Any,
+    scalar: bool = False,
+    small: Callable[[Array], Array] | None = None,
+) -> None:
+    """`function` takes the batch first, as NumPy does, and `small` takes it last."""
+
+    def on_stack(x: Array) -> Array:
+        found = function(x.transpose(-1, *range(x.ndim - 1)))
+        return found.transpose(*range(1, found.ndim), 0)
+
+    def kernel(node: Node) -> Callable[[Array], Array]:
+        is_small = node.free and 0 < node.args[0].shape[-1] <= _SMALL_MATRIX
+        chosen = small if small and is_small else on_stack
+        return lambda x: chosen(x.astype(float, copy=False))
 
     traits = {"mapped": leading, "work": heavy_work}
-    define(name, lambda _: kernel, lambda s: s[:-2] if scalar else s, *fields, **traits)
+    define(name, kernel, lambda s: s[:-2] if scalar else s, *fields, **traits)
+
+
+def _small_lower(x: Array) -> Array:
+    """Cholesky's factor, column by column."""
+    lower = np.zeros(x.shape)
+    for j in range(x.shape[-2]):
+        column = x[..., j:, j, :]
+        for k in range(j):
+            column = column - lower[..., j:, k, :] * lower[..., j : j + 1, k, :]
+        np.divide(column, np.sqrt(column[..., :1, :]), lower[..., j:, j, :])
+    return lower + 0 * lower[..., -1:, -1:, :]  # a failure reaches the last element
+
+
+def _small_whitener(x: Array) -> Array:
+    """By forward substitution."""
+    lower, n = _small_lower(x), x.shape[-2]
+    white = np.zeros(x.shape)
+    for i in range(n):
+        column = white[..., i, :]
+        column[..., i, :] = 1
+        for k in range(i):
+            column -= lower[..., i : i + 1, k, :] * white[..., k, :]
+        column /= lower[..., i : i + 1, i, :]
+    return white
+
+
+def _small_log_det(x: Array) -> Array:
+    return 2 * np.log(_small_lower(x).diagonal(0, -3, -2)).sum(-1)
 
 
 def _lower(x: Array) -> Array:
@@ -197,6 +244,12 @@ def _inverse_pullback(node: Node, g: Node, _: int) -> Node:
     return -matmul(transpose(node), matmul(g, transpose(node)))
 
 
+def _log_det_pullback(node: Node, g: Node, _: int) -> Node:
+    """The inverse, from the factor that a Normal density needs anyway."""
+    white = whitener(node.args[0])
+    return as_matrices(g) * matmul(white, transpose(white))
+
+
 def _simplify_inverse(x: Node) -> Node | None:
     return x.args[0] if x.op == "inverse" else None
 
@@ -214,11 +267,12 @@ define("matmul", _matmul_kernel, _matmul_shape, _matmul_pullback, _simplify_matm
        _matmul_bounds, leading)
 _routine("inverse", _inverted, _inverse_pullback, _simplify_inverse)
 _routine("cholesky", _lower,
-         lambda node, g, _: _through_factor(whitener(node.args[0]), matmul(transpose(node), g)))
+         lambda node, g, _: _through_factor(whitener(node.args[0]), matmul(transpose(node), g)),
+         small=_small_lower)
 _routine("whitener", lambda x: inverted_lower(_lower(x)).swapaxes(-1, -2),
-         lambda node, g, _: _through_factor(node, -matmul(transpose(g), node)))
+         lambda node, g, _: _through_factor(node, -matmul(transpose(g), node)), small=_small_whitener)
 _routine("log_det", lambda x: 2 * np.log(np.diagonal(_lower(x), 0, -1, -2)).sum(-1),
-         lambda node, g, _: as_matrices(g) * inverse(node.args[0]), _simplify_log_det, scalar=True)
+         _log_det_pullback, _simplify_log_det, scalar=True, small=_small_log_det)
 _routine("determinant", np.linalg.det,
          lambda node, g, _: as_matrices(g * node) * transpose(inverse(node.args[0])), scalar=True)
 # fmt: on

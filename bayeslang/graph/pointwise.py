@@ -24,6 +24,7 @@ from bayeslang.graph.node import (
 Operation = Callable[..., Node]
 Partial = Callable[..., Like]  # of the arguments, then the result
 _ON_TRUTHS = {"number", "and", "or", "not", "where"}
+_CASTING = {"add", "subtract", "multiply"}  # NumPy takes a truth value beside a number as 0 or 1
 
 
 def elementwise(
@@ -45,6 +46,8 @@ def elementwise(
     def kernel(node: Node) -> Callable[..., Array]:
         chosen = on_constants if on_constants and not node.free else function
         if name in _ON_TRUTHS or not any(arg.is_truth for arg in node.args):
+            return chosen
+        if name in _CASTING and any(arg.free and not arg.is_truth for arg in node.args):
             return chosen
         return lambda *values: chosen(*[value.astype(float, copy=False) for value in values])
 
@@ -174,7 +177,8 @@ def _maximum(a: Node, b: Node) -> Node | None:
 
 def _power(a: Node, b: Node) -> Node | None:
     if b.free or not equals(b, exponent := b.bounds[0]):
-        return None
+        is_plain = a.op == "exp" or (a.op == "logistic" and a.size < b.size)
+        return exp(times(b, log(a))) if is_plain else None
     if a.op == "exp":
         return exp(exponent * a.args[0])
     cases = {0: lambda: constant(1), 1: lambda: a, 2: lambda: square(a), 0.5: lambda: sqrt(a)}
@@ -273,7 +277,9 @@ def _log_add_exp(a: Array, b: Array) -> Array:
     high = np.maximum(a, b)
     rest = np.minimum(a, b)
     rest -= high
-    np.exp(np.fmin(rest, 0, out=rest), out=rest)
+    if math.isnan(rest.max(initial=0)):  # of two infinities
+        np.fmin(rest, 0, out=rest)
+    np.exp(rest, out=rest)
     high += np.log1p(rest, out=rest)
     return high
 

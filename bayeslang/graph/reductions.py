@@ -11,6 +11,8 @@ from bayeslang.graph import pointwise as el
 from bayeslang.graph.arrays import broadcast, expand, flatten, leading, reshape, reverse, total
 from bayeslang.graph.node import Array, Bounds, Node, Shape, apply, constant, define, numbers
 
+REDUCTIONS = ("sum", "max", "min", "log_sum_exp")
+_LONG_ROW = 16  # elements that repay a call of BLAS
 _WORTH_BLAS = 2048  # numbers, over which a product with ones is several times faster than a sum
 _WORTH_LOOP = 128  # numbers in a layer, over which adding layer by layer beats np.cumsum
 
@@ -82,8 +84,17 @@ def _layers(node: Node, axes: Shape) -> Callable[[Array], Array]:
     return arrange
 
 
+def has_long_rows(node: Node) -> bool:
+    """Whether a sum is best taken row by row, as it lies."""
+    x = node.args[0]
+    is_by_rows = node.op == "sum" and node.static[0] == (-1,) and x.ndim > 1
+    return is_by_rows and bool(node.free) and x.shape[-1] >= _LONG_ROW
+
+
 def _reduction(name: str, function: Callable[..., Array], *fields: Any, **traits: Any) -> None:
     def kernel(node: Node) -> Callable[..., Array]:
+        if has_long_rows(node):
+            return lambda x: np.ones(x.shape[-2], numbers(x[:0]).dtype) @ x
         layers = _layers(node, node.static[0])
         return lambda x: function(layers(x)).reshape(*node.shape, x.shape[-1])
 

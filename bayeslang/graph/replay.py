@@ -16,14 +16,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslang.graph.arrays import is_rearrangement, rearranged
+from bayeslang.graph.groups import Grouping
 from bayeslang.graph.node import Array, Node, Shape, Variable, value_of, walk
-from bayeslang.graph.reductions import reduced_first
+from bayeslang.graph.reductions import has_long_rows, reduced_first
 
 Call = Callable[[], Any]
 _WIDEN_UP_TO = 70_000  # elements; a larger constant is broadcast, so that it stays in the cache
-_LONG_RUN = 32  # adjacent numbers over which a broadcast is as quick as a gather
+_LONG_RUN = 256  # adjacent numbers over which a broadcast is as quick as a gather
 _FEW = 2000  # numbers; on fewer, setting a broadcast up takes longer than a gather
-_REARRANGING = ("reshape", "broadcast", "transpose", "take")
 NO_POSITIONAL_OUT = (np.minimum, np.maximum)
 
 
@@ -107,31 +108,39 @@ class _Recorder:
         self._spare: dict[tuple[int, bool], list[Array]] = defaultdict(list)
 
     def add(self, node: Node) -> None:
-        first, *rest = node.args
         if node.op == "concatenate":
             buffer, at = self.joined(node.args, node.is_truth)
             self.values[node] = _Rows(buffer, at.reshape(node.shape))
-        elif node.op in _REARRANGING and not any(arg.free for arg in rest):
-            buffer, at = self.values[first]
-            moved = node.primitive.kernel(node)(at[..., None], *map(self._known, rest))
-            self.values[node] = _Rows(buffer, moved[..., 0])
+        elif is_rearrangement(node):
+            buffer, at = self.values[node.args[0]]
+            self.values[node] = _Rows(buffer, rearranged(node, at))
+        elif node.op == "scatter" and not (node.args[1].free or node.args[0].is_truth):
+            self.values[node] = self._scattered(node)
         else:
             result = self.values[node] = _Buffer(node.size, node.is_truth).whole(node.shape)
             record, reads = self._computation(node)
             self._steps.append(_Step(record, reads, result, node.primitive.elementwise))
 
+    def _scattered(self, node: Node) -> _Rows:
+        (buffer, at), index = self.values[node.args[0]], value_of(node.args[1]).astype(np.intp)
+        groups, cell = Grouping(index.ravel(), node.shape[0]), node.shape[1:]
+        members = self._adjacent(_Rows(buffer, at.reshape(index.size, *cell)[groups.members]))
+        sums = _Buffer(groups.rows * math.prod(cell)).whole((groups.rows, *cell))
+        self._steps.append(_Step(groups.calls, [members], sums))
+        return _Rows(sums.buffer, sums.at[groups.row_of])
+
     def _computation(self, node: Node) -> tuple[Callable[..., list[Call]], list[_Rows | Array]]:
         kernel, first = node.primitive.kernel(node), node.args[0]
         if isinstance(kernel, np.ufunc):
             return partial(_ufunc, kernel), [self._spread(arg, node.shape) for arg in node.args]
-        if node.op == "sum" and first.size and not first.is_truth:
+        if node.op == "sum" and first.size and not (first.is_truth or has_long_rows(node)):
             buffer, at = self.values[first]
             return _sum, [self._adjacent(_Rows(buffer, reduced_first(at, node.static[0])))]
         reads = [self._operand(arg, arg.shape) for arg in node.args]
         if node.op == "logistic" and not first.is_truth:
             return _logistic, reads
-        is_plain = node.size and not any(arg.is_truth for arg in node.args)
-        if node.op == "matmul" and is_plain and node.ndim == 2 and not first.free:
+        is_plain = all(arg.size and not arg.is_truth for arg in node.args)
+        if node.op == "matmul" and is_plain and not first.free:
             return _product, reads
         return partial(_kernel, kernel), reads
 
@@ -163,15 +172,17 @@ class _Recorder:
 
     def _spread(self, node: Node, shape: Shape) -> _Rows | Array:
         """An argument of a ufunc whose result has this shape."""
-        size = math.prod(shape) * self.batch
         if not node.free:
             known = self._known(node)
             if known.size == 1:
                 return known.reshape(())
-            is_small = size <= _WIDEN_UP_TO
-            return np.broadcast_to(known, (*shape, self.batch)).copy() if is_small else known
+            for widened in (shape, node.shape):
+                if math.prod(widened) * self.batch <= _WIDEN_UP_TO:
+                    return np.broadcast_to(known, (*widened, self.batch)).copy()
+            return known
         run = self.batch * (node.shape[-1] if node.shape else 1)
-        return self._operand(node, node.shape if run >= _LONG_RUN and size > _FEW else shape)
+        may_broadcast = run >= _LONG_RUN and math.prod(shape) * self.batch > _FEW
+        return self._operand(node, node.shape if may_broadcast else shape)
 
     def _adjacent(self, rows: _Rows) -> _Rows:
         if rows.is_adjacent:
@@ -241,7 +252,8 @@ def _sum(layers: Array, out: Array) -> list[Call]:
 
 def _product(known: Array, x: Array, out: Array) -> list[Call]:
     matrix = known[..., 0].astype(out.dtype, copy=False)
-    return [partial(np.matmul, matrix, x.reshape(len(x), -1), out.reshape(len(out), -1))]
+    columns, products = (each.reshape(*each.shape[:-2], -1) for each in (x, out))
+    return [partial(np.matmul, matrix, columns, products)]
 
 
 def _logistic(x: Array, out: Array) -> list[Call]:

@@ -77,10 +77,12 @@ class Target:
         total = g.Sum([*g.substitute_all(joint.terms, offsets | self.definitions), *log_jacobians])
         self.constant = joint.constant + total.constant
         self.terms = total.terms  # each with its weight
-        linked = {term.args[0] for term in self.terms if term.op in ("softplus", "exp")}
+        merged = g.Sum(g.without_repeats([g.total(g.times(w, x)) for x, w in self.terms.items()]))
+        self.constant += merged.constant
+        linked = {term.args[0] for term in merged.terms if term.op in ("softplus", "exp")}
         self.node = guarded_sum(
             piece
-            for term, weight in self.terms.items()
+            for term, weight in merged.terms.items()
             for piece in _tiles(weight, term, g.dot if term in linked else g.weighted)
         )
 

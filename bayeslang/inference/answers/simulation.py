@@ -20,6 +20,7 @@ from bayeslang.provenance import SIMULATION, roughest
 
 _LEAST_DRAWS, _MOST_DRAWS = 4000, 100_000  # when no sampler sets their number
 _DRAWN_ELEMENTS = 400_000
+_OPERATIONS = 200_000_000  # on the elements of all draws, to evaluate what was asked
 _KEPT_ELEMENTS = 2_000_000  # larger draws are made again rather than remembered
 _BLOCK_ELEMENTS = 500_000
 
@@ -38,7 +39,7 @@ def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Points:
     if intact and count and not (intact.chains and count == intact.count):
         intact = None
     count = count or max([x.count for x in samples.values()], default=0)
-    count = count or _affordable(network, ancestry)
+    count = count or _affordable(network, ancestry, nodes)
     uses: Counter[str] = Counter()
 
     def stream(name: str) -> tuple[str, ...]:
@@ -97,8 +98,9 @@ def rough_values(network: Network, node: Node, count: int) -> Array:
     return centre + sd[0] * rng.standard_normal((node.size, count)) if is_normal else centre
 
 
-def _affordable(network: Network, variables: list[Variable]) -> int:
+def _affordable(network: Network, variables: list[Variable], nodes: Sequence[Node]) -> int:
     cheap = min(_DRAWN_ELEMENTS // (sum(v.size for v in variables) + 1), _MOST_DRAWS)
+    cheap = min(cheap, _OPERATIONS // g.work_of(nodes).operations)
     noise = Noise(np.random.default_rng(0))
     draws = [d.draw(noise, v.shape) for v in variables if (d := network.conditionals.get(v))]
     cheap *= not any(map(g.stated_cost, g.walk(draws)))

@@ -39,24 +39,30 @@ def _chances(links: Array) -> Array:
     return np.exp(logs - log_sum_exp(logs, 1)[:, None])
 
 
-def _traced_back(links: Array, messages: Array) -> Array:
-    """From the last state to the first, each by the largest of its log weights."""
-    batch = np.arange(messages.shape[-1])
-    path = np.empty((len(links), len(batch)), int)
-    onward: Array = 0.0
-    for t in reversed(range(len(links))):
-        path[t] = np.argmax(messages[t] + onward, 0)
-        onward = g.widen(links[t], len(batch))[path[t], :, batch].T
-    return path
-
-
 def _random_path(rng: np.random.Generator, size: Shape, links: Array) -> Array:
-    return _traced_back(links, _forward(links) + rng.gumbel(size=(*links.shape[:2], size[-1])))
+    """Forward filtering, backward sampling (Chib 1996), by inverting distribution functions."""
+    messages, (length, count, _, points) = _forward(links), links.shape
+    # logs[t, now, next]; the last state has no next, so every such column is alike.
+    onward = np.concatenate([links[1:].swapaxes(1, 2), np.zeros_like(links[:1])])
+    logs = messages[:, :, None] + onward
+    below = np.exp(logs - logs.max(1, keepdims=True)).cumsum(1).reshape(length, count, -1)
+    below = below[:, :-1] / below[:, -1:]
+    levels, point = rng.random((length, size[-1])), np.arange(points)
+    path = np.zeros((length + 1, size[-1]), int)
+    for t in reversed(range(length)):
+        path[t] = (below[t].take(path[t + 1] * points + point, 1) <= levels[t]).sum(0)
+    return path[:-1]
 
 
 def _best_path(links: Array) -> Array:
     """Viterbi's algorithm."""
-    return _traced_back(links, _forward(links, np.maximum))
+    messages, batch = _forward(links, np.maximum), np.arange(links.shape[-1])
+    path = np.empty((len(links), len(batch)), int)
+    onward: Array = 0.0
+    for t in reversed(range(len(links))):
+        path[t] = np.argmax(messages[t] + onward, 0)
+        onward = links[t][path[t], :, batch].T
+    return path
 
 
 class StateChain(Distribution):
