@@ -15,10 +15,12 @@ from bayeslang.graph.node import (
     equals,
     rebuild,
     require_size,
+    value_of,
     walk,
 )
 
 _ABSORB_MINUS_INFINITY = {"exp", "log_add_exp", "log_sum_exp", "max", "maximum"}
+_LOGS = {"log", "log1p", "log_add_exp"}
 _STEP = 6e-6  # near the cube root of the rounding error, which is best for a central difference
 
 
@@ -37,15 +39,21 @@ def gradient(
         if node in absorbed or node.op in _ABSORB_MINUS_INFINITY:
             absorbed.update(node.args)
         branches = node.op in ("where", "times") and (node in absorbed or not el.is_guard(node))
+        # A log of zero, whose slope is infinite, does no harm where it has no weight.
+        is_harmless = node.op in _LOGS and (node in absorbed or _has_zeros(sums[node]))
         for i, arg in enumerate(node.args):
             if wanted.isdisjoint(arg.free):
                 continue
-            part = pull_back(node, sums[node], i, node in masked)
+            part = pull_back(node, sums[node], i, node in masked or is_harmless)
             if part is not None:
                 sums[arg] = sums[arg] + part if arg in sums else part
                 if node in masked or branches:
                     masked.add(arg)
     return [sums.get(variable, broadcast(0.0, variable.shape)) for variable in variables]
+
+
+def _has_zeros(node: Node) -> bool:
+    return not node.free and not value_of(node).all()
 
 
 def jacobian(root: Node, variables: Sequence[Variable]) -> list[Node]:

@@ -168,7 +168,7 @@ _reduction("sum", _sum, lambda node, g, _: broadcast(_restored(node, g), node.ar
 _reduction("max", np.maximum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
 _reduction("min", np.minimum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
 _reduction("log_sum_exp", _log_sum_exp,
-           lambda node, g, _: _restored(node, g) * softmax(node.args[0]))
+           lambda node, g, _: el.times(_restored(node, g), softmax(node.args[0])))
 define("cumsum", _cumsum, lambda shape: shape,
        lambda node, g, _: reverse(cumsum(reverse(g))), mapped=leading,
        bounds=lambda node: (0 if el.is_nonnegative(node.args[0]) else -math.inf, math.inf))

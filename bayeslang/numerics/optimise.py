@@ -42,6 +42,7 @@ def newton(
     precision: float = 1e-4,
     may_leap: bool = True,
     noise: float = 0.0,
+    steps: int = _MAX_STEPS,
 ) -> list[Mode]:
     """The distinct maxima reached, highest first; `precision` is in standard deviations.
 
@@ -56,8 +57,8 @@ def newton(
     is_regular, idle = np.zeros(count, bool), np.zeros(count, int)
     alive = logp > -np.inf
     moving = alive.copy()
-    deadline = _MAX_STEPS
-    for step in range(_MAX_STEPS):
+    deadline = steps
+    for step in range(steps):
         at = np.flatnonzero(moving)
         if not len(at):
             break

@@ -11,7 +11,6 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import Joint, parents_among, parents_first
 from bayeslang.inference.resolving.equalities import Equality, solved
-from bayeslang.inference.rewrites.repeats import without_repeats
 from bayeslang.inference.rewrites.squares import sufficient
 
 
@@ -30,7 +29,7 @@ class Piece(NamedTuple):
     @staticmethod
     def of(supports: dict[Variable, Support], logs: Iterable[Node], **traits: Any) -> Piece:
         total = g.Sum(logs)
-        short = g.Sum(sufficient(g.Sum(without_repeats(total))))
+        short = g.Sum(sufficient(total))
         return Piece(supports, tuple(short.parts()), total.constant + short.constant, **traits)
 
     @staticmethod

@@ -111,6 +111,8 @@ class TailAlgebra:
                 if is_gentle:
                     return self.of(base) ** exponent.bounds[1]
                 return _exponential(self.of(exponent * g.log(g.absolute(base))))
+            case "cholesky", (matrix,):
+                return self.of(matrix) ** 0.5
             case "log" | "log1p", (x,):
                 return self._of_log(x if node.op == "log" else 1 + x)
         base, power = _as_power(node)

@@ -27,6 +27,7 @@ _WIDTH = 0.25  # of a window, likewise
 _STEADY = 0.02  # the relative change of the index between windows in a tail that is one power
 _HIGHEST_ORDER = 2  # of the moments that are judged
 _OUT_OF_REACH = 4  # a mode so many widths short of its window shows a density that falls steeply
+_STEPS = 40  # of Newton's method; a window that needs more has no smooth peak
 _PROJECTIONS = 4  # Newton steps onto the zero of a divisor
 _BESIDE_POLE = np.array([1e-6, 1e-9])  # the divisor's values between which a power is measured
 
@@ -149,7 +150,9 @@ class Search:
         starts = starts[self.rows]
         best = starts[:, [np.fmax(log_density(starts), -np.inf).argmax()]]
         by_gradient = self.target.prefers_gradients
-        for mode in newton(log_density, best, gradient if by_gradient else None, ROUGH):
+        for mode in newton(
+            log_density, best, gradient if by_gradient else None, ROUGH, steps=_STEPS
+        ):
             point = whole(mode.point[:, None])
             if abs(miss(point)[0]) > _OUT_OF_REACH:
                 return _Window(level, point, -np.inf)

@@ -57,10 +57,9 @@ class Reports(list[Report]):
             "leapfrog_steps": round(steps.mean()),
         }
 
-    def fault(self, is_strict: bool = False) -> str:
+    def fault(self) -> str:
         moves, divergent = len(self) * len(self[0].acceptance), self.figures()["divergences"]
-        allowed = _DIVERGENT_SHARE * moves
-        if divergent > (allowed / 6 if is_strict else allowed + 2):
+        if divergent > _DIVERGENT_SHARE * moves + 2:
             share = f"{divergent / moves:.1%} of the trajectories of hmc"
             return f"{share} diverged, as happens in a narrow funnel"
         return ""

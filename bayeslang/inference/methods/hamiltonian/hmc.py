@@ -1,8 +1,6 @@
 """Hamiltonian Monte Carlo: many chains in lockstep, which share one warm-up."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -26,15 +24,12 @@ from bayeslang.inference.methods.hamiltonian.adaptation import (
 from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Transition, lockstep
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential
-from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.provenance import sampler
 
 HMC = sampler("hmc")
 _FEWEST_CHAINS, _MOST_CHAINS = 8, 64
-_MANY_STEPS = 20  # with more in a trajectory, better coordinates are worth looking for
-_PILOT = Stage(6, 0.84, 64)  # its points show how to warp
 _SETTLING = 20  # moves in which jumps share the chains out among the modes
 _CAREFUL = (0.93, 0.985)  # the acceptances that are tuned for, in turn, while trajectories diverge
 
@@ -56,8 +51,6 @@ def hmc(
     warm_up(chains, recentre=len(modes) < 2 and bool(target.funnels))
     run = _Run(chains, modes if len(modes) > 1 else [])
     require_proper_at(target.joint, run.read(chains.state.points), rng)
-    if chains.tuning.steps >= _MANY_STEPS and not (run.modes or target.is_opaque):
-        run.straighten()
     for _ in range(_SETTLING * bool(run.modes)):
         run.advance()
     for acceptance in _CAREFUL:
@@ -82,10 +75,6 @@ class _Run(Sampler):
     def __init__(self, chains: Chains, modes: list[Mode]) -> None:
         super().__init__(chains.target, modes, chains.potential.chains)
         self.chains, self.reports = chains, Reports()
-        self._read: Callable[[Array], Values] = chains.target.values
-
-    def read(self, points: Array) -> Values:
-        return self._read(points)
 
     def advance(self) -> Array:
         chains = self.chains
@@ -99,8 +88,7 @@ class _Run(Sampler):
         return self.reports.figures()
 
     def fault(self) -> str:
-        # A warp may leave the very neck of a funnel, so a warped chain is held to less.
-        return self.reports.fault(is_strict=self.chains.target is not self.target)
+        return self.reports.fault()
 
     def take_care(self, acceptance: float) -> None:
         chains = self.chains
@@ -109,23 +97,3 @@ class _Run(Sampler):
         fit_metric(chains, *chains.run(Stage(30, acceptance))[:2])
         lengthen(chains, chains.run(Stage(15, acceptance)).points)
         self.reports.clear()
-
-    def straighten(self) -> None:
-        """Go over to warped coordinates, if those need fewer steps."""
-        from bayeslang.inference.methods.hamiltonian.warping import warp
-
-        for _ in range(2):  # the second warp is fitted to better draws
-            best = self.chains
-            warped = warp(self.target, self.target.points(self.read(best.run(_PILOT).points)))
-            if warped is None:
-                return
-            target = Target(warped.joint).uncentred()
-            points = target.points(warped.new_values(self.read(best.state.points)))
-            potential = Potential(target, self.count)
-            trial = Chains(potential, points, best.transition, best.rng, best.budget)
-            warm_up(trial, bool(target.funnels))
-            if trial.tuning.steps >= best.tuning.steps:
-                return
-            self.chains, self._read = trial, partial(warped.old_values, trial.target)
-            if trial.tuning.steps < _MANY_STEPS:
-                return
