@@ -29,7 +29,7 @@ from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.methods.attempts import Attempts, Solution
 from bayeslang.inference.methods.routes import automatic
 from bayeslang.inference.mode_search.modes import nowhere_possible
-from bayeslang.inference.model import Model, Special, Unknown
+from bayeslang.inference.model import Model, Observation, Special, Unknown
 from bayeslang.inference.points import Points
 from bayeslang.inference.resolving.equalities import marginal_density
 from bayeslang.inference.resolving.pieces import Part, Piece, independent, join, require_acyclic
@@ -37,6 +37,7 @@ from bayeslang.inference.resolving.resolve import Resolver
 from bayeslang.provenance import EXACT, Provenance, roughest
 
 T = TypeVar("T")
+Change = Callable[[Model], Model]
 Solved = Mapping[Variable, Node]
 _DRAWS = 4000
 _LET_DOWNS = 3  # by quadrature and by the two kinds of weights; chains have the last word
@@ -51,7 +52,7 @@ class Posterior:
     ) -> None:
         self.engine, self.model, self.choice, self.with_data = engine, model, choice, with_data
         self._resolvers: dict[tuple[int, ...], Resolver] = {}
-        self._conditions: tuple[Node, ...] = ()  # events given to a prior, which drops the data
+        self._conditions: tuple[tuple[Change, Node], ...] = ()  # of a prior, which drops the data
         self.is_checked = True
 
     def unchecked(self) -> Posterior:
@@ -61,12 +62,17 @@ class Posterior:
         return lenient
 
     def given(self, event: Node) -> Posterior:
-        narrower = Posterior(self.engine, self.model, self.choice, self.with_data)
+        return self._changed(lambda model: model.given(event), event)
+
+    def weighted(self, log: Node) -> Posterior:
+        return self._changed(lambda model: model.observe(Observation(log)), log)
+
+    def _changed(self, change: Change, node: Node) -> Posterior:
         if self.with_data:
-            narrower.model = self.model.given(event)
-        else:
-            narrower._conditions = (*self._conditions, event)
-        return narrower
+            return self.with_model(change(self.model))
+        changed = self.prior()
+        changed._conditions = (*self._conditions, (change, node))
+        return changed
 
     def prior(self) -> Posterior:
         return Posterior(self.engine, self.model, self.choice, with_data=False)
@@ -78,7 +84,7 @@ class Posterior:
         """The model together with the `model` blocks that it, or the nodes, reach into."""
         model, homes = self.model, {}
         own = set(model.unknowns)
-        for v in g.in_order(model.free | g.free_in([*nodes, *self._conditions])):
+        for v in g.in_order(model.free | g.free_in([*nodes, *[n for _, n in self._conditions]])):
             if isinstance(v, Unknown) and v not in own and v.home is not None:
                 homes[id(v.home)] = v.home
         for home in homes.values():
@@ -89,8 +95,8 @@ class Posterior:
         key, model = self.whole_model(nodes)
         if key not in self._resolvers:
             used = model if self.with_data else model._replace(observations=(), seen=())
-            for event in self._conditions:
-                used = used.given(event)
+            for change, _ in self._conditions:
+                used = change(used)
             self._resolvers[key] = Resolver(used, model, self._empirical)
         return self._resolvers[key]
 

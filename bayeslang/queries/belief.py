@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -29,6 +30,9 @@ from bayeslang.provenance import Accuracy, Provenance, roughest
 
 _ONE_BY_ONE = 50  # elements of an array that each get their own density; more share one sample
 _POOL = 20_000  # draws from which those of an array with no law of its own are taken
+
+
+_FEW = 0.01  # of the draws, in a tail where their density says little
 
 
 def _mean_density(x: Node, network: Network, value: Node) -> Node | None:
@@ -207,11 +211,29 @@ class Belief(Distribution):
         is_few = not x.free and x.size <= 8
         if is_few and self.is_smoothed:
             density = self.posterior.ask([self.node], partial(_mean_density, x))
-            if density is not None:
-                return g.log(density)
+            log = (
+                self._each(lambda dist, at: dist.log_density(at), x)
+                if density is None
+                else g.log(density)
+            )
+            return self._beyond_draws(x, log)
         if is_few:
             return self._each(lambda dist, at: _direct(dist).log_density(at), x)
         return self._each(lambda dist, at: dist.log_density(at), x)
+
+    def _beyond_draws(self, x: Node, log: Node) -> Node:
+        """Where few draws lie, a density is better found as a ratio of evidences."""
+        found = [g.take(g.flatten(log), i) for i in range(x.size)]
+        share, (low, high) = (
+            g.value_of(self.cdf(x)).ravel(),
+            self.posterior.resolve(self.node).bounds,
+        )
+        for i, at in enumerate(g.value_of(x).ravel()):
+            if low < at < high and not _FEW < share[i] < 1 - _FEW:
+                with suppress(Problem):
+                    at_point = self.posterior.given(g.equal(self.node, at))
+                    found[i] = at_point.log_evidence() - self.posterior.log_evidence()
+        return g.reshape(g.stack(found), x.shape)
 
     def _joint_log_density(self, x: Node) -> Node:
         if self.law:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Impossible, Improper, Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.events import Region, just_below, region_of
@@ -19,6 +17,7 @@ from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.hpd import Hpd, hpd
+from bayeslang.queries.rare_events import chance_of
 
 _MISSING = g.constant(np.nan)
 _MAX_FIXED = 1000  # elements of a point hypothesis
@@ -75,9 +74,7 @@ def test(
     return TestResult(
         probability,
         claim.prior_probability,
-        g.as_constant(
-            g.exp((claim.log_after - claim.log_before) - (rival.log_after - rival.log_before))
-        ),
+        _bayes_factor(claim, rival),
         Constant(np.bool_(reject), None, probability.method),
         rival.probability,
         Constant(np.bool_(accept), None, probability.method),
@@ -87,6 +84,24 @@ def test(
         interval,
         claim.is_point or rival.is_point,
     )
+
+
+def _bayes_factor(claim: _Claim, rival: _Claim) -> Constant:
+    """Missing where a probability is known only to be small; a note then gives the bound."""
+    found = g.exp((claim.log_after - claim.log_before) - (rival.log_after - rival.log_before))
+    for side, other, word in ((claim, rival, "below"), (rival, claim, "above")):
+        chance = side.probability
+        if chance.value == 0 and g.error_of(chance) > 0 and g.equals(side.log_after, -np.inf):
+            log = (
+                np.log(3 * g.error_of(chance))
+                - side.log_before
+                - other.log_after
+                + other.log_before
+            )
+            bound = float(np.exp(g.value_of(log if side is claim else -log)))
+            note = f"The Bayes factor is {word} {bound:.2g}: no draw met one of the two hypotheses."
+            return Constant(np.nan, None, g.method_of(chance).noting(note))
+    return g.as_constant(found)
 
 
 def _weigh_both(posterior: Posterior, hypothesis: Node, alternative: Node) -> list[_Claim]:
@@ -107,10 +122,10 @@ def _weigh(posterior: Posterior, event: Node) -> _Claim:
             "A hypothesis must be one statement that is true or false.",
             "Write a comparison, such as p <= 0.1; join several with all or any.",
         )
-    probability, prior = posterior.expect(event), posterior.prior()
-    point = _point_of(posterior, event)
+    prior, point = posterior.prior(), _point_of(posterior, event)
     if point is None:
-        before = _unless(Improper, lambda: prior.expect(event))
+        probability = chance_of(posterior, event)
+        before = _unless(Improper, lambda: chance_of(prior, event))
         return _Claim(probability, g.as_constant(before), g.log(probability), g.log(before), False)
     before = _unless(Improper, lambda: _log_density(prior, *point))
     after = g.as_constant(_log_density(posterior, *point))
@@ -165,14 +180,8 @@ def _equalities(event: Node) -> list[Node]:
 
 def _log_density(posterior: Posterior, node: Node, values: Array) -> Node:
     belief = Belief(posterior, node)
-    is_drawn = not node.shape and values.size == 1 and isinstance(belief.law, Empirical)
-    if is_drawn and not 0.01 < g.value_of(belief.cdf(g.constant(values[0]))) < 0.99:
-        # Too few draws lie near the point; its density is also a ratio of evidences.
-        at_point = posterior.given(g.equal(node, values[0]))
-        with suppress(Problem):
-            return at_point.log_evidence() - posterior.log_evidence()
     log = belief.log_density(g.constant(values))
-    if is_drawn and g.equals(log, -np.inf):
+    if not node.shape and belief.is_smoothed and g.equals(log, -np.inf):
         return _MISSING
     return log if node.shape else g.log_sum_exp(log)
 

@@ -13,10 +13,7 @@ from bayeslang.inference.points import Points
 _RARE = 10  # an event met by fewer independent draws may be misjudged by more than their scatter
 _MAX_CORNERS = 12  # of an expression, each of which costs it one more evaluation
 _OUTLIER = 0.02  # the share of a sum, or of a sum of squares, that one draw may hold unremarked
-_FINITE_VARIANCE, _USABLE = (
-    0.5,
-    0.75,
-)  # Pareto's k, below which an average's error is finite, usable
+_FINITE_VARIANCE, _USABLE = 0.5, 0.75  # Pareto's k, below which an error is finite, and usable
 _VAGUE = 0.25  # an error that is this share of the mean absolute deviation says next to nothing
 _OTHER_SIDE = {"minimum": g.maximum, "maximum": g.minimum}
 
@@ -35,7 +32,7 @@ def sampled_mean(points: Points, node: Node, is_probability: bool = False) -> Co
     is_share = np.abs(node.bounds).max() <= 1  # no draw that is missed could count for much
     if not is_share and np.isfinite(mean).all():
         error = _widened(points, values, mean, error)
-    return Constant(mean, np.where(np.isfinite(mean), error, 0), points.method)
+    return Constant(mean.clip(*node.bounds), np.where(np.isfinite(mean), error, 0), points.method)
 
 
 def _one_more(points: Points) -> float:
@@ -93,7 +90,7 @@ def _widened(points: Points, values: Array, mean: Array, error: Array) -> Array:
     is_vague = (wide > _VAGUE * whole) & (whole > 0) & has_outlier
     if np.ptp(points.weights) > 0 and (is_ruled | is_vague).any():  # perhaps by the weights
         raise Handover("a few of the weighted draws rule this average")
-    if (is_ruled | (is_vague & (shape > _FINITE_VARIANCE))).any():
+    if ((shape > _FINITE_VARIANCE) & (wide > whole)).any():
         raise ruled_by_tail(f"a few extreme draws (Pareto k = {shape.max():.2f})")
     return wide.reshape(error.shape)
 

@@ -27,6 +27,7 @@ from bayeslang.inference.methods.latent.structure import (
 )
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
 from bayeslang.inference.mode_search.propriety import require_proper_around, require_proper_scales
+from bayeslang.inference.mode_search.starts import phases_in
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.innovations import (
     SHORT_SERIES,
@@ -110,7 +111,11 @@ class Situation:
 
     @cached_property
     def structure(self) -> Structure | None:
-        return None if self.whole_target.is_opaque else structure_of(self.whole_target)
+        """Not for a density with many peaks, which one Gaussian surrogate would hide."""
+        target = self.whole_target
+        if target.is_opaque or phases_in(target.node) or len(self.modes) > 1:
+            return None
+        return structure_of(target)
 
     @cached_property
     def innovations(self) -> Plan:

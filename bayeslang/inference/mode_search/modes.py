@@ -4,7 +4,13 @@ import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.inference.mode_search.starts import NEGLIGIBLE, line_scans, spikes, symmetric_images
+from bayeslang.inference.mode_search.starts import (
+    NEGLIGIBLE,
+    line_scans,
+    phases_in,
+    spikes,
+    symmetric_images,
+)
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
 
@@ -45,8 +51,8 @@ def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Arr
     """Further starts that matter, the highest first, and how far each lies below the top."""
     smooth = [mode for mode in optima if mode.is_regular]
     starts = np.column_stack([spikes(target, mode), symmetric_images(target, mode)])
-    if len(smooth) >= _RUGGED:
-        starts = np.column_stack([starts, line_scans(target, mode, smooth)])
+    if len(smooth) >= _RUGGED or phases_in(target.node):
+        starts = np.column_stack([starts, line_scans(target, mode, smooth or [mode])])
     logps = target.log_density(starts) if starts.size else np.zeros(0)
     gaps = np.fmax.reduce(logps, initial=mode.logp) - logps
     order = np.argsort(gaps)[: np.count_nonzero(gaps < NEGLIGIBLE)]

@@ -8,6 +8,13 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint, end_to_end, places_of
+from bayeslang.inference.mode_search.symmetries import (
+    MAX_COMPONENTS,
+    may_mix,
+    reordered,
+    sign_flips,
+    signed,
+)
 from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
@@ -18,10 +25,9 @@ _GLANCE_WORK = 1e6  # element operations spent on seeing whether there are any s
 _SCAN_WORK = 2e8  # and on finding all peaks of either kind
 _MAX_STEPS = 200_000  # of one scan
 _SCANNED_AXES = 4
+_MARKS, _TURN = 500, 0.5  # places where phases are read, and the radians between steps of a scan
 _AT_ONCE = 200  # residuals
-_MAX_COMPONENTS = 7
 _MAX_FLIPS = 11  # their combinations are more peaks than a fit can follow
-_MIXING = ("log_add_exp", "log_sum_exp", "opaque")
 _LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
 _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
 _ASIDE = np.array([[0], [0.003], [-0.003], [0.03], [-0.03], [0.3], [-0.3]])  # of the distance
@@ -34,16 +40,35 @@ def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
     """
     widths = held_widths(mode)
     offsets = np.abs([other.point - mode.point for other in others])
-    axes = np.argsort(-np.median(offsets, axis=0) / widths)[:_SCANNED_AXES]
     drawn = np.column_stack([target.scatter(np.random.default_rng(0), 400), mode.point])
+    phases = target.compile([end_to_end([g.constant([0.0]), *phases_in(target.node)])])
+    turning = np.abs(
+        _slopes(phases, mode._replace(factor=np.diag(drawn.std(1)), is_regular=True))
+    ).max(0)
+    axes = np.lexsort([-np.median(offsets, axis=0) / widths, -turning])[:_SCANNED_AXES]
     most = min(_SCAN_WORK / (len(axes) * target.cost), _MAX_STEPS)
     crests = []
     for axis in axes:
         steps = _steps(drawn[axis], widths[axis], most)
-        points = np.repeat(mode.point[:, None], len(steps), axis=1)
-        points[axis] = steps
+        if turning[axis]:  # peaks crowd where some phase turns quickly
+            marks = steps[:: -(-len(steps) // _MARKS)]
+            turns = np.abs(np.diff(phases(_along(mode, axis, marks))[0])).max(0)
+            turned = np.append(0, np.cumsum(np.nan_to_num(turns, posinf=0)))
+            even = np.linspace(0, turned[-1], int(min(turned[-1] / _TURN, most)))
+            steps = np.union1d(steps, np.interp(even, turned, marks))
+        points = _along(mode, axis, steps)
         crests.append(points[:, _crests(target.log_density(points))])
     return np.column_stack(crests)
+
+
+def phases_in(node: Node) -> list[Node]:
+    return [part.args[0] for part in g.walk([node]) if part.op in ("sin", "cos") and part.free]
+
+
+def _along(mode: Mode, axis: int, steps: Array) -> Array:
+    points = np.repeat(mode.point[:, None], len(steps), axis=1)
+    points[axis] = steps
+    return points
 
 
 def _crests(logps: Array) -> Array:
@@ -69,13 +94,11 @@ def _steps(drawn: Array, width: float, most: float) -> Array:
 
 def symmetric_images(target: Target, mode: Mode) -> Array:
     """The peak's images when signs are flipped, or the components of a mixture change places."""
-    values = {v: x[..., 0] for v, x in target.values(mode.point[:, None]).items()}
-    signed = [v for v in values if v.bounds[0] < 0 < v.bounds[1]]
-    images = [values | {v: -values[v] for v in group} for group in [signed, *zip(signed)]]
-    if any(map(_may_mix, g.walk(target.joint.terms))):
-        images += _relabelled(target.joint, values)
-    points = target.points({v: np.stack([image[v] for image in images], -1) for v in values})
-    points = np.column_stack([points, _flipped(target, mode, signed)])
+    joint, values = target.joint, target.values(mode.point[:, None])
+    images = [values, *[flip(values) for flip in sign_flips(joint)]]
+    images += _relabelled(joint, values) if may_mix(joint) else ()
+    points = target.points({v: np.concatenate([image[v] for image in images], -1) for v in values})
+    points = np.column_stack([points, _flipped(target, mode, signed(values))])
     distances = np.linalg.norm(np.linalg.pinv(mode.factor) @ (points - mode.point[:, None]), axis=0)
     return points[:, distances > 3]
 
@@ -100,10 +123,6 @@ def _flipped(target: Target, mode: Mode, signed: list[Variable]) -> Array:
     return scaled(signs)
 
 
-def _may_mix(node: Node) -> bool:
-    return node.op in _MIXING or (node.op == "log" and node.args[0].op in ("add", "sum", "matmul"))
-
-
 def _relabelled(joint: Joint, values: Values) -> Iterator[Values]:
     """Components are listed along axes of one length, or as scalars that share a prior."""
     alike: dict[object, list[Variable]] = {}
@@ -114,11 +133,8 @@ def _relabelled(joint: Joint, values: Values) -> Iterator[Values]:
             alike.setdefault((support, law), []).append(v)
     shares = {v: 1 - x for v, x in values.items() if not v.shape and v.bounds == g.UNIT}
     for count in {*map(len, alike.values()), *[n for v in values for n in v.shape]}:
-        for order in permutations(range(count)) if 2 <= count <= _MAX_COMPONENTS else ():
-            image = {
-                v: x[np.ix_(*[order if n == count else range(n) for n in v.shape])]
-                for v, x in values.items()
-            }
+        for order in permutations(range(count)) if 2 <= count <= MAX_COMPONENTS else ():
+            image = reordered(order, values)
             for group in [group for group in alike.values() if len(group) == count]:
                 image |= {v: values[group[i]] for v, i in zip(group, order, strict=True)}
             yield image

@@ -40,7 +40,7 @@ _NUMBERS = 400_000  # in the draws of an array, whose many elements make up for 
 # Samplers reach too little of a heavy tail, so one without a mean may end only this many
 # interquartile ranges out.
 _SUSPECT_REACH = 6
-_STEP_WORK = 3e6  # element operations for one Newton step, which set how many coordinates move
+_STEP_WORK = 1e6  # element operations for one Newton step, which set how many coordinates move
 _LEAST_MOVED, _MOST_MOVED = 4, 120
 _SIZES = np.geomspace(1, 1e18, 19)  # times a typical one; beyond, a negligible chance still counts
 _IMMATERIAL = 1e-4  # of a moment; growth that adds less in a decade does not count
@@ -73,7 +73,7 @@ def existence(network: Network, node: Node, order: int) -> Verdict:
         tail = _algebra(network, measuring=True).of(node)
     excess, is_remote = np.zeros(node.size), np.zeros(node.size, bool)
     tails = _tails_of(network, node)
-    if not tail.has_moment(order) or (tail.weibull == math.inf and tails.is_wild):
+    if not tail.has_moment(order) or tails.is_wild:
         for place, element in enumerate(tails.suspects[:_MAX_SEARCHED]):
             rest = tails.suspects[place:]
             found, is_remote[rest] = _read(tails.courses(element), order)

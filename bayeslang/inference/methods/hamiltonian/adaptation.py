@@ -10,6 +10,7 @@ import numpy as np
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.methods.chains import restarts, superchain_starts
+from bayeslang.inference.methods.crossings import Crossings
 from bayeslang.inference.methods.hamiltonian.centring import recentred
 from bayeslang.inference.methods.hamiltonian.dynamics import MAX_STEPS, Report, Transition, Tuning
 from bayeslang.inference.methods.hamiltonian.metric import (
@@ -110,8 +111,14 @@ def _log_masses(logps: Array, gradients: Array) -> Array:
     return logps.mean(0) - 0.5 * np.nan_to_num(np.log(information / typical), neginf=0).sum(0)
 
 
-def warm_up(chains: Chains, recentre: bool) -> None:
+def warm_up(chains: Chains, recentre: bool, is_surveyed: bool) -> Crossings:
+    """The tuning suits one peak, so chains that can cross between several first gather there."""
     _approach(chains, recentre)
+    values = chains.target.values(chains.state.points)
+    crossings = Crossings(chains.target.joint, values, is_surveyed)
+    if crossings.moves:
+        chains.aim(chains.potential, chains.target.points(crossings.gathered(values, chains.rng)))
+        _approach(chains, recentre=False)
     points, gradients, _ = chains.run(_CENTRING)
     fit_metric(chains, *_recentre(chains, points, gradients) if recentre else (points, gradients))
     chains.check_precision()
@@ -119,6 +126,7 @@ def warm_up(chains: Chains, recentre: bool) -> None:
     chains.state = chains.state.select(superchain_starts(whitened))
     fit_metric(chains, *chains.run(_METRIC)[:2])
     lengthen(chains, chains.run(_LENGTH).points)
+    return crossings
 
 
 def _approach(chains: Chains, recentre: bool) -> None:

@@ -14,6 +14,7 @@ from bayeslang.inference.methods.chains import (
     run_chains,
     starting_points,
 )
+from bayeslang.inference.methods.crossings import Crossings
 from bayeslang.inference.methods.hamiltonian.adaptation import (
     Chains,
     Stage,
@@ -48,10 +49,10 @@ def hmc(
     chains = Chains(Potential(target, count), points, transition, rng, goal.budget)
     if modes and modes[0].is_regular:
         chains.tune(metric=Metric.diagonal(np.linalg.norm(modes[0].factor, axis=1)))
-    warm_up(chains, recentre=len(modes) < 2 and bool(target.funnels))
-    run = _Run(chains, modes if len(modes) > 1 else [])
+    crossings = warm_up(chains, len(modes) < 2 and bool(target.funnels), is_surveyed=bool(modes))
+    run = _Run(chains, modes if len(modes) > 1 else [], crossings)
     require_proper_at(target.joint, run.read(chains.state.points), rng)
-    for _ in range(_SETTLING * bool(run.modes)):
+    for _ in range(_SETTLING * bool(run.modes or crossings.moves)):
         run.advance()
     for acceptance in _CAREFUL:
         try:
@@ -72,9 +73,9 @@ def _chain_count(target: Target) -> int:
 class _Run(Sampler):
     method = HMC
 
-    def __init__(self, chains: Chains, modes: list[Mode]) -> None:
+    def __init__(self, chains: Chains, modes: list[Mode], crossings: Crossings) -> None:
         super().__init__(chains.target, modes, chains.potential.chains)
-        self.chains, self.reports = chains, Reports()
+        self.chains, self.reports, self.crossings = chains, Reports(), crossings
 
     def advance(self) -> Array:
         chains = self.chains
@@ -82,6 +83,9 @@ class _Run(Sampler):
         if self.modes:
             points = jump(self.target, self.modes, chains.rng, chains.state.points)
             chains.aim(chains.potential, points)
+        elif self.crossings.moves:
+            values = self.crossings.move(self.read(chains.state.points), chains.rng)
+            chains.aim(chains.potential, chains.target.points(values))
         return chains.state.points
 
     def report(self) -> dict[str, float]:

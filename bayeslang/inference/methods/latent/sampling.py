@@ -19,6 +19,7 @@ from bayeslang.inference.methods.hamiltonian.potential import Potential, State
 from bayeslang.inference.methods.importance import Proposal, bridged, tempered, weighted_sample
 from bayeslang.inference.methods.latent.skewing import Skewed
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
+from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.inference.points import Values
 from bayeslang.numerics.optimise import Mode, newton
 from bayeslang.numerics.rules import log_sum_exp, normalised
@@ -29,7 +30,8 @@ _SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not
 _LAYERS = ((0.75, 20.0, 1.0), (0.25, 3.0, 1.3))  # wide, since scales have long tails
 _NOISE = 1e-6  # nats; ill-conditioned covariances leave as much in a log density
 _GAIN = 0.7  # nats, two sds from the mode, for which the surrogate is worth refining
-_STARTS = 5  # from the priors, beside the mode so far
+_STARTS = 3  # from the priors, beside the mode so far
+_RAY = np.array([0, 1, 2, 3, 4.5, 6, 9])  # distances along a hyperparameter, most often a log
 _NEGLIGIBLE = 15  # nats of mass below the best mode
 _BLOCK = 300_000  # latent values that are drawn at a time
 _PILOT, _PILOTS = 300, 3  # draws in the first batch, and the batches before the weights are judged
@@ -103,8 +105,23 @@ class Whitened:
             theta, last = theta + (move if (move * last).sum() >= 0 else move / 2), move
             starts = np.column_stack([m.point for m in modes if m.is_regular or m is best])
             if distance < 4 * _SETTLED or left == 1:
-                starts, others = np.hstack([starts, others]), others[:, :0]
+                starts, others = np.hstack([starts, others, self._further(best)]), others[:, :0]
         raise Handover("the Laplace approximation to the hyperparameters has no smooth peak")
+
+    def _further(self, mode: Mode) -> Array:
+        """Starts where the bound rises again: far along each axis, or at a mirror image."""
+        size, target = len(mode.point), self.target
+        rays = (
+            mode.point[:, None, None] + np.hstack([np.eye(size), -np.eye(size)])[..., None] * _RAY
+        )
+        logs = self._bound(rays.reshape(size, -1)).reshape(rays.shape[1:])
+        risen = np.where(logs > np.minimum.accumulate(logs, 1) + 1, logs, -np.inf)
+        crests = rays[:, np.arange(2 * size), risen.argmax(1)][:, risen.max(1) > -np.inf]
+        values = target.values(self.surrogate.points(mode.point[:, None], self.surrogate.centre))
+        flips = involutions(target.joint, values, reach=np.inf)
+        return np.hstack(
+            [crests, *[target.points(flip(values))[self.surrogate.hyper] for flip in flips]]
+        )
 
     def _refine_if_needed(self, mode: Mode) -> None:
         if mode.is_regular and not self.surrogate.is_refined:
