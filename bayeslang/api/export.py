@@ -15,8 +15,8 @@ from bayeslang.errors import Problem, did_you_mean
 from bayeslang.graph import Array, Node
 from bayeslang.inference.model import Model, Prior, Unknown
 from bayeslang.inference.posterior import Posterior
-from bayeslang.queries.checking import row_log_likelihoods
 from bayeslang.queries.comparison import observed_values
+from bayeslang.queries.rows import Rows
 from bayeslang.runtime import coerce
 from bayeslang.runtime import values as v
 from bayeslang.runtime.interpreter import Interpreter
@@ -151,7 +151,7 @@ def _with_replicates(posterior: Posterior) -> tuple[Posterior, Node]:
 def _row_logs(posterior: Posterior) -> dict[str, Node]:
     """The log likelihood of every row as one vector, if the model has rows."""
     try:
-        return {"log_likelihood": row_log_likelihoods(posterior)}
+        return {"log_likelihood": Rows(posterior).logs}
     except Problem as problem:
         if problem.kind == "value":
             return {}

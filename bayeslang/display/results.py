@@ -208,10 +208,19 @@ def _score(sheet: _Sheet, result: Result) -> None:
 def _comparison(sheet: _Sheet, result: Result) -> None:
     ranking = result.report
     names = ranking.model
-    gaps, errors = ranking.difference.value, ranking.difference_se.value
-    close = [name for i, name in enumerate(names) if i and abs(gaps[i]) < 2 * errors[i]]
-    doubt = f", but within two standard errors of {', '.join(close)}" if close else ""
-    sheet.say(f"{names[0]} predicts best{doubt}.")
+    gaps = np.abs(ranking.difference.value)
+    errors = np.hypot(ranking.difference_se.value, ranking.difference.error)
+
+    def within(count: int) -> str:
+        return ", ".join(
+            name for i, name in enumerate(names) if i and not gaps[i] > count * errors[i]
+        )
+
+    if within(1):
+        sheet.say(f"No winner: {names[0]} is within one standard error of {within(1)}.")
+    else:
+        doubt = f", but within two standard errors of {within(2)}" if within(2) else ""
+        sheet.say(f"{names[0]} predicts best{doubt}.")
     _columns(sheet, "model", names, ranking, ["elpd", "se", "difference", "difference_se"])
 
 

@@ -53,6 +53,22 @@ def find_maxima(f: Callable[[Array], Array], low: Array, high: Array, rounds: in
     return best
 
 
+def fit_parabolas(f: Callable[[Array], Array], centre: Array, scale: Array) -> tuple[Array, Array]:
+    """The peak and the width of each exp(f), by successive parabolic interpolation.
+
+    The guesses must be within a few scales; where f is not concave they are kept.
+    """
+    reach = 4 * scale
+    for _ in range(3):
+        behind, here, ahead = f(centre - scale), f(centre), f(centre + scale)
+        drop = 2 * here - behind - ahead
+        is_concave = (drop > 0) & (drop < np.inf)
+        move = np.clip(scale * (ahead - behind) / (2 * drop), -reach, reach)
+        centre = np.where(is_concave, centre + move, centre)
+        scale = np.where(is_concave, np.minimum(scale / np.sqrt(drop), reach), scale)
+    return centre, scale
+
+
 def first_whole(holds: Callable[[Array], Array], low: Array, high: Array) -> Array:
     """The least whole number in low..high from which on a condition holds."""
     below, above = np.broadcast_arrays(np.asarray(low, float) - 1, np.asarray(high, float))

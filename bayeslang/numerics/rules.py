@@ -1,11 +1,14 @@
 """Fixed rules of integration and interpolation."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bayeslang.graph import Array, log_total
 
 log_sum_exp = log_total
 DEGREE = 16
+_LATTICE_NODES = 20  # these integrate a bell of the right width to five digits
 _ANGLES = np.pi * np.arange(DEGREE, -1, -1) / DEGREE
 _ORDERS = np.arange(DEGREE + 1)
 
@@ -38,6 +41,19 @@ def gauss_hermite(points: int) -> tuple[Array, Array]:
     from scipy.special import roots_hermitenorm
 
     return roots_hermitenorm(points)
+
+
+def lattice_through(point: Array, centre: Array, scale: Array) -> Iterator[tuple[Array, Array]]:
+    """The nodes and log weights of a rule for the whole line, shifted so that `point` is a node.
+
+    It is the trapezoid rule on a circle, under a double exponential map (Takahasi and Mori 1974).
+    """
+    start = 1 / (1 + np.exp(-np.arcsinh((point - centre) / scale)))
+    for k in range(_LATTICE_NODES):
+        share = (start + k / _LATTICE_NODES) % 1
+        odds = share / (1 - share)  # its logarithm's sinh and cosh need no further call
+        jacobian = scale * (odds + 1 / odds) / (2 * share * (1 - share))
+        yield centre + scale * (odds - 1 / odds) / 2, np.log(jacobian / _LATTICE_NODES)
 
 
 def interpolate(values: Array, x: Array, order: int = 8, nodes: Array = None) -> Array:

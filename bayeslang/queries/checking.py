@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.errors import Improper, Problem
+from bayeslang.errors import Improper, Problem, Unreliable
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.diagnostics import pareto_tail
 from bayeslang.inference.joint import listed
-from bayeslang.inference.model import Model, Observation, Unknown
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
-from bayeslang.queries.belief import Belief
-from bayeslang.queries.comparison import observed_values, require_comparable, seen_rows
+from bayeslang.provenance import Accuracy, Provenance
+from bayeslang.queries.comparison import require_comparable
 from bayeslang.queries.dependence import unknowns_in
-from bayeslang.queries.integrated_loo import (
-    decisive_rows,
-    with_effects_integrated,
-    with_labels_summed,
-)
-from bayeslang.queries.states import states_of
+from bayeslang.queries.integrated_loo import decisive_rows, effects_of, integrated
+from bayeslang.queries.rows import Rows
+from bayeslang.queries.states import most_accurate, states_of
 
-MAX_ROWS = 100_000
-_HEAVY_TAIL = 0.7  # the Pareto k past which smoothed importance sampling fails
-_CELLS, _BLOCK = 20_000_000, 1_000_000  # rows by draws
-_EXACT_REFITS, _REFITS = 40, 10
+# Pareto k: past the first the weights have no variance, and past the second smoothing fails too.
+_DOUBTFUL, _HEAVY_TAIL = 0.5, 0.7
+_CELLS, _BLOCK = 20_000_000, 1_000_000  # rows by draws: in all, and smoothed at once
+_LEAST_DRAWS, _MOST_DRAWS = 640, 4000
+_INTEGRATION_COST = 20  # of a row whose effect is integrated out, in plain rows
+# By the accuracy of the fit: the rows of a model so small that all are refitted, in a moment; and
+# the most that are refitted because their weights fail, in about a minute.
+_SMALL = {Accuracy.EXACT: 40, Accuracy.QUADRATURE: 10}
+_MOST_REFITS, _MOST_SAMPLED_REFITS = 400, 30
+_GOOD_ENOUGH = 0.1  # nats of error in a refitted row, beyond which another estimate is tried too
+_WIDE = 0.4  # the variance of a log likelihood at which waic fails (Vehtari et al. 2017)
 
 
 class Score(NamedTuple):
@@ -55,115 +57,65 @@ class Ranking(NamedTuple):
     se: Constant
     difference: Constant
     difference_se: Constant
-    notes: tuple[str, ...]
 
 
-class _Rows(NamedTuple):
-    """Some of a model's rows: their log likelihoods, and the model without one of them."""
+class _Estimates(NamedTuple):
+    """Of each row's score. The arrays are overwritten as better estimates are found."""
 
-    logs: Node
-    without: Callable[[int], Model]
-    observation: Observation | None = None
-
-
-def _without_observed(model: Model, place: int, row: int) -> Model:
-    logs = g.flatten(model.observations[place].log_likelihood)
-    kept = list(model.observations)
-    kept[place : place + 1] = (
-        [Observation(g.take(logs, np.delete(np.arange(logs.size), row)))] if logs.size > 1 else []
-    )
-    return model._replace(observations=tuple(kept))
-
-
-def _without_seen(model: Model, unknown: Unknown, cells: Array, row: int) -> Model:
-    seen = dict(model.seen)
-    values = g.value_of(seen.pop(unknown)).flatten()
-    values[cells[row]] = np.nan
-    if not np.isnan(values).all():
-        seen[unknown] = g.constant(values.reshape(unknown.shape))
-    return model._replace(seen=tuple(seen.items()))
-
-
-def row_log_likelihoods(posterior: Posterior) -> Node:
-    """Of every observed row, as one vector."""
-    return g.concatenate([part.logs for part in _rows_of(posterior)])
-
-
-def _rows_of(posterior: Posterior) -> list[_Rows]:
-    """An observed event is a condition on the model, not a row."""
-    model = posterior.model
-    found = [
-        _Rows(g.flatten(each.log_likelihood), partial(_without_observed, model, place), each)
-        for place, each in enumerate(model.observations)
-        if not each.is_event
-    ]
-    for unknown, value in model.seen:
-        if unknown.is_prediction:
-            logs, cells = seen_rows(posterior, unknown, value)
-            found.append(_Rows(logs, partial(_without_seen, model, unknown, cells)))
-    count = sum(part.logs.size for part in found)
-    if not count:
-        hint = "An observed event is no row. For a range, write factor log(cdf(F, b) - cdf(F, a))."
-        message = "The model has observed no values, so there is nothing to predict."
-        raise Problem("value", message, hint if model.observations else "")
-    if count > MAX_ROWS:
-        raise Problem(
-            "limit",
-            f"The model has {count:,} rows; the limit for loo and waic is {MAX_ROWS:,}.",
-            "With this many, hold out some rows and score the model on those.",
-        )
-    return found
+    values: Array
+    gaps: Array  # their changes under each of the draws' other weights
+    extra: Array  # error that those do not show
+    shapes: Array  # Pareto k
 
 
 def _draw_count(rows: int) -> int:
-    return int(np.clip(_CELLS // rows, 640, 4000))
+    return int(np.clip(_CELLS // rows, _LEAST_DRAWS, _MOST_DRAWS))
 
 
 def loo(posterior: Posterior) -> Score:
-    """By refitting where that is cheap, and otherwise by Pareto-smoothed importance sampling
-    (Vehtari, Gelman and Gabry 2017)."""
-    parts = _rows_of(posterior)
-    logs = g.concatenate([part.logs for part in parts])
+    """By Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017). Where that fails,
+    a row's effect is integrated out; where that fails too, or it is cheap, the row is refitted."""
+    rows = Rows(posterior)
+    posterior, logs, unknowns = rows.posterior, rows.logs, unknowns_in(rows.logs)
     if not logs.free:  # nothing is learnt from the rows, so leaving one out changes nothing
         return waic(posterior)._replace(criterion="loo")
-    loose = [
-        with_effects_integrated(posterior, part.observation) if part.observation else part.logs
-        for part in parts
-    ]
-    summed = with_labels_summed(posterior, g.concatenate(list(map(g.flatten, loose))))
-    states = posterior.draws(unknowns_in(logs, summed), _draw_count(logs.size))
-    table = states.evaluate(summed)
-    blocks = np.array_split(table, -(-table.size // _BLOCK))
-    fitted, shapes, scores = map(
-        np.hstack, zip(*[_left_out(b, states) for b in blocks], strict=True)
-    )
-    values, gaps, extra = scores[0], scores[1:] - scores[0], np.zeros(logs.size)
-    if summed is not logs:
-        fitted = g.log_total(states.evaluate(logs) + np.log(states.weights), 1)
-    if summed.free:
-        shapes[decisive_rows(posterior, summed)] = np.inf
-    redone = _refit(posterior, parts, shapes)
-    for row, found in redone.items():
-        values[row], gaps[:, row], extra[row], shapes[row] = (
-            found.value,
-            0,
-            g.error_of(found),
-            np.nan,
-        )
-    if len(redone) == logs.size and g.method_of(found).is_deterministic:
+    effects = list(effects_of(rows))
+    is_own = np.any([np.zeros(logs.size), *[effect.is_own for effect in effects]], axis=0)
+    count = _draw_count(logs.size + _INTEGRATION_COST * is_own.sum())
+    states = posterior.draws(unknowns, count)
+    found, fitted = _by_weights(posterior, logs, count)
+    found.shapes[is_own | rows.is_event] = np.inf
+    for effect in effects:
+        if len(at := effect.sharing(found.shapes > _DOUBTFUL)):
+            new = _by_weights(posterior, integrated(rows, effect, at), count)[0]
+            is_better = ~(new.shapes >= found.shapes[at])
+            for old, better in zip(found, new, strict=True):
+                old[..., at[is_better]] = better[..., is_better]
+    method = posterior.ask(unknowns, lambda net, *nodes: net.method_with(*net.fits_behind(nodes)))
+    redone = _rows_to_refit(posterior, found.shapes, method)
+    for row in redone:
+        score = _refitted(rows, row)
+        found.values[row], found.extra[row] = score.value, g.error_of(score)
+        found.gaps[:, row], found.shapes[row] = 0, np.nan
+    if len(redone) == logs.size and g.method_of(score).is_deterministic:
         fitted = fitted + np.log(posterior.expect(g.exp(logs - fitted)).value)
-        states = replace(states, method=g.method_of(found), is_random=False)
-        return _score("loo", values, gaps, extra, fitted, states)
-    heavy = np.flatnonzero(shapes > _HEAVY_TAIL)
+        states = replace(states, method=g.method_of(score), is_random=False)
+        return _score("loo", found, fitted, states)
+    shapes = Constant(found.shapes, None, states.method)
+    return _score("loo", found, fitted, states)._replace(pareto_k=shapes)
+
+
+def _by_weights(posterior: Posterior, logs: Node, count: int) -> tuple[_Estimates, Array]:
+    """Also the log of each row's mean likelihood, with no row left out."""
+    states = posterior.draws(unknowns_in(logs), count)
+    table = states.evaluate(logs)
+    blocks = [_left_out(b, states) for b in np.array_split(table, -(-table.size // _BLOCK))]
+    fitted, shapes, scores = map(np.hstack, zip(*blocks, strict=True))
+    shapes[decisive_rows(posterior, logs) | ~np.isfinite(scores[0])] = np.inf
     # Heavy tails make every such row too high, so these errors add up rather than average out.
-    extra += (fitted - values).clip(0) * np.nan_to_num(1.5 * (shapes - 0.45).clip(0, 1 / 3))
-    note = (
-        f"Pareto k is above {_HEAVY_TAIL} in {_rows_text(heavy)}, so the score there is likely "
-        "too high: the posterior changes much without such a row."
-    )
-    return _score("loo", values, gaps, extra, fitted, states)._replace(
-        pareto_k=Constant(shapes, None, states.method), notes=(note,) if len(heavy) else ()
-    )
+    share = np.nan_to_num((shapes - _DOUBTFUL) / (1 - _DOUBTFUL)).clip(0, 1)
+    bias = (fitted - scores[0]).clip(0) * share
+    return _Estimates(scores[0], scores[1:] - scores[0], bias, shapes), fitted
 
 
 def _left_out(logs: Array, states: Points) -> tuple[Array, Array, Array]:
@@ -191,54 +143,43 @@ def _smoothed(log_ratios: Array) -> tuple[Array, Array]:
     return ratios / ratios.sum(1, keepdims=True), shape
 
 
-def _refit(posterior: Posterior, parts: list[_Rows], shapes: Array) -> dict[int, Constant]:
-    """The exact scores of as many rows as is cheap: all, or those with the heaviest tails."""
-    unknowns = unknowns_in(*[part.logs for part in parts])
-    method = Belief(posterior, g.concatenate([g.flatten(v) for v in unknowns])).method
-    most = _EXACT_REFITS if method.is_exact else _REFITS
-    rows, pinning = np.argsort(-shapes)[:most], np.flatnonzero(shapes == np.inf)
+def _rows_to_refit(posterior: Posterior, shapes: Array, method: Provenance) -> Array:
     # Jeffreys's prior would be derived anew from the rows that are left.
-    if not method.is_deterministic or any(p.kind == "jeffreys" for p in posterior.model.priors):
-        rows = pinning
-    elif len(shapes) > most:
-        rows = rows[shapes[rows] > _HEAVY_TAIL]
-    if len(pinning) > most:
+    is_derived = any(prior.kind == "jeffreys" for prior in posterior.model.priors)
+    if len(shapes) <= _SMALL.get(method.accuracy, 0) and not is_derived:
+        return np.arange(len(shapes))
+    failed = np.flatnonzero(shapes > _HEAVY_TAIL)
+    if len(failed) > (_MOST_REFITS if method.is_deterministic else _MOST_SAMPLED_REFITS):
         raise Problem(
             "unreliable",
-            f"Each of {_rows_text(pinning)} alone rules out some values of the parameters, so "
-            "loo would need a new fit without each.",
-            "Sum out discrete parameters with a Mixture, or compare by bayes_factor.",
+            f"The posterior changes so much without any one of {_rows_text(failed)} "
+            "that loo would need a new fit for each.",
+            "Hold out some rows and score the model on those, or compare by bayes_factor.",
         )
-    starts = np.cumsum([0, *[part.logs.size for part in parts]])
-    found = {}
-    for row in rows:
-        k = int(np.searchsorted(starts, row, "right")) - 1
-        rest = posterior.with_model(parts[k].without(row - starts[k]))
-        found[row] = _score_of_row(posterior, rest, g.take(parts[k].logs, row - starts[k]), row)
-    return found
+    return failed
 
 
-def _score_of_row(whole: Posterior, rest: Posterior, log: Node, row: int) -> Constant:
-    """A ratio of evidences, or else the mean of the row's likelihood."""
-    ways = [lambda: g.log(rest.expect(g.exp(log)))]
+def _refitted(rows: Rows, row: int) -> Constant:
+    """A ratio of evidences, or the mean of the row's likelihood without it."""
+    whole, rest, found = rows.posterior, rows.posterior.with_model(rows.without(row)), []
     if not any(prior.kind in ("empirical", "jeffreys") for prior in whole.model.priors):
-        ways.insert(
-            0, lambda: whole.log_evidence(is_relative=True) - rest.log_evidence(is_relative=True)
-        )
-    for way in ways:
-        with suppress(Improper):
-            return g.as_constant(way())
-    raise Problem(
-        "improper",
-        f"Without row {row + 1} the posterior is improper, so that row cannot be predicted.",
-        "Use proper priors.",
-    )
+        with suppress(Improper, Unreliable):
+            ratio = whole.log_evidence(is_relative=True) - rest.log_evidence(is_relative=True)
+            if g.error_of(ratio) < _GOOD_ENOUGH:
+                return g.as_constant(ratio)
+            found.append(ratio)
+    try:
+        return most_accurate(*found, g.log(rest.expect(g.exp(g.take(rows.logs, row)))))
+    except Improper:
+        message = f"Without row {row + 1} the posterior is improper, so it cannot be predicted."
+        raise Problem("improper", message, "Use proper priors.") from None
 
 
 def waic(posterior: Posterior) -> Score:
-    """Watanabe's criterion, on the scale of a log density."""
-    logs = row_log_likelihoods(posterior)
-    states = states_of(posterior, [logs], _draw_count(logs.size))
+    """Watanabe's criterion (2010), on the scale of a log density."""
+    rows = Rows(posterior)
+    logs, count = _without_own_effects(rows)
+    states = states_of(rows.posterior, [logs], count)
     table = states.evaluate(logs)
     weights = np.array([states.weights, *states.others]).T
     top = table.max(1, keepdims=True)
@@ -247,14 +188,34 @@ def waic(posterior: Posterior) -> Score:
     table -= table @ weights[:, :1]
     spread = table**2 @ weights - (table @ weights) ** 2
     values, *others = (fitted - spread).T
-    wide = np.flatnonzero(spread[:, 0] > 0.4)
+    wide = np.flatnonzero(spread[:, 0] > _WIDE)
     note = (
-        f"The log likelihood has a posterior variance above 0.4 in {_rows_text(wide)}, "
+        f"The log likelihood has a posterior variance above {_WIDE} in {_rows_text(wide)}, "
         "where waic is a poor guide; prefer loo."
     )
     gaps = np.reshape(others, (-1, logs.size)) - values
-    score = _score("waic", values, gaps, np.zeros(logs.size), fitted[:, 0], states)
+    score = _score(
+        "waic", _Estimates(values, gaps, np.zeros(logs.size), None), fitted[:, 0], states
+    )
     return score._replace(notes=(note,) if len(wide) else ())
+
+
+def _without_own_effects(rows: Rows) -> tuple[Node, int]:
+    """The rows' log likelihoods, and how many draws of them are affordable."""
+    if rows.is_event.any():
+        message = f"The event in {_rows_text(np.flatnonzero(rows.is_event))} is not a plain range."
+        raise Problem("value", f"{message} So waic has no likelihood for it.", "Use loo.")
+    parts, places, is_left = [], [], np.ones(rows.logs.size, bool)
+    for effect in effects_of(rows):
+        if len(at := np.flatnonzero(effect.is_own & is_left)):
+            parts.append(integrated(rows, effect, at))
+            places.append(at)
+            is_left[at] = False
+    left = np.flatnonzero(is_left)
+    count = _draw_count(len(is_left) + _INTEGRATION_COST * (~is_left).sum())
+    if not parts:
+        return rows.logs, count
+    return g.assemble([*parts, g.take(rows.logs, left)], [*places, left], rows.logs.shape), count
 
 
 def _rows_text(rows: Array) -> str:
@@ -267,10 +228,8 @@ def _spread_of_sum(values: Array) -> Array:
     return np.sqrt(values.var(-1) * count**2 / np.float64(count - 1))
 
 
-def _score(
-    criterion: str, values: Array, gaps: Array, extra: Array, fitted: Array, states: Points
-) -> Score:
-    """`gaps` are the changes of the rows' values under other weights; `extra` is further error."""
+def _score(criterion: str, found: _Estimates, fitted: Array, states: Points) -> Score:
+    values, gaps, extra, _ = found
     error, method = states.error(gaps.sum(1)) + extra.sum(), states.method
     each, se = states.error(gaps) + extra, _spread_of_sum(values)
     return Score(
@@ -284,25 +243,25 @@ def _score(
     )
 
 
-def _paired(rows: list[Array], seen: list[Array]) -> Array:
+def _paired(scores: list[Array], values: list[Array]) -> Array:
     """The models' scores, with the same observation in each column."""
-    in_step = all(len(x) != len(seen[0]) or np.allclose(x, seen[0], 1e-12, 0) for x in seen)
-    if not in_step and all(len(x) == len(row) for x, row in zip(seen, rows, strict=True)):
-        rows = [row[np.argsort(x, kind="stable")] for x, row in zip(seen, rows, strict=True)]
-    elif not in_step or len({len(row) for row in rows}) > 1:
+    if len({len(row) for row in scores}) > 1:
         raise Problem(
             "value",
             "These models divide their observations into rows differently.",
             "Observe the same rows, in the same order, in each.",
         )
-    return np.array(rows)
+    order = np.argsort(values, kind="stable")
+    ordered = np.take_along_axis(np.array(values), order, 1)
+    are_matched = np.allclose(ordered, ordered[0], atol=0)
+    return np.take_along_axis(np.array(scores), order, 1) if are_matched else np.array(scores)
 
 
 def compare_predictions(posteriors: Mapping[str, Posterior]) -> Ranking:
-    models = [posterior.model for posterior in posteriors.values()]
-    require_comparable(models)
+    require_comparable([posterior.model for posterior in posteriors.values()])
     scores = [loo(posterior) for posterior in posteriors.values()]
-    rows = _paired([score.pointwise.value for score in scores], list(map(observed_values, models)))
+    values = [Rows(posterior).values for posterior in posteriors.values()]
+    rows = _paired([score.pointwise.value for score in scores], values)
     order = np.argsort([-score.elpd.value for score in scores], kind="stable")
     names, table = [list(posteriors)[i] for i in order], rows[order]
     scores = [scores[i] for i in order]
@@ -315,5 +274,4 @@ def compare_predictions(posteriors: Mapping[str, Posterior]) -> Ranking:
         Constant(_spread_of_sum(table), np.array([score.se.error for score in scores]), method),
         Constant((table - table[0]).sum(1), between, method),
         Constant(_spread_of_sum(table - table[0]), between / 2, method),
-        tuple(f"{name}: {note}" for name, s in zip(names, scores, strict=True) for note in s.notes),
     )

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Impossible, Problem
-from bayeslang.graph import Array, Constant, Node
-from bayeslang.inference.model import Model, Unknown
+from bayeslang.graph import Array, Constant
+from bayeslang.inference.model import Model
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
 from bayeslang.provenance import EXACT
@@ -60,16 +59,6 @@ def observed_values(model: Model) -> Array:
     parts += [value for unknown, value in model.seen if unknown.is_prediction]
     values = np.concatenate([[], *[g.value_of(part).ravel() for part in parts]])
     return values[~np.isnan(values)]
-
-
-def seen_rows(posterior: Posterior, unknown: Unknown, value: Node) -> tuple[Node, Array]:
-    """The log likelihood of each row of an unknown that was seen, and the cells in each."""
-    law = posterior.prior_of(unknown)
-    if law is None:
-        return g.constant(np.zeros(0)), np.zeros((0, 1), int)
-    cells = np.arange(unknown.size).reshape(-1, math.prod(law.event_shape))
-    rows = np.flatnonzero(~np.isnan(g.value_of(value).ravel()[cells]).any(1))
-    return g.take(g.flatten(law.log_density(value)), rows), cells[rows]
 
 
 def require_comparable(models: Sequence[Model]) -> None:

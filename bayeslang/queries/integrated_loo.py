@@ -1,99 +1,189 @@
 """Rows that pin an unknown down alone, such as the one sighting that shows a site to be occupied.
 
-Without such a row the unknown goes where no posterior draw is, so reweighting cannot leave it out.
+Without such a row the unknown goes where no posterior draw is, so reweighting cannot leave it out
+unless it is integrated out first (Li, Qiu, Zhang and Feng 2016).
 """
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions import Distribution
-from bayeslang.graph import Array, Node
-from bayeslang.inference.compound import compound
-from bayeslang.inference.model import Model, Observation, Unknown
+from bayeslang.distributions import Distribution, Support
+from bayeslang.distributions.real import Normal
+from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.model import Prior, Special, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.summation import reach_of
-from bayeslang.queries.dependence import unknowns_in
+from bayeslang.numerics.roots import fit_parabolas
+from bayeslang.numerics.rules import lattice_through
+from bayeslang.queries.dependence import ancestors, unknowns_in
+from bayeslang.queries.rows import Rows
 
 _RULED_OUT = -1e4  # stands for the log of zero, and can be subtracted again
-_MAX_VALUES = 400
+_MAX_VALUES = 400  # of a discrete effect, that are all summed
+_PILOT_DRAWS = 1000  # that show where an effect lies
 _TRIALS = 4_000_000  # rows by draws
+_MAX_PROBES = 250_000  # elements by probes, for the diagonal of a precision matrix
+
+# Ways to set every element of an effect, with their log weights; from its draws and log density.
+Nodes = Callable[[Array, Callable[[Array], Array]], Iterator[tuple[Array, Array]]]
 
 
-def with_labels_summed(posterior: Posterior, logs: Node) -> Node:
-    """Each row's log likelihood given the other rows, with a discrete array summed out.
+class Effect(NamedTuple):
+    """An array of which no row uses more than one element."""
 
-    That takes independent elements, and rows that each use one of them.
+    z: Unknown
+    law: Distribution  # of each element, given everything but the rows
+    owner: Array  # the element that each row uses, or -1
+
+    @property
+    def is_own(self) -> Array:
+        """Whether each row is the only one to use its element."""
+        return (self.owner >= 0) & (np.bincount(self.owner + 1)[self.owner + 1] == 1)
+
+    def sharing(self, is_chosen: Array) -> Array:
+        """The chosen rows that use an element, and the others that use the same."""
+        return np.flatnonzero(np.isin(self.owner, self.owner[is_chosen]) & (self.owner >= 0))
+
+
+def effects_of(rows: Rows) -> Iterator[Effect]:
+    """The largest first, since its elements have the fewest rows each."""
+    for z in sorted(unknowns_in(rows.logs), key=lambda z: -z.size):
+        if z.shape or z.is_prediction:
+            first, owner = reach_of(rows.logs, z)
+            if not (first < owner).any() and (law := _full_conditional(rows, z)):
+                yield Effect(z, law, owner)
+
+
+def _full_conditional(rows: Rows, z: Unknown) -> Distribution | None:
+    """The prior if its elements are independent; otherwise, a Normal given the other elements."""
+    posterior, seen = rows.posterior, rows.posterior.model.seen
+    used = ancestors(posterior, unknowns_in(rows.logs, *rows.penalties))
+    priors = [p for p in posterior.whole_model([z])[1].priors if not used.isdisjoint(p.cells)]
+    priors = [p for p in priors if z in p.cells or z in p.source.free]
+    penalties = [term for term in rows.penalties if z in term.free]
+    if any(u.domain and z in u.domain.free for u in used) or (z.domain and z.domain.structure):
+        return None
+    if any(u in prior.cells for prior in priors for u, _ in seen):
+        return None
+    law = posterior.prior_of(z)
+    if law and len(priors) == 1 and not (penalties or law.event_shape or z in law.free):
+        return law if law.is_proper and (law.support.discrete or not law.atoms()) else None
+    terms = [term for term in map(_log_prior, priors) if term is not None]
+    if len(terms) < len(priors) or posterior.resolve(z).bounds != g.ANYWHERE:
+        return None
+    return _normal_conditional(g.add_all(map(g.total, terms + penalties)), z)
+
+
+def _log_prior(prior: Prior) -> Node | None:
+    source = prior.source
+    if isinstance(source, Distribution):
+        inside = source.support.contains(prior.target)
+        return g.total(g.guard(inside, 0.0)) + g.total(source.log_density(prior.target))
+    if isinstance(source, Special) and source.density is not None:
+        return g.log(source.density)
+    return g.constant(0.0) if prior.kind == "flat" else None
+
+
+def _normal_conditional(log: Node, z: Unknown) -> Distribution | None:
+    """Elements further apart than the precision's band share a probe of its diagonal (Curtis,
+    Powell and Reid 1974)."""
+    gradient, cells = g.flatten(g.gradient(log, [z])[0]), np.arange(z.size)
+    if z in g.free_in(g.switches([log])) or not g.is_affine(gradient, [z]):
+        return None
+    first, last = reach_of(gradient, z)
+    band = int(np.maximum(cells - first, last - cells).max()) + 1
+    if (last < 0).any() or band * z.size > _MAX_PROBES:
+        return None
+    probes = 1.0 * (cells % band == np.arange(band)[:, None])
+    moved = g.vectorise(gradient, {z: z + probes.reshape(band, *z.shape)})
+    precision = gradient - g.take(g.flatten(moved), cells % band * z.size + cells)
+    return Normal(z + g.reshape(gradient / precision, z.shape), g.reshape(precision**-0.5, z.shape))
+
+
+def integrated(rows: Rows, effect: Effect, at: Array) -> Node:
+    """The log likelihood of the rows `at`, given the rest of them, with the effect integrated out.
+
+    They must include every row that uses the same elements.
     """
-    arrays = [z for z in unknowns_in(logs) if z.shape and g.is_discrete(posterior.resolve(z))]
-    prior = posterior.prior_of(arrays[0]) if len(arrays) == 1 else None
-    if prior is None or prior.event_shape or not _stands_alone(posterior.model, z := arrays[0]):
-        return logs
-    (first, owner), values = reach_of(logs, z), _values(posterior, z, prior)
-    if (first < owner).any() or len(values) > _MAX_VALUES:
-        return logs
+    posterior, z, owner = rows.posterior, effect.z, effect.owner[at]
+    # The law's arguments are the same at every node, so they are worked out beforehand.
+    held = {arg: Variable("held", arg.shape, arg.bounds) for arg in effect.law.args if arg.free}
+    law = effect.law.with_args([held.get(arg, arg) for arg in effect.law.args])
+    outside: dict[Variable, Node] = {holder: arg for arg, holder in held.items()}
+    support, u = (
+        law.support.intersect(z.domain) if z.domain else law.support,
+        Variable("u", z.shape),
+    )
+    if support.discrete:
+        x, log_jacobian, own = u, g.guard(support.contains(u), 0.0), z
+        nodes = _every_value(posterior, z, support)
+    else:
+        (x, log_jacobian), own = support.constrain(u), support.substitute(outside).unconstrain(z)
+        nodes = _lattice(posterior, own)
+    logs = g.substitute(g.take(rows.logs, at), {z: x})
+    prior = g.flatten(g.broadcast(law.log_density(x) + log_jacobian, z.shape))
+    floored = g.where(logs > _RULED_OUT, logs, _RULED_OUT)
+    with_row = g.take(prior + g.scatter(floored, owner, z.size), owner)
+    inputs = g.in_order(with_row.free - {u})
+    terms = g.Program([u, *inputs], [with_row, with_row - floored])
+    cells = g.Program([u, *inputs], [g.reshape(prior + g.scatter(logs, owner, z.size), z.shape)])
+    is_normalised = effect.is_own[at, None] & (z.domain is None)
 
-    def by_value(node: Node) -> Node:
-        every = g.constant(np.broadcast_to(values, (*z.shape, len(values))))
-        return g.transpose(g.vectorise(node, {z: g.move_axis(every, -1, 0)}))
+    def run(drawn: Array, *given: Array) -> Array:
+        whole = rest = np.full((1, 1), -np.inf)
+        for value, log_weight in nodes(drawn, lambda value: cells(value, *given)[0]):
+            weight = log_weight.reshape(z.size, -1)[owner]
+            new, others = (np.fmax(log + weight, -np.inf) for log in terms(value, *given))
+            whole, rest = np.logaddexp(whole, new), np.logaddexp(rest, others)
+        found = whole - np.where(is_normalised, 0, rest)
+        return np.where(found > _RULED_OUT / 2, found, -np.inf)
 
-    inside = prior.support.contains(z) & (z.domain.contains(z) if z.domain else True)
-    priors = by_value(g.flatten(g.guard(inside, prior.log_density(z))))
-    rows = by_value(g.where(logs > _RULED_OUT, logs, _RULED_OUT))
-    place = np.where(owner < 0, z.size, owner)  # one more element for the rows that use none
-    totals = g.scatter(rows, place, z.size + 1) + g.concatenate([priors, g.constant([0 * values])])
-    own = g.take(totals, place)
-    return g.log_sum_exp(own) - g.log_sum_exp(own - rows)
-
-
-def with_effects_integrated(posterior: Posterior, observation: Observation) -> Node:
-    """The rows' log likelihoods without an effect that each has to itself, in closed form."""
-    logs, dist, model = observation.log_likelihood, observation.dist, posterior.model
-    others = g.free_in(o.log_likelihood for o in model.observations if o is not observation)
-    for z in unknowns_in(logs) if dist and not dist.event_shape and logs.size > 1 else ():
-        prior = posterior.prior_of(z)
-        if z.shape != logs.shape or z in others or z.domain or not prior or prior.event_shape:
-            continue
-        first, owner = reach_of(logs, z)
-        is_own = (first == owner).all() and len(g.distinct(owner)) == logs.size
-        if is_own and prior.is_proper and _stands_alone(model, z):
-            assert dist and observation.value is not None
-            y = g.Variable("y", logs.shape)
-            marginal = compound(y, {y: dist, z: prior})
-            if z not in marginal.free:
-                return marginal.log_density(observation.value)
-    return logs
+    return g.opaque(run, (len(at),), own, *[outside.get(v, v) for v in inputs])
 
 
-def _stands_alone(model: Model, z: Unknown) -> bool:
-    """Whether nothing but its prior and the rows depends on z."""
-    events = [o.log_likelihood for o in model.observations if o.is_event]
-    limits = [u.domain.free for u in model.unknowns if u.domain]
-    used = g.free_in(events).union(*limits, *[prior.source.free for prior in model.priors])
-    return z not in used and z not in dict(model.seen)
-
-
-def _values(posterior: Posterior, z: Unknown, prior: Distribution) -> Array:
+def _every_value(posterior: Posterior, z: Unknown, support: Support) -> Nodes:
     """Those of an endless range reach well past the posterior's."""
-    if prior.support.count <= _MAX_VALUES:
-        return prior.support.enumerate()
-    draws = posterior.draws([z], 1000).evaluate(z)
-    margin = np.ptp(draws) + 10
-    low, high = np.clip([draws.min() - margin, draws.max() + margin], *prior.support.bounds)
-    return np.arange(low, high + 1)
+    if support.count <= _MAX_VALUES:
+        values = support.enumerate()
+    else:
+        draws = posterior.draws([z], _PILOT_DRAWS).evaluate(z)
+        margin = np.ptp(draws) + 10
+        low, high = np.clip([draws.min() - margin, draws.max() + margin], *support.bounds)
+        values = np.arange(low, high + 1)
+    return lambda drawn, _: ((np.full(drawn.shape, x), np.zeros(z.size)) for x in values)
+
+
+def _lattice(posterior: Posterior, coordinate: Node) -> Nodes:
+    """The draw is one of the nodes, and nothing else about them depends on it. So summing over
+    them is a Rao-Blackwell step: where the rule is poor it adds variance, but never bias."""
+    draws = posterior.draws([coordinate], _PILOT_DRAWS).evaluate(coordinate)
+    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=-1, keepdims=True)
+
+    def nodes(drawn: Array, log: Callable[[Array], Array]) -> Iterator[tuple[Array, Array]]:
+        return lattice_through(drawn, *fit_parabolas(log, centre, (high - low) / 2))
+
+    return nodes
 
 
 def decisive_rows(posterior: Posterior, logs: Node) -> Array:
-    """Found by trial: move one element of each draw, and see whether just one row objects."""
-    model, rng = posterior.model, np.random.default_rng(0)
-    priors = [p for p in model.priors if isinstance(p.source, Distribution)]
+    """Whether each row alone rules out some values of the unknowns, where no draw can then be.
+
+    Found by trial: move one element of each draw, and see whether just one row objects.
+    """
+    rng = np.random.default_rng(0)
+    priors = [
+        p for p in posterior.model.priors if not logs.free.isdisjoint(p.target.free | p.source.free)
+    ]
     allowed = [g.guard(u.domain.contains(u), 0.0) for u in unknowns_in(logs) if u.domain]
-    for prior in [p for p in priors if not logs.free.isdisjoint(p.target.free | p.source.free)]:
-        assert isinstance(prior.source, Distribution)
-        inside = g.guard(prior.source.support.contains(prior.target), 0.0)
-        allowed += [inside, prior.source.log_density(prior.target)]
+    allowed += [term for term in map(_log_prior, priors) if term is not None]
     log_prior = g.add_all(map(g.total, allowed))
     unknowns, count = unknowns_in(logs, log_prior), int(np.clip(_TRIALS // logs.size, 50, 2000))
-    draws: dict[g.Variable, Array] = dict(
+    draws: dict[Variable, Array] = dict(
         zip(unknowns, posterior.draws(unknowns, count).evaluate_all(unknowns), strict=True)
     )
     for batch, u in zip(np.array_split(np.arange(count), len(unknowns)), unknowns, strict=True):
@@ -105,4 +195,4 @@ def decisive_rows(posterior: Posterior, logs: Node) -> Array:
         draws[u] = x.reshape(*u.shape, count)
     rows, before = g.evaluate([logs, log_prior], draws)
     objects = rows == -np.inf
-    return np.flatnonzero((objects & (objects.sum(0) == 1) & np.isfinite(before)).any(1))
+    return (objects & (objects.sum(0) == 1) & np.isfinite(before)).any(1)

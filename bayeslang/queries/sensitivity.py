@@ -14,7 +14,7 @@ from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import Inherited, Prior
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
-from bayeslang.queries.comparison import seen_rows
+from bayeslang.queries.rows import seen_rows
 
 THRESHOLD = 0.05
 _POWER = 1.01
