@@ -64,7 +64,8 @@ def switches(roots: Iterable[Node]) -> list[Node]:
     found = []
     for node in walk(roots):
         if node.op in ("less", "at_most", "minimum", "maximum"):
-            found.append(node.args[0] - node.args[1])
+            is_endless = any(x.bounds[0] == math.inf or x.bounds[1] == -math.inf for x in node.args)
+            found += [] if is_endless else [node.args[0] - node.args[1]]
         elif node.op in ("abs", "sign"):
             found.append(node.args[0])
         elif node.op in ("floor", "ceil"):

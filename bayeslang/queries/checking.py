@@ -14,13 +14,19 @@ from bayeslang import graph as g
 from bayeslang.errors import Improper, Problem, Unreliable
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.diagnostics import pareto_tail
+from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.joint import listed
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.provenance import Accuracy, Provenance
 from bayeslang.queries.comparison import require_comparable
 from bayeslang.queries.dependence import unknowns_in
-from bayeslang.queries.integrated_loo import decisive_rows, effects_of, integrated
+from bayeslang.queries.integrated_loo import (
+    decisive_rows,
+    effects_of,
+    integrated,
+    with_gaussians_integrated,
+)
 from bayeslang.queries.rows import Rows
 from bayeslang.queries.states import most_accurate, states_of
 
@@ -32,7 +38,7 @@ _INTEGRATION_COST = 20  # of a row whose effect is integrated out, in plain rows
 # By the accuracy of the fit: the rows of a model so small that all are refitted, in a moment; and
 # the most that are refitted because their weights fail, in about a minute.
 _SMALL = {Accuracy.EXACT: 40, Accuracy.QUADRATURE: 10}
-_MOST_REFITS, _MOST_SAMPLED_REFITS = 400, 30
+_MOST_REFITS, _MOST_SAMPLED_REFITS = 200, 30
 _GOOD_ENOUGH = 0.1  # nats of error in a refitted row, beyond which another estimate is tried too
 _WIDE = 0.4  # the variance of a log likelihood at which waic fails (Vehtari et al. 2017)
 
@@ -67,6 +73,11 @@ class _Estimates(NamedTuple):
     extra: Array  # error that those do not show
     shapes: Array  # Pareto k
 
+    def improve(self, rows: Array, new: _Estimates) -> None:
+        is_better = ~(new.shapes >= self.shapes[rows])
+        for own, better in zip(self, new, strict=True):
+            own[..., rows[is_better]] = better[..., is_better]
+
 
 def _draw_count(rows: int) -> int:
     return int(np.clip(_CELLS // rows, _LEAST_DRAWS, _MOST_DRAWS))
@@ -87,10 +98,9 @@ def loo(posterior: Posterior) -> Score:
     found.shapes[is_own | rows.is_event] = np.inf
     for effect in effects:
         if len(at := effect.sharing(found.shapes > _DOUBTFUL)):
-            new = _by_weights(posterior, integrated(rows, effect, at), count)[0]
-            is_better = ~(new.shapes >= found.shapes[at])
-            for old, better in zip(found, new, strict=True):
-                old[..., at[is_better]] = better[..., is_better]
+            found.improve(at, _by_weights(posterior, integrated(rows, effect, at), count)[0])
+    for at, closed in with_gaussians_integrated(rows) if (found.shapes > _HEAVY_TAIL).any() else ():
+        found.improve(at, _by_weights(posterior, closed, count)[0])
     method = posterior.ask(unknowns, lambda net, *nodes: net.method_with(*net.fits_behind(nodes)))
     redone = _rows_to_refit(posterior, found.shapes, method)
     for row in redone:
@@ -111,10 +121,11 @@ def _by_weights(posterior: Posterior, logs: Node, count: int) -> tuple[_Estimate
     table = states.evaluate(logs)
     blocks = [_left_out(b, states) for b in np.array_split(table, -(-table.size // _BLOCK))]
     fitted, shapes, scores = map(np.hstack, zip(*blocks, strict=True))
-    shapes[decisive_rows(posterior, logs) | ~np.isfinite(scores[0])] = np.inf
+    if logs.free:
+        shapes[decisive_rows(posterior, logs) | ~np.isfinite(scores[0])] = np.inf
     # Heavy tails make every such row too high, so these errors add up rather than average out.
     share = np.nan_to_num((shapes - _DOUBTFUL) / (1 - _DOUBTFUL)).clip(0, 1)
-    bias = (fitted - scores[0]).clip(0) * share
+    bias = (fitted - scores[0]).clip(0) * share + TOLERANCE
     return _Estimates(scores[0], scores[1:] - scores[0], bias, shapes), fitted
 
 

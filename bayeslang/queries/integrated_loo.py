@@ -13,21 +13,23 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
+from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.compound import compound
 from bayeslang.inference.model import Prior, Special, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.summation import reach_of
 from bayeslang.numerics.roots import fit_parabolas
 from bayeslang.numerics.rules import lattice_through
-from bayeslang.queries.dependence import ancestors, unknowns_in
+from bayeslang.queries.dependence import ancestors, observed, parents, unknowns_in
 from bayeslang.queries.rows import Rows
 
 _RULED_OUT = -1e4  # stands for the log of zero, and can be subtracted again
 _MAX_VALUES = 400  # of a discrete effect, that are all summed
 _PILOT_DRAWS = 1000  # that show where an effect lies
 _TRIALS = 4_000_000  # rows by draws
-_MAX_PROBES = 250_000  # elements by probes, for the diagonal of a precision matrix
+_MAX_DENSE = 500  # the side of a full matrix that can be afforded for each draw
 
 # Ways to set every element of an effect, with their log weights; from its draws and log density.
 Nodes = Callable[[Array, Callable[[Array], Array]], Iterator[tuple[Array, Array]]]
@@ -97,7 +99,7 @@ def _normal_conditional(log: Node, z: Unknown) -> Distribution | None:
         return None
     first, last = reach_of(gradient, z)
     band = int(np.maximum(cells - first, last - cells).max()) + 1
-    if (last < 0).any() or band * z.size > _MAX_PROBES:
+    if (last < 0).any() or band * z.size > _MAX_DENSE**2:
         return None
     probes = 1.0 * (cells % band == np.arange(band)[:, None])
     moved = g.vectorise(gradient, {z: z + probes.reshape(band, *z.shape)})
@@ -168,6 +170,27 @@ def _lattice(posterior: Posterior, coordinate: Node) -> Nodes:
         return lattice_through(drawn, *fit_parabolas(log, centre, (high - low) / 2))
 
     return nodes
+
+
+def with_gaussians_integrated(rows: Rows) -> Iterator[tuple[Array, Node]]:
+    """Normal rows are jointly Normal without their Normal effects, however those enter, so each
+    has a closed form given the others (Sundararajan and Keerthi 2001)."""
+    posterior = rows.posterior
+    above = parents(posterior, ancestors(posterior, observed(posterior, [rows.logs])))
+    for observation, at in rows.observations:
+        dist, value = observation.dist, observation.value
+        if dist is None or value is None or dist.family is not Normal or len(at) > _MAX_DENSE:
+            continue
+        others = [o.log_likelihood for o in posterior.model.observations if o is not observation]
+        own = dist.free - g.free_in([*others, *dict(posterior.model.seen)]) - above
+        priors = {z: posterior.prior_of(z) for z in unknowns_in(*own) if z.shape and not z.domain}
+        y = Variable("y", value.shape)
+        laws = {z: law for z, law in priors.items() if law and z not in law.free} | {y: dist}
+        if (joint := compound(g.flatten(y), laws, jointly=True)).family is MvNormal:
+            precision = g.inverse(joint.args[1])
+            diagonal = g.diagonal(precision)
+            residuals = g.matmul(precision, g.flatten(value) - joint.args[0]) / diagonal
+            yield at, Normal(0, diagonal**-0.5).log_density(residuals)
 
 
 def decisive_rows(posterior: Posterior, logs: Node) -> Array:

@@ -45,8 +45,10 @@ class Rows:
         self.posterior, model = posterior, posterior.model
         self.penalties: list[Node] = []
         self._parts: list[_Part] = []
+        scored = []
         for each in model.observations:
             if each.value is not None or _is_of_data(posterior, each):
+                scored.append(each)
                 self._parts.append(_observed_rows(model, each))
             elif not (_is_event(each) and _predictions(each.log_likelihood)):
                 self.penalties.append(each.log_likelihood)
@@ -57,6 +59,8 @@ class Rows:
         sizes = [part.logs.size for part in self._parts]
         _require_count(sum(sizes), bool(self.penalties))
         self._starts = np.cumsum([0, *sizes])
+        places = np.split(np.arange(sum(sizes)), self._starts[1:-1])
+        self.observations = list(zip(scored, places, strict=False))  # each with its rows
         self.logs = g.concatenate([part.logs for part in self._parts])
         self.values = np.concatenate([part.values for part in self._parts])
         self.is_event = np.repeat([part.is_event for part in self._parts], sizes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -28,6 +29,8 @@ COSTLY = 20_000  # element operations for one point, above which nested rules ar
 _ACCEPTABLE = 1e-5  # relative; a rule that ends above this has failed
 _MAX_CELLS = 1100  # into which the peaks cut the space; each gets its own rules
 _CONDITIONALS = 4000  # beyond this many draws, neighbours share their first coordinate
+_NEAR, _ALIKE = 3, 4  # in widths, and as a ratio of widths: one peak's first panels see the other
+_WIDTHS = np.geomspace(1e-9, 1, 19)  # tried at a corner; a wider peak is found from the last
 _AT_ONCE = 400  # inner integrals
 
 
@@ -40,13 +43,13 @@ class Adaptive:
         # Of the searches that ended on a ridge or at a corner, a few will do.
         self.modes = [mode for i, mode in enumerate(modes) if mode.is_regular or i < 8]
         self.target, self._noise = target, _noise(target, modes[0])
+        self._widths = np.array([_widths(target, mode) for mode in self.modes])
         self._wholes: dict[int, Integration] = {}
+        self._marginals = [_remembered(partial(self._marginal, i)) for i in range(target.size)]
 
     def guesses(self, coordinate: int) -> Guesses:
         centres = np.array([[mode.point[coordinate]] for mode in self.modes])
-        scales = np.array([[np.linalg.norm(mode.factor[coordinate])] for mode in self.modes])
-        sound = np.array([[mode.is_regular] for mode in self.modes])
-        return centres, np.where(sound, scales, np.clip(scales, 1e-6 * np.abs(centres) + 1e-9, 1))
+        return _without_repeats(centres, self._widths[:, [coordinate]])
 
     def whole(self, first: int = 0, log_mass: float | None = None) -> Integration:
         """The integral of the density, which must come to `log_mass` if that is known."""
@@ -67,7 +70,10 @@ class Adaptive:
 
     def average(self, value: Node, tolerance: float, offset: Array) -> Estimate:
         """Of an expression in the coordinates, less an offset."""
-        found = self._outer([value - offset], 0, tolerance)
+        first = self.target.rows_of(
+            v for v, u in self.target.coordinates.items() if u in value.free
+        )
+        found = self._outer([value - offset], int(min(first, default=0)), tolerance)
         means, sizes, errors = (x[:, 0] for x in found.integrals[1:])
         mean, size, error = means[1:], sizes[1:], errors[1:] + errors[0] * sizes[1:]
         if self.target.size == 2:  # the inner integrals' errors do not show in the outer one
@@ -84,8 +90,11 @@ class Adaptive:
     def log_marginal(self, first: int) -> Callable[[Array], Array]:
         if self.target.size == 1:
             return lambda u: self.target.log_density(u[None])
-        inner = self._inner([], first, TOLERANCE)
-        return lambda u: inner(u).integrals.log
+        return lambda u: self._marginals[first](u)[0]
+
+    def _marginal(self, first: int, u: Array) -> Array:
+        """Rows of the fields of the inner integrals."""
+        return np.vstack(_in_blocks(self._inner([], first, TOLERANCE))(u, u))
 
     def points(self, pieces: int) -> tuple[Array, Array, Array]:
         """The nodes, with each panel cut into pieces; their weights, and those of a coarse rule."""
@@ -117,10 +126,20 @@ class Adaptive:
             points[first] = u
             return points
 
-        nested = None
+        def over_marginal(u: Array, owner: Array) -> Weighted:
+            """Functions of the outer coordinate alone share the density's inner integrals."""
+            log, *inner = self._marginals[first](u)
+            found = weighted(log, *program(through_mode(u, owner)))
+            return Weighted(log, found.value * inner[0], *[found.size * x for x in inner[1:]])
+
+        nested: Integrand | None = None
         if self.target.size > 1:
             self._require_affordable(values)
-            nested = _in_blocks(self._inner(values, first, tolerance))
+            used = [v for v, u in self.target.coordinates.items() if u in g.free_in(values)]
+            if (self.target.rows_of(used) == first).all():
+                nested, program = over_marginal, self.target.compile(values)
+            else:
+                nested = _in_blocks(self._inner(values, first, tolerance))
         return self._rule(values, first, tolerance, nested)(through_mode, self.guesses(first))
 
     def _require_affordable(self, values: Sequence[Node]) -> None:
@@ -142,13 +161,13 @@ class Adaptive:
     def _guesses_given(self, first: int, outer: Array) -> Guesses:
         """For the other coordinate, from the Normal at each peak."""
         centres, scales = [], []
-        for mode, (width,) in zip(self.modes, self.guesses(1 - first)[1], strict=True):
+        for mode, width in zip(self.modes, self._widths[:, 1 - first], strict=True):
             lower = mode.lower([first, 1 - first])
             offset = np.clip((outer - mode.point[first]) / lower[0, 0], -30, 30) * mode.is_regular
             scale = min(abs(lower[1, 1]), width) if mode.is_regular else width
             centres.append(mode.point[1 - first] + lower[1, 0] * offset)
             scales.append(np.full(len(outer), scale))
-        return np.array(centres), np.array(scales)
+        return _without_repeats(np.array(centres), np.array(scales))
 
     def _rule(
         self, values: Sequence[Node], along: int, tolerance: float, nested: Integrand | None = None
@@ -182,6 +201,40 @@ def _noise(target: Target, mode: Mode) -> float:
     offsets = [np.abs(x[..., 0]) / np.ptp(x, axis=-1) for x in target.values(around(mode)).values()]
     offset = max(np.nan_to_num(x, posinf=0).max() for x in offsets)
     return max(min(100 * EPSILON * offset, 1e-4), min(10 * EPSILON * abs(mode.logp), 0.1))
+
+
+def _widths(target: Target, mode: Mode) -> Array:
+    """Along each axis. At a corner, how far the density keeps within a nat on its better side."""
+    if mode.is_regular:
+        return np.linalg.norm(mode.factor, axis=1)
+    moves = np.multiply.outer(np.eye(target.size), np.outer([1, -1], _WIDTHS))
+    logps = target.log_density(mode.point[:, None] + moves.reshape(target.size, -1))
+    is_level = (logps.reshape(moves.shape[1:]) > mode.logp - 1).any(1)
+    return np.where(is_level, _WIDTHS, _WIDTHS[0]).max(1)
+
+
+def _without_repeats(centres: Array, scales: Array) -> Guesses:
+    """Peaks that lie over each other on this axis, and are about as wide, share their rays."""
+    kept: list[int] = []
+    for i, (centre, scale) in enumerate(zip(centres, scales, strict=True)):
+        is_near = np.abs(centres[kept] - centre) < _NEAR * np.minimum(scales[kept], scale)
+        is_alike = np.abs(np.log(scales[kept] / scale)) < np.log(_ALIKE)
+        if not (is_near & is_alike).all(1).any():
+            kept.append(i)
+    return centres[kept], scales[kept]
+
+
+def _remembered(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """f gives a column for each point; successive integrals ask for mostly the same points."""
+    known: dict[float, Array] = {}
+
+    def recall(u: Array) -> Array:
+        points = np.nan_to_num(u).tolist()
+        if new := list(dict.fromkeys(x for x in points if x not in known)):
+            known.update(zip(new, f(np.array(new)).T, strict=True))
+        return np.array([known[x] for x in points]).T
+
+    return recall
 
 
 def _in_blocks(inner: Callable[[Array], Integration]) -> Integrand:
