@@ -12,7 +12,7 @@ from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.diagnostics import kish_ess, pareto_tail
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
-from bayeslang.inference.points import Points
+from bayeslang.inference.points import Points, Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import log_sum_exp, normalised
@@ -21,6 +21,8 @@ from bayeslang.provenance import IMPORTANCE
 # Around each peak: a nearly Normal part for efficiency, and a wide one that bounds the weights.
 _LAYERS = ((0.8, 40.0, 1.0), (0.2, 4.0, 1.25))  # share, degrees of freedom, widening
 _LEAST_EFFICIENCY = 0.06
+_FAR = 7  # below the mode of a log scale, where the scale is as good as zero
+_WALKING = 0.25  # the share of a chain's trials that are random walks
 _PATCHES = 5  # times that a proposal with uneven weights is mended before giving up
 _CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
 
@@ -48,6 +50,16 @@ class Proposal(NamedTuple):
         for k in g.distinct(mode):
             z[:, mode == k] = self.centres[k, :, None] + self.factors[k] @ z[:, mode == k]
         return z
+
+    def trial(self, rng: np.random.Generator, points: Array) -> tuple[Array, Array]:
+        """For Metropolis-Hastings: fresh draws or random walks, and the log ratio of proposing."""
+        count = points.shape[1]
+        is_walk = rng.random(count) < _WALKING
+        steps = self._replace(centres=0 * self.centres).draw(rng, count)
+        trial = np.where(
+            is_walk, points + steps * rng.uniform(0.2, 1, count), self.draw(rng, count)
+        )
+        return trial, np.where(is_walk, 0, self.log_density(points) - self.log_density(trial))
 
     def _by_mode(self, points: Array) -> Array:
         size, whiteners = len(points), np.linalg.inv(self.factors)
@@ -97,6 +109,44 @@ class Proposal(NamedTuple):
         for _ in range(3):
             wider = wider.refit(points, weights)
         return wider
+
+
+class _Straightened(Target):
+    """The log of a scale that may well be zero has a long thin tail, which no proposal follows.
+
+    Such a coordinate u becomes log(exp(u) + exp(knee)): linear in the scale below the knee. A draw
+    beyond the end of its range has no weight.
+    """
+
+    def __init__(self, target: Target, mode: Mode) -> None:
+        vars(self).update(vars(target))  # it differs only in the coordinates of its points
+        rows = np.flatnonzero(target.logarithmic)
+        down = -np.eye(target.size)[:, rows]
+        far = mode.point[:, None] + np.hstack([_FAR * down, (_FAR + 1) * down])
+        slopes = np.subtract(*np.split(target.log_density(far), 2)) if len(rows) else rows
+        self.rows = rows[np.abs(slopes - 1) < 0.1]  # the density of the scale levels off
+        self.knees = mode.point[self.rows, None] + 1
+
+    def moved(self, mode: Mode) -> Mode:
+        point, factor = mode.point.copy(), mode.factor.copy()
+        point[self.rows] = np.logaddexp(point[self.rows], self.knees[:, 0])
+        log_slopes = (mode.point - point)[:, None]
+        return Mode(point, mode.logp - log_slopes.sum(), factor * np.exp(log_slopes), True)
+
+    def _original(self, points: Array) -> Array:
+        original = points.copy()
+        original[self.rows] += np.log(-np.expm1(self.knees - points[self.rows]))
+        return original
+
+    def log_density(self, points: Array) -> Array:
+        original = self._original(points)
+        log = (points - original).sum(0)
+        inside = np.isfinite(log)
+        log[inside] += super().log_density(original[:, inside])
+        return log
+
+    def values(self, points: Array) -> Values:
+        return super().values(self._original(points))
 
 
 def log_weights(target: Target, points: Array, log_proposal: Array) -> Array:
@@ -152,6 +202,8 @@ def importance(
         raise Handover("the posterior has no smooth peak to fit a proposal to")
     goal.budget.report(IMPORTANCE, "fitting a proposal")
     ess, draws = goal.ess, goal.draws
+    target = _Straightened(target, modes[0])
+    modes = [target.moved(mode) for mode in modes]
     proposal, points, log = adapt(target, modes, rng)
     for patches_left in reversed(range(_PATCHES + 1)):
         points, log = _topped_up(target, proposal, points, log, rng, ess, draws)
@@ -228,7 +280,11 @@ def bridge(target: Target, points: Array, modes: list[Mode], rng: np.random.Gene
     proposal = proposal.refit(fitted, np.ones(fitted.shape[1]))
     own = log_weights(target, held, proposal.log_density(held))
     fresh = proposal.draw(rng, held.shape[1])
-    other = log_weights(target, fresh, proposal.log_density(fresh))
+    return bridged(own, log_weights(target, fresh, proposal.log_density(fresh)), target.constant)
+
+
+def bridged(own: Array, other: Array, constant: float) -> Estimate:
+    """From the log weights of the posterior's draws, and of as many of the proposal's."""
     estimate = float(np.median(own))
     for _ in range(200):
         above, below = 1 / (1 + np.exp(estimate - other)), 1 / (1 + np.exp(own - estimate))
@@ -239,4 +295,4 @@ def bridge(target: Target, points: Array, modes: list[Mode], rng: np.random.Gene
     error = math.hypot(*[mean_weight(np.log(x)).error for x in (above, below)])
     if not error < 0.3:
         raise Handover("bridge sampling found too little overlap to estimate the evidence")
-    return Estimate(target.constant + estimate, error)
+    return Estimate(constant + estimate, error)

@@ -5,17 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.real import Normal
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.engine import AUTO
 from bayeslang.inference.fit import Fit
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
 from bayeslang.inference.methods.attempts import Attempts, Route
+from bayeslang.inference.methods.crossed.structure import crossed_effects
 from bayeslang.inference.methods.finite import FiniteSum
+from bayeslang.inference.methods.latent.structure import (
+    MAX_HYPERPARAMETERS,
+    Structure,
+    structure_of,
+)
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
 from bayeslang.inference.mode_search.propriety import require_proper_around, require_proper_scales
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
@@ -38,10 +47,26 @@ _NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
 class Situation:
     """What the routes ask about a joint. `plan` has everything eliminated that can be."""
 
-    def __init__(self, joint: Joint, plan: Plan) -> None:
-        self.joint, self.plan, self.core, self.size = joint, plan, plan.core, plan.core.dimension
+    def __init__(self, joint: Joint) -> None:
+        self.joint = joint
+        self.whitened: Any = None  # the coordinates of a latent model, once they are fitted
+
+    @cached_property
+    def plan(self) -> Plan:
+        return eliminate(self.joint)
+
+    @property
+    def core(self) -> Joint:
+        return self.plan.core
+
+    @property
+    def size(self) -> int:
+        return self.core.dimension
+
+    @property
+    def left(self) -> str:
         are = "dimension is" if self.size == 1 else "dimensions are"
-        self.left = f"{self.size} continuous {are} left ({plan.core.names})"
+        return f"{self.size} continuous {are} left ({self.core.names})"
 
     @cached_property
     def scales(self) -> list[g.Node]:
@@ -76,6 +101,17 @@ class Situation:
         return self.plan if summed.core.discrete else summed
 
     @cached_property
+    def whole_target(self) -> Target:
+        """Effects are standardised by their priors, unless those are Gaussian already."""
+        target = Target(core := self.whole.core)
+        loose = [v for v in target.funnels if core.priors[v].family not in (Normal, MvNormal)]
+        return Target(core, {v: np.zeros(v.shape) for v in loose}) if loose else target
+
+    @cached_property
+    def structure(self) -> Structure | None:
+        return None if self.whole_target.is_opaque else structure_of(self.whole_target)
+
+    @cached_property
     def innovations(self) -> Plan:
         return with_innovations(self.whole)
 
@@ -90,6 +126,22 @@ def _cost(plan: Plan, evaluations: float) -> float:
 
 def cost_of_chains(plan: Plan) -> float:
     return _cost(plan, _CHAIN_DRAWS)
+
+
+def _crossed(at: Situation) -> Route | None:
+    """Before any elimination, which for such effects is costly even to set up."""
+    crossed = crossed_effects(at.joint)
+    if crossed is None or not 0 < crossed.rest.dimension <= MAX_HYPERPARAMETERS:
+        return None
+
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.crossed.sampling import collapsed_gibbs
+
+        return collapsed_gibbs(at.joint, crossed, rng, goal)
+
+    reason = f"crossed effects fall into {len(crossed.blocks)} blocks, each integrated out in turn"
+    plan = Plan(at.joint)
+    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take, False)
 
 
 def _sum(at: Situation) -> Route | None:
@@ -139,6 +191,34 @@ def _importance(at: Situation) -> Route | None:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
     return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)
+
+
+def _latent(is_weighted: bool) -> Callable[[Situation], Route | None]:
+    """Both routes share one surrogate."""
+
+    def route(at: Situation) -> Route | None:
+        if not at.is_smooth or (structure := at.structure) is None:
+            return None
+
+        def take(rng: np.random.Generator, goal: Goal) -> Fit:
+            from bayeslang.inference.methods.latent import sampling, surrogate
+
+            if is_weighted:
+                fitted = surrogate.Surrogate(at.whole_target, structure)
+                at.whitened = sampling.Whitened(fitted, rng, goal)
+            return (sampling.by_weights if is_weighted else sampling.by_chains)(at.whitened)
+
+        latent, hyper = (sum(u.size for u in x) for x in structure[:2])
+        reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
+        cost = (_WEIGHTED_DRAWS if is_weighted else _CHAIN_DRAWS / 4) * at.whole_target.cost
+        applies = is_weighted or at.whitened is not None
+        return (
+            Route("nested Laplace", reason, at.whole, cost, take, not is_weighted)
+            if applies
+            else None
+        )
+
+    return route
 
 
 def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
@@ -198,10 +278,13 @@ def _gibbs(at: Situation) -> Route | None:
 
 
 ROUTES: list[Callable[[Situation], Route | None]] = [
+    _crossed,
     _sum,
     _window,
     _quadrature,
     _importance,
+    _latent(is_weighted=True),
+    _latent(is_weighted=False),
     _hmc_on_innovations(is_short=True),
     _hmc_on_core,
     _hmc_on_whole,
@@ -212,5 +295,5 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
 
 def automatic(joint: Joint, rng: np.random.Generator, goal: Goal) -> Attempts:
     require_proper_scales(joint)
-    situation = Situation(joint, eliminate(joint))
+    situation = Situation(joint)
     return Attempts(joint, [partial(route, situation) for route in ROUTES], AUTO, rng, goal)
