@@ -19,6 +19,10 @@ from bayeslang.inference.model import Model, Prior, Special, Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.provenance import EXACT
 
+_UNBOUNDED = 100  # nats; a search that gets this high at a singular point has found a pole
+_PULLS = (1e-7, 3e-7)  # too faint to move what the data fix, yet enough to end a ridge
+_AGREEMENT = 1e-5  # relative, between the maxima under those pulls
+
 
 def _levelled(model: Model, unknowns: list[Unknown]) -> Model:
     """With no prior weight on these, though each keeps the range that its prior gave it."""
@@ -55,7 +59,11 @@ def _best(level: Posterior, unknowns: list[Unknown], node: Node) -> Constant:
     except Undefined:
         return _on_ridge(joint, variables, value)
     at_point = g.substitute(joint.log_density, point)
-    if not at_point.free and not np.isfinite(g.value_of(at_point)) and logp > 100 + joint.constant:
+    if (
+        not at_point.free
+        and not np.isfinite(g.value_of(at_point))
+        and logp > _UNBOUNDED + joint.constant
+    ):
         message = f"The likelihood grows without limit as a scale among {joint.names} shrinks."
         raise Problem("undefined", message, "Ask for a posterior mode or mean instead.")
     return value_at(value, point)
@@ -64,14 +72,14 @@ def _best(level: Posterior, unknowns: list[Unknown], node: Node) -> Constant:
 def _on_ridge(joint: Joint, variables: list[Variable], value: Node) -> Constant:
     """A contrast may be the same all along a ridge: two faint pulls to different places tell."""
     found, rng = [], np.random.default_rng(0)
-    for pull in (1e-7, 3e-7):
+    for pull in _PULLS:
         distances = [g.total(g.square(v - rng.uniform(1, 3, v.shape))) for v in variables]
         pulled = joint._replace(terms=(*joint.terms, -pull * g.add_all(distances)))
         found.append(value_at(value, maximise(pulled, variables)[0]))
     gap = np.abs(found[0].value - found[1].value)
-    if not (gap < 1e-5 * (1 + np.abs(found[0].value))).all():
+    if not (gap < _AGREEMENT * (1 + np.abs(found[0].value))).all():
         raise no_maximum(listed(v.name for v in variables))
-    return Constant(found[0].value, gap + 1e-7, found[0].method)
+    return Constant(found[0].value, gap + _PULLS[0], found[0].method)
 
 
 def maximum_likelihood(posterior: Posterior, node: Node) -> Constant:

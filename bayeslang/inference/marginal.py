@@ -22,7 +22,12 @@ from bayeslang.numerics.rules import log_sum_exp
 from bayeslang.provenance import EXACT, IMPORTANCE, QUADRATURE
 
 _INNER_DRAWS = 3000
-_FAR = 1e4
+_FAR = 1e4  # a coordinate beyond this may have slid along a ridge
+_MODES = 4  # of the joint density, from which the marginal is integrated and climbed
+_PRECISION = 1e-7  # of a maximiser, in standard deviations; and of a maximum, in nats
+_MAX_DISAGREEMENT = 0.3  # nats between the quarters of the draws, past which their weights fail
+_MOVED = 1e-3  # relative; a value that differs by less is the same maximiser
+_AT_LIMIT = 1e-6  # a search in unconstrained coordinates gets no nearer to a limit than this
 _QUARTERS = [slice(i, None, 4) for i in range(4)]  # of those draws; their spread is the error
 _METHODS = (EXACT._replace(name="exact (by optimisation)"), QUADRATURE, IMPORTANCE)  # by dimensions
 
@@ -55,9 +60,9 @@ class Marginal:
         return self.target.log_density(points) + self.target.constant
 
     def _integrated(self, points: Array) -> Array:
-        (other,), modes, each = self.rest, self.modes[:4], np.ones(points.shape[1])
+        (other,), modes, each = self.rest, self.modes[:_MODES], np.ones(points.shape[1])
         centres = [mode.point[other] for mode in modes]
-        scales = [min(np.linalg.norm(p.factor[other]), 1e3 if p.is_regular else 1) for p in modes]
+        scales = [min(p.sds[other], 1e3 if p.is_regular else 1) for p in modes]
         return integrate(
             lambda u, owner: weighted(self._whole(points[:, owner], u[None])),
             np.outer(centres, each),
@@ -82,7 +87,7 @@ class Marginal:
     def require_sound(self, point: Array) -> None:
         if not self.method.is_deterministic:
             logs = [self._sampled(point[:, None], part)[0] for part in _QUARTERS]
-            if not self.modes[0].is_regular or not np.ptp(logs) < 0.3:
+            if not self.modes[0].is_regular or not np.ptp(logs) < _MAX_DISAGREEMENT:
                 raise Problem(
                     "unreliable",
                     "The other parameters could not be integrated out accurately for "
@@ -93,11 +98,11 @@ class Marginal:
     def maximum(self) -> tuple[Values, Values, float]:
         """The maximiser, its error, and the maximum."""
         top = self.modes[0]
-        spread = 1e-7 * (np.linalg.norm(top.factor[self.kept], axis=1) if top.is_regular else 1)
+        spread = _PRECISION * (top.sds[self.kept] if top.is_regular else 1)
         top = top._replace(point=top.point[self.kept], logp=top.logp + self.target.constant)
         if len(self.rest):
-            starts = np.column_stack([mode.point[self.kept] for mode in self.modes[:4]])
-            top = newton(self.log_density, starts, precision=1e-7)[0]
+            starts = np.column_stack([mode.point[self.kept] for mode in self.modes[:_MODES]])
+            top = newton(self.log_density, starts, precision=_PRECISION)[0]
             self.require_sound(top.point)
         if not top.is_regular:
             top = evolution_strategy(self.log_density, top)
@@ -134,8 +139,8 @@ class Marginal:
         logps = self.log_density(points)
         values = np.vstack([x.reshape(-1, len(logps)) for x in self.own.values(points).values()])
         best = values[:, :1]
-        has_moved = (np.abs(values - best) > 1e-3 * (1 + np.abs(best))).any(0)
-        if (has_moved & (logps > logps[0] - 1e-7)).any() or np.abs(best).max() > 1e100:
+        has_moved = (np.abs(values - best) > _MOVED * (1 + np.abs(best))).any(0)
+        if (has_moved & (logps > logps[0] - _PRECISION)).any() or np.abs(best).max() > 1e100:
             raise no_maximum(self.own.joint.names)
 
 
@@ -151,5 +156,5 @@ def no_maximum(names: str) -> Problem:
 def _snapped(x: Array, support: Support) -> Array:
     """To a limit that the coordinates can only approach."""
     for end in support.bounds:
-        x = np.where(np.abs(x - end) < 1e-6, end, x)
+        x = np.where(np.abs(x - end) < _AT_LIMIT, end, x)
     return x

@@ -1,7 +1,7 @@
 """Newton's method from many starting points in lockstep.
 
-Each point carries a *frame*: a matrix whose columns are one standard deviation long. Differences
-are taken in that frame, so the search works at any scale and under any correlation.
+Each point carries a covariance factor, whose columns are one standard deviation long. Differences
+are taken along those, so the search works at any scale and under any correlation.
 """
 
 from collections.abc import Callable
@@ -15,24 +15,41 @@ from bayeslang.numerics.rules import triangle
 
 Batched = Callable[[Array], Array]  # of points, one a column
 _STRIDES = np.array([1, 2, 6, 30, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
-_LEAST_CURVATURE = 1e-3  # in its own frame; so a frame grows about thirtyfold a step at most
+_LEAST_CURVATURE = 1e-3  # in a factor's own units; so it grows about thirtyfold a step at most
 _MAX_STEPS = 150
+_MAX_IDLE = 8  # steps without a gain, after which a search has stalled at a corner or on a ridge
+_OFF_SADDLE = 0.3  # standard deviations to move along an axis that curves upwards
+_SAME_PEAK = 0.5  # standard deviations within which two searches have met
+_SMOOTH = 0.1  # the share by which a curvature may change when the step doubles
 
 
 class Mode(NamedTuple):
     point: Array
     logp: float
-    factor: Array  # frame @ frame.T is the inverse of minus the Hessian
+    factor: Array  # factor @ factor.T is the inverse of minus the Hessian
     is_regular: bool  # a smooth maximum, rather than a ridge, a corner or a slope without end
 
     def lower(self, order: Array) -> Array:
-        """The frame as a lower triangle, with the coordinates in this order."""
+        """The factor as a lower triangle, with the coordinates in this order."""
         lower = triangle(self.factor[order].T).T
         return lower * np.sign(np.diag(lower))
 
     @property
+    def sds(self) -> Array:
+        return np.linalg.norm(self.factor, axis=1)
+
+    def place(self, z: Array, first: int = 0) -> Array:
+        """Points from columns of standard coordinates, of which only the top one moves `first`."""
+        order = np.roll(np.arange(len(z)), -first)
+        return (self.point[order, None] + self.lower(order) @ z)[np.argsort(order)]
+
+    @property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.factor)[1])
+
+    @property
     def log_mass(self) -> float:
-        return self.logp + float(np.linalg.slogdet(self.factor)[1])
+        return self.logp + self.log_volume
 
 
 def newton(
@@ -61,7 +78,8 @@ def newton(
         at = np.flatnonzero(moving)
         if not len(at):
             break
-        gradient, hessian = _derivatives(value, gradient_of, x[at], logp[at], factors[at], noise)
+        steps = _best_steps(x[at], logp[at], factors[at], noise)
+        gradient, hessian = _derivatives(value, gradient_of, x[at], factors[at], steps)
         usable = np.isfinite(hessian).all((1, 2)) & np.isfinite(gradient).all(1)
         gradient[~usable], hessian[~usable] = 0, -100 * np.eye(size)
         curvature, axes = np.linalg.eigh(-hessian)
@@ -69,11 +87,11 @@ def newton(
         turn = axes / np.sqrt(np.maximum(np.abs(curvature), floor))[:, None, :]
         factors[at] = np.clip(factors[at] @ turn, -1e150, 1e150)
         pull = np.einsum("sij,si->sj", turn, gradient)
-        pull = np.where(curvature < -floor, pull + np.copysign(0.3, pull), pull)  # off a saddle
+        pull = np.where(curvature < -floor, pull + np.copysign(_OFF_SADDLE, pull), pull)
         trials = x[at] + strides[:, None, None] * np.einsum("sij,sj->si", factors[at], pull)
         logps = _finite(value(trials.reshape(-1, size).T)).reshape(len(strides), -1)
         blur = noise + 16 * EPSILON * (np.abs(logp[at]) + 1)
-        trusted = logps + blur * (strides == 1)[:, None]  # where heights cannot tell: Newton
+        trusted = logps + blur * (strides == 1)[:, None]  # where values cannot tell: Newton
         best = trusted.argmax(0), np.arange(len(at))
         gain = trusted[best] - logp[at]
         better = gain > 0
@@ -81,11 +99,11 @@ def newton(
         idle[at] = np.where(gain > 2 * blur + precision**2, 0, idle[at] + 1)
         settled = usable & ((curvature > 0.5) & (curvature < 2)).all(1)
         is_regular[at] = settled & ((pull**2).sum(1) < np.maximum(precision, 100 * blur))
-        moving[at] = ~is_regular[at] & (idle[at] < 8)
+        moving[at] = ~is_regular[at] & (idle[at] < _MAX_IDLE)
         _drop_followers(x, logp, factors, alive, np.flatnonzero(is_regular), at[settled])
         if is_regular.any():
             deadline = min(deadline, 2 * step + 12)
-        if step >= deadline:  # stragglers below a summit already found are abandoned
+        if step >= deadline:  # stragglers below a mode already found are abandoned
             alive &= ~moving | (logp > logp[is_regular].max())
         moving &= alive
     order = [i for i in np.argsort(-logp) if alive[i]]
@@ -95,7 +113,8 @@ def newton(
 def evolution_strategy(value: Batched, start: Mode) -> Mode:
     """Close in on a maximum at a corner or a limit, where Newton's method stalls.
 
-    The best of each cloud of trial points shape the next cloud, as in evolution strategies.
+    The best of each cloud of trial points shape the next cloud, as in CMA-ES (Hansen and
+    Ostermeier 2001).
     """
     rng, size = np.random.default_rng(0), len(start.point)
     count, best, logp = 40 + 12 * size, start.point, start.logp
@@ -128,18 +147,38 @@ def _drop_followers(x: Array, logp: Array, factors: Array, alive: Array, *leader
         for leader in group[np.argsort(-logp[group])]:
             if alive[leader]:
                 gaps = np.linalg.lstsq(factors[leader], (x - x[leader]).T, rcond=1e-300)[0]
-                near = ((gaps**2).sum(0) < 0.25) & (logp <= logp[leader] + 1e-6)
+                near = ((gaps**2).sum(0) < _SAME_PEAK**2) & (logp <= logp[leader] + 1e-6)
                 alive[near] = False
                 alive[leader] = True
 
 
+def local_quadratic(
+    value: Batched, point: Array, factor: Array, step: float, gradient_of: Batched | None = None
+) -> tuple[Array, Array] | None:
+    """The gradient and Hessian in the factor's coordinates, by Richardson's extrapolation from two
+    steps; None unless the function is smooth and concave there."""
+    x, factors = np.array([point, point]), np.array([factor, factor])
+    gradients, (near, far) = _derivatives(
+        value, gradient_of, x, factors, step * np.array([[1], [2]])
+    )
+    hessian = near + (near - far) / (1 if gradient_of else 3)  # one-sided differences, or central
+    is_smooth = np.allclose(np.diag(far), np.diag(near), _SMOOTH, 0) and np.isfinite(hessian).all()
+    if not is_smooth or np.linalg.eigvalsh(hessian)[-1] >= 0:
+        return None
+    return (4 * gradients[0] - gradients[1]) / 3, hessian
+
+
+def _best_steps(x: Array, logp: Array, factors: Array, noise: float) -> Array:
+    """They balance truncation against the rounding of the values, and of the points themselves."""
+    reach = np.abs(x / np.abs(factors).max(2)).max(1)
+    return np.minimum((100 * (noise + EPSILON * (np.abs(logp) + reach + 1))) ** 0.25, 0.5)[:, None]
+
+
 def _derivatives(
-    value: Batched, gradient: Batched | None, x: Array, logp: Array, factors: Array, noise: float
+    value: Batched, gradient: Batched | None, x: Array, factors: Array, h: Array
 ) -> tuple[Array, Array]:
-    """The gradient and Hessian in each point's frame."""
+    """The gradient and Hessian at each point, in its factor's coordinates, by steps of h."""
     count, size = x.shape
-    reach = np.abs(x / np.abs(factors).max(2)).max(1)  # the points' own rounding matters too
-    h = np.minimum((100 * (noise + EPSILON * (np.abs(logp) + reach + 1))) ** 0.25, 0.5)[:, None]
     unit = np.eye(size)
 
     def around(f: Batched, offsets: Array) -> Array:
@@ -155,8 +194,9 @@ def _derivatives(
         return gradients[..., 0], (hessian + hessian.swapaxes(1, 2)) / 2
     i, j = np.triu_indices(size)
     offsets = np.where((i == j)[:, None], unit[i], unit[i] + unit[j])
-    ahead, behind = np.split(around(value, np.vstack([offsets, -offsets])), 2, axis=1)
-    curvatures = (ahead + behind - 2 * logp[:, None]) / h**2
+    found = around(value, np.vstack([0 * unit[0], offsets, -offsets]))
+    ahead, behind = np.split(found[:, 1:] - found[:, :1], 2, axis=1)
+    curvatures = (ahead + behind) / h**2
     straight = curvatures[:, i == j]
     hessian = np.empty((count, size, size))
     mixed = np.where(i == j, curvatures, (curvatures - straight[:, i] - straight[:, j]) / 2)

@@ -1,6 +1,7 @@
 """Adaptive integration of many integrands over the real line at once, in log space.
 
-A result has the form of an integrand, so that integrals nest.
+A result has the form of an integrand, so that integrals nest. Each panel takes the rule of Clenshaw
+and Curtis (1960).
 """
 
 from collections.abc import Callable
@@ -20,12 +21,13 @@ from bayeslang.numerics.rays import (
     measure_rays,
 )
 from bayeslang.numerics.roots import EPSILON, find_roots
-from bayeslang.numerics.rules import NODES, TO_SERIES, WEIGHTS
+from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, TO_SERIES, WEIGHTS
 
 Switches = Callable[[Array, Array], Array]  # rows whose sign changes at the integrand's corners
 _MAX_ROUNDS = 45
 _MAX_PANELS = 500  # for one integral, and more for each peak; beyond, it is returned with its error
 _MAX_IN_ALL = 150_000
+_SHARP, _MATTERS = 8, 20  # nats: a fall between two nodes, and a depth below the whole integral
 
 
 class Panels(NamedTuple):
@@ -42,6 +44,21 @@ class Integration(NamedTuple):
     rays: Rays
     panels: Panels
     beyond: Weighted  # a column for each ray: what lies past its last panel
+
+    def nodes(self, pieces: int = 1) -> tuple[Array, Array, Array, Array]:
+        """With each panel cut into pieces: the nodes, their fine and coarse widths, and owners."""
+        rays, panels = self.rays, self.panels
+        panel, piece = np.divmod(np.arange(len(panels.ray) * pieces)[:, None], pieces)
+        ray, width = panels.ray[panel], (panels.stop - panels.start)[panel] / pieces
+        t = panels.start[panel] + width * piece + width * NODES
+        step = width * np.abs(rays.scale[ray]) * np.cosh(t)
+        # What lies past a ray's end, an exponential tail of this length, is put on its last node.
+        ends = np.zeros(len(rays.owner))
+        np.maximum.at(ends, ray[:, 0], t[:, -1])
+        length = np.nan_to_num(self.beyond.value[0][ray], posinf=0) * (t == ends[ray])
+        fine, coarse = step * WEIGHTS + length, step * HALF_WEIGHTS + length
+        owner = np.broadcast_to(rays.owner[ray], t.shape)
+        return rays.point(ray, t).ravel(), fine.ravel(), coarse.ravel(), owner.ravel()
 
 
 def integrate(
@@ -112,8 +129,8 @@ def _may_hide_peak(log: Array, total: Array) -> Array:
     middle = log[:, 1:-1]
     before, after = middle - log[:, :-2], middle - log[:, 2:]
     fall = np.maximum(before, after)
-    sharp = (before >= 0) & (after >= 0) & (fall > 8) & (fall < np.inf)
-    return (sharp & (middle + fall > total[:, None] - 20)).any(1)
+    sharp = (before >= 0) & (after >= 0) & (fall > _SHARP) & (fall < np.inf)
+    return (sharp & (middle + fall > total[:, None] - _MATTERS)).any(1)
 
 
 def _add_up(parts: Weighted, owner: Array, owners: int) -> Weighted:

@@ -43,6 +43,11 @@ def gauss_hermite(points: int) -> tuple[Array, Array]:
     return roots_hermitenorm(points)
 
 
+def evenly_spread(size: int, count: int) -> Array:
+    """Columns that fill the unit cube in up to four dimensions (Weyl 1916)."""
+    return np.sqrt([[2], [3], [5], [7]])[:size] * np.arange(1, count + 1) % 1
+
+
 def lattice_through(point: Array, centre: Array, scale: Array) -> Iterator[tuple[Array, Array]]:
     """The nodes and log weights of a rule for the whole line, shifted so that `point` is a node.
 

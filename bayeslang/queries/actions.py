@@ -14,6 +14,8 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 
 RUINOUS = 1e290  # stands for an infinite loss, so that a weight of zero still silences it
+FINITE = 1e-30 * RUINOUS  # an expected loss above this met an infinite one in some state
+_TIED = 1e-13  # relative
 _MAX_LISTED = 2000  # a domain with more actions is searched
 _PINNINGS = 20  # guesses at which elements of an action rest on a limit
 
@@ -141,12 +143,12 @@ class Options:
 def first_least(costs: Array) -> Array:
     """Along the first axis. Costs that only rounding tells apart are tied."""
     least = costs.min(0)
-    return np.argmax((costs == least) | (costs <= least + 1e-13 * np.abs(least)), axis=0)
+    return np.argmax((costs == least) | (costs <= least + _TIED * np.abs(least)), axis=0)
 
 
 def require_finite(cost: Array) -> None:
     """Of the best action."""
-    if not np.all(np.abs(cost) < 1e-30 * RUINOUS):
+    if not np.all(np.abs(cost) < FINITE):
         raise Problem(
             "undefined",
             "No action has a finite expected loss, so none is best.",

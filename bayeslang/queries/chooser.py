@@ -13,10 +13,14 @@ from bayeslang.graph import Array
 from bayeslang.inference.points import Points
 from bayeslang.numerics.optimise import newton
 from bayeslang.numerics.roots import find_maxima
-from bayeslang.queries.actions import RUINOUS, Options, first_least
+from bayeslang.queries.actions import FINITE, RUINOUS, Options, first_least
 
 _BATCH = 60_000  # evaluated at once
-_MOST_PAIRS = 1_000_000
+_MOST_PAIRS = 1_000_000  # of a case and a state, for which each case can have its own tries
+_FAINT = 1e-13  # of a case's weight; such a state changes its expected loss only by rounding
+_SETTLED = 1e-10  # the relative gain of a sweep over the elements, at which a search ends
+_SWEEPS, _SHARED_SWEEPS = 30, 4  # for one case, and for many, whose errors average out
+_ENDLESS = 1e9  # times the typical loss: the regret of a search that ran as far as it could
 _FEW_CASES = 10  # with more, each case leaves out its faintest states
 
 
@@ -82,7 +86,7 @@ class Chooser:
             case = state = np.arange(self.cases)
             weights = np.ones(self.cases)
         else:
-            faint = 1e-13 * (self.cases > _FEW_CASES) * self.given.max(1, keepdims=True)
+            faint = _FAINT * (self.cases > _FEW_CASES) * self.given.max(1, keepdims=True)
             case, state = np.nonzero(self.given > faint)
             weights = self.given[case, state]
         inputs = [v for v in self.states.values if v in self.options.loss.free]
@@ -123,7 +127,7 @@ class Chooser:
             found = self._best_on_grid(bracket) if self._is_dense else self._zoom(0, best, *bracket)
             return found[None]
         reach, cost = np.zeros(best.shape), np.inf
-        for sweep in range(30 if is_alone else 4):
+        for sweep in range(_SWEEPS if is_alone else _SHARED_SWEEPS):
             for i, old in enumerate(best.copy()):
                 if is_alone or not sweep:
                     bracket = self._scan(i, best[:, 0] if is_alone else start)
@@ -134,7 +138,7 @@ class Chooser:
             if is_alone and not is_discrete:
                 best = self._descend(best)
             before, cost = cost, self.cost_of_own(best)
-            if (before - cost <= 1e-10 * np.abs(cost)).all():
+            if (before - cost <= _SETTLED * np.abs(cost)).all():
                 break
         return best
 
@@ -181,7 +185,7 @@ class Chooser:
     @cached_property
     def _is_dense(self) -> bool:
         """Whether so many states matter to each case that the cases must share their tries."""
-        return self.given is not None and (self.given > 1e-13).sum() > _MOST_PAIRS
+        return self.given is not None and (self.given > _FAINT).sum() > _MOST_PAIRS
 
     def _best_on_grid(self, brackets: Sequence[Array]) -> Array:
         """For an action of one number: the best on one grid that divides every case's bracket."""
@@ -208,8 +212,8 @@ class Chooser:
         low, high = self.options.low[:, None], self.options.high[:, None]
         cost = self.cost_of_each(best)[0, 0]
         scale = abs(cost) or 1.0
-        summits = newton(lambda a: -self.cost_of_each(a.clip(low, high))[:, 0] / scale, best)
-        found = summits[0].point[:, None].clip(low, high) if summits else best
+        modes = newton(lambda a: -self.cost_of_each(a.clip(low, high))[:, 0] / scale, best)
+        found = modes[0].point[:, None].clip(low, high) if modes else best
         return found if self.cost_of_each(found)[0, 0] < cost else best
 
 
@@ -218,5 +222,5 @@ def regrets(options: Options, states: Points, action: Array) -> Array:
     certain = Chooser(options, states, None)
     best, own = certain.best(action), certain.cost_of_one(action)
     regret = (own - certain.cost_of_own(best)).clip(0)
-    is_endless = certain.is_runaway(best) & (regret > 1e9 * (np.abs(own) @ states.weights))
-    return np.where(is_endless | (regret > 1e-30 * RUINOUS), RUINOUS, regret)
+    is_endless = certain.is_runaway(best) & (regret > _ENDLESS * (np.abs(own) @ states.weights))
+    return np.where(is_endless | (regret > FINITE), RUINOUS, regret)

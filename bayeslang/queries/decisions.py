@@ -19,18 +19,19 @@ from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.provenance import QUADRATURE, Provenance
 from bayeslang.queries import rules
-from bayeslang.queries.actions import RUINOUS, Options, first_least, require_finite
+from bayeslang.queries.actions import RUINOUS, Options, require_finite
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.chooser import Chooser, regrets
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.outcomes import Table
-from bayeslang.queries.refinement import best_action
+from bayeslang.queries.refinement import best_action, least_of
 from bayeslang.queries.risks import BayesRule
 from bayeslang.queries.states import combined, most_accurate, states_of
 
 Action = str | Constant
 _SHOWN_OUTCOMES, _SHOWN_RULES = 32, 5000
+_NEGLIGIBLE = 1e-9  # of the states' weight; an endless regret in so few is the search's failure
 _FEW_ACTIONS = 8  # the least of so many losses has few enough corners to integrate
 
 
@@ -152,9 +153,8 @@ class Decision:
         if not self._named:
             return _Choice(best_action(posterior, self._options), [])
         costs = [posterior.expect(loss) for loss in self._named.values()]
-        values = np.array([cost.value for cost in costs], float)
-        require_finite(values.min().clip(0))
-        return _Choice(g.constant([first_least(values)]), costs)
+        require_finite(np.min([cost.value for cost in costs]).clip(0))
+        return _Choice(g.constant([least_of(posterior, list(self._named.values()), costs)]), costs)
 
     @cached_property
     def _blind(self) -> _Choice:
@@ -185,9 +185,11 @@ class Decision:
         """What it would be worth to learn the state before acting."""
         blind = self._blind.action.value
         if self._named and len(self._named) <= _FEW_ACTIONS:
-            losses = list(self._named.values())
-            return self._posterior.expect(losses[int(blind[0])] - reduce(g.minimum, losses))
-        return _mean_regret(self._posterior, self._options, blind)
+            others = list(self._named.values())
+            own = others.pop(int(blind[0]))
+            regret = reduce(g.maximum, [own - other for other in others], g.as_node(0.0))
+            return _at_least_zero(self._posterior.expect(regret))
+        return _at_least_zero(_mean_regret(self._posterior, self._options, blind))
 
     @cached_property
     def _finite_states(self) -> Points | None:
@@ -261,7 +263,7 @@ class Decision:
     @property
     def evsi(self) -> Constant:
         risk, saving = self._risk_and_saving
-        return most_accurate(saving, self._blind_cost - risk)
+        return _at_least_zero(most_accurate(saving, self._blind_cost - risk))
 
     def risk(self, state: Node) -> Constant:
         """The expected loss of the Bayes rule when this is the true state."""
@@ -350,6 +352,11 @@ def _equality(node: Node, value: Node, subject: str) -> Node:
     return g.equal(node, value)
 
 
+def _at_least_zero(worth: Constant) -> Constant:
+    """Information can be ignored, so a negative worth is only the error of a difference."""
+    return Constant(np.maximum(worth.value, 0.0), worth.error, worth.method)
+
+
 def _mean_regret(posterior: Posterior, options: Options, action: Array) -> Constant:
     if options.parts:
         each = [_mean_regret(posterior, p, action[[i]]) for i, p in enumerate(options.parts)]
@@ -357,7 +364,7 @@ def _mean_regret(posterior: Posterior, options: Options, action: Array) -> Const
     loss = options.at(action)
     states = states_of(posterior, [options.loss, loss])
     regret = regrets(options, states, action)
-    if states.weights[regret == RUINOUS].sum() > 1e-9:
+    if states.weights[regret == RUINOUS].sum() > _NEGLIGIBLE:
         return Constant(np.inf, 0.0, states.method)
     regret = np.where(regret == RUINOUS, 0, regret)
     least = states.average(states.evaluate(loss) - regret)

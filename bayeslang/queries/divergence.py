@@ -25,6 +25,8 @@ from bayeslang.queries.belief import Belief
 from bayeslang.queries.states import fitted_states
 
 _DRAWS = 20_000
+_MAX_ERROR = 0.1  # relative; a mean of log ratios that is less sure rests on a few draws
+_SMOOTHING = 0.01  # nats that a kernel estimate of a density may add
 
 
 def _within_a_family(p: Distribution, q: Distribution) -> Formula | None:
@@ -180,11 +182,11 @@ def _by_draws(first: Distribution, second: Distribution) -> Constant:
             )
         return Constant(np.inf, 0.0, states.method)
     found = states.average(np.where(np.isfinite(own - other), own - other, 0))
-    if found.error > 0.1 * (1 + found.value):
+    if found.error > _MAX_ERROR * (1 + found.value):
         raise Problem(
             "unreliable",
             "This kl is ruled by a few extreme draws, so it may be infinite.",
             "Give the second distribution tails as heavy as those of the first.",
         )
-    smoothing = 0.01 * (_is_rough(first) or _is_rough(second))
+    smoothing = _SMOOTHING * (_is_rough(first) or _is_rough(second))
     return Constant(found.value.clip(0), np.hypot(found.error, smoothing), found.method)

@@ -9,19 +9,19 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import terms_of
-from bayeslang.errors import Problem
+from bayeslang.errors import Impossible, Improper, Problem, Undefined, Unreliable
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
+from bayeslang.numerics.panels import Function
 from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised
 from bayeslang.provenance import QUADRATURE
 from bayeslang.queries.actions import combinations
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import ancestors, observed, parents, passes_through, unknowns_in
 from bayeslang.queries.outcomes import CELLS, SLICES, Kind, Table, grouped, of_joint, sliced
-from bayeslang.queries.panels import SEED_LEVELS, Function, lay_panels
-from bayeslang.queries.states import most_accurate, states_of
+from bayeslang.queries.states import SEED_LEVELS, most_accurate, rule_for, states_of
 
 Laws = list[tuple[Node, Distribution]]  # the parts of a reading, each with its law
 
@@ -29,6 +29,9 @@ _MAX_OUTCOMES = 5000  # more are simulated
 _MAX_PAIRS = 4 * CELLS
 _SIMULATED = 2000
 _DEPTH = 36.0  # an outcome less likely than exp(-36) is left out
+_FEW = 40  # outcomes, at each of which the model can be fitted anew
+_LUMPY = 0.007  # a count with a value as likely as this cannot pass for continuous
+_ROUGH = 1e-5  # a relative error that is worth such fits
 _COUNTED_ONCE = np.ones((2, 1))  # the widths of outcomes that are no rule's nodes
 
 
@@ -203,7 +206,7 @@ class Experiment:
 
         if not shape and not law.support.discrete and not law.atoms():
             seeds = np.quantile(draws, SEED_LEVELS[::2])
-            return "panels", *lay_panels(log_marginal, law.support.bounds, seeds, regime, 1, _DEPTH)
+            return "panels", *rule_for(log_marginal, law.support.bounds, seeds, regime, 1, _DEPTH)
         if not shape and law.support.discrete and law.support.values is None:
             low, high = _likely_range(log_marginal, law.support.bounds, draws)
             if high - low < _MAX_OUTCOMES:
@@ -251,9 +254,9 @@ class Experiment:
         terms = terms_of(law)
         order = np.argsort(terms.points)
         points, mass = terms.points[order], normalised(terms.log[order])
-        if (heavy := mass > 1e-11).sum() <= 40:
+        if (heavy := mass > 1e-11).sum() <= _FEW:
             return [(points[heavy], mass[heavy])]
-        if (mass / terms.widths[order]).max() > 0.007:  # too lumpy to pass for continuous
+        if (mass / terms.widths[order]).max() > _LUMPY:
             return []
         below = np.cumsum(mass) - mass / 2
         return [(np.interp(g.value_of(q), below, points).round(), chances) for q, chances in rules]
@@ -265,7 +268,7 @@ class Experiment:
 
         That serves when an experiment is too sharp for any fixed states, and the term is smooth.
         """
-        is_rough = not found.error <= 1e-5 * abs(found.value) and not self.node.shape
+        is_rough = not found.error <= _ROUGH * abs(found.value) and not self.node.shape
         if not is_rough or not Belief(posterior, self.node).method.is_deterministic:
             return found
         try:
@@ -275,7 +278,7 @@ class Experiment:
                 )
                 for outcomes, chances in self.few_outcomes(posterior)
             ]
-        except Problem:  # a far outcome defeated the engine; the rough answer still stands
+        except (Impossible, Improper, Undefined, Unreliable):  # a far outcome defeated the engine
             return found
         if not means:
             return found

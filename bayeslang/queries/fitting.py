@@ -16,7 +16,10 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.numerics.optimise import Mode, evolution_strategy, newton
 
-_TRIED, _CLIMBED = 600, 4
+_TRIED, _CLIMBED = 600, 4  # guesses, and the best of them that start a search
+_LEVEL = 300  # a peak this many times wider than its distance from zero is a slope without end
+_LAST_LOGIT, _LAST_LOG = 28, 250  # past these coordinates, rounding makes any slope level
+_LEAST_DROP = 1e-7  # nats, on every side of a corner that is a maximum
 _SHARPNESS = 1e4  # the search stops within a share of the width of the peak
 _MISS = 0.05  # in probability, allowed when the quantiles cannot all be met
 
@@ -190,7 +193,7 @@ def _search(
     for i, support in supports.items():  # or a slope that rounding has levelled
         if support.has_low:
             reach = np.abs(g.value_of(support.unconstrain(g.constant(values[i])))).max()
-            is_maximum &= bool(reach < (28 if support.has_high else 250))
+            is_maximum &= bool(reach < (_LAST_LOGIT if support.has_high else _LAST_LOG))
     return family(*values), is_maximum
 
 
@@ -198,8 +201,8 @@ def _settle(logp: Callable[[Array], Array], mode: Mode) -> tuple[Array, bool]:
     """Finish a climb that ended on a corner, an edge or a slope without end."""
     point = mode.point
     if mode.is_regular:
-        return point, bool(np.abs(mode.factor).max() < 300 * (1 + np.abs(point).max()))
+        return point, bool(np.abs(mode.factor).max() < _LEVEL * (1 + np.abs(point).max()))
     point = evolution_strategy(logp, mode).point
     steps = 0.05 * np.diag(np.abs(point) + 0.01)
     drops = logp(point[:, None]) - logp(point[:, None] + np.hstack([steps, -steps]))
-    return point, bool((drops > 1e-7).all() and np.abs(logp(point[:, None])) < 1e100)
+    return point, bool((drops > _LEAST_DROP).all() and np.abs(logp(point[:, None])) < 1e100)

@@ -38,7 +38,7 @@ _WORST_ERROR = 0.25  # nats; past this, the states are too few to tell the outco
 
 
 def information(posterior: Posterior, quantity: Node, experiment: Node) -> Constant:
-    """The mutual information, in nats."""
+    """The mutual information, in nats (Lindley 1956)."""
     plan = Experiment(posterior, experiment, [quantity])
     if are_independent(posterior, unknowns_in(quantity), unknowns_in(experiment)):
         return Constant(0.0, 0.0, EXACT)

@@ -16,6 +16,8 @@ from bayeslang.provenance import QUADRATURE, SIMULATION, Provenance, roughest
 
 CELLS = 15_000_000  # outcomes by states
 SLICES = 32
+_COARSE = 1e-4  # a relative error that finer states are worth reducing
+_MOST_FINENESS = 10  # beyond, the rule for the outcomes sets the error
 
 # How the outcomes were had: all of them, all in a box, the nodes of a rule, draws, or quantiles.
 Kind = Literal["listed", "window", "panels", "simulated", "sliced"]
@@ -101,7 +103,7 @@ def sliced(values: Array, weights: Array) -> tuple[Array, Array]:
 def sharpened(measure: Callable[[int], tuple[Constant, Table]], cells: int = CELLS) -> Constant:
     """Try finer states while a sharp experiment outruns them; `measure` takes the fineness."""
     found, table = measure(1)
-    fineness = min(cells // table.given.size, 10)
-    is_coarse = (found.error > 1e-4 * np.abs(found.value) + 1e-12).any()
+    fineness = min(cells // table.given.size, _MOST_FINENESS)
+    is_coarse = (found.error > _COARSE * np.abs(found.value) + 1e-12).any()
     can_refine = table.states.can_refine and table.kind != "simulated" and fineness > 1
     return measure(fineness)[0] if is_coarse and can_refine else found

@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
-from bayeslang.graph import Array, Constant
+from bayeslang.graph import Array, Constant, Node
+from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
-from bayeslang.queries.actions import Options, require_finite
+from bayeslang.numerics.optimise import local_quadratic
+from bayeslang.queries.actions import Options, first_least, require_finite
 from bayeslang.queries.chooser import Chooser
 from bayeslang.queries.states import combined, states_of
 
-_NEWTON_STEPS = 20
-_MAX_POLISHED = 8  # elements
+_MAX_STEPS = 20  # of Newton's method, or of narrowing a grid
+_MAX_POLISHED = 8  # elements; a Hessian takes as many expectations as their square
 _DISTANCES = 3.0 ** np.arange(-90, 90)
+_FLAT = 3e-8  # relative; over this much a smooth minimum is level to rounding error
+_STEPS_IN_REACH = 60  # differences span little of the bowl, yet more than the integrals' errors
+_BULK = 1e-22  # of a state's weight; an action that fainter ones move is ruled by the tail
+_LEAST_RIVALS = 3
+# Of the mean difference between two losses. An ordinary sample leaves a tenth in doubt.
+_MATERIAL = 0.25
 
 
 def best_action(posterior: Posterior, options: Options) -> Constant:
     """A flat vector."""
+    options = _without_exact_hits(posterior, options)
     if options.quadratic and (solved := _of_quadratic(posterior, options)) is not None:
         return solved
     if options.parts:
@@ -38,16 +49,53 @@ def best_action(posterior: Posterior, options: Options) -> Constant:
     if options.domain.discrete:
         error = np.zeros(action.shape)
         if states.is_thinned and options.listed is None and len(action) == 1:
-            action, error[0] = _best_whole(posterior, options, action)
-        elif states.others and not states.is_random:
+            action, error[0] = _narrowed(posterior, options, action, 0, 4 + abs(action[0]))
+        elif states.others:
             action = _best_neighbour(posterior, options, chooser, action)
     elif not states.others:
-        error = 3e-8 * np.abs(action)  # a smooth minimum is flat to rounding error over this much
+        error = _FLAT * np.abs(action)
     elif states.is_random:
         error = states.error(_shifts(options, states, states.others, action))
     else:
         action, error = _polished(posterior, options, chooser, action)
     return Constant(action, error, states.method)
+
+
+def _without_exact_hits(posterior: Posterior, options: Options) -> Options:
+    """An action never equals a continuous quantity, though it may equal one of the states."""
+    a = options.action
+    known = {a: g.Variable(a.name, a.shape, discrete=True)}
+    tests = [n for n in g.walk([options.loss]) if n.op == "equal" and n.free > {a}]
+    misses = {n: x for n in tests if not (x := posterior.resolve(g.substitute(n, known))).free}
+    loss = g.substitute(options.loss, misses)
+    if misses and a not in loss.free:
+        raise Problem(
+            "undefined",
+            f"{a.name} equals a continuous quantity with probability zero, so every action has the "
+            "same expected loss and none is best.",
+            f"Allow a margin, as in abs({a.name} - x) > 0.05, or ask for the mode.",
+        )
+    return options.with_loss(loss)
+
+
+def least_of(posterior: Posterior, losses: Sequence[Node], costs: Sequence[Constant]) -> int:
+    """Which expected loss is least; refused if another may well be materially less."""
+    values, errors = np.array([(cost.value, g.error_of(cost)) for cost in costs], float).T
+    best = int(first_least(np.fmin(values, np.inf)))
+    doubts = values[best] - values + 3 * (errors + errors[best])
+    for i in [i for i in np.flatnonzero(doubts > 0) if i != best]:
+        saving = losses[best] - losses[i]
+        stakes = np.abs(posterior.draws([saving]).evaluate(saving)).mean()
+        if doubts[i] > _MATERIAL * stakes + TOLERANCE * abs(values[best]):
+            paired = posterior.expect(saving)  # what the two losses share cancels in this
+            if paired.value + 3 * g.error_of(paired) > _MATERIAL * max(stakes, abs(paired.value)):
+                both = " against ".join(f"{values[k]:.4g} ± {errors[k]:.2g}" for k in (best, i))
+                raise Problem(
+                    "unreliable",
+                    f"The expected losses are too uncertain to name an action: {both}.",
+                    "A rare event may rule them. Ask for more draws, with use auto(ess = 100000).",
+                )
+    return best
 
 
 def _of_quadratic(posterior: Posterior, options: Options) -> Constant | None:
@@ -70,31 +118,22 @@ def _shifts(options: Options, states: Points, weighings: list[Array], action: Ar
 def _best_neighbour(
     posterior: Posterior, options: Options, chooser: Chooser, action: Array
 ) -> Array:
-    """Weighted states can misjudge a near tie between discrete actions."""
+    """Weighted states can misjudge a near tie between discrete actions, or miss a rare loss."""
     rivals = options.listed
     if rivals is None:
         unit = np.eye(len(action))
         rivals = (action + np.vstack([0 * unit[0], unit, -unit])).T
         rivals = np.array([options.nearest(row, i) for i, row in enumerate(rivals)])
-    rivals = rivals[:, np.sort(np.argsort(chooser.cost_of_each(rivals)[:, 0], kind="stable")[:3])]
-    costs = _expected_losses(posterior, options, rivals)
-    # Draws would judge it worse than the states do.
-    return rivals[:, np.nanargmin(costs.value)] if g.method_of(costs).is_deterministic else action
-
-
-def _best_whole(posterior: Posterior, options: Options, action: Array) -> tuple[Array, float]:
-    """Ever finer grids on the true expected loss; and how far off lie the last rivals that tie."""
-    step, gap = 1 + abs(action[0]) // 4, 0.0
-    while step:
-        tried = np.unique(options.nearest(action[0] + step * np.arange(-4, 5), 0))
-        costs = _expected_losses(posterior, options, tried[None])
-        if not g.method_of(costs).is_deterministic:
+    rough, costs = chooser.cost_of_each(rivals)[:, 0], dict[int, Constant]()
+    for i in np.argsort(rough, kind="stable"):
+        if len(costs) >= _LEAST_RIVALS and rough[i] >= min(c.value for c in costs.values()):
             break
-        best = np.nanargmin(costs.value)
-        is_tied = costs.value < costs.value[best] + g.error_of(costs).max()
-        action, gap = tried[[best]], np.abs(tried - tried[best]).max(where=is_tied, initial=0)
-        step = 0 if step == 1 else np.ceil(step / 4)
-    return action + 0.0, gap  # never -0
+        costs[i] = posterior.expect(options.at(rivals[:, i]))
+        if not (g.method_of(costs[i]).is_deterministic or chooser.states.is_random):
+            return action  # draws would judge it worse than the states do
+    tried = sorted(costs)
+    losses = [options.at(rivals[:, i]) for i in tried]
+    return rivals[:, tried[least_of(posterior, losses, [costs[i] for i in tried])]]
 
 
 def _polished(
@@ -102,18 +141,20 @@ def _polished(
 ) -> tuple[Array, Array]:
     """Newton's steps on the true expected loss, which is smooth where the states' is jagged."""
     states, reach = chooser.states, _reach(chooser, action)
-    bulk = states.weights * (states.weights > 1e-22)
+    bulk = states.weights * (states.weights > _BULK)
     shifts = _shifts(options, states, [bulk, *states.others[:8]], action)
     # A search by turns stops short along a level valley.
     error = np.maximum(states.error(shifts), 1e-4 * reach * (len(action) > 1))
-    for _ in range(_NEWTON_STEPS):
-        steps = np.minimum(reach / 60, np.minimum(action - options.low, options.high - action) / 3)
+    for _ in range(_MAX_STEPS):
+        steps = np.minimum(
+            reach / _STEPS_IN_REACH, np.minimum(action - options.low, options.high - action) / 3
+        )
         moving = np.flatnonzero(steps > 1e-7 * reach)
-        frame = np.diag(steps)[moving]
-        if (found := _newton_step(posterior, options, action, frame)) is None:
+        factor = np.diag(steps)[moving]
+        if (found := _newton_step(posterior, options, action, factor)) is None:
             break
         move, noise = found
-        action = (action + move.clip(-100, 100) @ frame).clip(options.low, options.high)
+        action = (action + move.clip(-100, 100) @ factor).clip(options.low, options.high)
         error[moving] = (np.abs(move) + noise + 1e-5) * steps[moving]
         if (np.abs(move) < 1e-3 + noise).all():
             return action, error
@@ -136,57 +177,55 @@ def _narrowed(
     posterior: Posterior, options: Options, action: Array, i: int, width: float
 ) -> tuple[Array, float]:
     """Ever finer grids of element i, on the true expected loss; and how far off it may be."""
-    finest, gap = 1e-8 * width, width
-    for _ in range(_NEWTON_STEPS):
-        tried = np.unique(options.nearest(action[i] + width * np.linspace(-1, 1, 9), i))
+    is_whole = options.domain.discrete
+    step, gap = width / 4, 0.0 if is_whole else width
+    finest = 1 if is_whole else 1e-8 * step
+    for _ in range(_MAX_STEPS):
+        step = np.ceil(step) if is_whole else step
+        tried = np.unique(options.nearest(action[i] + step * np.arange(-4, 5), i))
         actions = np.repeat(action[:, None], len(tried), 1)
         actions[i] = tried
-        found = posterior.expect(options.at_each(actions))
+        found = _expected_losses(posterior, options, actions)
         if not g.method_of(found).is_deterministic:
             break
         costs = np.nan_to_num(found.value, nan=np.inf)
         is_tied = costs <= costs.min() + g.error_of(found).max()
         best = costs.argmin()
-        if not is_tied[np.searchsorted(tried, action[i])] or is_tied.sum() == 1:
-            action = actions[:, best]
-        gap = np.abs(tried[is_tied] - action[i]).max() + width / 4
-        if width < finest or is_tied.sum() > 2:
+        if is_whole or not is_tied[np.searchsorted(tried, action[i])]:
+            action = actions[:, best] + 0.0  # never -0
+        gap = np.abs(tried[is_tied] - action[i]).max() + step - is_whole
+        if step <= finest or (is_tied.sum() > 2 and not is_whole):
             break
         is_outermost = is_tied.sum() == 1 and best in (0, len(tried) - 1)
-        width *= 4 if is_outermost and options.low[i] < action[i] < options.high[i] else 1 / 4
+        step *= 4 if is_outermost and options.low[i] < action[i] < options.high[i] else 1 / 4
     return action, gap
 
 
 def _expected_losses(posterior: Posterior, options: Options, actions: Array) -> Constant:
-    """One by one: alone, an event such as a == z is read off the law itself."""
+    """Discrete actions one by one: alone, an event such as a == z is read off the law itself."""
+    if not options.domain.discrete:
+        return posterior.expect(options.at_each(actions))
     each = [posterior.expect(options.at(action)) for action in actions.T]
     return combined(g.stack(each), each)
 
 
 def _newton_step(
-    posterior: Posterior, options: Options, action: Array, frame: Array
+    posterior: Posterior, options: Options, action: Array, factor: Array
 ) -> tuple[Array, Array] | None:
-    """The move and its error, in units of the frame's rows; None where the loss is no bowl."""
-    count = len(frame)
+    """The move and its error, in units of the factor's rows; None where the loss is no bowl."""
+    count, errors = len(factor), []
+
+    def gain(z: Array) -> Array:
+        costs = _expected_losses(posterior, options, action[:, None] + factor.T @ z)
+        errors.append(g.error_of(costs).max())
+        return -costs.value
+
     if not 0 < count <= _MAX_POLISHED:
         return None
-    i, j = np.triu_indices(count, 1)
-    offsets = np.vstack([frame, 2 * frame, frame[i] + frame[j]])
-    costs = posterior.expect(
-        options.at_each((action + np.vstack([offsets, -offsets, 0 * action])).T)
-    )
-    ahead, behind = np.split(costs.value[:-1] - costs.value[-1], 2)
-    gradient, far_gradient, _ = np.split((ahead - behind) / 2, [count, 2 * count])
-    straight, far_straight, mixed = np.split(ahead + behind, [count, 2 * count])
-    hessian = np.diag(straight)
-    hessian[i, j] = hessian[j, i] = (mixed - straight[i] - straight[j]) / 2
-    is_smooth = np.allclose(far_straight, 4 * straight, rtol=0.1, atol=0)
-    if not is_smooth or not np.isfinite(hessian).all() or np.linalg.eigvalsh(hessian)[0] <= 0:
+    if not (found := local_quadratic(gain, np.zeros(count), np.eye(count), 1)):
         return None
-    inverse = np.linalg.inv(hessian)
-    return -inverse @ (8 * gradient - far_gradient) / 6, np.abs(inverse).sum(1) * g.error_of(
-        costs
-    ).max()
+    inverse = np.linalg.inv(found[1])
+    return -inverse @ found[0], np.abs(inverse).sum(1) * max(errors)
 
 
 def _reach(chooser: Chooser, action: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Joint regions of highest density."""
+"""Joint regions of highest density (Hyndman 1996)."""
 
 from __future__ import annotations
 
@@ -16,13 +16,16 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.posterior import Posterior
+from bayeslang.numerics.rules import evenly_spread
 from bayeslang.provenance import QUADRATURE, Provenance
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.divergence import as_multivariate, log_density_of
 from bayeslang.queries.states import states_of
 
 _DRAWS, _FILLING, _PARTS = 8000, 1 << 16, 4
-_PRIMES = np.array([2, 3, 5, 7])
+_MAX_FILLED = 4  # dimensions; in more, a region is too small a part of its box
+_MARGIN = 0.15  # of the draws' extent, by which that box reaches past them
+_TIED = 1e-12  # log densities that only rounding tells apart
 
 
 class JointRegion(NamedTuple):
@@ -58,7 +61,7 @@ def hpd_region(posterior: Posterior, node: Node, level: float = 0.95) -> JointRe
         if point.shape != node.shape:
             raise Problem("type", f"A point of this region has {node.size} elements.")
         return (
-            g.opaque(lambda at: log_density(at.astype(float)), (), point) >= log_threshold - 1e-12
+            g.opaque(lambda at: log_density(at.astype(float)), (), point) >= log_threshold - _TIED
         )
 
     threshold, volume = (
@@ -98,7 +101,7 @@ def _of_density(
     found, *others = _cut(log, [states.weights, *states.others], level, is_discrete)
     error = np.zeros(2) + states.error([other - found for other in others])
     weighed = Constant(found, error, states.method)
-    if node.size > len(_PRIMES) or is_discrete or not method.is_deterministic:
+    if node.size > _MAX_FILLED or is_discrete or not method.is_deterministic:
         return weighed
     filled = _by_filling(log_density, points[:, log >= found[0] - 0.5], level)
     if filled is None or filled.error[1] >= weighed.error[1]:
@@ -114,13 +117,13 @@ def _by_filling(
     spreads, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(inner)))
     if not spreads[0] > 1e-9:
         return None
-    centre, frame = inner.mean(1, keepdims=True), inner.std(1, keepdims=True) * axes
-    turned = np.linalg.solve(frame, inner - centre)
+    centre, factor = inner.mean(1, keepdims=True), inner.std(1, keepdims=True) * axes
+    turned = np.linalg.solve(factor, inner - centre)
     extent = np.ptp(turned, axis=1, keepdims=True)
-    low, side = turned.min(1, keepdims=True) - 0.15 * extent, 1.3 * extent
-    shares = np.sqrt(_PRIMES[: len(inner), None]) * np.arange(1, _FILLING + 1) % 1  # Weyl's
-    log = log_density(centre + frame @ (low + side * shares))
-    mass = np.exp(log + np.linalg.slogdet(frame * side.T)[1]) / _FILLING
+    low, side = turned.min(1, keepdims=True) - _MARGIN * extent, (1 + 2 * _MARGIN) * extent
+    shares = evenly_spread(len(inner), _FILLING)
+    log = log_density(centre + factor @ (low + side * shares))
+    mass = np.exp(log + np.linalg.slogdet(factor * side.T)[1]) / _FILLING
     part = np.arange(_FILLING) * _PARTS // _FILLING
     found, *others = _cut(log, [mass, *[mass * _PARTS * (part == k) for k in range(_PARTS)]], level)
     return Constant(found, np.abs(others - found).max(0) / 2, QUADRATURE)
@@ -134,7 +137,7 @@ def _cut(
     log, found = log[order], []
     for weights in weighings:
         last = int(np.searchsorted(np.cumsum(weights[order])[:-1], level))
-        inside = log >= log[last] - 1e-12 if is_discrete else np.arange(len(log)) <= last
+        inside = log >= log[last] - _TIED if is_discrete else np.arange(len(log)) <= last
         volume = weights[order][inside] @ np.exp(log[last] - log[inside])
         size = np.log(volume) - log[last]
         found.append(np.array([log[last], np.log(np.exp(size).round()) if is_discrete else size]))

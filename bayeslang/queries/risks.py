@@ -10,6 +10,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Improper, Problem
 from bayeslang.graph import Array, Constant
+from bayeslang.inference.fit import ROUGH, TOLERANCE
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.roots import find_roots
@@ -21,6 +22,9 @@ from bayeslang.queries.outcomes import CELLS, Table, sharpened
 from bayeslang.queries.states import most_accurate
 
 _MAX_SOLVED = 200  # outcomes at which the problem is solved anew
+_FEW_CHANGES = 20  # drawn outcomes that change the action; fewer say little about their own error
+_FAINT = 1e-28  # of a state's weight: beliefs that rest on such states are at the rule's edge
+_NEGLIGIBLE = 1e-12  # of an outcome's probability
 
 
 class _OutOfReach(Exception):
@@ -70,7 +74,7 @@ class BayesRule:
             states = self.plan.states(self.posterior, fineness)
             table = self._table(self.posterior, states, states)
             found = table.measure(terms, 2 if self.options.needs_search else 8)
-            if table.kind == "simulated" and (terms(table)[1] > 0).sum() < 20:
+            if table.kind == "simulated" and (terms(table)[1] > 0).sum() < _FEW_CHANGES:
                 # An outcome that changes the action may have had no draw at all.
                 doubt = 2 * self._typical_regret(table.states, blind) / len(table.chances)
                 found = Constant(found.value, np.hypot(found.error, doubt), found.method)
@@ -96,7 +100,7 @@ class BayesRule:
             found = sharpened(partial(self._risk_by_weighing, truth), self._cells)
         except _OutOfReach:
             return self._risk_by_solving(truth)
-        is_rough = found.error > 1e-3 * abs(found.value) and found.method == QUADRATURE
+        is_rough = found.error > ROUGH * abs(found.value) and found.method == QUADRATURE
         is_smooth = self.options.quadratic and not (self.plan.node.shape or self.plan.is_discrete)
         return (
             most_accurate(found, self._risk_by_solving(truth)) if is_rough and is_smooth else found
@@ -134,7 +138,7 @@ class BayesRule:
             gaps = table.flat_outcomes[:, :, None] - believed.flat_outcomes[:, None]
             return believed, np.abs(gaps).sum(0).argmin(1)
         given = self.plan.weigh(states, table.outcomes)[0]
-        if states.others and table.chances @ given[:, states.weights < 1e-28].sum(1) > 1e-7:
+        if states.others and table.chances @ given[:, states.weights < _FAINT].sum(1) > TOLERANCE:
             raise _OutOfReach
         return table._replace(given=given, states=states), np.arange(len(given))
 
@@ -143,7 +147,7 @@ class BayesRule:
         rules = self.plan.few_outcomes(truth) if is_smooth else []
         if not rules:
             table = self.plan.table(truth)
-            heavy = table.chances > 1e-12
+            heavy = table.chances > _NEGLIGIBLE
             rules = [(table.outcomes[..., heavy], table.chances[heavy])]
             if table.kind == "panels" and self.options.listed is not None:
                 return self._risk_by_bisecting(truth, table.outcomes[heavy])
@@ -157,7 +161,7 @@ class BayesRule:
             truth.expect(self.options.at_each(self._solve_at(outcomes))).value @ chances
             for outcomes, chances in rules
         ]
-        return Constant(means[0], np.ptp(means) + 1e-7 * abs(means[0]), QUADRATURE)
+        return Constant(means[0], np.ptp(means) + TOLERANCE * abs(means[0]), QUADRATURE)
 
     def _solve_at(self, outcomes: Array) -> Array:
         return np.column_stack([self.solve(p) for p in self.plan.after(self.posterior, outcomes)])
@@ -172,7 +176,7 @@ class BayesRule:
             return (self._solve_at(y) != actions[:, at]).any(0) - 0.5
 
         low, high = grid[at], grid[at + 1]
-        cuts = find_roots(has_changed, low, high, 1e-7 * (high - low)) if len(at) else low
+        cuts = find_roots(has_changed, low, high, TOLERANCE * (high - low)) if len(at) else low
         edges, node = [-np.inf, *cuts, np.inf], self.plan.node
         parts = [
             g.where((start < node) & (node <= stop), self.options.at(action), 0.0)

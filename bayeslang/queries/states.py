@@ -10,15 +10,18 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of, terms_of
+from bayeslang.distributions.support import between
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
+from bayeslang.numerics.panels import Function, lay_panels
 from bayeslang.provenance import EXACT, QUADRATURE, roughest
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import bottleneck, unknowns_in
-from bayeslang.queries.panels import SEED_LEVELS, Function, lay_panels
 
-_MAX_SWITCHES = 200
+SEED_LEVELS = 1 / (1 + np.exp(-np.sinh(np.linspace(-2.5, 2.5, 25))))  # quantiles that span the bulk
+_DEPTH = 75.0  # nats; a surprising outcome can raise a state from this far down
+_MAX_SWITCHES = 200  # with more corners than this, none is placed
 _FAINT = 1e-30  # a state of less weight is left out
 _TRACE = 1e-15  # the share of its other weights that a state keeps, so that it can be reweighted
 
@@ -86,11 +89,37 @@ def _integration_rules(
     """Points, and their probabilities by a fine and a coarse rule; the outermost take the tails."""
     log_density = function_of(law.log_density)
     seeds = g.value_of(law.quantile(g.constant(SEED_LEVELS)))
-    points, widths = lay_panels(log_density, law.support.bounds, seeds, regime, fineness)
+    points, widths = rule_for(log_density, law.support.bounds, seeds, regime, fineness)
     rules = np.nan_to_num(np.exp(log_density(points)), posinf=0) * widths
     rules[:, 0] += g.value_of(law.cdf(g.constant(points[0])))
     rules[:, -1] += g.value_of(law.sf(g.constant(points[-1])))
     return points, rules
+
+
+def rule_for(
+    log_density: Function,
+    bounds: g.Bounds,
+    seeds: Array,
+    regime: Function | None,
+    fineness: int = 1,
+    depth: float = _DEPTH,
+) -> tuple[Array, Array]:
+    """The nodes and widths of `lay_panels`, laid in the unconstrained coordinate."""
+    support = between(*bounds)
+    to_value = function_of(lambda u: support.constrain(u)[0])
+    log_jacobian = function_of(lambda u: support.constrain(u)[1])
+    to_free = function_of(support.unconstrain)
+
+    def log_weight(u: Array) -> Array:
+        log = log_density(to_value(u)) + log_jacobian(u)
+        return np.where(log < np.inf, log, -np.inf)
+
+    # Near a limit, floats run out before the unconstrained coordinate does.
+    reach = [1e-11 * abs(end) + 1e-300 if np.isfinite(end) else 0 for end in bounds]
+    ends = to_free(np.clip([bounds[0] + reach[0], bounds[1] - reach[1]], -1e150, 1e150))
+    labels = regime and (lambda u: regime(to_value(u)))
+    u, widths = lay_panels(log_weight, to_free(seeds), ends, labels, fineness, depth)
+    return to_value(u), widths * np.exp(log_jacobian(u))
 
 
 def combined(whole: Node, parts: Iterable[Constant]) -> Constant:

@@ -195,3 +195,13 @@ def test_no_winner_is_named_within_a_standard_error(centre, verdict, tmp_path, c
         compare_loo([a, b])""")
     main(["run", str(tmp_path / "two.bayes")])
     assert verdict in capsys.readouterr().out
+
+
+def test_loo_of_normal_rows_with_nearly_as_many_coefficients():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(50, 45)), rng.normal(0, 5, 50)
+    precision = np.linalg.inv(x @ x.T + 0.09 * np.eye(50))
+    own = np.diag(precision)
+    script = "param b[45] ~ Normal(0, 1); observe y ~ Normal(X @ b, 0.3); loo().pointwise"
+    truth = stats.norm.logpdf(precision @ y / own, 0, own**-0.5)
+    assert is_near(answer(script, y=y, X=x), truth)

@@ -1,13 +1,17 @@
 """Kinds of wrong answer that the random models have shown."""
 
+import tomllib
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
-from tests.trust import large, small
 from tests.trust.oracle import Axis, Continuous, integrated
 from tests.trust.parts import rows, text
-from tests.trust.trials import ask, attempt, questions, start
+from tests.trust.trials import ask, start
+
+FROZEN = tomllib.loads(Path(__file__).with_name("regressions.toml").read_text())
 
 
 def holds(script, question, truth, slack=1e-10):
@@ -15,21 +19,12 @@ def holds(script, question, truth, slack=1e-10):
     return abs(found.value - truth) <= 3 * found.error + slack
 
 
-@pytest.mark.parametrize(
-    ("recipe", "seed"),
-    [
-        (small.ordered, 106),  # a lattice's error along its diagonal
-        (small.ordered, 274),
-        (small.link, 28),
-        (small.one_parameter, 166),  # one that vanishes at every other point by chance
-        (large.groups, 64),  # a sparse Gaussian block, offset by 1e9
-    ],
-)
-def test_quadrature_claims_no_digits_that_it_lacks(recipe, seed):
-    case = recipe(np.random.default_rng(seed))
-    trial = attempt(case, list(questions(case, seed)), "auto", 0)
-    assert not trial.refusals
-    assert [a.question.text for a in trial.answers if a.distances.max() > 3] == []
+@pytest.mark.parametrize("name", FROZEN)
+def test_quadrature_claims_no_digits_that_it_lacks(name):
+    interpreter = start(FROZEN[name]["script"])
+    for question, truth, slack in FROZEN[name]["questions"]:
+        found = ask(interpreter, question).value
+        assert np.all(np.abs(found.value - truth) <= 3 * found.error + slack), question
 
 
 def test_rounding_far_out_in_a_logistic_likelihood_is_not_mass():

@@ -11,7 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.numeric import MAX_SWITCHES
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
-from bayeslang.inference.fit import ASK_FOR_LESS, TOLERANCE, Estimate, Handover
+from bayeslang.inference.fit import ASK_FOR_LESS, ROUGH, TOLERANCE, Estimate, Handover
 from bayeslang.inference.joint import end_to_end
 from bayeslang.inference.mode_search.modes import nowhere_possible
 from bayeslang.inference.mode_search.propriety import improper
@@ -21,16 +21,18 @@ from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import Integration, integrate
 from bayeslang.numerics.rays import Integrand, Weighted, weighted
 from bayeslang.numerics.roots import EPSILON
-from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, WEIGHTS
 
 Guesses = tuple[Array, Array]  # centres and scales: a row for each peak, a column for each integral
 Placing = Callable[[Array, Array], Array]  # whole points, from one coordinate and its owners
 COSTLY = 20_000  # element operations for one point, above which nested rules are too slow
+MARGIN = 30  # a rule is asked for this much more, since each of its panels has an error
 _ACCEPTABLE = 1e-5  # relative; a rule that ends above this has failed
 _MAX_CELLS = 1100  # into which the peaks cut the space; each gets its own rules
 _CONDITIONALS = 4000  # beyond this many draws, neighbours share their first coordinate
 _NEAR, _ALIKE = 3, 4  # in widths, and as a ratio of widths: one peak's first panels see the other
 _WIDTHS = np.geomspace(1e-9, 1, 19)  # tried at a corner; a wider peak is found from the last
+_IRREGULAR = 8  # of the searches that ended on a ridge or at a corner, so many will do
+_MAX_NOISE = 0.01  # relative; a density that rounding spoils more than this is not integrated
 _AT_ONCE = 400  # inner integrals
 
 
@@ -40,8 +42,7 @@ class Adaptive:
     def __init__(self, target: Target, modes: list[Mode]) -> None:
         if sum(mode.is_regular for mode in modes) ** target.size > _MAX_CELLS:
             raise Handover("the posterior has too many peaks for quadrature")
-        # Of the searches that ended on a ridge or at a corner, a few will do.
-        self.modes = [mode for i, mode in enumerate(modes) if mode.is_regular or i < 8]
+        self.modes = [mode for i, mode in enumerate(modes) if mode.is_regular or i < _IRREGULAR]
         self.target, self._noise = target, _noise(target, modes[0])
         self._widths = np.array([_widths(target, mode) for mode in self.modes])
         self._wholes: dict[int, Integration] = {}
@@ -60,20 +61,17 @@ class Adaptive:
                 raise nowhere_possible(joint.names)
             if not np.isfinite(value) and joint.possibly_improper:
                 raise improper(joint.names)
-            if not error < max(_ACCEPTABLE, min(self._noise, 0.01)):
+            if not error < max(_ACCEPTABLE, min(self._noise, _MAX_NOISE)):
                 raise Handover(f"quadrature stopped at a relative error of {error:.1g}")
             gap = 0 if log_mass is None else abs(self.target.constant + log - log_mass)
-            if not gap < 1e-3 + self._noise:
+            if not gap < ROUGH + self._noise:
                 raise Handover("quadrature gives different answers in two orders of integration")
             self._wholes[first] = found
         return self._wholes[first]
 
     def average(self, value: Node, tolerance: float, offset: Array) -> Estimate:
         """Of an expression in the coordinates, less an offset."""
-        first = self.target.rows_of(
-            v for v, u in self.target.coordinates.items() if u in value.free
-        )
-        found = self._outer([value - offset], int(min(first, default=0)), tolerance)
+        found = self._outer([value - offset], min(self._rows_in([value]), default=0), tolerance)
         means, sizes, errors = (x[:, 0] for x in found.integrals[1:])
         mean, size, error = means[1:], sizes[1:], errors[1:] + errors[0] * sizes[1:]
         if self.target.size == 2:  # the inner integrals' errors do not show in the outer one
@@ -98,15 +96,15 @@ class Adaptive:
 
     def points(self, pieces: int) -> tuple[Array, Array, Array]:
         """The nodes, with each panel cut into pieces; their weights, and those of a coarse rule."""
-        u, fine, coarse, _ = _nodes(self.whole(), pieces)
+        u, fine, coarse, _ = self.whole().nodes(pieces)
         points = u[None]
         if self.target.size == 2:
-            second, inner_fine, inner_coarse, owner = _nodes(self._inner([], 0, 1e-5)(u), 1)
+            second, inner_fine, inner_coarse, owner = self._inner([], 0, _ACCEPTABLE)(u).nodes()
             points = np.array([u[owner], second])
             fine, coarse = fine[owner] * inner_fine, coarse[owner] * inner_coarse
         log = self.target.log_density(points)
-        height = np.nan_to_num(np.exp(log - np.nanmax(log)))
-        fine, coarse = fine * height, coarse * height
+        density = np.nan_to_num(np.exp(log - np.nanmax(log)))
+        fine, coarse = fine * density, coarse * density
         used = fine > 1e-15 * fine.sum()
         return points[:, used], fine[used] / fine.sum(), coarse[used] / coarse.sum()
 
@@ -116,7 +114,7 @@ class Adaptive:
             return Cumulative(self.whole()).inverse(rng.random(count))[None]
         outer = Cumulative(self.whole()).inverse(rng.random(min(count, _CONDITIONALS)))
         owner = np.arange(count) * len(outer) // count
-        second = Cumulative(self._inner([], 0, 1e-3)(outer)).inverse(rng.random(count), owner)
+        second = Cumulative(self._inner([], 0, ROUGH)(outer)).inverse(rng.random(count), owner)
         return np.array([outer[owner], second])
 
     def _outer(self, values: Sequence[Node], first: int, tolerance: float) -> Integration:
@@ -135,12 +133,15 @@ class Adaptive:
         nested: Integrand | None = None
         if self.target.size > 1:
             self._require_affordable(values)
-            used = [v for v, u in self.target.coordinates.items() if u in g.free_in(values)]
-            if (self.target.rows_of(used) == first).all():
+            if (self._rows_in(values) == first).all():
                 nested, program = over_marginal, self.target.compile(values)
             else:
                 nested = _in_blocks(self._inner(values, first, tolerance))
         return self._rule(values, first, tolerance, nested)(through_mode, self.guesses(first))
+
+    def _rows_in(self, values: Sequence[Node]) -> Array:
+        used = g.free_in(values)
+        return self.target.rows_of(v for v, u in self.target.coordinates.items() if u in used)
 
     def _require_affordable(self, values: Sequence[Node]) -> None:
         corners = sum(switch.size for switch in g.switches([self.target.node]))
@@ -180,7 +181,7 @@ class Adaptive:
             nested or (lambda u, owner: weighted(*program(place(u, owner)))),
             *guesses,
             self.target.axes[along],
-            max(tolerance, self._noise) / 30,
+            max(tolerance, self._noise) / MARGIN,
             switch and (lambda u, owner: switch(place(u, owner))[0]),
         )
 
@@ -197,7 +198,7 @@ def corners_of(nodes: Sequence[Node]) -> Node | None:
 
 
 def _noise(target: Target, mode: Mode) -> float:
-    """A value or a height far from zero is rounded coarsely, and no rule can beat that error."""
+    """A value or a density far from zero is rounded coarsely, and no rule can beat that error."""
     offsets = [np.abs(x[..., 0]) / np.ptp(x, axis=-1) for x in target.values(around(mode)).values()]
     offset = max(np.nan_to_num(x, posinf=0).max() for x in offsets)
     return max(min(100 * EPSILON * offset, 1e-4), min(10 * EPSILON * abs(mode.logp), 0.1))
@@ -206,7 +207,7 @@ def _noise(target: Target, mode: Mode) -> float:
 def _widths(target: Target, mode: Mode) -> Array:
     """Along each axis. At a corner, how far the density keeps within a nat on its better side."""
     if mode.is_regular:
-        return np.linalg.norm(mode.factor, axis=1)
+        return mode.sds
     moves = np.multiply.outer(np.eye(target.size), np.outer([1, -1], _WIDTHS))
     logps = target.log_density(mode.point[:, None] + moves.reshape(target.size, -1))
     is_level = (logps.reshape(moves.shape[1:]) > mode.logp - 1).any(1)
@@ -243,19 +244,3 @@ def _in_blocks(inner: Callable[[Array], Integration]) -> Integrand:
         return Weighted(*[np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)])
 
     return outer
-
-
-def _nodes(found: Integration, pieces: int) -> tuple[Array, Array, Array, Array]:
-    """The nodes of an integration's panels, their two sets of weights, and their owners."""
-    rays, panels = found.rays, found.panels
-    panel, piece = np.divmod(np.arange(len(panels.ray) * pieces)[:, None], pieces)
-    ray, width = panels.ray[panel], (panels.stop - panels.start)[panel] / pieces
-    t = panels.start[panel] + width * piece + width * NODES
-    step = width * np.abs(rays.scale[ray]) * np.cosh(t)
-    # What lies past a ray's end, an exponential tail of this length, is put on its last node.
-    ends = np.zeros(len(rays.owner))
-    np.maximum.at(ends, ray[:, 0], t[:, -1])
-    length = np.nan_to_num(found.beyond.value[0][ray], posinf=0) * (t == ends[ray])
-    fine, coarse = step * WEIGHTS + length, step * HALF_WEIGHTS + length
-    owner = np.broadcast_to(rays.owner[ray], t.shape)
-    return rays.point(ray, t).ravel(), fine.ravel(), coarse.ravel(), owner.ravel()

@@ -14,21 +14,25 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.results import Density, with_variants
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover
+from bayeslang.inference.fit import ROUGH, TOLERANCE, Estimate, Fit, Handover
 from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.points import Points, Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
-from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised
+from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised, triangle
 from bayeslang.provenance import approximation
 
-_SPREADING_STEPS = 12
 MAX_NODES = 4_000_000
-_BEND = 3.0  # a grid is even in t, and t lies _BEND * sinh(t / _BEND) standard deviations out
-_MAX_REACH = 45.0
-_NEGLIGIBLE = 1e-12
+_USUAL_NODES, _ROUGH_NODES = 1e5, 2e4  # of a rule whose points are not given; of a pilot grid
+_SPREADING_STEPS, _SPREADING_STRIDE = 12, 0.6  # in sds: enough to forget which node a draw was
+_LINEAR = 3.0  # a grid is even in t, which lies _LINEAR * sinh(t / _LINEAR) standard deviations out
+_MAX_REACH = 45.0  # in t: millions of standard deviations
+_NEGLIGIBLE = 1e-12  # of the mass, which a grid may leave out
+_DEPTH = 60  # nats below the whole, where a row says nothing that a spline could use
+_MAX_DISAGREEMENT = 2  # nats of evidence between rules, past which none of them sees the peak
+_MINOR = 1e-4  # of the mass, which other peaks may hold and still be ignored
 # The rules that measure the error: their share of the points, and how far they lean to one side.
 _CHECKS = ((0.99, 0.0), (0.8, 1.0), (0.65, -1.0), (0.5, 0.0))
 
@@ -40,36 +44,39 @@ class _Axis(NamedTuple):
     log_widths: Array
 
 
-def _triangular(factor: Array) -> Array:
-    """The Cholesky factor of frame @ frame.T, without squaring its condition."""
-    upper: Array = np.linalg.qr(factor.T, mode="r")
-    return upper.T * np.sign(np.diag(upper))
-
-
 class _Table:
     """The log mass at each node. Rows add up to the marginal of the coordinate `first`."""
 
     def __init__(self, target: Target, mode: Mode, axes: list[_Axis], first: int) -> None:
-        order = np.roll(np.arange(target.size), -first)
-        factor = _triangular(mode.factor[order])
-        z = np.array(np.meshgrid(*[axis.nodes for axis in axes], indexing="ij"))
-        self.points = (mode.point[order, None] + factor @ z.reshape(len(z), -1))[np.argsort(order)]
-        widths = sum(np.meshgrid(*[axis.log_widths for axis in axes], indexing="ij", sparse=True))
-        log = target.log_density(self.points).reshape(z.shape[1:]) + widths
-        self.log = np.where(log < np.inf, log, -np.inf) + np.log(np.diag(factor)).sum()
+        self.target, self.mode, self.axes, self.first = target, mode, axes, first
+        self.centre, self.scale = mode.point[first], mode.sds[first]
+        self.points, self.log = self._rows(axes[0])
         self.log_total = float(log_sum_exp(self.log))
         self.weights = np.nan_to_num(normalised(self.log.ravel()))
-        self.axis, self.centre, self.scale = axes[0], mode.point[first], factor[0, 0]
+
+    def _rows(self, outer: _Axis) -> tuple[Array, Array]:
+        axes = [outer, *self.axes[1:]]
+        z = np.array(np.meshgrid(*[axis.nodes for axis in axes], indexing="ij"))
+        points = self.mode.place(z.reshape(len(z), -1), self.first)
+        widths = sum(np.meshgrid(*[axis.log_widths for axis in axes], indexing="ij", sparse=True))
+        log = self.target.log_density(points).reshape(z.shape[1:]) + widths
+        return points, np.where(log < np.inf, log, -np.inf) + self.mode.log_volume
+
+    def row_at(self, u: Array) -> Array:
+        """The log marginal from rows laid at these very places, so that no step is smoothed."""
+        blocks = np.array_split((u - self.centre) / self.scale, 1 + len(u) // len(self.log))
+        rows = [self._rows(_Axis(z, 0 * z))[1].reshape(len(z), -1) for z in blocks if len(z)]
+        return log_sum_exp(np.vstack(rows), 1) - self.log_total
 
     def log_marginal(self) -> Callable[[Array], Array] | None:
         """A spline through the rows; None if some are empty, as at a hard limit."""
         from scipy.interpolate import CubicSpline
 
         rows = log_sum_exp(self.log.reshape(len(self.log), -1), 1) - self.log_total
-        used = np.flatnonzero(rows > -60)
+        used = np.flatnonzero(rows > -_DEPTH)
         span = slice(max(used[0] - 1, 0), used[-1] + 2)
-        z, logs = self.axis.nodes[span], (rows - self.axis.log_widths)[span]
-        if len(z) < 4 or not np.isfinite(logs).all() or np.abs(np.diff(logs, 2)).max() > 60:
+        z, logs = self.axes[0].nodes[span], (rows - self.axes[0].log_widths)[span]
+        if len(z) < 4 or not np.isfinite(logs).all() or np.abs(np.diff(logs, 2)).max() > _DEPTH:
             return None
         spline = CubicSpline(z, logs)
 
@@ -96,7 +103,7 @@ class _ProductRule(Fit):
         )
         self.target, self.mode, self.count = target, mode, points
         self.tables = self._tables(0)
-        if not self.log_evidence().error < 2:
+        if not self.log_evidence().error < _MAX_DISAGREEMENT:
             raise Handover(f"{method} gives very different answers with {points} points and fewer")
 
     def axes(self, count: int, lean: float, first: int) -> list[_Axis]:
@@ -141,7 +148,7 @@ class _ProductRule(Fit):
                 np.abs(np.gradient(inside, axis=-1 - k)) for k in range(table.log.ndim)
             )
             error = np.maximum(error, edge.reshape(*node.shape, -1) @ table.weights / 4)
-            unseen = np.minimum(mean, 1 - mean) < 1e-12  # it may lie between any two nodes
+            unseen = np.minimum(mean, 1 - mean) < _NEGLIGIBLE  # it may lie between any two nodes
             error = np.where(unseen, table.weights.max() / 3, error)
         return Estimate(mean, error)
 
@@ -151,14 +158,24 @@ class _ProductRule(Fit):
             return None
         first = self.target.slices[variable].start
         tables = self._tables(first) if first else self.tables
-        curves = [curve for table in tables if (curve := table.log_marginal())]
+        u, corners = self.target.coordinates[variable], g.switches([self.target.node])
+        steps = [g.flatten(corner) for corner in corners if corner.free == {u}]
+        switch = g.Program([u], [g.concatenate(steps)]) if steps else None
+        found = [table.row_at if switch else table.log_marginal() for table in tables]
+        curves = [curve for curve in found if curve]
         if len(curves) < len(tables):
             return None
         guess = np.full((1, 1), tables[0].centre), np.full((1, 1), tables[0].scale)
 
         def law(curve: Callable[[Array], Array]) -> Density:
-            found = integrate(lambda u, _: weighted(curve(u)), *guess, support.axis, TOLERANCE)
-            return Density(curve, support, found)
+            whole = integrate(
+                lambda u, _: weighted(curve(u)),
+                *guess,
+                support.axis,
+                ROUGH if switch and self.target.size > 1 else TOLERANCE,  # such rows are jagged
+                switch and (lambda u, _: switch(u)[0]),
+            )
+            return Density(curve, support, whole)
 
         return with_variants(law(curves[0]), lambda: [law(curve) for curve in curves[1:]])
 
@@ -168,7 +185,9 @@ class _ProductRule(Fit):
         points = table.points[:, rng.choice(table.log.size, count, p=table.weights)]
         logp = self.target.log_density(points)
         for _ in range(_SPREADING_STEPS):
-            trial = points + 0.6 * self.mode.factor @ rng.standard_normal(points.shape)
+            trial = points + _SPREADING_STRIDE * self.mode.factor @ rng.standard_normal(
+                points.shape
+            )
             tried = self.target.log_density(trial)
             moved = np.log(rng.random(count)) < tried - logp
             points, logp = np.where(moved, trial, points), np.where(moved, tried, logp)
@@ -176,8 +195,10 @@ class _ProductRule(Fit):
 
 
 class Hermite(_ProductRule):
+    """Centred and scaled at the mode (Naylor and Smith 1982)."""
+
     def __init__(self, target: Target, modes: list[Mode], points: int = 0) -> None:
-        usual = int(min(30, 1e5 ** (1 / target.size)))
+        usual = int(min(30, _USUAL_NODES ** (1 / target.size)))
         super().__init__("hermite", target, only_mode(modes, "hermite"), points or usual)
 
     def axes(self, count: int, lean: float, first: int) -> list[_Axis]:
@@ -190,7 +211,7 @@ class Hermite(_ProductRule):
 
 def only_mode(modes: list[Mode], method: str) -> Mode:
     shares = np.sort(normalised(np.array([mode.log_mass for mode in modes])))
-    if shares[:-1].sum() > 1e-4:
+    if shares[:-1].sum() > _MINOR:
         raise Handover(f"the posterior has {len(modes)} peaks, and {method} describes only one")
     return max(modes, key=lambda mode: mode.log_mass)
 
@@ -203,9 +224,9 @@ class Grid(_ProductRule):
         centre = shares @ centres
         offsets = np.concatenate([factors, (centres - centre)[:, :, None]], axis=2)
         factor = np.hstack(list(np.sqrt(shares)[:, None, None] * offsets))
-        whole = Mode(centre, modes[0].logp, _triangular(factor), True)
+        whole = Mode(centre, modes[0].logp, triangle(factor.T).T, True)
         self._ends: dict[int, Array] = {}
-        usual = int(min(1000, 1e5 ** (1 / target.size)))
+        usual = int(min(1000, _USUAL_NODES ** (1 / target.size)))
         super().__init__("grid", target, whole, points or usual)
         for mode in modes if len(modes) > 1 else ():
             z = np.linalg.solve(mode.factor, self.tables[0].points - mode.point[:, None])
@@ -222,7 +243,7 @@ class Grid(_ProductRule):
     def _reach(self, first: int) -> Array:
         """The range of t on each axis, from a rough grid that grows while its rim holds mass."""
         size = self.target.size
-        count, ends = int(min(400, 2e4 ** (1 / size))), np.tile([-6.0, 6.0], (size, 1))
+        count, ends = int(min(400, _ROUGH_NODES ** (1 / size))), np.tile([-6.0, 6.0], (size, 1))
         negligible = max(_NEGLIGIBLE, math.exp(-self.count))
         while True:
             table = _Table(self.target, self.mode, [_even(a, b, count) for a, b in ends], first)
@@ -241,5 +262,5 @@ class Grid(_ProductRule):
 
 def _even(low: float, high: float, count: int) -> _Axis:
     step = (high - low) / count
-    t = (low + step * (np.arange(count) + 0.5)) / _BEND
-    return _Axis(_BEND * np.sinh(t), np.log(step * np.cosh(t)))
+    t = (low + step * (np.arange(count) + 0.5)) / _LINEAR
+    return _Axis(_LINEAR * np.sinh(t), np.log(step * np.cosh(t)))

@@ -1,4 +1,5 @@
-"""The Normal distribution at the mode, in the parameters as they were declared."""
+"""The Normal distribution at the mode, in the parameters as they were declared (Tierney and
+Kadane 1986)."""
 
 from __future__ import annotations
 
@@ -14,29 +15,27 @@ from bayeslang.inference.methods.grids import only_mode
 from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.inference.target import Target
-from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.optimise import Mode, local_quadratic
 from bayeslang.provenance import approximation
 
-_STEP = 0.01  # standard deviations
+_STEP = 1e-4  # standard deviations; the error of the Hessian is its square
+_SETTLED = 0.01  # the share by which the last step may change a variance
 
 
 def _polished(target: Target, mode: Mode) -> Mode:
-    """Newton steps with a fourth-order Hessian. At an edge of the range they never settle."""
+    """Newton steps with an accurate Hessian. At an edge of the range they never settle."""
     point, factor = mode.point, mode.factor
     for _ in range(3):
-        offsets = np.hstack([k * _STEP * factor for k in (1, -1, 2, -2)] + [0 * factor[:, :1]])
-        gradients = factor.T @ target.gradient(point[:, None] + offsets)
-        near, back, far, far_back = np.split(gradients[:, :-1], 4, axis=1)
-        hessian = (8 * (back - near) + far - far_back) / (12 * _STEP)
-        if not np.isfinite(hessian).all():
-            break
-        curvature, axes = np.linalg.eigh(hessian + hessian.T)
-        turn = axes / np.sqrt(curvature / 2)
-        point, factor = point + factor @ turn @ turn.T @ gradients[:, -1], factor @ turn
-    else:
-        if np.abs(curvature / 2 - 1).max() < 0.01:
-            return Mode(point, float(target.log_density(point[:, None])[0]), factor, True)
-    raise _no_smooth_mode(target.joint)
+        if not (
+            found := local_quadratic(target.log_density, point, factor, _STEP, target.gradient)
+        ):
+            raise _no_smooth_mode(target.joint)
+        curvature, axes = np.linalg.eigh(-found[1])
+        turn = axes / np.sqrt(curvature)
+        point, factor = point + factor @ turn @ turn.T @ found[0], factor @ turn
+    if np.abs(curvature - 1).max() > _SETTLED:
+        raise _no_smooth_mode(target.joint)
+    return Mode(point, float(target.log_density(point[:, None])[0]), factor, True)
 
 
 def _no_smooth_mode(joint: Joint) -> Handover:
@@ -62,8 +61,8 @@ class Laplace(Fit):
         centre, *gradients = plain.compile([vector, *rows])(mode.point[:, None])
         self.mode = centre[:, 0]
         self.loadings = np.hstack([x.reshape(vector.size, -1) for x in gradients]) @ mode.factor
-        stretched = Target(joint)
-        logp = stretched.log_density(mode.point[:, None])[0] + stretched.constant
+        whole = Target(joint)
+        logp = whole.log_density(mode.point[:, None])[0] + whole.constant
         self._log_evidence = mode._replace(logp=logp).log_mass + plain.size * g.LOG_ROOT_TAU
         self.steps = (self._as_step(),)
 

@@ -1,6 +1,9 @@
-"""The trapezoid rule around one smooth peak: few points, and exponentially accurate."""
+"""The trapezoid rule around one smooth peak: few points, and exponentially accurate
+(Trefethen and Weideman 2014)."""
 
 from __future__ import annotations
+
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +14,12 @@ from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import interpolate
 from bayeslang.provenance import QUADRATURE
 
-_BEND = 4.5  # a coordinate t lies _BEND * sinh(t / _BEND) standard deviations from the peak
+_LINEAR = 4.5  # t lies _LINEAR * sinh(t / _LINEAR) standard deviations from the peak
 _REACH = 21.5  # in t: 270 standard deviations
-_NEGLIGIBLE = 1e-11
+_FIRST_RADIUS = 7.5  # standard deviations, within which a Normal has all the mass that counts
+_NEGLIGIBLE = 1e-11  # of the mass at a node, far below the tolerance of any answer
+_TRACE = 1e-14  # a mass so small that its logarithm is not worth interpolating
+_DRAWING_STEP = 0.06  # in t; over this a density is flat enough to draw from evenly
 _FREQUENCY = 0.48  # cycles a step; at exactly a half, a wave can vanish at every point by chance
 
 
@@ -21,20 +27,17 @@ class Lattice:
     """The first coordinate is the target's coordinate `first`, so rows add up to its marginal."""
 
     def __init__(self, target: Target, mode: Mode, step: float, first: int = 0) -> None:
-        self.step, self.centre = step, mode.point[first]
-        order = np.roll(np.arange(target.size), -first)
-        factor = mode.lower(order)
-        self.scale = factor[0, 0]
+        self.step, self.centre, self.scale = step, mode.point[first], mode.sds[first]
+        self._place = partial(mode.place, first=first)
         last = round(_REACH / step)
         t = step * np.arange(-last, last + 1)
-        z = np.array(np.meshgrid(*[_BEND * np.sinh(t / _BEND)] * target.size, indexing="ij"))
-        log_jacobian = np.array(np.meshgrid(*[np.log(np.cosh(t / _BEND))] * target.size)).sum(0)
-        points = (mode.point[order] + np.moveaxis(z, 0, -1) @ factor.T)[..., np.argsort(order)]
+        z = np.array(np.meshgrid(*[_LINEAR * np.sinh(t / _LINEAR)] * target.size, indexing="ij"))
+        log_jacobian = np.array(np.meshgrid(*[np.log(np.cosh(t / _LINEAR))] * target.size)).sum(0)
         log = np.full(log_jacobian.shape, np.nan)
         done = np.zeros(log.shape, bool)
-        wanted = (z**2).sum(0) < 7.5**2
+        wanted = (z**2).sum(0) < _FIRST_RADIUS**2
         while wanted.any():  # spread outwards for as long as the rim holds mass
-            log[wanted] = target.log_density(points[wanted].T) + log_jacobian[wanted]
+            log[wanted] = target.log_density(self._place(z[:, wanted])) + log_jacobian[wanted]
             done |= wanted
             wanted = _dilate(~done) & (log > np.nanmax(log) + np.log(_NEGLIGIBLE))
             for _ in range(round(1.2 / step)):
@@ -45,12 +48,12 @@ class Lattice:
         self.table = np.where(known, np.exp(log - top), 0)
         total = self.table.sum()
         self.table /= total
-        self.log_total = top + np.log(total) + np.log(np.diag(factor) * step).sum()
+        self.log_total = top + np.log(total) + mode.log_volume + target.size * np.log(step)
         rim = _dilate(np.pad(~known, 1, constant_values=True))[(slice(1, -1),) * target.size]
         used = self.table > 0
         self.weights, self.on_rim = self.table[used], rim[used]
-        self._place = lambda z: (mode.point[order] + z.T @ factor.T).T[np.argsort(order)]
-        self.nodes = Points(target.values(points[used].T), self.weights, QUADRATURE, self.coarse)
+        values = target.values(self._place(z[:, used]))
+        self.nodes = Points(values, self.weights, QUADRATURE, self.coarse)
         index = np.indices(log.shape)[:, used]
         self._parity = index % 2
         directions = np.array([[1]] if target.size == 1 else [[1, 0], [0, 1], [1, 1], [1, -1]])
@@ -79,25 +82,25 @@ class Lattice:
         first, last = np.flatnonzero(rows > _NEGLIGIBLE)[[0, -1]]
         index = np.array([[first, first + 1], [last, last - 1]])
         t = self.step * (index - len(rows) // 2)
-        return self.centre + self.scale * _BEND * np.sinh(t / _BEND), rows[index]
+        return self.centre + self.scale * _LINEAR * np.sinh(t / _LINEAR), rows[index]
 
     def log_marginal(self, u: Array, stride: int = 1) -> Array:
         """The log density of the first coordinate, interpolated between rows."""
         rows = self.table.reshape(len(self.table), -1).sum(1)
-        used = np.flatnonzero(rows > 1e-14)
+        used = np.flatnonzero(rows > _TRACE)
         index = np.arange(used[0], used[-1] + 1)[::stride]
         nodes = self.step * (index - len(rows) // 2)
-        logs = np.log(rows[index] / (self.step * self.scale * np.cosh(nodes / _BEND)))
-        z, known = (u - self.centre) / self.scale, _BEND * np.sinh(nodes / _BEND)
+        logs = np.log(rows[index] / (self.step * self.scale * np.cosh(nodes / _LINEAR)))
+        z, known = (u - self.centre) / self.scale, _LINEAR * np.sinh(nodes / _LINEAR)
         inside = z.clip(known[0], known[-1])
         return interpolate(logs, inside, nodes=known) - 3 * np.abs(z - inside)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """From the lattice interpolated to a much finer one, whose cells are nearly flat."""
-        log = np.log(np.maximum(self.table, 1e-13))
-        fine = np.arange(0, len(log) - 1, 0.06 / self.step)
+        log = np.log(np.maximum(self.table, _TRACE))
+        fine = np.arange(0, len(log) - 1, _DRAWING_STEP / self.step)
         basis = np.array([interpolate(row, fine, 4) for row in np.eye(len(log))])
-        known = self.table > 1e-13
+        known = self.table > _TRACE
         for _ in range(log.ndim):
             log = np.tensordot(log, basis, (0, 0))
             known = np.tensordot(~known, np.abs(basis), (0, 0)) == 0
@@ -106,7 +109,7 @@ class Lattice:
             np.searchsorted(running, rng.random(count) * running[-1]), log.shape
         )
         place = fine[np.array(cells)] + fine[1] * (rng.random((log.ndim, count)) - 0.5)
-        return self._place(_BEND * np.sinh(self.step * (place - len(self.table) // 2) / _BEND))
+        return self._place(_LINEAR * np.sinh(self.step * (place - len(self.table) // 2) / _LINEAR))
 
 
 def _dilate(mask: Array) -> Array:

@@ -10,9 +10,9 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.results import Density
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit, Handover
+from bayeslang.inference.fit import ROUGH, TOLERANCE, Estimate, Fit, Handover
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.adaptive import COSTLY, Adaptive, around, corners_of
+from bayeslang.inference.methods.adaptive import COSTLY, MARGIN, Adaptive, around, corners_of
 from bayeslang.inference.methods.lattice import Lattice
 from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.mode_search.propriety import require_proper_around
@@ -23,7 +23,9 @@ from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.roots import EPSILON
 from bayeslang.provenance import QUADRATURE
 
-_STEPS = (0.55, 0.275, 0.1375)
+_STEPS = (0.55, 0.275, 0.1375)  # in standard deviations; the first is exact for a Normal
+_EVIDENCE = 1e-4  # the tolerance of `log_mass`
+_REMOTE = -16  # the log of a standardised density, below which a lattice's rows lose digits
 _LATTICE_WORK = 1e9  # element operations; the finest lattice is skipped if it would cost more
 
 
@@ -40,7 +42,7 @@ class Quadrature(Fit):
         # Where nothing finer is affordable, the contract itself will do.
         self._slack = 10 if target.size == 2 and target.cost > COSTLY else 1
         self._lattices: dict[tuple[float, int], Lattice] = {}
-        self.log_mass = float(self._evidence(1e-4).value)
+        self.log_mass = float(self._evidence(_EVIDENCE).value)
 
     def _lattices_for(self, tolerance: float, first: int = 0) -> Iterator[Lattice]:
         """Ever finer ones, of those that are accurate enough for the density itself."""
@@ -79,7 +81,7 @@ class Quadrature(Fit):
         if not is_stated.free:
             return self._finite_mean(node, tolerance)
         signs = [is_stated & ~(node < np.inf), is_stated & ~(node > -np.inf)]
-        above, below = np.where(self._finite_mean(g.stack(signs), 1e-3).value > 0, np.inf, 0)
+        above, below = np.where(self._finite_mean(g.stack(signs), ROUGH).value > 0, np.inf, 0)
         if (above + below).all():
             return Estimate(above - below, np.zeros(node.shape))
         mean, error = self._finite_mean(g.where(signs[0] | signs[1], 0.0, node), tolerance)
@@ -123,7 +125,7 @@ class Quadrature(Fit):
             lambda t, _: weighted(lattice.log_marginal(t), *program(t)),
             *self._adaptive.guesses(first),
             self.target.axes[first],
-            tolerance / 30,
+            tolerance / MARGIN,
             switch and (lambda t, _: switch(t)[0]),
         )
         mean, size, error = (x[1:].reshape(node.shape) for x in found.integrals[1:])
@@ -160,7 +162,7 @@ class Quadrature(Fit):
         def log_weight(u: Array) -> Array:
             """A density asked for at a few places in a tail is not interpolated."""
             log = lattice.log_marginal(u)
-            far = log + np.log(lattice.scale) < -16
+            far = log + np.log(lattice.scale) < _REMOTE
             if tolerance <= TOLERANCE and far.any() and len(u) <= 4:
                 log[far] = self._adaptive.log_marginal(first)(u[far]) - lattice.log_total
             return log
