@@ -7,6 +7,7 @@ unless it is integrated out first (Li, Qiu, Zhang and Feng 2016).
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +75,7 @@ def _full_conditional(rows: Rows, z: Unknown) -> Distribution | None:
         return None
     law = posterior.prior_of(z)
     if law and len(priors) == 1 and not (penalties or law.event_shape or z in law.free):
-        return law if law.is_proper and (law.support.discrete or not law.atoms()) else None
+        return law if law.is_proper and not (z.domain and law.atoms()) else None
     terms = [term for term in map(_log_prior, priors) if term is not None]
     if len(terms) < len(priors) or posterior.resolve(z).bounds != g.ANYWHERE:
         return None
@@ -121,31 +122,42 @@ def integrated(rows: Rows, effect: Effect, at: Array) -> Node:
         law.support.intersect(z.domain) if z.domain else law.support,
         Variable("u", z.shape),
     )
+    atoms = [] if support.discrete else list(dict.fromkeys(law.atoms()))
+    x: Node = u
+    own: Node = z
     if support.discrete:
-        x, log_jacobian, own = u, g.guard(support.contains(u), 0.0), z
+        log_jacobian = g.guard(support.contains(u), 0.0)
         nodes = _every_value(posterior, z, support)
     else:
         (x, log_jacobian), own = support.constrain(u), support.substitute(outside).unconstrain(z)
+        own = g.where(effect.law.is_atom(z), np.nan, own) if atoms else own
         nodes = _lattice(posterior, own)
-    logs = g.substitute(g.take(rows.logs, at), {z: x})
-    prior = g.flatten(g.broadcast(law.log_density(x) + log_jacobian, z.shape))
-    floored = g.where(logs > _RULED_OUT, logs, _RULED_OUT)
-    with_row = g.take(prior + g.scatter(floored, owner, z.size), owner)
-    inputs = g.in_order(with_row.free - {u})
-    terms = g.Program([u, *inputs], [with_row, with_row - floored])
-    cells = g.Program([u, *inputs], [g.reshape(prior + g.scatter(logs, owner, z.size), z.shape)])
+
+    def terms(value: Node, log_prior: Node) -> list[Node]:
+        """The log joint of each element; and for each row, that with the row and without it."""
+        logs = g.substitute(g.take(rows.logs, at), {z: g.broadcast(value, z.shape)})
+        prior = g.flatten(g.broadcast(log_prior, z.shape))
+        floored = g.where(logs > _RULED_OUT, logs, _RULED_OUT)
+        with_row = g.take(prior + g.scatter(floored, owner, z.size), owner)
+        each = g.reshape(prior + g.scatter(logs, owner, z.size), z.shape)
+        return [each, with_row, with_row - floored]
+
+    each, *at_node = terms(x, law.log_density(x) + log_jacobian)
+    at_atoms = [g.stack(terms(atom, law.log_mass(atom))[1:]) for atom in atoms]
+    start = reduce(g.log_add_exp, at_atoms, g.as_node(np.full((2, len(at)), -np.inf)))
+    inputs = g.in_order(each.free - {u})
+    log_joint, log_terms = g.Program([u, *inputs], [each]), g.Program([u, *inputs], at_node)
     is_normalised = effect.is_own[at, None] & (z.domain is None)
 
-    def run(drawn: Array, *given: Array) -> Array:
-        whole = rest = np.full((1, 1), -np.inf)
-        for value, log_weight in nodes(drawn, lambda value: cells(value, *given)[0]):
+    def run(drawn: Array, sums: Array, *given: Array) -> Array:
+        for value, log_weight in nodes(drawn, lambda value: log_joint(value, *given)[0]):
             weight = log_weight.reshape(z.size, -1)[owner]
-            new, others = (np.fmax(log + weight, -np.inf) for log in terms(value, *given))
-            whole, rest = np.logaddexp(whole, new), np.logaddexp(rest, others)
-        found = whole - np.where(is_normalised, 0, rest)
+            new = [np.fmax(log + weight, -np.inf) for log in log_terms(value, *given)]
+            sums = np.logaddexp(sums, new)
+        found = sums[0] - np.where(is_normalised, 0, sums[1])
         return np.where(found > _RULED_OUT / 2, found, -np.inf)
 
-    return g.opaque(run, (len(at),), own, *[outside.get(v, v) for v in inputs])
+    return g.substitute(g.opaque(run, (len(at),), own, start, *inputs), outside)
 
 
 def _every_value(posterior: Posterior, z: Unknown, support: Support) -> Nodes:
@@ -164,10 +176,13 @@ def _lattice(posterior: Posterior, coordinate: Node) -> Nodes:
     """The draw is one of the nodes, and nothing else about them depends on it. So summing over
     them is a Rao-Blackwell step: where the rule is poor it adds variance, but never bias."""
     draws = posterior.draws([coordinate], _PILOT_DRAWS).evaluate(coordinate)
-    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=-1, keepdims=True)
+    draws = np.insert(draws, [0, 0], [-1, 2], axis=-1)  # in case every draw is at an atom, or NaN
+    low, centre, high = np.nanquantile(draws, [0.16, 0.5, 0.84], axis=-1, keepdims=True)
 
     def nodes(drawn: Array, log: Callable[[Array], Array]) -> Iterator[tuple[Array, Array]]:
-        return lattice_through(drawn, *fit_parabolas(log, centre, (high - low) / 2))
+        peak, width = fit_parabolas(log, centre, (high - low) / 2)
+        anywhere = peak + width * np.sinh(np.random.default_rng(0).logistic(size=drawn.shape))
+        return lattice_through(np.where(np.isnan(drawn), anywhere, drawn), peak, width)
 
     return nodes
 

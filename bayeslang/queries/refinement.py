@@ -65,8 +65,12 @@ def _without_exact_hits(posterior: Posterior, options: Options) -> Options:
     """An action never equals a continuous quantity, though it may equal one of the states."""
     a = options.action
     known = {a: g.Variable(a.name, a.shape, discrete=True)}
-    tests = [n for n in g.walk([options.loss]) if n.op == "equal" and n.free > {a}]
-    misses = {n: x for n in tests if not (x := posterior.resolve(g.substitute(n, known))).free}
+    misses: dict[Node, Node] = {}
+    for node in [node for node in g.walk([options.loss]) if node.is_truth and node.free > {a}]:
+        is_distance = node.op == "less" and g.equals(node.args[0], 0) and node.args[1].op == "abs"
+        test = ~g.equal(node.args[1].args[0], 0) if is_distance else node
+        if not (settled := posterior.resolve(g.substitute(test, known))).free:
+            misses[node] = settled
     loss = g.substitute(options.loss, misses)
     if misses and a not in loss.free:
         raise Problem(
@@ -83,7 +87,7 @@ def least_of(posterior: Posterior, losses: Sequence[Node], costs: Sequence[Const
     values, errors = np.array([(cost.value, g.error_of(cost)) for cost in costs], float).T
     best = int(first_least(np.fmin(values, np.inf)))
     doubts = values[best] - values + 3 * (errors + errors[best])
-    for i in [i for i in np.flatnonzero(doubts > 0) if i != best]:
+    for i in [int(i) for i in np.flatnonzero(doubts > 0) if i != best]:
         saving = losses[best] - losses[i]
         stakes = np.abs(posterior.draws([saving]).evaluate(saving)).mean()
         if doubts[i] > _MATERIAL * stakes + TOLERANCE * abs(values[best]):

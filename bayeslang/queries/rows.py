@@ -211,7 +211,7 @@ def _with_ranges_integrated(
     if len(limits) < len(events):
         return posterior
     cells = g.distinct(np.concatenate([limit.cells for limit in limits]))
-    low, high = (g.constant(np.full(len(cells), end)) for end in (-np.inf, np.inf))
+    low, high = (g.as_node(np.full(len(cells), end)) for end in (-np.inf, np.inf))
     for at, is_upper, ends in limits:
         source = np.full(t.size, len(at))  # a cell that it does not mention gets no limit
         source[at] = np.arange(len(at))

@@ -20,6 +20,8 @@ def answer(script, seed=0):
     [
         "param p ~ Beta(4, 8); decide x in (0, 1) loss x != p",
         "param p ~ Beta(4, 8); decide x in (0, 1) utility if x == p then 5 else 0",
+        "param p ~ Beta(4, 8); decide x in (0, 1) loss abs(x - p) > 0",
+        "param p[2] ~ Beta(4, 8); decide x[2] in (0, 1) loss sum(x != p)",
         "param p ~ Gamma(4, 1); decide x in 0..9 loss 2 * (x != p)",
         SAMPLED + "decide x in (-5, 5) loss x != a + b",
     ],

@@ -205,3 +205,13 @@ def test_loo_of_normal_rows_with_nearly_as_many_coefficients():
     script = "param b[45] ~ Normal(0, 1); observe y ~ Normal(X @ b, 0.3); loo().pointwise"
     truth = stats.norm.logpdf(precision @ y / own, 0, own**-0.5)
     assert is_near(answer(script, y=y, X=x), truth)
+
+
+def test_loo_with_a_spike_and_slab_for_each_row():
+    y, share = 4 * np.sin(np.arange(50)) ** 5, (np.arange(4000) + 0.5) / 4000
+    cases = stats.norm.pdf(y[:, None, None], 0, [1, 10**0.5])
+    logs = np.log((cases * np.column_stack([share, 1 - share])).sum(-1))
+    script = """param w ~ Beta(1, 1); param o[50] ~ Mixture([w, 1 - w], [Point(0), Normal(0, 3)])
+    observe y ~ Normal(o, 1); loo().elpd"""
+    found = answer(script, y=y)
+    assert is_near(found, by_grid(logs, 0).sum()) and found.error < 0.2
