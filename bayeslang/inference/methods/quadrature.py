@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from bayeslang.provenance import QUADRATURE
 _STEPS = (0.55, 0.275, 0.1375)  # in standard deviations; the first is exact for a Normal
 _EVIDENCE = 1e-4  # the tolerance of `log_mass`
 _REMOTE = -16  # the log of a standardised density, below which a lattice's rows lose digits
+_REMEMBERED = 8  # means; a variance asks again for the one just found
 _LATTICE_WORK = 1e9  # element operations; the finest lattice is skipped if it would cost more
 
 
@@ -42,6 +44,7 @@ class Quadrature(Fit):
         # Where nothing finer is affordable, the contract itself will do.
         self._slack = 10 if target.size == 2 and target.cost > COSTLY else 1
         self._lattices: dict[tuple[float, int], Lattice] = {}
+        self._finite_mean = lru_cache(_REMEMBERED)(self._mean)
         self.log_mass = float(self._evidence(_EVIDENCE).value)
 
     def _lattices_for(self, tolerance: float, first: int = 0) -> Iterator[Lattice]:
@@ -87,7 +90,7 @@ class Quadrature(Fit):
         mean, error = self._finite_mean(g.where(signs[0] | signs[1], 0.0, node), tolerance)
         return Estimate(mean + (above - below), error)
 
-    def _finite_mean(self, node: Node, tolerance: float) -> Estimate:
+    def _mean(self, node: Node, tolerance: float) -> Estimate:
         if found := self._on_lattice(node, tolerance) or self._over_marginal(node, tolerance):
             return found
         (value,) = self.target.express([node])
