@@ -27,6 +27,7 @@ from bayeslang.graph.node import (
     apply, as_constant, as_node, broadcast_shapes, constant, equals, error_of, free_in, in_order,
     method_of, rebuild, require_size, shared, substitute, substitute_all, value_of, walk,
 )
+from bayeslang.graph.piecewise import with_tables
 from bayeslang.graph.pointwise import (
     Operation, Partial, absolute, add, arctan, at_most, both, ceil, cos, divide, either,
     elementwise, equal, exp, expm1, floor, guard, is_guard, is_nan, is_nonnegative, less, log,
@@ -37,7 +38,7 @@ from bayeslang.graph.powers import powers_of, product_of, scalar_and_array
 from bayeslang.graph.program import Program, evaluate, in_parallel, probes, work_of
 from bayeslang.graph.recurrence import scan
 from bayeslang.graph.reductions import (
-    argmax, argsort, cumsum, log_sum_exp, log_total, lookup, softmax,
+    argmax, argsort, cumsum, log_sum_exp, log_total, lookup, rank_in, softmax,
 )
 from bayeslang.graph.repeats import without_repeats
 from bayeslang.graph.special_functions import (

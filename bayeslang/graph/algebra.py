@@ -15,7 +15,9 @@ from bayeslang.graph.node import (
 from bayeslang.graph.powers import powers_of
 
 _ADDITIVE = {"add", "subtract", "negative", "sum", "scatter", "cumsum"}
-_STEPS = {"less", "at_most", "equal", "floor", "ceil", "sign", "argmax", "argsort", "lookup"}
+_STEPS = {
+    "less", "at_most", "equal", "floor", "ceil", "sign", "argmax", "argsort", "lookup", "rank_in",
+}  # fmt: skip
 _INVERSES = {
     "exp": el.log,
     "log": el.exp,

@@ -177,8 +177,10 @@ def _take_by_lane(x: Array, at: Array, length: int) -> Array:
     """A position outside the array gives NaN, or false."""
     inside = (at >= 0) & (at < length)
     safe = np.where(inside, at, 0).astype(np.intp)
-    batch = np.arange(x.shape[-1])
-    taken = np.moveaxis(np.moveaxis(x, -1, 1)[safe, batch], at.ndim - 1, -1)
+    if x.shape[1:] == (1,):  # a table that all points share
+        taken = x.take(safe)
+    else:
+        taken = np.moveaxis(np.moveaxis(x, -1, 1)[safe, np.arange(x.shape[-1])], at.ndim - 1, -1)
     if inside.all():
         return taken
     inside = inside.reshape(at.shape[:-1] + (1,) * (x.ndim - 2) + at.shape[-1:])

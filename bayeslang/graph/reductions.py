@@ -42,6 +42,11 @@ def lookup(x: Node, table: Sequence[float] | Array) -> Node:
     return apply("lookup", x, constant(table))
 
 
+def rank_in(x: Node, table: Array) -> Node:
+    """How many values of a sorted table lie below each of x."""
+    return apply("rank_in", x, constant(table))
+
+
 def _reduced_shape(shape: Shape, axes: Shape) -> Shape:
     return tuple(n for i, n in enumerate(shape) if i - len(shape) not in axes)
 
@@ -178,4 +183,7 @@ define("argmax", lambda _: lambda x: np.argmax(x, axis=-2).astype(float), lambda
        lambda *_: None, None, lambda node: (0, node.args[0].shape[-1] - 1), leading)
 define("lookup", lambda _: _lookup, lambda shape, _: shape, lambda *_: None, None,
        lambda node: (-1, node.args[1].size - 1), lambda _, args, *rest: apply("lookup", *args))
+define("rank_in", lambda _: lambda x, table: table[:, 0].searchsorted(x).astype(float),
+       lambda shape, _: shape, lambda *_: None, None, lambda node: (0, node.args[1].size),
+       lambda _, args, *rest: apply("rank_in", *args))
 # fmt: on

@@ -77,7 +77,9 @@ class Target:
         total = g.Sum([*g.substitute_all(joint.terms, offsets | self.definitions), *log_jacobians])
         self.constant = joint.constant + total.constant
         self.terms = total.terms  # each with its weight
-        merged = g.Sum(g.without_repeats([g.total(g.times(w, x)) for x, w in self.terms.items()]))
+        logs = [g.total(g.times(weight, term)) for term, weight in self.terms.items()]
+        logs = g.with_tables(logs) if self.size > 2 else logs  # quadrature must see each corner
+        merged = g.Sum(g.without_repeats(logs))
         self.constant += merged.constant
         linked = {term.args[0] for term in merged.terms if term.op in ("softplus", "exp")}
         self.node = guarded_sum(
