@@ -270,7 +270,8 @@ _routine("cholesky", _lower,
          lambda node, g, _: _through_factor(whitener(node.args[0]), matmul(transpose(node), g)),
          small=_small_lower)
 _routine("whitener", lambda x: inverted_lower(_lower(x)).swapaxes(-1, -2),
-         lambda node, g, _: _through_factor(node, -matmul(transpose(g), node)), small=_small_whitener)
+         lambda node, g, _: _through_factor(node, -matmul(transpose(g), node)),
+         small=_small_whitener)
 _routine("log_det", lambda x: 2 * np.log(np.diagonal(_lower(x), 0, -1, -2)).sum(-1),
          _log_det_pullback, _simplify_log_det, scalar=True, small=_small_log_det)
 _routine("determinant", np.linalg.det,

@@ -87,7 +87,9 @@ def _knots(each: Node, x: Variable) -> Array:
     knots = np.zeros((1, each.size))
     for switch in switches([each]):
         points = _with_ends(knots)
-        gaps = np.broadcast_to(value_of(substitute(switch, {x: constant(points.copy())})), points.shape)
+        gaps = np.broadcast_to(
+            value_of(substitute(switch, {x: constant(points.copy())})), points.shape
+        )
         with np.errstate(all="ignore"):
             roots = points[:-1] - gaps[:-1] * np.diff(points, axis=0) / np.diff(gaps, axis=0)
         points[0], points[-1] = -np.inf, np.inf

@@ -139,7 +139,7 @@ def _cotangents(node: Node, cotangent: Node) -> list[Node]:
     step, state, varying, fixed, length, _ = node.static[0]
     adjoints, steps = _adjoints(node, cotangent), np.arange(length)
     along = {v: Variable(v.name, (length, *v.shape), v.bounds) for v in (state, *varying)}
-    holders = [*map(along.get, varying), *fixed]
+    holders = [along.get(v, v) for v in (*varying, *fixed)]
     seed = Variable("seed", along[state].shape)
     parts = gradient(vectorise(step, along), holders, seed)
     values = dict(zip(holders, node.args[1:], strict=True))

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special as sp
 
 from bayeslang import graph as g
+from bayeslang.graph.replay import Replay
 from bayeslang.runtime.catalogue import CATALOGUE
 
 ANY, POS, UNIT, NEG = (-2, 2), (0.3, 3), (0.1, 0.9), (-3, -0.3)
@@ -34,6 +35,18 @@ def loop(first, xs, rate):
     states = [first]
     for x in xs:
         states.append(np.tanh(rate * states[-1] + np.sin(x * rate)) * x)
+    return np.array(states)
+
+
+def affine_recurrence(first, slopes, shifts):
+    state, a, b = (g.Variable("x", shape) for shape in (first.shape, slopes.shape[1:], ()))
+    return g.scan(g.matmul(a, state) + b, state, first, {a: slopes, b: shifts})
+
+
+def affine_loop(first, slopes, shifts):
+    states = [first]
+    for a, b in zip(slopes, shifts, strict=True):
+        states.append(a @ states[-1] + b)
     return np.array(states)
 
 
@@ -109,6 +122,9 @@ ROWS = [
     ("min", lambda x: g.reduce("min", x), np.min, A),
     ("log_sum_exp", g.log_sum_exp, lambda x: sp.logsumexp(x, -1), A),
     ("cumsum", g.cumsum, lambda x: x.cumsum(-1), A),
+    ("cumsum", g.cumsum, lambda x: x.cumsum(-1), ((50, 3), (-0.1, 0.1))),
+    ("sum", g.sum_last, lambda x: x.sum(-1), ((2, 20), ANY)),
+    ("rank_in", lambda x: g.rank_in(x, [-1, 1]), lambda x: np.searchsorted([-1, 1], x), A),
     ("argsort", g.argsort, np.argsort, A),
     ("argmax", g.argmax, lambda x: x.argmax(-1), A),
     ("lookup", lambda x: g.lookup(g.floor(x), [-1, 1]),
@@ -117,6 +133,8 @@ ROWS = [
     *[("matmul", g.matmul, np.matmul, a, b) for a, b in [(B, CUBE), (CUBE, M), (B, B)]],
     ("matmul", lambda x: g.matmul(KNOWN, x), lambda x: KNOWN @ x, M),
     ("matmul", lambda x: g.matmul(x, KNOWN), lambda x: x @ KNOWN, A),
+    ("matmul", lambda x: g.matmul(np.stack([KNOWN, -KNOWN]), x),
+     lambda x: np.stack([KNOWN, -KNOWN]) @ x, CUBE),
     definite("inverse", np.linalg.inv),
     definite("cholesky", np.linalg.cholesky),
     definite("whitener", lambda x: np.linalg.inv(np.linalg.cholesky(x)).mT),
@@ -125,6 +143,9 @@ ROWS = [
     ("opaque", lambda x: g.opaque(lambda v: np.sin(v).sum(0), (3,), x),
      lambda x: np.sin(x).sum(0), A),
     ("scan", recurrence, loop, ((2,), ANY), ((4,), ANY), ((), UNIT)),
+    ("scan", recurrence, loop, ((2, 3), ANY), ((4,), ANY), ((3,), UNIT)),
+    *[("affine_scan", affine_recurrence, affine_loop, ((2,), ANY), ((n, 2, 2), (-0.6, 0.6)),
+       ((n,), ANY)) for n in (1, 8, 11)],
 ]  # fmt: skip
 LANES = 3
 
@@ -188,6 +209,26 @@ def test_few_normal_values_and_many_agree(copies):
     q, z = np.tile([0, 1e-300, 0.3, 1, 2], copies), np.tile([-np.inf, -37, 0.3, np.nan], copies)
     assert_allclose(g.value_of(g.normal_quantile(q)), sp.ndtri(q), rtol=1e-14)
     assert_allclose(g.value_of(g.normal_cdf(z)), sp.ndtr(z), rtol=1e-12)
+
+
+@pytest.mark.parametrize("batch", [LANES, 300])
+def test_a_replay_gives_the_value_and_the_gradient(case, batch):
+    values = [np.tile(x, batch // LANES) for x in case.values]
+    outputs = [case.node, *g.gradient(g.sin(case.node), case.variables)]
+    expected = [case.run(node, values).reshape(-1, batch) for node in outputs]
+    assert_allclose(expected[0][:, :LANES], case.expected.reshape(-1, LANES), rtol=1e-10)
+    replay, points = Replay(case.variables, outputs, batch), [x.reshape(-1, batch) for x in values]
+    replay(np.vstack(points)[:, ::-1])  # it must leave no trace
+    assert_allclose(replay(np.vstack(points)), np.vstack(expected), rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5])
+def test_a_matrix_that_is_not_positive_definite_has_no_factor(size):
+    x = g.Variable("x", (size, size))
+    matrices = np.eye(size)[..., None] * np.ones(3)
+    matrices[0, 0] = 4, 0, -1
+    for found in g.evaluate([g.cholesky(x), g.whitener(x), g.log_det(x)], {x: matrices}):
+        assert np.isfinite(found[..., 0]).all() and np.isnan(found[..., 1:]).reshape(-1, 2)[0].all()
 
 
 def test_first_and_second_derivatives(case):

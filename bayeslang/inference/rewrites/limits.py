@@ -97,10 +97,10 @@ class _Limits:
 
     def _add_order(self, small: Node, large: Node) -> bool:
         (before, plus), (after, less) = _shifted(small), _shifted(large)
-        places = [g.positions_in(side, [self.v]) for side in (before, after)]
-        if any(at is None for at in places) or not np.isfinite(plus - less).all():
+        earlier, later = (g.positions_in(side, [self.v]) for side in (before, after))
+        if earlier is None or later is None or not np.isfinite(plus - less).all():
             return False
-        found = map(np.ravel, np.broadcast_arrays(*places, plus - less))
+        found = map(np.ravel, np.broadcast_arrays(earlier, later, plus - less))
         self.order = _Order(*map(np.concatenate, zip(self.order, found, strict=True)))
         return True
 
@@ -205,7 +205,9 @@ def _per_element(bound: _Bound, size: int) -> Node:
     turn = np.arange(counts.max())
     places = np.where(turn < counts[:, None], (np.cumsum(counts) - counts)[:, None] + turn, len(at))
     table = np.append(np.argsort(at), len(at))[places]
-    return g.reduce("max", g.take(rows, table), (-1,)) if len(turn) > 1 else g.take(rows, table[:, 0])
+    return (
+        g.reduce("max", g.take(rows, table), (-1,)) if len(turn) > 1 else g.take(rows, table[:, 0])
+    )
 
 
 def _ranks(order: _Order, size: int) -> Array | None:

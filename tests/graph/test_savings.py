@@ -1,0 +1,84 @@
+"""Rewrites that only save work: each keeps the value, against NumPy, and does save."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+from bayeslang import graph as g
+from bayeslang.graph.replay import Replay
+
+
+def operations(node):
+    return g.work_of([node]).operations
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_repeated_rows_are_evaluated_once(seed):
+    rng = np.random.default_rng(seed)
+    group, count = rng.integers(0, rng.integers(1, 8), (2, 900))
+    design = rng.integers(0, 2, (900, 2)).astype(float)
+    a, b = g.Variable("a", (8,)), g.Variable("b", (2,))
+    linear = g.take(a, group) + g.matmul(design, b)
+    mixed = g.log_sum_exp(g.expand(g.sin(linear * count)) * b)
+    node = mixed + g.lgamma(g.exp(g.take(b, 0)) + count)
+    (merged,) = g.without_repeats([node])
+    x, y = rng.normal(size=8), rng.normal(size=2)
+    expected = special.logsumexp(np.outer(np.sin((x[group] + design @ y) * count), y), 1)
+    expected += special.gammaln(np.exp(y[0]) + count)
+    assert_allclose(g.evaluate([merged], {a: x[:, None], b: y[:, None]})[0][:, 0], expected)
+    assert operations(merged) < operations(node) / 2
+
+
+def test_distinct_rows_are_left_alone():
+    node = g.exp(g.Variable("a") * np.arange(500.0))
+    assert g.without_repeats([node]) == [node]
+
+
+HINGES = [
+    lambda m, x, knots: m.maximum(x - knots, 0),
+    lambda m, x, knots: m.minimum(m.maximum((x - knots) / (1 + knots**2), 0), 1),
+    lambda m, x, knots: m.absolute(m.absolute(knots - x * knots**2) - 1) + x,
+]
+
+
+@pytest.mark.parametrize("hinge", HINGES)
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_a_sum_of_hinges_is_looked_up(hinge, shape):
+    rng, x = np.random.default_rng(0), g.Variable("x", shape)
+    knots, weights = rng.normal(size=(2, 80))
+    node = g.sum_last(hinge(g, g.expand(x), knots) * weights)
+    (table,) = g.with_tables([node])
+    points = 3 * rng.standard_t(2, (*shape, 200))
+    found, slope = g.evaluate([table, *g.gradient(table, [x])], {x: points})
+    below, at, above = (hinge(np, points[..., None] + h, knots) @ weights for h in (-1e-7, 0, 1e-7))
+    assert_allclose(found, at, atol=1e-10)
+    assert_allclose(slope, (above - below) / 2e-7, atol=1e-4)
+    assert operations(table) < operations(node) / 10
+
+
+def test_a_curved_sum_is_not_looked_up():
+    node = g.total(g.square(g.maximum(g.Variable("x") - np.arange(80.0), 0)))
+    assert g.with_tables([node]) == [node]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sums_by_group_in_a_replay(seed):
+    rng = np.random.default_rng(seed)
+    rows, length = rng.integers(1, 300), rng.integers(1, 60)
+    index = (length * rng.random(rows) ** rng.choice([1, 4])).astype(int)
+    x = g.Variable("x", (2, rows))
+    node = g.scatter(g.exp(g.transpose(x)), index, length)
+    points = rng.normal(size=(2, rows, 5))
+    expected = np.einsum("rg,krb->gkb", np.eye(length)[index], np.exp(points))
+    assert_allclose(g.evaluate([node], {x: points})[0], expected)
+    found = Replay([x], [node], 5)(points.reshape(-1, 5))
+    assert_allclose(found.reshape(expected.shape), expected)
+
+
+def test_one_backward_scan_gives_every_derivative():
+    state, t, *rates = [g.Variable("state", (6,)), *map(g.Variable, "tabc")]
+    step = g.sin(rates[0] * state + t) * rates[1] + g.tanh(state * rates[2])
+    states = g.scan(step, state, g.constant(np.ones(6)), {t: g.constant(np.arange(50))})
+    nodes = g.walk(g.gradient(g.square(states), rates))
+    assert sum(node.op == "scan" for node in nodes) == 2

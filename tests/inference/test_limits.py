@@ -1,0 +1,96 @@
+"""Inequalities that become supports, against order statistics and rejection sampling."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayeslang
+from bayeslang import graph as g
+from bayeslang.distributions.support import between
+from bayeslang.inference.joint import Joint
+from bayeslang.inference.rewrites.limits import with_limits
+from bayeslang.inference.rewrites.plan import Plan
+from bayeslang.inference.target import Target
+
+BOX, DRAWS = between(-1, 2), 40_000
+
+
+def volume(joint, rng):
+    """By importance sampling in the coordinates; also the share of points beyond a wall."""
+    target = Target(joint)
+    points = 1.5 * rng.logistic(size=(target.size, DRAWS))
+    proposal = (-np.logaddexp(0, points / 1.5) - np.logaddexp(0, -points / 1.5) - np.log(1.5)).sum(
+        0
+    )
+    logs = target.log_density(points) + target.constant
+    weights = np.exp(logs - proposal)
+    return weights.mean(), weights.std() / np.sqrt(DRAWS), np.mean(logs == -np.inf)
+
+
+def inequalities(seed):
+    """A function of a vector and two numbers, for nodes or arrays alike."""
+    rng = np.random.default_rng(seed)
+    order, pairs = rng.permutation(4), np.sort([rng.permutation(4)[:2] for _ in range(4)])
+    pairs = np.array([[0, 1], [1, 2], [2, 3]]) if seed % 3 == 0 else pairs
+    (earlier, later), gap = order[pairs.T], 0.1 * (seed % 2)
+
+    def events(take, x, a, b):
+        found = [take(x, later) - take(x, earlier) >= gap, a < b, -2 * b + 0.5 < a]
+        return found + [take(x, order[:1]) > -0.5, take(x, order[2:]) < 1.7] * (seed % 4 > 1)
+
+    return events
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_region_keeps_its_volume_and_loses_its_walls(seed):
+    rng, events = np.random.default_rng(seed), inequalities(seed)
+    variables = [g.Variable("x", shape, BOX.bounds) for shape in ((4,), (), ())]
+    guards = [g.guard(event, 0.0) for event in events(g.take, *variables)]
+    plan = with_limits(Plan(Joint.of(dict.fromkeys(variables, BOX), guards)))
+    found, error, walled = volume(plan.core, rng)
+    box = rng.uniform(*BOX.bounds, (6, 10 * DRAWS))
+    holds = np.vstack(events(lambda x, at: x[at], box[:4], *box[4:])).all(0)
+    spread = np.hypot(error, 3**6 * holds.std() / np.sqrt(len(holds)))
+    assert abs(found - 3**6 * holds.mean()) < 3 * spread and spread < 0.1 * found
+    assert walled < 0.01
+
+
+def agrees(script, expected, error=0.0):
+    answer = bayeslang.run(script).answers[-1]
+    return np.all(np.abs(answer.value - expected) <= 3 * np.hypot(answer.error, error))
+
+
+@pytest.mark.parametrize(("sign", "ranks"), [(">", [1, 7]), ("<", [12, 6])])
+def test_sorted_uniform_values(sign, ranks):
+    script = f"param t[12] ~ Uniform(0, 1); observe all(diff(t) {sign} 0); E(t[[1, 7]])"
+    assert agrees(script, np.array(ranks) / 13)
+
+
+def test_one_value_above_many():
+    script = "param t[30] ~ Uniform(0, 1); observe all(t[1..29] < t[30]); E(t[[1, 30]])"
+    assert agrees(script, np.array([15, 30]) / 31)
+
+
+def test_limits_on_some_elements():
+    script = """param z[4] ~ Logistic(0, 1); observe z[1] > 0; observe z[2] < 0; observe z[4] > 0
+    E(z)"""
+    assert agrees(script, np.log(4) * np.array([1, -1, 0, 1]))
+
+
+def test_an_unknown_truncation_point():
+    y = np.array([2.3, 2.1, 3.4, 2.05, 2.8, 4.0])
+    rng = np.random.default_rng(0)
+    mu, s, edge = rng.normal([[3], [0], [1]], [[1], [0.3], [1]], (3, 400_000))
+    law = stats.norm(mu, np.exp(s))
+    weights = (edge < y.min()) * np.exp((law.logpdf(y[:, None]) - law.logsf(edge)).sum(0))
+    mean = np.average(edge, weights=weights)
+    error = np.linalg.norm(weights * (edge - mean)) / weights.sum()
+    script = f"""param mu ~ Normal(3, 1); param s ~ LogNormal(0, 0.3); param edge ~ Normal(1, 1)
+    observe {y.tolist()} ~ Truncated(Normal(mu, s), lo = edge); E(edge)"""
+    assert agrees(script, mean, error)
+
+
+def test_an_order_that_runs_in_a_circle_is_refused():
+    script = "param t[3] ~ Uniform(0, 1); observe all(t < t[[2, 3, 1]]); E(t)"
+    with pytest.raises(bayeslang.Problem, match="No values of t"):
+        bayeslang.run(script)
