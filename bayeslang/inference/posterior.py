@@ -40,7 +40,7 @@ T = TypeVar("T")
 Change = Callable[[Model], Model]
 Solved = Mapping[Variable, Node]
 _DRAWS = 4000
-_LET_DOWNS = 3  # by quadrature and by the two kinds of weights; chains have the last word
+_LET_DOWNS = 4  # by quadrature, by two kinds of weights and by chains, which then run longer
 _REFINEMENTS, _FINE = 6, 1500  # a rule is refined this often, or until it has this many points
 
 

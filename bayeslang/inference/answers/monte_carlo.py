@@ -88,10 +88,12 @@ def _widened(points: Points, values: Array, mean: Array, error: Array) -> Array:
     wide = np.hypot(error.ravel(), 1.5 * largest) * (1 + 8 * (shape - 0.3).clip(0))
     is_ruled = (shape > _USABLE) & (largest > _OUTLIER * whole)
     is_vague = (wide > _VAGUE * whole) & (whole > 0) & has_outlier
-    if np.ptp(points.weights) > 0 and (is_ruled | is_vague).any():  # perhaps by the weights
-        raise Handover("a few of the weighted draws rule this average")
-    if ((shape > _FINITE_VARIANCE) & (wide > whole)).any():
-        raise ruled_by_tail(f"a few extreme draws (Pareto k = {shape.max():.2f})")
+    is_weighted = np.ptp(points.weights) > 0  # then the weights may be to blame
+    if (is_ruled | (is_vague & (is_weighted | (shape > _FINITE_VARIANCE)))).any():
+        cause = f"a few extreme draws (Pareto k = {shape.max():.2f})"
+        if is_weighted or points.chains:  # another fit, or a longer one, may do better
+            raise Handover(f"this average is ruled by {cause}")
+        raise ruled_by_tail(cause)
     return wide.reshape(error.shape)
 
 

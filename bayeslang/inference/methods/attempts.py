@@ -17,6 +17,7 @@ from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 
+_LONGER = 6  # times as many draws, for a question that turns on a tail
 _ADVICE = (
     "Tighter priors, centred and scaled predictors, or `in ordered` for labels that can be "
     "swapped often help."
@@ -30,6 +31,13 @@ class Route(NamedTuple):
     cost: float  # element operations, if all goes well
     take: Callable[[np.random.Generator, Goal], Fit]  # raises `Handover` if it is not accurate
     is_last_word: bool = True  # if not, a question that its fit lets down goes on to the next
+    may_lengthen: bool = False  # the next is the same route, for more draws
+
+    def lengthened(self) -> Route:
+        def take(rng: np.random.Generator, goal: Goal) -> Fit:
+            return self.take(rng, goal._replace(ess=_LONGER * goal.ess))
+
+        return self._replace(take=take, is_last_word=True, may_lengthen=False)
 
 
 class Solution(NamedTuple):
@@ -82,6 +90,8 @@ class Attempts:
             route = self._routes[0]()
             solution = self._take(route) if route else None
             del self._routes[0]  # only now, so that an interrupted route is taken again
+            if route and solution and route.may_lengthen:
+                self._routes.insert(0, route.lengthened)
             if solution:
                 return solution
         return None

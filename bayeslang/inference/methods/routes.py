@@ -211,15 +211,15 @@ def _latent(is_weighted: bool) -> Callable[[Situation], Route | None]:
 
             if is_weighted:
                 fitted = surrogate.Surrogate(at.whole_target, structure)
-                at.whitened = sampling.Whitened(fitted, rng, goal)
-            return (sampling.by_weights if is_weighted else sampling.by_chains)(at.whitened)
+                at.whitened = sampling.Whitened(fitted, rng, goal.budget)
+            return (sampling.by_weights if is_weighted else sampling.by_chains)(at.whitened, goal)
 
         latent, hyper = (sum(u.size for u in x) for x in structure[:2])
         reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
         cost = (_WEIGHTED_DRAWS if is_weighted else _CHAIN_DRAWS / 4) * at.whole_target.cost
         applies = is_weighted or at.whitened is not None
         return (
-            Route("nested Laplace", reason, at.whole, cost, take, not is_weighted)
+            Route("nested Laplace", reason, at.whole, cost, take, False, not is_weighted)
             if applies
             else None
         )
@@ -235,7 +235,7 @@ def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
         outline = (Target(plan.core), modes) if modes else survey(plan.core, rough=True)
         return hmc(*outline, rng, goal)
 
-    return Route("hmc", reason, plan, cost_of_chains(plan), take)
+    return Route("hmc", reason, plan, cost_of_chains(plan), take, False, may_lengthen=True)
 
 
 def _hmc_on_core(at: Situation) -> Route | None:

@@ -53,9 +53,9 @@ def _is_whole(value: Node, supports: Mapping[Variable, Support]) -> bool:
     """Never for a continuous quantity; a discrete one is tried at a few values."""
     rng, points = np.random.default_rng(0), {}
     for v in g.in_order(value.free):
-        support = supports[v]
-        near = np.clip(0, *support.bounds) + np.arange(-3, 4)
-        points[v] = rng.choice(support.values or near.clip(*support.bounds), (*v.shape, 16))
+        listed_values = v in supports and supports[v].values  # a loop's variable has no support
+        near = np.clip(0, *v.bounds) + np.arange(-3, 4)
+        points[v] = rng.choice(listed_values or near.clip(*v.bounds), (*v.shape, 16))
     (tried,) = g.evaluate([value + 0.0], points)
     return g.is_discrete(value) and not (np.abs(tried - np.round(tried)) > 1e-9).any()
 
@@ -64,7 +64,9 @@ def _rows_add_up(shares: Node, supports: Mapping[Variable, Support]) -> bool:
     """Tried at one point, which is enough for a mere rearrangement of parameters."""
     rng, point = np.random.default_rng(0), {}
     for v in g.in_order(shares.free):
-        support = supports[v].widest()
-        free = g.constant(rng.standard_normal(support.free_shape(v.shape)))
-        point[v] = g.broadcast(v.bounds[0], v.shape) if v.discrete else support.constrain(free)[0]
+        point[v] = g.broadcast(v.bounds[0], v.shape)
+        if not v.discrete:
+            support = supports[v].widest()
+            free = g.constant(rng.standard_normal(support.free_shape(v.shape)))
+            point[v] = support.constrain(free)[0]
     return bool(np.allclose(g.value_of(g.sum_last(g.substitute(shares, point))), 1))

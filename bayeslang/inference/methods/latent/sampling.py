@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
-from bayeslang.inference.budget import CALL, Goal
+from bayeslang.inference.budget import CALL, Budget, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS, kish_ess
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.chains import Sampler, require_proper_at, run_chains
@@ -49,8 +49,13 @@ _MOVES = 0.7  # of the hyperparameters, that should succeed for each draw
 class Whitened:
     """The posterior of the hyperparameters, and of the standard Normal behind the latent values."""
 
-    def __init__(self, surrogate: Surrogate, rng: np.random.Generator, goal: Goal) -> None:
-        self.surrogate, self.target, self.rng, self.goal = surrogate, surrogate.target, rng, goal
+    def __init__(self, surrogate: Surrogate, rng: np.random.Generator, budget: Budget) -> None:
+        self.surrogate, self.target, self.rng, self.budget = (
+            surrogate,
+            surrogate.target,
+            rng,
+            budget,
+        )
         self.size = len(surrogate.latent)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
         self._z = signs, -signs
@@ -59,7 +64,7 @@ class Whitened:
 
     def placed(self, theta: Array, *zs: Array) -> Iterator[tuple[Array, Array]]:
         """For each z, the target's points and the log density there in these coordinates."""
-        gaussian, spend = self.surrogate.at(theta), self.goal.budget.spend
+        gaussian, spend = self.surrogate.at(theta), self.budget.spend
         spend(self.surrogate.work(theta.shape[1]))
         for z in zs:
             points = self.surrogate.points(theta, gaussian.draw(z))
@@ -160,12 +165,12 @@ class Whitened:
         return points, log
 
 
-def by_weights(whitened: Whitened) -> MonteCarlo:
+def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
     """Adaptive multiple importance sampling (Cornuet et al. 2012): every draw is weighed against
     the mixture of all proposals so far. It leaves the proposal fitted, even if it fails."""
     if (scatter := whitened.scatter()) > _ROUGHEST:
         raise Handover(f"the log weights of the latent values scatter by {scatter:.1f}")
-    target, hyper, ess = whitened.target, whitened.surrogate.hyper, whitened.goal.ess
+    target, hyper, ess = whitened.target, whitened.surrogate.hyper, goal.ess
     points, numerators, used = np.empty((target.size, 0)), np.empty(0), []
     count = _PILOT + 30 * len(hyper)
     while True:
@@ -186,14 +191,14 @@ def by_weights(whitened: Whitened) -> MonteCarlo:
             except Handover:
                 if is_hopeless or scatter > _SMOOTH or size > 1.3 * ess:
                     raise
-        whitened.goal.budget.report("nested Laplace", "weighing draws", min(size / ess, 1))
+        goal.budget.report("nested Laplace", "weighing draws", min(size / ess, 1))
         needed = len(log) * (1.06 * ess / size - 1 if size < ess else 0.5)
         count = int(np.clip(needed, 50, len(log) * (3 if size > _GOOD * len(log) else 1)))
 
 
-def by_chains(whitened: Whitened) -> MonteCarlo:
-    whitened.goal.budget.report(_Chains.method, "warming up")
-    return run_chains(_Chains(whitened), whitened.goal, whitened.rng)
+def by_chains(whitened: Whitened, goal: Goal) -> MonteCarlo:
+    goal.budget.report(_Chains.method, "warming up")
+    return run_chains(_Chains(whitened), goal, whitened.rng)
 
 
 class _Given:
@@ -272,7 +277,7 @@ class _Chains(Sampler):
         (self.z, logp, _), report = lockstep(given, self.tuning, state, self.rng, split)
         points, self.logp = np.where(logp != self.logp, given.points, before), logp
         self.reports.append(report)
-        self.whitened.goal.budget.spend(
+        self.whitened.budget.spend(
             (1 + report.steps) * (self.whole.work + surrogate.work(self.count) / 2)
         )
         return np.vstack([points, logp - self.whitened.log_proposal(self.theta, self.z)])

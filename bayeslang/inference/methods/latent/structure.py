@@ -31,7 +31,8 @@ class Structure(NamedTuple):
 def structure_of(target: Target) -> Structure | None:
     latent = _latent(target)
     hyper = [u for u in target.coordinates.values() if u not in latent]
-    if not latent or sum(u.size for u in hyper) > MAX_HYPERPARAMETERS:
+    many, few = (sum(u.size for u in part) for part in (latent, hyper))
+    if few > MAX_HYPERPARAMETERS or many <= 2 * few:
         return None
     quadratics, curved, inside = [], [], frozenset(latent)
 
