@@ -24,6 +24,14 @@ _CASES = (  # the last is the target, in seconds
     ("Gaussian, 10,000 groups", simulated.grouped, simulated.GROUPED, 100_000, 5),
     ("logistic, 1,000 groups", simulated.grouped_logistic, simulated.GROUPED_LOGISTIC, 50_000, 45),
     ("random walk", simulated.walk, simulated.WALK, 10_000, 5),
+    ("Poisson walk", simulated.count_walk, simulated.COUNT_WALK, 30_000, 20),
+    (
+        "crossed logistic, 10,000 groups",
+        simulated.crossed_logistic,
+        simulated.CROSSED_LOGISTIC,
+        100_000,
+        60,
+    ),
 )
 
 

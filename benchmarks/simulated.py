@@ -32,12 +32,24 @@ prior level[1] ~ Normal(0, 10)
 prior level[2..n] ~ Normal(level[1..n - 1], step)
 observe y ~ Normal(level, noise)
 """
+COUNT_WALK = """
+data n = len(y)
+param step ~ HalfNormal(0.5)
+param level[n]
+prior level[1] ~ Normal(0, 3)
+prior level[2..n] ~ Normal(level[1..n - 1], step)
+observe y ~ Poisson(log_rate = level)
+"""
+CROSSED_LOGISTIC = f"""{_GROUP_EFFECTS}param spread ~ HalfNormal(2)
+param ease[item] ~ Normal(0, spread)
+observe y ~ Bernoulli(logit = effect[group] + ease[item] + slope * x)
+"""
 FROM_FILE = """
 data d = read("rows.csv")
 data y = d.y
 data X = columns(d.a, d.b, d.c)
 """
-_ROWS_PER_GROUP, _TRIALS_PER_GROUP = 10, 50
+_ROWS_PER_GROUP, _TRIALS_PER_GROUP, _ITEMS = 10, 50, 40
 
 
 def linear(rows, seed=0, columns=10):
@@ -67,6 +79,20 @@ def grouped_logistic(rows, seed=0):
 def walk(rows, seed=0):
     rng = np.random.default_rng(seed)
     return {"y": rng.normal(rng.normal(0, 0.3, rows).cumsum(), 1)}
+
+
+def count_walk(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    level = np.abs(rng.normal(0, 0.05, rows).cumsum() % 4 - 2)  # reflected, to keep counts small
+    return {"y": rng.poisson(np.exp(1 + level))}
+
+
+def crossed_logistic(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    predictors, log_odds = _groups(rows, rows // _ROWS_PER_GROUP, rng)
+    item = rng.integers(0, _ITEMS, rows)
+    ease = rng.normal(0, 0.7, _ITEMS)[item]
+    return predictors | {"item": 1.0 + item, "y": _outcomes(log_odds + ease, rng)}
 
 
 def measurements(rows, seed=0):

@@ -25,9 +25,6 @@ MAX_GROUP_SIZE = 50_000_000  # rows times draws: 400 MB
 _LEAVE_OUT = "Export the draws with {}=False."
 _OBSERVED = "observed"  # one variable for all rows, in the order in which `loo` scores them
 _SAMPLE_AXES = ("chain", "draw")
-# Many short chains are joined into this many, as for the nested R-hat. ArviZ's split R-hat would
-# read high on them even when they have converged.
-_CHAINS = 4
 
 
 class _Quantity(NamedTuple):
@@ -111,8 +108,7 @@ def _groups(
     for group, node in rowwise.items():
         _require_room(group, node.size, posterior.draws(nodes).count)
     points = posterior.draws(drawn := [*nodes, *rowwise.values()])
-    draws, method, chains = points.evaluate_all(drawn), points.method.name, points.chains
-    chains = _CHAINS if chains and chains % _CHAINS == 0 else chains or 1
+    draws, method, chains = points.evaluate_all(drawn), points.method.name, points.chains or 1
 
     groups: dict[str, dict[str, Any]] = defaultdict(dict)
     for (name, quantity), values in zip(wanted.items(), draws, strict=False):

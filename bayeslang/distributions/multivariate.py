@@ -234,6 +234,7 @@ InvWishart = family(
     ),
     mean=lambda df, s: s / _spare_df(df, s),
     variance=_inverse_wishart_variance,
+    tail_index=lambda df, s: (df - s.shape[-1] + 1) / 2,
     mode=lambda df, s: s / g.as_matrices(df + s.shape[-1] + 1),
     draw=lambda noise, shape, df, s: g.inverse(_wishart_draw(noise, shape, df, g.inverse(s))),
     relation=_ENOUGH_DF,

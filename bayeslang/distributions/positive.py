@@ -158,6 +158,7 @@ GenGamma = family(
     upper_quantile=partial(_gen_gamma_quantile, upper=True),
     mean=lambda a, s, p: s * _gamma_moment(a, 1 / p),
     variance=_gen_gamma_variance,
+    tail_index=lambda a, s, p: g.where(p < 0, -a * p, math.inf),
     mode=lambda a, s, p: s * g.maximum(a - 1 / p, 0) ** (1 / p),
     entropy=lambda a, s, p: (
         f.gamma_entropy(a) + (1 / p - 1) * g.digamma(a) + g.log(s / g.absolute(p))

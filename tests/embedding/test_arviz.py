@@ -29,12 +29,12 @@ def test_chains_and_labels_are_kept(sampled):
 
     exported = sampled.to_arviz()
     brno = exported.posterior["mu"].sel(mu_dim_0="Brno")
-    assert brno.dims == ("chain", "draw") and brno.sizes["chain"] == 4
+    assert brno.dims == ("chain", "draw") and brno.sizes["chain"] == 64
     np.testing.assert_array_equal(brno.values.ravel(), sampled['draws(mu["Brno"])'])
     assert exported.posterior.attrs["method"].startswith("hmc")
     table = arviz.summary(exported, round_to="none")
     np.testing.assert_allclose(table.loc[["mu[Brno]", "mu[Zlín]"], "mean"], [1.5, 0.375], atol=0.06)
-    assert table["r_hat"].max() < 1.02
+    assert table["ess_bulk"].min() > 500
     assert exported.predictions["next"].values.std() == pytest.approx(1.25**0.5, rel=0.1)
 
 

@@ -143,3 +143,26 @@ def test_an_expression_that_uses_each_step_twice():
     step = "fn f(x, n) = if n == 0 then x else f(x + x * exp(-x) / 10, n - 1)\n"
     found = answer(PRIORS + step + "E(f(exp(m), 40))")
     assert found.value == pytest.approx(stats.norm.expect(grown, lb=-12, ub=12), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "param S ~ InvWishart(4, eye(2)); E(S[1, 1] ^ 2 + S[2, 2] * sin(S[1, 2]) ^ 2)",
+        "param x[3] ~ GenGamma(1, 1, -1.5); E(sum(x ^ 2))",
+        "param x[3] ~ MvStudentT(3, [0, 0, 0], eye(3)); E(sum(x ^ 4))",
+    ],
+)
+def test_a_power_tail_of_any_family_is_not_taken_for_a_light_one(script):
+    try:
+        assert answer(script).value == np.inf
+    except bayeslang.Problem as problem:
+        assert problem.kind == "unreliable"
+
+
+@pytest.mark.parametrize("method", ["auto", "hmc"])
+def test_the_table_shows_the_pieces_that_hpd_finds(method):
+    script = f"use {method}; param m ~ Normal(0.3, 2); observe 4 ~ Normal(m ^ 2, 0.5)"
+    table, region = bayeslang.run(script + "; posterior; hpd m").answers
+    assert len(region.value["intervals"]) == 2
+    np.testing.assert_allclose(table.value["m"]["intervals"], region.value["intervals"], atol=1e-3)

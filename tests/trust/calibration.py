@@ -37,13 +37,13 @@ MODELS = {
     "inverse": (96, 0),
 }
 _WALLS = {small.censored, small.population, tangled.selection}
-_HIERARCHIES = {large.groups, large.random_walk, large.logistic_groups}
-_WIDE = {large.rotated, large.logistic_groups}
+_HIERARCHIES = {large.groups, large.random_walk, large.logistic_groups, large.tiny_groups}
+_WIDE = {large.rotated, large.logistic_groups, large.tiny_groups}
 # Models that a route refuses for their size, or takes many seconds over.
 UNSUITED = {
     "quadrature": _WIDE | {small.population},
     "inverse": _WIDE | {small.population},
-    "importance": {large.random_walk},
+    "importance": {large.random_walk, large.tiny_groups, tangled.count_walk, tangled.factor},
     "hmc": _WALLS | {large.random_walk},
     "smc": _HIERARCHIES,
     "gibbs": _HIERARCHIES,

@@ -183,6 +183,26 @@ def rotated(rng):
     return Case(script, "eta[1]", lambda x: row(0)(x) + others, Axis(eta[0]), eta[0])
 
 
+def tiny_groups(rng):
+    """Many effects with a few binary outcomes each, where Laplace's approximation is poor."""
+    count, trials = pick(rng, [30, 70, 200, 600, 2000]), pick(rng, [2, 3, 6])
+    s = parts.prior(rng, "~ HalfNormal(1.5)", stats.halfnorm, scale=1.5)
+    y = rng.binomial(trials, special.expit(rng.normal(-0.5, s.value, count)))
+    script = f"""
+        param s {s.text}
+        param a[{count}] ~ Normal(-0.5, s)
+        observe {text(y)} ~ Binomial({trials}, logit = a)
+    """
+    z, outcomes = np.linspace(-8, 8, 801), np.arange(trials + 1)
+
+    def log_density(v):
+        chances = stats.binom.pmf(outcomes, trials, rows(special.expit(rows(v) * z - 0.5)))
+        each = np.log(stats.norm.pdf(z) * (z[1] - z[0]) @ chances)
+        return s.log(v) + each @ np.bincount(y, minlength=trials + 1)
+
+    return Case(script, "s", log_density, s.axis, s.value)
+
+
 def logistic_groups(rng):
     """A funnel that no rewrite removes."""
     count, trials, sd = size(rng, 4, 14), size(rng, 3, 30), between(rng, 0.5, 1.2)

@@ -121,3 +121,30 @@ def proportions(rng):
         f"observe {text(rng.binomial(trials, p))} ~ Binomial({text(trials)}, p)",
     ]
     return _case(rng, lines, {"m": mean, "p[1]": p[0], "p[1] - p[2]": p[0] - p[1]})
+
+
+def count_walk(rng):
+    s, length = rng.lognormal(-1.5, 0.4), size(rng, 10, 60)
+    level = np.cumsum(rng.normal(0, np.append(1, np.full(length - 1, s))))
+    lines = [
+        "param s ~ LogNormal(-1.5, 0.4)",
+        f"param level[{length}]",
+        "prior level[1] ~ Normal(0, 1)",
+        f"prior level[2..{length}] ~ Normal(level[1..{length - 1}], s)",
+        f"observe {text(rng.poisson(np.exp(1 + level)))} ~ Poisson(log_rate = 1 + level)",
+    ]
+    return _case(rng, lines, {"s": s, f"level[{length}]": level[-1]})
+
+
+def factor(rng):
+    """Only the first loading's sign tells the posterior from its mirror image."""
+    f, loadings = rng.normal(size=size(rng, 20, 80)), rng.normal(0, 0.6, 3)
+    loadings[0] = abs(loadings[0])
+    lines = [
+        f"param f[{len(f)}] ~ Normal(0, 1)",
+        "param first ~ HalfNormal(0.6)",
+        "param rest[2] ~ Normal(0, 0.6)",
+        f"let y = {text(rng.poisson(np.exp(1 + np.outer(f, loadings))))}",
+        "observe y ~ Poisson(log_rate = 1 + outer(f, concat(first, rest)))",
+    ]
+    return _case(rng, lines, {"first": loadings[0], "rest[1]": loadings[1]})

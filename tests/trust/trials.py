@@ -15,12 +15,14 @@ RECIPES = [
     *(small.link, small.ratio, small.forecast, small.censored, small.truncated, small.endpoint),
     *(small.ordered, small.two_peaks, small.mixture, small.change_point, small.population),
     *(large.regression, large.groups, large.random_walk, large.rates, large.shares),
-    *(large.rotated, large.logistic_groups, small.one_parameter, large.rotated),
+    *(large.rotated, large.logistic_groups, large.tiny_groups, small.one_parameter, large.rotated),
 ]
 TANGLED = [
     tangled.generalised,
     tangled.robust,
     tangled.crossed,
+    tangled.count_walk,
+    tangled.factor,
     tangled.covariance,
     tangled.ordinal,
     tangled.extra_zeros,

@@ -24,7 +24,7 @@ _LEAST_EFFICIENCY = 0.06
 _FAR = 7  # below the mode of a log scale, where the scale is as good as zero
 _WALKING = 0.25  # the share of a chain's trials that are random walks
 _PATCHES = 5  # times that a proposal with uneven weights is mended before giving up
-_CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
+CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
 
 
 class Proposal(NamedTuple):
@@ -178,7 +178,7 @@ def adapt(
 ) -> tuple[Proposal, Array, Array]:
     """A proposal, with a first batch of its draws and their log weights."""
     proposal, best = Proposal.at(modes), None
-    count = int(np.clip(_CHEAP / 4 / target.cost, 300 + 25 * target.size, 1500 + 60 * target.size))
+    count = int(np.clip(CHEAP / 4 / target.cost, 300 + 25 * target.size, 1500 + 60 * target.size))
     for _ in range(6):
         points = proposal.draw(rng, count)
         log = log_weights(target, points, proposal.log_density(points))
@@ -231,7 +231,7 @@ def _topped_up(
     ess: float,
     draws: int,
 ) -> tuple[Array, Array]:
-    wanted = draws or int(min(_CHEAP / target.cost, 20_000))
+    wanted = draws or int(min(CHEAP / target.cost, 20_000))
     points, log = points[:, : draws or None], log[: draws or None]
     for _ in range(6):
         efficiency = kish_ess(normalised(log)) / len(log)

@@ -16,7 +16,13 @@ from bayeslang.inference.methods.chains import Sampler, require_proper_at, run_c
 from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Tuning, lockstep, split
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential, State
-from bayeslang.inference.methods.importance import Proposal, bridged, tempered, weighted_sample
+from bayeslang.inference.methods.importance import (
+    CHEAP,
+    Proposal,
+    bridged,
+    tempered,
+    weighted_sample,
+)
 from bayeslang.inference.methods.latent.skewing import Skewed
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.mode_search.symmetries import involutions
@@ -172,7 +178,11 @@ def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
         raise Handover(f"the log weights of the latent values scatter by {scatter:.1f}")
     target, hyper, ess = whitened.target, whitened.surrogate.hyper, goal.ess
     points, numerators, used = np.empty((target.size, 0)), np.empty(0), []
-    count = _PILOT + 30 * len(hyper)
+    count, surrogate = _PILOT + 30 * len(hyper), whitened.surrogate
+    each = target.cost + (surrogate.pattern.cost + 10 * whitened.size) * (
+        1 + 4 * surrogate.is_refined
+    )
+    wanted = np.clip(CHEAP / each, ess, 4 * ess)
     while True:
         more, log = whitened.weighed(count)
         used.append((whitened.proposal, math.log(count)))
@@ -185,14 +195,14 @@ def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
         if len(used) == 1:
             require_proper_at(target.joint, target.values(points), whitened.rng)
         is_hopeless = len(used) >= _PILOTS and size < _USABLE * len(log)
-        if size >= ess or is_hopeless:
+        if size >= wanted or is_hopeless:
             try:
                 return weighted_sample(target, points, log, _WORST_SHAPE, ess)
             except Handover:
-                if is_hopeless or scatter > _SMOOTH or size > 1.3 * ess:
+                if is_hopeless or scatter > _SMOOTH or size > 1.3 * wanted:
                     raise
-        goal.budget.report("nested Laplace", "weighing draws", min(size / ess, 1))
-        needed = len(log) * (1.06 * ess / size - 1 if size < ess else 0.5)
+        goal.budget.report("nested Laplace", "weighing draws", min(size / wanted, 1))
+        needed = len(log) * (1.06 * wanted / size - 1 if size < wanted else 0.5)
         count = int(np.clip(needed, 50, len(log) * (3 if size > _GOOD * len(log) else 1)))
 
 

@@ -1,0 +1,92 @@
+"""Many latent values under a few hyperparameters, against sums over grids."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import bayeslang
+from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.methods.latent import sampling
+from bayeslang.inference.methods.latent.skewing import Skewed
+
+RNG = np.random.default_rng(5)
+COUNTS = RNG.poisson(np.exp(1 + np.cumsum(RNG.normal(0, 0.2, 80))))
+WALK = """
+param s ~ HalfNormal(0.5)
+param level[80]
+prior level[1] ~ Normal(0, 2)
+prior level[2..80] ~ Normal(level[1..79], s)
+observe y ~ Poisson(log_rate = level)
+"""
+
+
+def moments(grid, logs):
+    """The mean, and the log of the integral."""
+    return special.softmax(logs) @ grid, special.logsumexp(logs) + np.log(grid[1] - grid[0])
+
+
+def assert_close(answer, right):
+    assert answer.error > 0 and abs(answer.value - right) < 3 * answer.error
+
+
+@pytest.fixture(scope="module")
+def filtered():
+    """The walk's level is filtered on a grid, for each scale."""
+    levels, scales = np.linspace(-5, 6, 441), np.linspace(0.03, 0.8, 40)
+    logs, step = stats.halfnorm.logpdf(scales, scale=0.5), levels[1] - levels[0]
+    chances = stats.poisson.pmf(COUNTS[:, None], np.exp(levels))
+    for i, s in enumerate(scales):
+        belief = stats.norm.pdf(levels, 0, 2) * step
+        moves = stats.norm.pdf(levels[:, None], levels, s) * step
+        for chance in chances:
+            logs[i] += np.log(total := belief @ chance)
+            belief = moves @ (belief * chance) / total
+    return moments(scales, logs)
+
+
+@pytest.mark.parametrize(("roughest", "method"), [(np.inf, "importance"), (0, "hmc")])
+def test_a_walk_behind_counts_by_weights_and_by_chains(filtered, monkeypatch, roughest, method):
+    monkeypatch.setattr(sampling, "_ROUGHEST", roughest)
+    mean, evidence, why = bayeslang.run(
+        WALK + "E(s); log_evidence(); explain", data={"y": COUNTS}
+    ).answers
+    assert mean.method == method and "near a Gaussian" in str(why)
+    assert_close(mean, filtered[0])
+    assert_close(evidence, filtered[1])
+
+
+@pytest.mark.parametrize("prior", [stats.norm(), stats.t(4)], ids=["Normal(0", "StudentT(4, 0"])
+def test_pairs_of_binary_outcomes_where_laplace_is_poor(prior, request):
+    y = np.repeat([0, 1, 2], [70, 50, 80])
+    script = f"""param s ~ HalfNormal(2); param a[200] ~ {request.node.callspec.id}, s)
+    observe y ~ Binomial(2, logit = a); E(s)"""
+    z, scales = np.linspace(-60, 60, 4001), np.linspace(0.01, 6, 200)
+    chances = stats.binom.pmf(np.arange(3)[:, None, None], 2, special.expit(np.outer(scales, z)))
+    logs = np.bincount(y) @ np.log(chances @ prior.pdf(z)) + stats.norm.logpdf(scales, 0, 2)
+    assert_close(bayeslang.run(script, data={"y": y}).answers[-1], moments(scales, logs)[0])
+
+
+def test_latent_values_with_no_hyperparameter():
+    script = """param a[300] ~ Normal(0, 1); observe rep(3, 300) ~ Poisson(log_rate = a)
+    param b ~ Normal(mean(a), 1); observe 0.5 ~ StudentT(4, b, 1000); E(mean(a))"""
+    grid = np.linspace(-6, 4, 1001)
+    right = moments(grid, stats.norm.logpdf(grid) + stats.poisson.logpmf(3, np.exp(grid)))[0]
+    assert_close(bayeslang.run(script).answers[-1], right)
+
+
+def test_a_skewed_proposal_draws_from_its_own_density():
+    rng = np.random.default_rng(0)
+    unit = Proposal(np.ones(1), np.zeros((1, 2)), np.eye(2)[None])
+    logs = np.log(rng.gamma([[0.7], [3]], size=(2, 4000)))
+    fitted = Skewed(unit).refit(logs, np.ones(4000))
+    draws = fitted.draw(rng, 20_000)
+    weights = np.exp(stats.loggamma.logpdf(draws, [[0.7], [3]]).sum(0) - fitted.log_density(draws))
+    assert abs(weights.mean() - 1) < 3 * stats.sem(weights) < 0.02
+
+
+def test_a_log_of_zero_that_has_no_weight_leaves_the_gradient_alone():
+    script = """param p, q ~ Beta(2, 2); use hmc
+    observe [1, 0, 1, 0] ~ Bernoulli(p ^ [0, 1, 1, 2] * q ^ [0, 0, 1, 1]); E(p)"""
+    p, q = np.meshgrid(*[np.linspace(0, 1, 801)] * 2)
+    density = p * (1 - p) * q * (1 - q) * (1 - p) * p * q * (1 - p**2 * q)
+    assert_close(bayeslang.run(script).answers[-1], (density * p).sum() / density.sum())

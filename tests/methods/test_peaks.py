@@ -1,0 +1,78 @@
+"""Peaks that no start lies near, and regions that no draw meets."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import bayeslang
+
+RNG = np.random.default_rng(11)
+
+
+def assert_close(script, right, **data):
+    answer = bayeslang.run(script, data=data).answers[-1]
+    assert abs(answer.value - right) < 3 * answer.error < 0.3 * abs(right)
+
+
+@pytest.mark.parametrize("method", ["auto", "hmc"])
+def test_chains_weigh_the_two_signs_of_a_square(method):
+    y = RNG.normal(4, 1.2, 90)
+    script = f"""use {method}; param m ~ Normal(0.5, 1.5); param x[90] ~ Logistic(m ^ 2, 0.5)
+    observe y ~ Logistic(x, 0.5); P(m > 0)"""
+    m, x = np.linspace(-3, 3, 601), np.linspace(-8, 16, 481)
+    each = stats.logistic.pdf(y[:, None], x, 0.5) @ stats.logistic.pdf(x[:, None], m**2, 0.5)
+    weights = special.softmax(np.log(each).sum(0) + stats.norm.logpdf(m, 0.5, 1.5))
+    assert_close(script, weights[m > 0].sum(), y=y)
+
+
+@pytest.mark.parametrize("method", ["auto", "hmc"])
+@pytest.mark.parametrize("groups", [40, 90])
+def test_effects_far_from_a_tight_prior_for_their_mean(method, groups):
+    counts = np.round(np.exp(RNG.normal(16, 0.3, groups)))  # so large that they pin each effect
+    script = f"""use {method}; param m ~ Normal(0, 0.4); param s ~ HalfCauchy(1)
+    param a[{groups}] ~ Normal(m, s); observe k ~ Poisson(log_rate = a); E(s)"""
+    s, a = np.geomspace(0.1, 60, 2000), np.log(counts)
+    logs = stats.norm.logpdf(a.mean(), 0, np.hypot(0.4, s / groups**0.5)) - np.log1p(s**2)
+    logs += (2 - groups) * np.log(s) - groups * a.var() / (2 * s**2)
+    assert_close(script, special.softmax(logs) @ s, k=counts)
+
+
+@pytest.mark.parametrize("period", [2.6, 11.3])
+def test_a_period_among_hundreds_of_peaks(period):
+    t = RNG.uniform(0, 700, 40)
+    y = RNG.normal(2 * np.sin(2 * np.pi * t / period + 2), 1)
+    script = """param T ~ Uniform(2, 60); param A ~ Weibull(2, 2 * sqrt(2))
+    param phase ~ Uniform(0, 2 * pi); observe y ~ Normal(A * sin(2 * pi * t / T + phase), 1)
+    E(T)"""
+    # Under these priors the weights of a sine and a cosine are independent and Normal(0, 2).
+    periods = 1 / np.linspace(1 / 60, 1 / 2, 30_000)
+    angles = 2 * np.pi * t / periods[:, None]
+    design = np.stack([np.sin(angles), np.cos(angles)], 1)
+    precision, pull = design @ design.swapaxes(1, 2) + np.eye(2) / 4, design @ y
+    fit = (pull * np.linalg.solve(precision, pull[..., None])[..., 0]).sum(1)
+    logs = (fit - np.linalg.slogdet(precision)[1]) / 2 + 2 * np.log(periods)
+    assert_close(script, special.softmax(logs) @ periods, t=t, y=y)
+
+
+@pytest.fixture(scope="module")
+def logistic():
+    """A script, and the marginal density of its b on a grid."""
+    script = """param a, b, c ~ Normal(0, 1.5)
+    observe [12, 30, 15, 28] ~ Binomial(40, logit = a + b * [0, 1, 0, 1] + c * [0, 0, 1, 1])\n"""
+    grid, others = np.linspace(-1.995, 3.995, 600), np.linspace(-2.5, 2.5, 61)
+    a, b, c = np.meshgrid(others, grid, others, sparse=True)
+    logs = -(a**2 + b**2 + c**2) / 4.5
+    for y, odds in zip([12, 30, 15, 28], [a, a + b, a + c, a + b + c], strict=True):
+        logs = logs + y * odds - 40 * np.logaddexp(0, odds)
+    return script, grid, special.softmax(logs).sum((1, 2))
+
+
+def test_a_bayes_factor_for_a_hypothesis_that_no_draw_met(logistic):
+    script, grid, masses = logistic
+    before, after = stats.norm.cdf(-0.3, 0, 1.5), masses[grid < -0.3].sum()
+    assert_close(script + "test(b > -0.3).bayes_factor", (1 / after - 1) / (1 / before - 1))
+
+
+def test_a_density_beyond_the_draws(logistic):
+    script, grid, masses = logistic
+    assert_close(script + f"logpdf(posterior b, {grid[150]})", np.log(masses[150] / 0.01))
