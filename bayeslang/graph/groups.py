@@ -27,7 +27,7 @@ class Grouping:
     """
 
     def __init__(self, index: Array, length: int) -> None:
-        self._order = np.argsort(index, kind="stable")
+        self._index, self._order = index, np.argsort(index, kind="stable")
         counts = np.bincount(index, minlength=length)
         starts, present = np.cumsum(counts) - counts, np.flatnonzero(counts)
         self._starts, self._present = starts[present], present
@@ -63,8 +63,10 @@ class Grouping:
         is_alone = len(self._present) == len(rows)
         if is_alone or rows.size < _LEAST_BLOCK * len(self._shapes):
             sums = np.zeros((len(self.row_of), rows.shape[1]), rows.dtype)
-            rows = rows.take(self._order, axis=0)
-            sums[self._present] = rows if is_alone else np.add.reduceat(rows, self._starts)
+            if is_alone:
+                sums[self._index] = rows
+            else:
+                sums[self._present] = np.add.reduceat(rows.take(self._order, 0), self._starts)
             return sums
         sums = np.empty((self.rows, rows.shape[1]), rows.dtype)
         for call in self.calls(rows.take(self.members, axis=0), sums):

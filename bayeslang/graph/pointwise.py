@@ -256,7 +256,9 @@ def _zero_first(a: Array, b: Array) -> Array:
 
 def _times_kernel(a: Array, b: Array) -> Array:
     product = a * b
-    return _zero_first(a, b) if math.isnan(product.max(initial=0)) else product
+    if math.isnan(product.max(initial=0)):
+        np.copyto(product, 0, where=a == 0)
+    return product
 
 
 def _logistic(x: Array) -> Array:

@@ -9,9 +9,10 @@ import numpy as np
 
 from bayeslang.graph import pointwise as el
 from bayeslang.graph.arrays import broadcast, expand, flatten, leading, reshape, reverse, total
-from bayeslang.graph.node import Array, Bounds, Node, Shape, apply, constant, define, numbers
+from bayeslang.graph.node import Array, Bounds, Node, Shape, Work, apply, constant, define, numbers
 
 REDUCTIONS = ("sum", "max", "min", "log_sum_exp")
+_PASSES = 5  # that log_sum_exp makes over its argument
 _LONG_ROW = 16  # elements that repay a call of BLAS
 _WORTH_BLAS = 2048  # numbers, over which a product with ones is several times faster than a sum
 _WORTH_LOOP = 128  # numbers in a layer, over which adding layer by layer beats np.cumsum
@@ -173,7 +174,8 @@ _reduction("sum", _sum, lambda node, g, _: broadcast(_restored(node, g), node.ar
 _reduction("max", np.maximum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
 _reduction("min", np.minimum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
 _reduction("log_sum_exp", _log_sum_exp,
-           lambda node, g, _: el.times(_restored(node, g), softmax(node.args[0])))
+           lambda node, g, _: el.times(_restored(node, g), softmax(node.args[0])),
+           work=lambda node: Work(_PASSES, _PASSES * node.args[0].size))
 define("cumsum", _cumsum, lambda shape: shape,
        lambda node, g, _: reverse(cumsum(reverse(g))), mapped=leading,
        bounds=lambda node: (0 if el.is_nonnegative(node.args[0]) else -math.inf, math.inf))

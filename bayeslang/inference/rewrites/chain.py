@@ -16,6 +16,8 @@ from bayeslang.inference.rewrites.step import Step
 from bayeslang.inference.rewrites.summation import MAX_WORK, by_element
 from bayeslang.numerics.rules import log_sum_exp
 
+_FEW_STATES = 6  # joining two links takes this many times the arithmetic of passing one
+
 
 def _forward(links: Array, combine: np.ufunc = np.logaddexp) -> Array:
     """links[t, now, before] is the log weight of a step; the first has no state before it."""
@@ -26,8 +28,21 @@ def _forward(links: Array, combine: np.ufunc = np.logaddexp) -> Array:
     return messages
 
 
-def _log_total(links: Array) -> Array:
-    return log_sum_exp(_forward(links)[-1], 0)
+def _log_total(links: Node) -> Node:
+    """Of all paths. Two links join into one, so a chain of few states is halved again and again,
+    in few calls (Hassan, Särkkä and García-Fernández 2021)."""
+    length, count, _ = links.shape
+    first, rest = g.take_last(g.take(links, 0), 0), g.take(links, np.arange(1, length))
+    while count <= _FEW_STATES and (length := rest.shape[0]) > 1:
+        early, late = (g.take(rest, np.arange(start, length - length % 2, 2)) for start in (0, 1))
+        joined = g.log_sum_exp(
+            g.reshape(late, (length // 2, count, 1, count))
+            + g.reshape(g.transpose(early), (length // 2, 1, count, count))
+        )
+        rest = g.concatenate([joined, g.take(rest, [length - 1])]) if length % 2 else joined
+    message, link = Variable("message", (count,)), Variable("link", (count, count))
+    messages = g.scan(g.log_sum_exp(link + message), message, first, {link: rest})
+    return g.log_sum_exp(g.take(messages, rest.shape[0]))
 
 
 def _chances(links: Array) -> Array:
@@ -83,7 +98,7 @@ class StateChain(Distribution):
         now, count = g.lookup(x, self.values), len(self.values)
         before = g.take(now, np.maximum(np.arange(x.size) - 1, 0))
         steps = g.pick(g.reshape(self.links, (x.size, count**2)), now * count + before)
-        return g.total(steps) - g.opaque(_log_total, (), self.links)
+        return g.total(steps) - _log_total(self.links)
 
     def mean(self) -> Node:
         return self.marginals().mean()
@@ -115,6 +130,6 @@ def sum_chain(joint: Joint, x: Variable) -> Step | None:
     table = g.transpose(g.vectorise(g.guard(support.contains(x), split[0]), {x: states}))
     cells = np.arange(table.size).reshape(x.size, len(values), len(values))
     links = g.take(g.flatten(table), np.where(is_even[:, None, None], cells, cells.swapaxes(1, 2)))
-    log_integral = g.opaque(_log_total, (), links) + g.substitute(split[1], {x: g.take(states, 0)})
+    log_integral = _log_total(links) + g.substitute(split[1], {x: g.take(states, 0)})
     note = f"summed out the chain {x.name} by the forward recursion"
     return Step(joint.without([x], log_integral), x, StateChain(links, values), note)
