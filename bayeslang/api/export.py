@@ -13,7 +13,7 @@ from bayeslang import graph as g
 from bayeslang.data.columns import distinct_names
 from bayeslang.errors import Problem, did_you_mean
 from bayeslang.graph import Array, Node
-from bayeslang.inference.model import Model, Prior, Unknown
+from bayeslang.inference.model import Model, Observation, Prior, Unknown, as_written
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.comparison import observed_values
 from bayeslang.queries.rows import Rows
@@ -136,16 +136,18 @@ def _groups(
 def _with_replicates(posterior: Posterior) -> tuple[Posterior, Node]:
     """Adds a fresh draw for each value that was observed to come from a distribution."""
     model = posterior.model
-    replicates: list[Node] = []
+    replicates: dict[Observation, Node] = {}
     for observation in model.observations:
         if observation.dist and observation.value is not None and not observation.value.free:
             replicate = Unknown("replicate", observation.value.shape, is_prediction=True)
             model = model.declare(replicate).with_prior(Prior(replicate, observation.dist))
-            replicates.append(g.flatten(replicate))
-    if not replicates or sum(part.size for part in replicates) != len(observed_values(model)):
+            replicates[observation] = g.flatten(replicate)
+    sizes = [part.size for part in replicates.values()]
+    if not replicates or sum(sizes) != len(observed_values(model)):
         message = "Replicates need data that were all given as observe y ~ F."
         raise Problem("value", message, "Declare them with predict, and export its draws.")
-    return posterior.with_model(model), g.concatenate(replicates)
+    order = as_written(list(replicates), sizes)
+    return posterior.with_model(model), g.take(g.concatenate(list(replicates.values())), order)
 
 
 def _row_logs(posterior: Posterior) -> dict[str, Node]:

@@ -253,7 +253,7 @@ def _scatter_kernel(node: Node) -> Callable[..., Array]:
 
 
 def _simplify_scatter(x: Node, index: Node, length: int) -> Node | None:
-    if equals(x, 0):
+    if equals(x, 0) or not x.size:
         return constant(0)
     if x.op == "negative" and length < index.size:
         return -scatter(x.args[0], index, length)

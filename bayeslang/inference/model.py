@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -179,14 +179,34 @@ class Observation(Cached):
     """A term of the log likelihood, row by row; with the values and their distribution, if any."""
 
     def __init__(
-        self, log_likelihood: Node, value: Node | None = None, dist: Distribution | None = None
+        self,
+        log_likelihood: Node,
+        value: Node | None = None,
+        dist: Distribution | None = None,
+        turns: Array = None,
     ) -> None:
         super().__init__()
         self.log_likelihood, self.value, self.dist = log_likelihood, value, dist
+        self.turns = turns  # along its first axis, if it holds only some passes of a loop
 
     @property
     def is_event(self) -> bool:
         return self.dist is None and g.is_guard(self.log_likelihood)
+
+
+def as_written(observations: Sequence[Observation], sizes: Sequence[int]) -> Array:
+    """The order that puts arrays of these sizes, end to end, back as the loops went through them.
+
+    The first arrays have elements for each row of the observations; any others stay last.
+    """
+    turns = [each.turns for each in observations] + [None] * (len(sizes) - len(observations))
+    is_whole = np.array([each is None for each in turns], bool)
+    stretches = np.repeat(2 * np.cumsum(is_whole) - is_whole, sizes)
+    within = [
+        np.zeros(size) if each is None else np.repeat(each, size // len(each))
+        for each, size in zip(turns, sizes, strict=True)
+    ]
+    return np.lexsort([np.concatenate([[], *within]), stretches])
 
 
 class Model(NamedTuple):

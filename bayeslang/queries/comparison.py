@@ -9,7 +9,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Impossible, Problem
 from bayeslang.graph import Array, Constant
-from bayeslang.inference.model import Model
+from bayeslang.inference.model import Model, as_written
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
 from bayeslang.provenance import EXACT
@@ -55,9 +55,11 @@ def _log_evidences(posteriors: Sequence[Posterior], counted: Array = True) -> Co
 
 
 def observed_values(model: Model) -> Array:
-    parts = [o.value for o in model.observations if o.value is not None and not o.value.free]
+    known = {o: o.value for o in model.observations if o.value is not None and not o.value.free}
+    parts = list(known.values())
     parts += [value for unknown, value in model.seen if unknown.is_prediction]
     values = np.concatenate([[], *[g.value_of(part).ravel() for part in parts]])
+    values = values[as_written(list(known), [part.size for part in parts])]
     return values[~np.isnan(values)]
 
 

@@ -19,7 +19,7 @@ from bayeslang.distributions.limited import log_between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.joint import end_to_end
-from bayeslang.inference.model import Model, Observation, Unknown, cells_of
+from bayeslang.inference.model import Model, Observation, Unknown, as_written, cells_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.summation import reach_of
 from bayeslang.queries.dependence import ancestors, observed, parents, unknowns_in
@@ -59,13 +59,15 @@ class Rows:
         sizes = [part.logs.size for part in self._parts]
         _require_count(sum(sizes), bool(self.penalties))
         self._starts = np.cumsum([0, *sizes])
-        places = np.split(np.arange(sum(sizes)), self._starts[1:-1])
+        self._order = order = as_written(scored, sizes)
+        places = np.split(np.argsort(order), self._starts[1:-1])
         self.observations = list(zip(scored, places, strict=False))  # each with its rows
-        self.logs = g.concatenate([part.logs for part in self._parts])
-        self.values = np.concatenate([part.values for part in self._parts])
-        self.is_event = np.repeat([part.is_event for part in self._parts], sizes)
+        self.logs = g.take(g.concatenate([part.logs for part in self._parts]), order)
+        self.values = np.concatenate([part.values for part in self._parts])[order]
+        self.is_event = np.repeat([part.is_event for part in self._parts], sizes)[order]
 
     def without(self, row: int) -> Model:
+        row = self._order[row]
         k = int(np.searchsorted(self._starts, row, "right")) - 1
         return self._parts[k].without(row - self._starts[k])
 

@@ -204,6 +204,15 @@ class Context:
                 return g.take(each, 0)
         return value
 
+    def turns(self) -> Array:
+        """For a group of passes, numbers that rise from pass to pass and from loop to loop."""
+        if not self.is_grouped or not self.passes:
+            return None
+        turns: Array = 0.0
+        for position, values in reversed(self.passes.items()):
+            turns = (g.value_of(values) + turns) / (position.bounds[1] + 1)
+        return position.serial + turns
+
     def require_narrow(self, node: Node) -> None:
         """Passes that each reduce a long known vector need less memory one by one."""
         if self.is_known(node):

@@ -92,7 +92,7 @@ def _add(run: Context, observation: Observation) -> None:
 def _factor(run: Context, node: tree.Factor, scope: Scope) -> None:
     require_model_level(run, "factor")
     term = run.read(node.value, scope, coerce.numbers, "A factor")
-    _add(run, Observation(admitted(run, [run.across(term)])[0]))
+    _add(run, Observation(admitted(run, [run.across(term)])[0], turns=run.turns()))
 
 
 @handles(tree.Observe)
@@ -127,14 +127,16 @@ def _observe(run: Context, node: tree.Observe, scope: Scope) -> None:
         raise Problem("improper", "Data cannot come from an improper distribution.")
     if run.passes:
         dist = dist.vectorise(run.passes, outcome.ndim - len(dist.event_shape))
-    outcome, gaps = run.across(outcome), run.across(gaps)
+    outcome, gaps, turns = run.across(outcome), run.across(gaps), run.turns()
     with run.within(passes={}):
         with run.masked(~gaps), blaming(node.value.span):
             require_support(run, outcome, dist)
-        _observe_values(run, outcome, gaps, dist)
+        _observe_values(run, outcome, gaps, dist, turns)
 
 
-def _observe_values(run: Context, outcome: Node, gaps: Node, dist: Distribution) -> None:
+def _observe_values(
+    run: Context, outcome: Node, gaps: Node, dist: Distribution, turns: g.Array
+) -> None:
     if outcome.is_truth or g.value_of(outcome).dtype != float:
         outcome = g.constant(g.value_of(outcome).astype(float))
     if outcome.size and not g.equals(gaps, False):
@@ -147,6 +149,7 @@ def _observe_values(run: Context, outcome: Node, gaps: Node, dist: Distribution)
         run.left_out += len(absent) - len(kept)
         outcome = g.take(g.reshape(outcome, (len(absent), *dist.event_shape)), kept)
         dist = dist.select(kept, rows)
+        turns = None if turns is None else turns[kept // math.prod(rows[1:])]
     if not outcome.size:
         return
     dist = admitted_law(run, dist)
@@ -154,7 +157,7 @@ def _observe_values(run: Context, outcome: Node, gaps: Node, dist: Distribution)
     if not log_density.free and (bad := run.offence(log_density <= -math.inf)):
         message = f"The observation{bad.place} has probability zero under {dist.name}."
         raise Problem("impossible", message)
-    _add(run, Observation(log_density, outcome, dist))
+    _add(run, Observation(log_density, outcome, dist, turns))
 
 
 def require_support(run: Context, outcome: Node, dist: Distribution) -> None:
