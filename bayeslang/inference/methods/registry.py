@@ -98,7 +98,8 @@ def by_name(joint: Joint, choice: Choice, rng: Generator) -> Attempts:
     plan = chosen.rewrite(joint, choice.options)
     if chosen.is_narrow and plan.core.dimension > chosen.most:
         plan = eliminate(joint)
-    plan = with_limits(plan)
+    if not choice.options.keys() & {"start", "proposal"}:  # which list the parameters as declared
+        plan = with_limits(plan)
 
     def take(rng: Generator, goal: Goal) -> Fit:
         if not plan.core.supports:

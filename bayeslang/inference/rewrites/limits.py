@@ -61,7 +61,9 @@ def with_limits(plan: Plan) -> Plan:
         if not (v.discrete or limits.declared.structure) and sum(map(limits.add, own)):
             pending += limits.implied()
             joint, value = limits.imposed_on(joint)
-            definitions |= {} if value is v else {v: value}
+            if value is not v:
+                definitions = {w: g.substitute(x, {v: value}) for w, x in definitions.items()}
+                definitions[v] = value
             names.insert(0, v.name)
     note = f"made inequalities into limits of {listed(names)}"
     return Plan(joint, plan.steps, definitions, (*plan.notes, note)) if names else plan
