@@ -46,7 +46,7 @@ def without_repeats(roots: Sequence[Node]) -> list[Node]:
 
 def _merged(node: Node) -> Node:
     first = node.args[0]
-    if node.primitive.elementwise:
+    if node.primitive.elementwise and any(_view(arg).source.shape for arg in node.args):
         views = [_View(x, np.broadcast_to(at, node.shape)) for x, at in map(_view, node.args)]
         if found := _classes([view.at for view in views if view.source.shape]):
             return take(rebuild(node, [view.of(found[0]) for view in views]), found[1])
