@@ -40,6 +40,8 @@ class Program:
         # An opaque function moves whole rows of the batch about, which is slow when they are short.
         least = 12 if widest < 8 * _BLOCK and any(node.op == "opaque" for node in work) else 1
         repays_calls = min(_ENOUGH_A_CALL * calls // self.cost, _LARGEST_BLOCK // widest)
+        # Threads take turns at the calls themselves, so each needs enough arithmetic between them.
+        self._worth_threads = max(_WORTH_THREADS, 2 * _ENOUGH_A_CALL * calls)
         self._block = max(least, repays_calls, _BLOCK // widest)
 
     def run(self, *values: Array) -> list[Array]:
@@ -61,7 +63,7 @@ class Program:
                 results = self.run(*[value[..., part] for value in values])
             return [widen(result, len(range(batch)[part])) for result in results]
 
-        threaded = batch > 1 and batch * self.cost > _WORTH_THREADS
+        threaded = batch > 1 and batch * self.cost > self._worth_threads
         size = min(self._block, -(-batch // 2)) if threaded else self._block
         if batch <= size:
             return run(slice(None))
