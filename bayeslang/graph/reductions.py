@@ -163,6 +163,11 @@ def _at_extreme(node: Node, cotangent: Node, _: int) -> Node:
     return _restored(node, cotangent / total(hits, node.static[0])) * hits
 
 
+def _by_shares(node: Node, cotangent: Node, _: int) -> Node:
+    shares = el.exp(node.args[0] - _restored(node, node))
+    return el.times(_restored(node, cotangent), shares)
+
+
 def _lookup(x: Array, table: Array) -> Array:
     at = np.searchsorted(table[:, 0], x).clip(max=len(table) - 1)
     return np.where(table[at, 0] == x, at, -1.0)
@@ -173,8 +178,7 @@ _reduction("sum", _sum, lambda node, g, _: broadcast(_restored(node, g), node.ar
            _simplify_sum, _sum_bounds)
 _reduction("max", np.maximum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
 _reduction("min", np.minimum.reduce, _at_extreme, None, lambda node: node.args[0].bounds)
-_reduction("log_sum_exp", _log_sum_exp,
-           lambda node, g, _: el.times(_restored(node, g), softmax(node.args[0])),
+_reduction("log_sum_exp", _log_sum_exp, _by_shares,
            work=lambda node: Work(_PASSES, _PASSES * node.args[0].size))
 define("cumsum", _cumsum, lambda shape: shape,
        lambda node, g, _: reverse(cumsum(reverse(g))), mapped=leading,

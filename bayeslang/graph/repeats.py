@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslang.graph.arrays import flatten, is_rearrangement, rearranged, take
+from bayeslang.graph.arrays import broadcast, flatten, is_rearrangement, rearranged, take
 from bayeslang.graph.groups import distinct
 from bayeslang.graph.node import Array, Node, apply, rebuild, value_of, walk
 from bayeslang.graph.reductions import REDUCTIONS, reduced_first
@@ -48,6 +48,8 @@ def _merged(node: Node) -> Node:
     first = node.args[0]
     if node.primitive.elementwise and any(_view(arg).source.shape for arg in node.args):
         views = [_View(x, np.broadcast_to(at, node.shape)) for x, at in map(_view, node.args)]
+        if not any(view.source.shape for view in views):
+            return broadcast(rebuild(node, [view.source for view in views]), node.shape)
         if found := _classes([view.at for view in views if view.source.shape]):
             return take(rebuild(node, [view.of(found[0]) for view in views]), found[1])
     elif node.op in REDUCTIONS and first.size <= _MOST_LAYERS * node.size:

@@ -6,15 +6,14 @@ import numpy as np
 
 from bayeslang.graph import pointwise as el
 from bayeslang.graph.algebra import linear_arguments
-from bayeslang.graph.arrays import flatten, take, total, unbroadcast
+from bayeslang.graph.arrays import broadcast, flatten, scatter, take, total, unbroadcast
 from bayeslang.graph.derivative import pull_back
-from bayeslang.graph.groups import distinct
 from bayeslang.graph.linear_algebra import dot
-from bayeslang.graph.node import Array, Constant, Node, constant, equals, value_of, walk
+from bayeslang.graph.node import Constant, Node, constant, equals, value_of, walk
 from bayeslang.graph.powers import powers_of, product_of
+from bayeslang.graph.repeats import without_repeats
 
 _COSTLY = {"lgamma", "lbeta", "log_multichoose", "log", "log1p"}
-_SAMPLE = 100  # rows that show whether values repeat
 _KEEP_FINITE = {"add", "subtract", "negative", "multiply", "square", "exp", "sum", "matmul"}
 
 
@@ -75,23 +74,11 @@ class Sum:
 
 def weighted(weight: Node, term: Node) -> Node:
     """sum(weight * term), in which a weight of zero silences even an infinite term."""
-    if (data := _repeated_data(term)) is not None:
-        _, first, same = np.unique(data, return_index=True, return_inverse=True)
-        merged = np.bincount(same, np.broadcast_to(value_of(weight), term.shape))
-        return _weigh(constant(merged), take(term, first))
+    may_repeat = term.op in _COSTLY and not any(v.shape for v in term.free)
+    if may_repeat and (merged := without_repeats([term])[0]).op == "take":
+        term, same = merged.args
+        weight = scatter(broadcast(weight, merged.shape), same, term.shape[0])
     return _weigh(weight, term)
-
-
-def _repeated_data(term: Node) -> Array:
-    """For a costly formula in single unknowns and one known vector, as of counts, that vector."""
-    if term.op not in _COSTLY or term.ndim != 1 or term.size < _SAMPLE:
-        return None
-    rows = [node for node in walk([term], lambda node: bool(node.shape)) if node.shape]
-    sources = [node for node in rows if not (node.args and node.primitive.elementwise)]
-    if len(sources) > 1 or sources[0].free:
-        return None
-    data = value_of(sources[0])
-    return data if 2 * len(distinct(data[:_SAMPLE])) < _SAMPLE else None
 
 
 def _weigh(weight: Node, term: Node) -> Node:

@@ -121,6 +121,7 @@ ROWS = [
     ("max", lambda x: g.reduce("max", g.take(x, [0, 0, 1, 1])), lambda x: x[:2].max(), B),
     ("min", lambda x: g.reduce("min", x), np.min, A),
     ("log_sum_exp", g.log_sum_exp, lambda x: sp.logsumexp(x, -1), A),
+    ("log_sum_exp", lambda x: g.reduce("log_sum_exp", x, (-2,)), lambda x: sp.logsumexp(x, -2), A),
     ("cumsum", g.cumsum, lambda x: x.cumsum(-1), A),
     ("cumsum", g.cumsum, lambda x: x.cumsum(-1), ((50, 3), (-0.1, 0.1))),
     ("sum", g.sum_last, lambda x: x.sum(-1), ((2, 20), ANY)),

@@ -26,8 +26,16 @@ def test_repeated_rows_are_evaluated_once(seed):
     x, y = rng.normal(size=8), rng.normal(size=2)
     expected = special.logsumexp(np.outer(np.sin((x[group] + design @ y) * count), y), 1)
     expected += special.gammaln(np.exp(y[0]) + count)
-    assert_allclose(g.evaluate([merged], {a: x[:, None], b: y[:, None]})[0][:, 0], expected)
+    point = {a: x[:, None], b: y[:, None]}
+    assert_allclose(g.evaluate([merged], point)[0][:, 0], expected)
+    slopes = [g.evaluate(g.gradient(each, [a, b]), point) for each in (node, merged)]
+    assert_allclose(*map(np.vstack, slopes))
     assert operations(merged) < operations(node) / 2
+
+
+def test_a_formula_of_one_repeated_number_is_evaluated_once():
+    a = g.Variable("a")
+    assert g.without_repeats([g.sin(g.broadcast(a, (500,)))]) == [g.broadcast(g.sin(a), (500,))]
 
 
 def test_distinct_rows_are_left_alone():
