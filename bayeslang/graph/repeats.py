@@ -46,7 +46,7 @@ def without_repeats(roots: Sequence[Node]) -> list[Node]:
 
 def _merged(node: Node) -> Node:
     first = node.args[0]
-    if node.primitive.elementwise and any(_view(arg).source.shape for arg in node.args):
+    if node.primitive.elementwise:
         views = [_View(x, np.broadcast_to(at, node.shape)) for x, at in map(_view, node.args)]
         if not any(view.source.shape for view in views):
             return broadcast(rebuild(node, [view.source for view in views]), node.shape)

@@ -90,3 +90,41 @@ def test_one_backward_scan_gives_every_derivative():
     states = g.scan(step, state, g.constant(np.ones(6)), {t: g.constant(np.arange(50))})
     nodes = g.walk(g.gradient(g.square(states), rates))
     assert sum(node.op == "scan" for node in nodes) == 2
+
+
+def random_formula(rng, variables, depth):
+    """Of shape (120, 3), from pieces whose rows repeat."""
+    a, b = variables
+    if not depth:
+        leaves = [
+            a,
+            g.take(b, rng.integers(0, 4, 120)),
+            g.matmul(rng.integers(0, 2, (120, 4)).astype(float), b),
+            g.constant(rng.integers(0, 3, (120, 3))),
+            g.constant(rng.random((120, 1)) < 0.5),
+        ]
+        return g.broadcast(leaves[rng.integers(len(leaves))], (120, 3))
+    x, y = (random_formula(rng, variables, d) for d in (depth - 1, rng.integers(depth)))
+    forms = [
+        lambda: g.logistic(x) * y,
+        lambda: g.where(x > 0.1, y, g.sin(x)),
+        lambda: g.log_add_exp(x, y),
+        lambda: g.expand(g.log_sum_exp(x)) - y,
+        lambda: g.expand(g.sum_last(x)) + g.cumsum(y),
+        lambda: g.scatter(x, rng.integers(0, 120, 120), 120),
+        lambda: g.take(g.concatenate([x, y]), rng.integers(0, 240, 120)),
+        lambda: g.reshape(g.transpose(x), (120, 3)),
+    ]
+    return forms[rng.integers(len(forms))]()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_replay_without_repeats_keeps_values_and_gradients(seed):
+    rng, variables = np.random.default_rng(seed), [g.Variable("a"), g.Variable("b", (4, 3))]
+    root = g.total(g.sin(random_formula(rng, variables, 3)))
+    (merged,) = g.without_repeats([root])
+    points = rng.normal(size=(13, 8))
+    values = dict(zip(variables, [points[0], points[1:].reshape(4, 3, 8)], strict=True))
+    expected = g.evaluate([root, *g.gradient(root, variables)], values)
+    found = Replay(variables, [merged, *g.gradient(merged, variables)], 8)(points)
+    assert_allclose(found, np.vstack([x.reshape(-1, 8) for x in expected]), atol=1e-8)
