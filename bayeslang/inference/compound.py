@@ -14,8 +14,8 @@ from bayeslang.distributions.positive import Beta, LogNormal
 from bayeslang.distributions.real import Normal, StudentT, Uniform
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import parents_among, parents_first
-from bayeslang.inference.rewrites.affine import one_element_each
-from bayeslang.inference.rewrites.gaussian import GaussianBlock
+from bayeslang.inference.rewrites.affine import one_element_each, slopes_of
+from bayeslang.inference.rewrites.gaussian import ImplicitNormal
 from bayeslang.inference.rewrites.kernels import power_of_gamma
 
 _MAX_JACOBIAN = 10_000_000  # elements
@@ -111,17 +111,17 @@ def linear_spread(rows: Node, v: Variable, dist: Distribution, full: bool) -> No
         scalar, each = g.scalar_and_array(dist.variance())
         return g.broadcast(slope**2 * g.elements(each, index, v.shape), rows.shape) * scalar
     widest = max(node.size for node in g.walk([rows], lambda n: v in n.free) if v in node.free)
-    if rows.size * widest > _MAX_JACOBIAN:
+    if min(rows.size, v.size) * widest > _MAX_JACOBIAN:
         return None
-    loadings, scalar = _loadings(g.jacobian(rows, [v])[0], dist)
-    loadings = g.reshape(loadings, (rows.size, v.size))
+    loadings, scalar = _loadings(slopes_of(rows, v), dist)
+    loadings = g.reshape(loadings, (rows.size, loadings.size // rows.size))
     spread = g.matmul(loadings, g.transpose(loadings)) if full else g.sum_last(g.square(loadings))
     return spread * scalar
 
 
 def _loadings(slopes: Node, dist: Distribution) -> tuple[Node, Node]:
     """(Z, c), such that slopes @ x has the covariance c Z Z' when x has this Normal law."""
-    if isinstance(dist, GaussianBlock):
+    if isinstance(dist, ImplicitNormal):
         return dist.loadings(slopes), dist.spread**2
     spread = dist.args[1]
     if dist.event_shape:

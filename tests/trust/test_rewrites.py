@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 from bayeslang import graph as g
-from bayeslang.inference.rewrites.gaussian import GaussianBlock
+from bayeslang.inference.rewrites.gaussian import ImplicitNormal
 from bayeslang.inference.rewrites.plan import apply_rules, eliminate, sums
 from bayeslang.inference.target import Target
 from tests.trust import large, small
@@ -37,11 +37,12 @@ def at(nodes, values, lane):
 
 def log_conditional(step, values):
     dist, v = step.conditional, step.variable
-    if not isinstance(dist, GaussianBlock):
+    if not isinstance(dist, ImplicitNormal):
         return g.evaluate([g.total(dist.log_density(v))], values)[0]
     nodes = [v, dist.mean(), dist.spread * dist.loadings(g.constant(np.eye(v.size)))]
     logs = []
     for x, mean, root in (at(nodes, values, lane) for lane in range(POINTS)):
+        root = np.linalg.qr(root.T, "r").T
         z = np.linalg.solve(root, x - mean)
         logs.append(stats.norm.logpdf(z).sum() - np.linalg.slogdet(root)[1])
     return np.array(logs)

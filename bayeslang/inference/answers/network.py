@@ -12,7 +12,7 @@ from bayeslang.inference.engine import Choice, Engine
 from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint, parents_among, parents_first
 from bayeslang.inference.methods.finite import FiniteSum
-from bayeslang.inference.rewrites.gaussian import GaussianBlock
+from bayeslang.inference.rewrites.gaussian import ImplicitNormal
 from bayeslang.inference.rewrites.plan import apply_rules, is_finite_sum, sums
 from bayeslang.provenance import EXACT, Provenance, roughest
 
@@ -70,7 +70,7 @@ class Network:
     def joint_behind(self, nodes: Sequence[Node]) -> Joint | None:
         """The density of all that the nodes depend on, up to a constant, if it is a plain one."""
         fits, drawn = self.fits_behind(nodes), self.conditionals_behind(nodes)
-        if any(isinstance(d, GaussianBlock) or d.atoms() for d in drawn.values()):
+        if any(isinstance(d, ImplicitNormal) or d.atoms() for d in drawn.values()):
             return None
         supports = {v: s for fit in fits for v, s in fit.joint.supports.items()}
         priors = {v: p for fit in fits for v, p in fit.joint.priors.items()} | drawn

@@ -1,6 +1,6 @@
 """An expression as a sum of terms, each of which takes one element of some array for each row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +78,22 @@ def one_element_each(rows: Node, v: g.Variable) -> tuple[Array, Node] | None:
     return index, g.constant(weight) * scale
 
 
+def slopes_of(rows: Node, v: g.Variable) -> Node:
+    """The Jacobian of an affine vector, by one pass for each row or each element, if fewer."""
+    if rows.size <= v.size:
+        return g.jacobian(rows, [v])[0]
+    seed = g.Variable("seed", rows.shape)
+    (columns,) = g.jacobian(g.flatten(g.gradient(rows, [v], seed)[0]), [seed])
+    return g.reshape(g.transpose(columns), rows.shape + v.shape)
+
+
+def widest_product(roots: Iterable[Node]) -> int:
+    """The most terms that a matrix product adds up in each of its rows."""
+    return max(
+        [0, *(n.args[0].shape[-1] for n in g.walk(roots) if n.op == "matmul" and n.size > 1)]
+    )
+
+
 def _numbered(node: Node) -> Array:
     return np.arange(node.size).reshape(node.shape)
 
@@ -142,18 +158,29 @@ def _expand(
     if node.op == "cumsum" and node.shape[-1] <= 500:
         steps = np.triu(np.ones((node.shape[-1],) * 2))
         return expand(g.matmul(args[0], steps))
-    if node.op == "matmul" and args[0].shape[-1] <= MAX_TERMS:
-        return _product(node, wanted, gathered)
-    return None
+    return _product(node, wanted, expand, gathered) if node.op == "matmul" else None
 
 
 def _product(
-    node: Node, wanted: Callable[[Node], bool], gathered: Callable[[Node, Array], list[Term]]
-) -> list[Term]:
+    node: Node,
+    wanted: Callable[[Node], bool],
+    expand: Callable[[Node], list[Term]],
+    gathered: Callable[[Node, Array], list[Term]],
+) -> list[Term] | None:
     left, right = node.args
     is_left_larger = left.free and wanted(left) and left.size > right.size
     on_right = right.free and wanted(right) and not is_left_larger
-    found = []
+    linear, found = right if on_right else left, []
+    if linear.size == left.shape[-1] and not any(np.ndim(term.index) for term in expand(linear)):
+        for atom, index, weight, scale in expand(linear):  # each is one element times a vector
+            own = g.reshape(g.broadcast(g.constant(weight), (linear.size,)), linear.shape)
+            scalar, array = g.scalar_and_array(scale)
+            own = own * (g.reshape(array, linear.shape) if array.shape else array)
+            product = g.rebuild(node, [left, own] if on_right else [own, right])
+            found.append(Term(atom, index, 1.0, scalar).times(_flat(product, node.shape)))
+        return found
+    if left.shape[-1] > MAX_TERMS:
+        return None
     for j in range(left.shape[-1]):
         if on_right:
             at = _numbered(right)[..., j : j + 1, :]
@@ -164,5 +191,5 @@ def _product(
             factor = g.reshape(row, (*row.shape[:-1], 1, row.shape[-1]))
         at = at if at.size == 1 else np.broadcast_to(at, node.shape)
         flat = _flat(factor, node.shape)
-        found += [term.times(flat) for term in gathered(right if on_right else left, at)]
+        found += [term.times(flat) for term in gathered(linear, at)]
     return found

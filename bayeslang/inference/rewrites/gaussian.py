@@ -25,7 +25,7 @@ from bayeslang.numerics.rules import triangle
 from bayeslang.numerics.sparse import Factorised, Pattern
 
 _SMALL = 40  # up to this many unknowns, a dense QR factorisation is both fast and the most stable
-_WIDE = 60  # rows with more terms than this make a sparse factorisation pointless
+WIDE = 60  # rows with more terms than this make a sparse factorisation pointless
 FAR = 1e3  # a solution beyond this is solved again, as a change from the first
 _LEAST_PIVOT = 1e-13  # relative to its column
 
@@ -65,11 +65,23 @@ class _Sparse(Factorised):
         self.shift = self.whiten(system[pattern.given :])
 
 
-class GaussianBlock(Distribution):
-    """A Normal vector given by its linear system, with a common factor `spread` kept apart."""
+class ImplicitNormal(Distribution):
+    """A Normal vector whose covariance is never formed. A common factor `spread` is kept apart."""
 
     name, family = MvNormal.name, MvNormal
     support = REAL
+    spread: Node
+
+    def marginals(self) -> Distribution:
+        return Normal(self.mean(), g.sqrt(self.variance()))
+
+    def loadings(self, rows: Node) -> Node:
+        """Z such that rows @ x has the covariance spread² Z Z'."""
+        raise NotImplementedError
+
+
+class GaussianBlock(ImplicitNormal):
+    """One that is given by its linear system."""
 
     def __init__(self, factorise: Callable[[Array], Any], size: int, system: Node, spread: Node):
         self.args, self.ranks = (system, spread), (system.ndim, 0)
@@ -97,11 +109,7 @@ class GaussianBlock(Distribution):
     def variance(self) -> Node:
         return g.take(self._moments, 1) * self.spread**2
 
-    def marginals(self) -> Distribution:
-        return Normal(self.mean(), g.sqrt(self.variance()))
-
     def loadings(self, rows: Node) -> Node:
-        """Z such that rows @ x has the covariance spread² Z Z'."""
         row = Variable("row", self.event_shape)
         if self.system.free or rows.free:
             whitened = self.read(lambda f, b: f.whiten(b), self.event_shape, row)
@@ -128,7 +136,7 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
     height = sum(squares.residual.size for squares, _ in rows)
     flat = Variable(listed(v.name for v in variables), (size,))
     parts = shared_out(flat, variables)
-    if (size <= _SMALL or widest > min(_WIDE, size / 2)) and height * size < 2e7:
+    if (size <= _SMALL or widest > min(WIDE, size / 2)) and height * size < 2e7:
         block = GaussianBlock(_Dense, size, _table(rows, starts, size), common**-0.5)
         found = block.read(lambda f: np.stack([f.log_det, f.misfit]), (2,))
         log_det, misfit = g.take(found, 0), g.take(found, 1)

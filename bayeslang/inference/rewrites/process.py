@@ -1,80 +1,179 @@
-"""Integrating out a long MvNormal vector, such as a Gaussian process, through its covariance.
+"""Integrating out a long Normal vector through its covariance, in the space of the rows.
 
-The linear-Gaussian block would invert that covariance, which is often singular but for rounding.
+The linear-Gaussian block would invert the covariance of a Gaussian process, which is often singular
+but for rounding; and for a wide regression it would factorise a matrix as large as the columns.
 """
 
-from collections.abc import Collection
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions import Distribution, Noise
 from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
-from bayeslang.graph import Node, Variable
+from bayeslang.graph import Node, Shape, Variable
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.rewrites.affine import one_element_each
-from bayeslang.inference.rewrites.squares import as_squares, whitened
+from bayeslang.inference.rewrites.affine import one_element_each, slopes_of, widest_product
+from bayeslang.inference.rewrites.gaussian import WIDE, ImplicitNormal
+from bayeslang.inference.rewrites.squares import as_squares
 from bayeslang.inference.rewrites.step import Step
 
 _LEAST_SIZE = 13  # a shorter vector does as well in the block
 _MAX_RATIO = 1e9  # of a prior variance to that of the noise, whose digits are lost in their sum
 
 
+class _Measurements(NamedTuple):
+    residual: Node  # linear in the vector
+    noise: Node  # its variance, a scalar or one for each row
+    rest: Node  # with -residual² / (2 noise) and the prior, it makes up the terms in the vector
+
+
 def integrate_process(joint: Joint, keep: Collection[Variable] = ()) -> Step | None:
     for v, prior in joint.priors.items():
-        is_long = prior.family is MvNormal and v.ndim == 1 and v.size >= _LEAST_SIZE
-        is_free = joint.supports[v] == REAL and not joint.bounds_others(v)
-        if is_long and is_free and v not in keep and (step := _integrate(joint, v, *prior.args)):
-            return step
+        rule = _process if prior.family is MvNormal else _ridge if prior.family is Normal else None
+        is_long = v.ndim == 1 and v.size >= _LEAST_SIZE and v not in keep
+        if not (rule and is_long and joint.supports[v] == REAL) or joint.bounds_others(v):
+            continue
+        seen = _measurements(joint, v, prior)
+        if seen and (found := rule(v, seen, *prior.args)):
+            logs = g.total(g.broadcast(g.log(seen.noise), seen.residual.shape)) / 2
+            rest = joint.without([v], seen.rest + logs + found[0])
+            return Step(rest, v, found[1], f"integrated out {v.name} through its covariance")
     return None
 
 
-def _integrate(joint: Joint, v: Variable, mean: Node, covariance: Node) -> Step | None:
-    found = _measurements(joint, v, covariance)
-    if found is None:
+def _measurements(joint: Joint, v: Variable, prior: Distribution) -> _Measurements | None:
+    """If nothing but these and the prior involves v, and they are not many more than v."""
+    terms = joint.involving([v])
+    if prior.family is Normal and widest_product(terms) <= WIDE:
         return None
-    residual, noise = found
+    likelihood = g.Sum([*terms, -g.total(prior.log_density(v))])
+    found, rest = [], [g.constant(likelihood.constant)]
+    for term, weight in likelihood.terms.items():
+        if v not in term.free or g.equals(weight, 0):
+            rest += [] if v in term.free else [g.weighted(weight, term)]
+            continue
+        squares = as_squares(term, weight, frozenset([v]))
+        if not (squares and g.is_affine(squares.residual, [v]) and np.all(squares.weight > 0)):
+            return None
+        found.append((squares.residual, 1 / (squares.weight * squares.precision)))
+    if not 0 < sum(residual.size for residual, _ in found) <= 2 * v.size:
+        return None
+    noises = [g.broadcast(noise, residual.shape) for residual, noise in found]
+    noise = found[0][1] if all(x is found[0][1] for _, x in found) else g.concatenate(noises)
+    return _Measurements(g.concatenate([residual for residual, _ in found]), noise, g.add_all(rest))
+
+
+def _is_swamped(ratios: Node) -> bool:
+    return bool((g.probes(ratios, 4).max(0) > _MAX_RATIO).all())
+
+
+def _process(
+    v: Variable, seen: _Measurements, mean: Node, covariance: Node
+) -> tuple[Node, Distribution] | None:
+    """The log density of the rows, but for its power of 2π, and v given them."""
+    residual, noise, _ = seen
     cells = one_element_each(residual, v)
     if cells is None:
-        (slopes,) = g.jacobian(residual, [v])
+        slopes = slopes_of(residual, v)
         shared = g.matmul(slopes, covariance)
         spread = g.matmul(shared, g.transpose(slopes))
     else:  # each row measures one element, so no product of matrices is needed
         at, slope = np.broadcast_to(cells[0], residual.shape), g.broadcast(cells[1], residual.shape)
         shared = g.take(covariance, at) * g.expand(slope)
         spread = g.take_last(shared, at) * slope
-    if (g.probes(g.diagonal(spread) / noise, 4).max(0) > _MAX_RATIO).all():
+    if _is_swamped(g.diagonal(spread) / noise):
         return None
     spread = spread + np.eye(residual.size) * noise
     gap = g.substitute(residual, {v: mean})
-    log_integral = (
-        MvNormal(np.zeros(gap.size), spread).log_density(gap)
-        + g.total(0.5 * g.log(noise) + g.LOG_ROOT_TAU)
-        + 0.5 * g.log_det(covariance)
-        + v.size * g.LOG_ROOT_TAU
-    )
     white = g.whitener(spread)
     loadings = g.matmul(g.transpose(shared), white)
     conditional = MvNormal(
         mean - g.matmul(loadings, g.matmul(gap, white)),
         covariance - g.matmul(loadings, g.transpose(loadings)),
     )
-    note = f"integrated out {v.name} through its covariance"
-    return Step(joint.without([v], log_integral), v, conditional, note)
+    log_density = MvNormal(np.zeros(gap.size), spread).log_density(gap)
+    return log_density + gap.size * g.LOG_ROOT_TAU, conditional
 
 
-def _measurements(joint: Joint, v: Variable, covariance: Node) -> tuple[Node, Node] | None:
-    """The residuals that are linear in v, and their variances, if only its prior is left then."""
-    residuals, variances, priors = [], [], 0
-    for term, weight in g.Sum(joint.involving([v])).terms.items():
-        if term.op == "square" and (pair := whitened(term.args[0])) and pair[1] is covariance:
-            priors += 1 if g.equals(weight, -0.5) else 2  # a factor may repeat the prior
-            continue
-        squares = as_squares(term, weight, frozenset([v]))
-        if not (squares and g.is_affine(squares.residual, [v]) and np.all(squares.weight > 0)):
-            return None
-        residuals.append(squares.residual)
-        variances.append(g.broadcast(1 / (squares.weight * squares.precision), (term.size,)))
-    if priors != 1 or not 0 < sum(r.size for r in residuals) <= 2 * v.size:
+def _ridge(
+    v: Variable, seen: _Measurements, mean: Node, sd: Node
+) -> tuple[Node, Distribution] | None:
+    """The same for independent coefficients. Where the design, their sds and the noise each vary
+    by one factor at most, a single eigendecomposition serves every value of those."""
+    size, (slope, design) = seen.residual.size, _factored(slopes_of(seen.residual, v))
+    (scale, sds), (common, noise) = g.scalar_and_array(sd), g.scalar_and_array(seen.noise)
+    ratio = g.product_of(g.powers_of(g.square(slope * scale) / common)[1])
+    if sds.free or (size >= v.size and (design.free or noise.free or not ratio.free)):
         return None
-    return g.concatenate(residuals), g.concatenate(variances)
+    design, noise = design * sds, g.broadcast(noise, (size,))
+    gram = g.matmul(design, g.transpose(design))
+    if _is_swamped(ratio * g.diagonal(gram) / noise):
+        return None
+    if gram.free or noise.free:
+        spread = ratio * gram + np.eye(size) * noise
+        basis, variances, log_det = g.whitener(spread), g.constant(np.ones(size)), g.log_det(spread)
+    else:
+        root = np.sqrt(g.value_of(noise))
+        values, vectors = np.linalg.eigh(g.value_of(gram) / np.outer(root, root))
+        basis, variances = g.constant(vectors / root[:, None]), 1 + ratio * values.clip(0)
+        log_det = g.total(g.log(variances)) + 2 * np.log(root).sum()
+    mean = g.broadcast(mean, v.shape)
+    gap = g.matmul(g.substitute(seen.residual, {v: mean}), basis)
+    turned, errors = g.matmul(g.transpose(basis), design), g.transpose(basis) * g.sqrt(noise)
+    unit = g.product_of(g.powers_of(scale / g.sqrt(common))[1])
+    own = mean, g.broadcast(sds, v.shape), unit, slope, turned, errors, variances, gap
+    misfit = g.total(g.square(gap) / variances / common)
+    return -(log_det + size * g.log(common) + misfit) / 2, _Coefficients(*own, g.sqrt(common))
+
+
+def _factored(node: Node) -> tuple[Node, Node]:
+    """As `scalar_and_array`, but also through products of matrices."""
+    scalar, array = g.scalar_and_array(node)
+    if array.op not in ("matmul", "reshape", "transpose", "take", "scatter"):
+        return scalar, array
+    (first, *others), arrays = zip(*map(_factored, array.args), strict=True)
+    return math.prod(others, start=scalar * first), g.rebuild(array, arrays)
+
+
+class _Coefficients(ImplicitNormal):
+    """mean + spread * unit * sds * z for a standard Normal z, given that another, e, makes
+    gap / spread + slope * unit * design @ z + errors @ e vanish. Those rows are independent, with
+    these variances. Draws and loadings follow Bhattacharya, Chakraborty and Mallick (2016)."""
+
+    def __init__(self, *args: Node) -> None:
+        self.args, self.ranks = args, tuple(arg.ndim for arg in args)
+        self._mean, sds, unit, slope, self._design, self._errors = args[:6]
+        self._variances, self._gap, self.spread = args[6:]
+        self.event_shape, self._sds, self._slope = sds.shape, unit * sds, unit * slope
+
+    def with_args(self, args: Sequence[Node]) -> _Coefficients:
+        return _Coefficients(*args)
+
+    def _pull(self, rows: Node) -> Node:
+        """The mean of z, when the rows take these values."""
+        return self._slope * g.matmul(rows / self._variances, self._design)
+
+    def mean(self) -> Node:
+        return self._mean - self._sds * self._pull(self._gap)
+
+    def variance(self) -> Node:
+        learnt = self._slope**2 * g.matmul(1 / self._variances, g.square(self._design))
+        return g.square(self._sds) * (1 - learnt) * self.spread**2
+
+    def loadings(self, rows: Node) -> Node:
+        rows = rows * self._sds
+        seen = self._slope * g.matmul(rows, g.transpose(self._design))
+        parts = rows - self._pull(seen), g.matmul(seen / self._variances, self._errors)
+        return g.transpose(g.concatenate([g.transpose(part) for part in parts]))
+
+    def draw(self, noise: Noise, shape: Shape) -> Node:
+        z, e = noise.normal(self.event_shape), noise.normal(self._gap.shape)
+        rows = self._slope * g.matmul(self._design, z) + g.matmul(self._errors, e)
+        return self.mean() + self.spread * self._sds * (z - self._pull(rows))

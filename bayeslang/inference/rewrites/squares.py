@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
-from bayeslang.inference.rewrites.affine import Term, affine_terms
+from bayeslang.inference.rewrites.affine import Term, affine_terms, widest_product
 from bayeslang.numerics.rules import triangle
 
 _BLOCK_ROWS = 2048  # rows factorised at a time, so that they stay in the cache
@@ -94,6 +94,8 @@ def _compress(squares: Squares) -> Node | None:
     Unlike sums of products, this loses no digits to offsets or to collinear columns.
     """
     rows = squares.residual.size
+    if widest_product([squares.residual]) > rows:
+        return None
     columns: dict[object, Term] = {}
     for term in affine_terms(squares.residual, lambda _: True):
         if term.scale.shape:

@@ -14,13 +14,13 @@ from bayeslang.graph import Array, each_matrix, inverted_lower
 from bayeslang.inference.budget import CALL, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
-from bayeslang.inference.joint import Joint, places_of
+from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.chains import Sampler, require_proper_at, run_chains
 from bayeslang.inference.methods.crossed.forms import Forms
 from bayeslang.inference.methods.crossed.structure import Crossed
 from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.points import Values
-from bayeslang.inference.rewrites.gaussian import FAR
+from bayeslang.inference.rewrites.gaussian import FAR, starts_of
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
 from bayeslang.numerics.sparse import Factorised, Pattern
@@ -146,7 +146,7 @@ class _Chains(Sampler):
     ) -> None:
         super().__init__(Target(joint), [], _CHAINS)
         self.hyper, self.rng, self.budget = Target(crossed.rest), rng, goal.budget
-        self.places, self.forms = places_of(crossed.variables), Forms(crossed, self.hyper)
+        self.starts, self.forms = starts_of(crossed.variables), Forms(crossed, self.hyper)
         self.theta, self.rates = np.zeros((self.hyper.size, 1)), list[float]()
         self._begin(crossed)
         if np.abs(self.x).max() > FAR:
@@ -211,7 +211,8 @@ class _Chains(Sampler):
 
     def read(self, draws: Array) -> Values:
         theta, x = np.split(draws, [self.hyper.size])
-        return self.hyper.values(theta) | {v: x[at] for v, at in self.places.items()}
+        own = {v: x[at : at + v.size].reshape(*v.shape, -1) for v, at in self.starts.items()}
+        return self.hyper.values(theta) | own
 
     def report(self) -> dict[str, float]:
         return {"acceptance": float(np.mean(self.rates))}
