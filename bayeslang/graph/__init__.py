@@ -20,7 +20,7 @@ from bayeslang.graph.linear_algebra import (
     matmul, outer, row_times, whitener,
 )
 from bayeslang.graph.mapping import (
-    for_each_element, hoist, opaque, stated_cost, vectorise, vectorise_all,
+    for_each_element, hoist, opaque, pullback_of, stated_cost, vectorise, vectorise_all,
 )
 from bayeslang.graph.node import (
     ANYWHERE, Array, Bounds, Constant, Like, Node, POSITIVE, PRIMITIVES, Shape, UNIT, Variable,

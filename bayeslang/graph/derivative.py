@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslang.graph import pointwise as el
 from bayeslang.graph.arrays import broadcast, flatten, reshape, total, unbroadcast
-from bayeslang.graph.mapping import vectorise
+from bayeslang.graph.mapping import pullback_of, vectorise
 from bayeslang.graph.node import (
     Node,
     Variable,
@@ -59,7 +59,7 @@ def jacobian(root: Node, variables: Sequence[Variable]) -> list[Node]:
 def pull_back(node: Node, cotangent: Node, i: int, masked: bool = False) -> Node | None:
     """The cotangent of one argument of a node; None when it is zero."""
     if not node.primitive.elementwise:
-        return (node.primitive.pullback or _pull_back_numerically)(node, cotangent, i)
+        return (pullback_of(node) or _pull_back_numerically)(node, cotangent, i)
     arg = node.args[i]
     if node.op == "where" and i:
         branches = (cotangent, 0.0) if i == 1 else (0.0, cotangent)

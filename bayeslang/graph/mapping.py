@@ -31,12 +31,13 @@ def opaque(
     *args: Node,
     bounds: Bounds = ANYWHERE,
     cost: float = 0,
+    pullback: Callable[[Node, Node, int], Node] | None = None,
 ) -> Node:
-    """A batched NumPy function as a node. Its derivatives are finite differences.
+    """A batched NumPy function as a node. Without a `pullback`, derivatives are differences.
 
     `cost` is in element operations for one point, when that is far more than its arguments suggest.
     """
-    return apply("opaque", *args, static=(function, cost, shape, bounds))
+    return apply("opaque", *args, static=(function, cost, pullback, shape, bounds))
 
 
 define(
@@ -66,6 +67,10 @@ def hoist(roots: Sequence[Node], inner: Variable) -> tuple[list[Node], dict[Vari
 
 def stated_cost(node: Node) -> float:
     return node.static[1] if node.op == "opaque" else 0
+
+
+def pullback_of(node: Node) -> Callable[[Node, Node, int], Node | None] | None:
+    return node.static[2] if node.op == "opaque" else node.primitive.pullback
 
 
 def vectorise_all(roots: Sequence[Node], values: Mapping[Variable, Node]) -> list[Node]:

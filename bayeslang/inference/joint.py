@@ -124,8 +124,13 @@ def _is_guards(part: Node) -> bool:
 
 
 def is_opaque(nodes: Iterable[Node]) -> bool:
-    """Whether a gradient would need finite differences."""
     return any(node.op == "opaque" for node in g.walk(nodes))
+
+
+def differenced(nodes: Iterable[Node]) -> list[Node]:
+    """The arguments through which a gradient would need finite differences."""
+    blind = [node for node in g.walk(nodes) if node.op == "opaque" and not g.pullback_of(node)]
+    return [arg for node in blind for arg in node.args]
 
 
 def end_to_end(nodes: Iterable[Node]) -> Node:

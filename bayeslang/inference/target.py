@@ -14,7 +14,7 @@ from bayeslang.distributions.support import between
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.budget import CALL
 from bayeslang.inference.funnels import location_and_scale, standardise
-from bayeslang.inference.joint import Joint, guarded_sum, is_opaque, parents_first
+from bayeslang.inference.joint import Joint, differenced, guarded_sum, is_opaque, parents_first
 from bayeslang.inference.points import Values
 from bayeslang.numerics.rays import Axis
 from bayeslang.numerics.roots import EPSILON
@@ -127,7 +127,7 @@ class Target:
     @cached_property
     def gradients(self) -> list[Node]:
         coordinates = list(self.coordinates.values())
-        hidden = [arg.size for n in g.walk([self.node]) if n.op == "opaque" for arg in n.args]
+        hidden = [arg.size for arg in differenced([self.node])]
         if sum(hidden) > 2 * self.size:  # fewer differences than through the opaque arguments
             return [_differences(self.node, u) for u in coordinates]
         return g.gradient(self.node, coordinates)
@@ -141,14 +141,18 @@ class Target:
 
     @cached_property
     def is_opaque(self) -> bool:
-        """Whether a gradient would need finite differences."""
         return is_opaque([self.node])
+
+    @cached_property
+    def has_gradient(self) -> bool:
+        """One that needs no finite differences."""
+        return not differenced([self.node])
 
     @property
     def prefers_gradients(self) -> bool:
         """Whether a Hessian is cheaper from differences of gradients than of densities."""
         is_large = self.size > 8 or (self.size > 3 and self.size**2 * self.cost > 3e5)
-        return is_large and not self.is_opaque
+        return is_large and self.has_gradient
 
     @cached_property
     def is_concave(self) -> bool:

@@ -8,11 +8,8 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
-from bayeslang.distributions.composite import Point
-from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.answers.network import Network
-from bayeslang.inference.compound import compound
 from bayeslang.inference.fit import ROUGH, MonteCarlo
 from bayeslang.inference.joint import is_opaque
 from bayeslang.inference.points import GROUPS, Points, Values, resample
@@ -83,18 +80,15 @@ def rough_draws(network: Network, nodes: Sequence[Node], count: int) -> Values:
     return values
 
 
-def rough_values(network: Network, node: Node, count: int) -> Array:
-    """The same of each element of a vector. What is costly is read at a fit's own points, which
-    remember it for the answer."""
-    law = compound(node, network.conditionals)
-    is_normal = law.family is Normal
-    is_plain = is_normal or isinstance(law, Point)
-    if not (is_plain and is_opaque(law.args) and network.is_fitted(law.args)):
-        return g.widen(g.evaluate([node], rough_draws(network, [node], count))[0], count)
-    rng, points = np.random.default_rng(0), next(network.fits_behind([node])[0].point_sets(ROUGH))
-    chosen = resample(points.weights, rng, count)
-    centre, *sd = (x[..., chosen] for x in points.evaluate_all(law.args))
-    return centre + sd[0] * rng.standard_normal((node.size, count)) if is_normal else centre
+def rough_sample(network: Network, node: Node, count: int) -> tuple[Values, Array]:
+    """The same, and the node at each. A costly one is read at its fit's own points, which remember
+    it for the answer."""
+    if not (is_opaque([node]) and network.is_fitted([node])):
+        draws = rough_draws(network, [node], count)
+        return draws, g.widen(g.evaluate([node], draws)[0], count)
+    points = next(network.fits_behind([node])[0].point_sets(ROUGH))
+    at = resample(points.weights, np.random.default_rng(0), count)
+    return {v: x[..., at] for v, x in points.values.items()}, points.evaluate(node)[..., at]
 
 
 def _affordable(network: Network, variables: list[Variable]) -> int:

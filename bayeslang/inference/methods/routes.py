@@ -38,7 +38,7 @@ from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 
 _CONCAVE = 250  # dimensions up to which a concave density is near enough to its Normal for weights
-_BY_DIFFERENCES = 12  # dimensions in which a gradient by finite differences is affordable
+_OPAQUE = 12  # dimensions up to which a core with a costly gradient, as a block's, is worth it
 _HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences may cost in more
 # The evaluations of the density that an easy fit takes, by which a route estimates its cost.
 _NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
@@ -87,7 +87,7 @@ class Situation:
             return []
         target = self.target
         is_costly = target.is_opaque and self.size**2 * target.cost > _HESSIAN_WORK
-        if self.size > (_BY_DIFFERENCES if is_costly else DENSE) and not target.is_concave:
+        if self.size > (_OPAQUE if is_costly else DENSE) and not target.is_concave:
             return []
         modes = find_modes(target, precision=0.02)
         require_proper_around(target, modes)
@@ -233,12 +233,12 @@ def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
 
 
 def _hmc_on_core(at: Situation) -> Route | None:
-    """Eliminating pays only if it halves the dimensions, and leaves a gradient."""
+    """Eliminating pays only if it halves the dimensions, and leaves a cheap gradient."""
     if not at.is_smooth:
         return None
     size = at.whole.core.dimension
-    has_gradient = at.size <= _BY_DIFFERENCES or not is_opaque(at.core.terms)
-    pays = size <= at.size or (2 * at.size <= size and has_gradient)
+    is_affordable = at.size <= _OPAQUE or not is_opaque(at.core.terms)
+    pays = size <= at.size or (2 * at.size <= size and is_affordable)
     return _hmc(at.left, at.plan, at.modes) if pays else None
 
 

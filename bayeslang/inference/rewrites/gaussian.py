@@ -34,7 +34,7 @@ class _Dense:
     """The QR factorisation of the weighted rows [design | offset], for each point."""
 
     def __init__(self, table: Array) -> None:
-        rows = np.moveaxis(table, -1, 0)
+        self.rows = rows = np.moveaxis(table, -1, 0)
         factor = triangle(np.nan_to_num(rows))
         self.upper, self.shift = factor[:, :-1, :-1], -factor[:, :-1, -1].T
         pivots = np.abs(np.diagonal(self.upper, 0, 1, 2))
@@ -58,11 +58,32 @@ class _Dense:
     def variances(self) -> Array:
         return (self.inverse**2).sum(-1).T
 
+    def integral(self) -> Array:
+        return np.stack([self.misfit, self.log_det])
+
+    def pull_back(self, cotangent: Array) -> Array:
+        """From `integral` to the table."""
+        solution = np.pad(self.colour(self.shift).T, [(0, 0), (0, 1)], constant_values=1)
+        slopes = (cotangent[0, :, None] * solution)[:, None] * (self.rows @ solution[..., None])
+        of_log_det = self.rows[..., :-1] @ self.inverse @ self.inverse.swapaxes(1, 2)
+        slopes[..., :-1] += cotangent[1, :, None, None] * of_log_det
+        return 2 * np.moveaxis(slopes, 0, -1)
+
 
 class _Sparse(Factorised):
     def __init__(self, pattern: Pattern, system: Array) -> None:
         super().__init__(pattern, system[: pattern.given])
         self.shift = self.whiten(system[pattern.given :])
+
+    def integral(self) -> Array:
+        """The solution, from which the misfit is summed, and the log determinant."""
+        return np.vstack([self.colour(self.shift), self.log_det])
+
+    def pull_back(self, cotangent: Array) -> Array:
+        """To the system. Nothing passes through the solution, as the misfit is least there."""
+        slopes = self.selected_inverse() * cotangent[-1]
+        slopes[self.pattern.size :] *= 2  # each stands for two entries
+        return np.pad(slopes, [(0, self.pattern.size), (0, 0)])
 
 
 class ImplicitNormal(Distribution):
@@ -95,13 +116,22 @@ class GaussianBlock(ImplicitNormal):
     def with_args(self, args: Sequence[Node]) -> GaussianBlock:
         return GaussianBlock(self._factorise, self.event_shape[0], *args)
 
-    def read(self, what: Callable[..., Array], shape: Shape, *more: Node) -> Node:
+    def read(self, what: Callable[..., Array], shape: Shape, *more: Node, **traits: Any) -> Node:
         def run(system: Array, *rest: Array) -> Array:
             batch = g.batch_of([system, *rest])
             wide = g.widen(system, batch) if self.system.free else system
             return what(self._factorise(wide), *[g.widen(x, batch) for x in rest])
 
-        return g.opaque(run, shape, self.system, *more)
+        return g.opaque(run, shape, self.system, *more, **traits)
+
+    def integral(self, length: int) -> Node:
+        """What the block's integral is made of. Its gradient costs about one more factorisation."""
+
+        def pullback(node: Node, cotangent: Node, _: int) -> Node:
+            block = self.with_args([node.args[0], self.spread])
+            return block.read(lambda f, x: f.pull_back(x), self.system.shape, cotangent)
+
+        return self.read(lambda f: f.integral(), (length,), pullback=pullback)
 
     def mean(self) -> Node:
         return g.take(self._moments, 0)
@@ -138,8 +168,8 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
     parts = shared_out(flat, variables)
     if (size <= _SMALL or widest > min(WIDE, size / 2)) and height * size < 2e7:
         block = GaussianBlock(_Dense, size, _table(rows, starts, size), common**-0.5)
-        found = block.read(lambda f: np.stack([f.log_det, f.misfit]), (2,))
-        log_det, misfit = g.take(found, 0), g.take(found, 1)
+        found = block.integral(2)
+        misfit, log_det = g.take(found, 0), g.take(found, 1)
     else:
         pattern, system = _normal_equations(rows, starts, size)
         if not pattern.is_practical:
@@ -151,7 +181,7 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
             pattern, system = _normal_equations(rows, starts, size)
             parts = shared_out(flat + origin, variables)
         block = GaussianBlock(lambda x: _Sparse(pattern, x), size, system, common**-0.5)
-        found = block.read(lambda f: np.vstack([f.colour(f.shift), f.log_det]), (size + 1,))
+        found = block.integral(size + 1)
         log_det = g.take(found, size)
         misfit = g.add_all(_misfit(squares, terms, starts, found) for squares, terms in rows)
     if not joint.possibly_improper.isdisjoint(variables) and _is_singular(log_det):

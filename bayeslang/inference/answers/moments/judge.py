@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node
 from bayeslang.inference.answers.moments.algebra import UNKNOWN, Tail, TailAlgebra
 from bayeslang.inference.answers.moments.search import (
@@ -27,8 +28,9 @@ from bayeslang.inference.answers.moments.search import (
 )
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
-from bayeslang.inference.answers.simulation import rough_draws, rough_values
-from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.answers.simulation import rough_draws, rough_sample
+from bayeslang.inference.compound import compound
+from bayeslang.inference.joint import end_to_end, is_opaque
 from bayeslang.inference.target import Target
 
 NOTE = (
@@ -139,7 +141,13 @@ class _Tails:
 
     @cached_property
     def _middle_and_reach(self) -> tuple[Array, Array]:
-        ordered = np.sort(rough_values(self.network, self.node, _DRAWS).astype(float))
+        law = compound(self.node, self.network.conditionals)
+        if law.family is Normal and is_opaque(law.args):  # no joint draw of a block is needed
+            both = g.stack([g.broadcast(arg, self.node.shape) for arg in law.args])
+            draws = np.random.default_rng(0).normal(*rough_sample(self.network, both, _DRAWS)[1])
+        else:
+            draws = rough_sample(self.network, self.node, _DRAWS)[1]
+        ordered = np.sort(draws.astype(float))
         least, low, middle, high, most = ordered[:, np.linspace(0, _DRAWS - 1, 5, dtype=int)].T
         reach = np.fmax(most - middle, middle - least) / (high - low)
         return middle, np.nan_to_num(reach, nan=0)
@@ -193,7 +201,7 @@ def _follow(network: Network, size: Node) -> list[Course]:
     joint = network.joint_behind([size])
     if joint is None or not joint.continuous:
         return []
-    draws, found = rough_draws(network, [size], _DRAWS), []
+    (draws, sizes), found = rough_sample(network, size, _DRAWS), []
 
     def search(target: Target, level: Node, farness: Array) -> Search:
         draw = np.nan_to_num(farness, nan=-np.inf, posinf=-np.inf).argmax()
@@ -203,7 +211,7 @@ def _follow(network: Network, size: Node) -> list[Course]:
 
     targets = Target(joint).in_both_centrings()
     for target in targets:
-        found.append(search(target, g.log(size), g.evaluate([size], draws)[0]).along_tail())
+        found.append(search(target, g.log(size), sizes).along_tail())
     if divisors := g.poles([size], in_arrays=True):
         (x,) = g.evaluate([flat := end_to_end(divisors)], draws)
         spreads = np.subtract(*np.quantile(x, [0.75, 0.25], axis=1))

@@ -12,6 +12,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
 from bayeslang.inference.fit import ROUGH
+from bayeslang.inference.joint import differenced
 from bayeslang.inference.mode_search.starts import held_widths
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import newton
@@ -148,7 +149,7 @@ class Search:
 
         starts = starts[self.rows]
         best = starts[:, [np.fmax(log_density(starts), -np.inf).argmax()]]
-        by_gradient = self.target.prefers_gradients
+        by_gradient = self.target.prefers_gradients and not differenced([self._node])
         for mode in newton(log_density, best, gradient if by_gradient else None, ROUGH):
             point = whole(mode.point[:, None])
             if abs(miss(point)[0]) > _OUT_OF_REACH:

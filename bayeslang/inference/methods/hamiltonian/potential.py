@@ -41,7 +41,7 @@ class Potential:
         self._logp = Replay(inputs, [target.node], chains)
         self._gradient = Replay(inputs, target.gradients, chains, precision)
         # A gradient costs about three densities, or one for each coordinate by differences.
-        self.work = 3 * target.work(chains) * (target.size if target.is_opaque else 1)
+        self.work = 3 * target.work(chains) * (1 if target.has_gradient else target.size)
 
     def gradient(self, points: Array) -> Array:
         """The result is overwritten by the next call."""

@@ -1,0 +1,128 @@
+"""Every query, on every route of a linear-Gaussian model, on both sides of each size threshold."""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import bayeslang
+from bayeslang.inference.methods.crossed import structure
+
+Z = stats.norm.ppf(0.975)
+
+
+class Shape(NamedTuple):
+    """y ~ Normal(design @ x, e), where x begins with `a` and has the covariance fixed + s² varied."""
+
+    script: str
+    data: dict
+    design: np.ndarray
+    fixed: np.ndarray
+    varied: np.ndarray
+
+
+def groups(rng, size):
+    i, rest = np.tile(np.arange(size), 2), np.zeros((size, size))
+    script = f"param m ~ Normal(0, 2); param a[{size}] ~ Normal(m, s); let mean_y = a[i]"
+    return Shape(script, {"i": i + 1}, np.eye(size)[i], rest + 4, np.eye(size))
+
+
+def walk(rng, size):
+    steps = np.minimum.outer(np.arange(size), np.arange(size))
+    script = f"""param a[{size}]; prior a[1] ~ Normal(0, 1)
+    prior a[2..{size}] ~ Normal(a[1..{size - 1}], s); let mean_y = a[1..{size - 3}]"""
+    return Shape(script, {}, np.eye(size - 3, size), np.ones((size, size)), steps)
+
+
+def seasons(rng, size):
+    sums = np.tri(size) - np.tri(size, k=-12)
+    sums[:11] = np.eye(11, size)
+    first, later = np.split(np.linalg.inv(sums), [11], axis=1)
+    script = f"""param a[{size}]; prior a[1..11] ~ Normal(0, 1); let mean_y = a
+    for t in 12..{size} {{ prior a[t] ~ Normal(-sum(a[t - 11..t - 1]), s) }}"""
+    return Shape(script, {}, np.eye(size), first @ first.T, later @ later.T)
+
+
+def regression(rng, size):
+    x = rng.normal(size=(66, size)) / size**0.5
+    script = f"""param a[{size}] ~ Normal(0, s); param m ~ Normal(0, 2); let mean_y = m + X @ a"""
+    own = np.arange(size + 1) < size
+    return Shape(script, {"X": x}, np.c_[x, np.ones(66)], np.diag(4.0 * ~own), np.diag(1.0 * own))
+
+
+def crossed(rng, size):
+    i, j = rng.integers(size, size=(2, 4 * size))
+    script = f"""param a[{size}] ~ Normal(0, s); param b[{size}] ~ Normal(0, 1)
+    let mean_y = a[i] + b[j]"""
+    own, design = np.arange(2 * size) < size, np.c_[np.eye(size)[i], np.eye(size)[j]]
+    return Shape(script, {"i": i + 1, "j": j + 1}, design, np.diag(1.0 * ~own), np.diag(1.0 * own))
+
+
+def process(rng, size):
+    at = np.linspace(0, 5, size)
+    kernel = np.exp(-np.abs(at[:, None] - at))
+    script = f"param a[{size}] ~ MvNormal(rep(0, {size}), s ^ 2 * K); let mean_y = a"
+    return Shape(script, {"K": kernel}, np.eye(size), 0 * kernel, kernel)
+
+
+SIZES = {
+    groups: (39, 40),  # a dense block of 40, and a sparse one
+    walk: (12, 130),  # one front, and levels
+    seasons: (60, 170),  # one front, and many
+    regression: (60, 61, 90),  # a block; the rows' space with fewer columns than rows, and more
+    crossed: (34, 35),  # a block, and collapsed Gibbs
+    process: (12, 13),  # a block, and through the covariance
+}
+GRID = np.exp(np.linspace(-2.7, 1.3, 25))
+SCALES = {
+    "known": ("let s = 0.5", np.array([0.5]), np.ones(1)),
+    "listed": ("param s in {0.3, 0.8} ~ flat", np.array([0.3, 0.8]), np.full(2, 0.5)),
+    "continuous": ("param s ~ LogNormal(-0.7, 0.3)", GRID, stats.norm.pdf(np.log(GRID), -0.7, 0.3)),
+}
+
+
+class Truth:
+    """By dense algebra at each scale. Its arrays have the scales first."""
+
+    def __init__(self, shape, y, scales, prior):
+        x = shape.design
+        before = shape.fixed + scales[:, None, None] ** 2 * shape.varied
+        white = np.linalg.inv(x @ before @ x.T + 0.49 * np.eye(len(y)))
+        gain, pull = before @ x.T @ white, white @ y
+        self.means, self.covariances = gain @ y, before - gain @ x @ before
+        logs = (np.linalg.slogdet(white / (2 * np.pi))[1] - pull @ y) / 2
+        logs += np.log(prior / prior.sum())
+        self.evidence, self.weights = special.logsumexp(logs), special.softmax(logs)
+        sd = np.diagonal(white, 0, 1, 2) ** -0.5
+        self.loo = -np.log(self.weights @ (1 / stats.norm.pdf(pull * sd**2, 0, sd))).sum()
+        self.mean = self.weights @ self.means
+        gaps = self.means - self.mean
+        self.covariance = np.tensordot(self.weights, self.covariances, 1)
+        self.covariance += gaps.T * self.weights @ gaps
+
+    def below(self, x, *slopes):
+        row = np.pad(slopes, (0, len(self.mean) - len(slopes)))
+        sd = np.sqrt(self.covariances @ row @ row)
+        return self.weights @ stats.norm.cdf(x, self.means @ row, sd)
+
+    def quantile(self, q):
+        x = self.mean[0] + self.covariance[0, 0] ** 0.5 * np.linspace(-4, 4, 4001)
+        sd = self.covariances[:, 0, 0] ** 0.5
+        return np.interp(q, stats.norm.cdf(x[:, None], self.means[:, 0], sd) @ self.weights, x)
+
+
+QUERIES = {
+    "E(a)[2]": lambda t: t.mean[1],
+    "var(posterior a)[2]": lambda t: t.covariance[1, 1],
+    "cov(posterior a)[1, 2]": lambda t: t.covariance[0, 1],
+    "cov(a[1], a[3])": lambda t: t.covariance[0, 2],
+    "var(a[1] + a[2] + a[3])": lambda t: t.covariance[:3, :3].sum(),
+    "P(a[1] < a[2])": lambda t: t.below(0, 1, -1),
+    "interval(a)[1]": lambda t: t.quantile([0.025, 0.975]),
+    "median(a[1])": lambda t: t.quantile(0.5),
+    "log_evidence()": lambda t: t.evidence,
+    "loo().elpd": lambda t: t.loo,
+}
