@@ -151,6 +151,8 @@ class TailAlgebra:
         return (Tail(math.inf, 1 / shape.bounds[0]) * self.of(rate)) ** (1 / power)
 
     def _measured(self, node: Node) -> Tail:
+        if node.op == "opaque" and all(v.discrete and self.of(v) == BOUNDED for v in node.free):
+            return BOUNDED  # it has only so many values
         return self._measure(node) if node.free <= self._fitted else UNKNOWN
 
     def _of_variable(self, v: Variable) -> Tail:

@@ -37,7 +37,8 @@ NOTE = (
     f"Values whose total probability is under {NEGLIGIBLE:g} are left out of this moment; "
     "with them it might not be finite."
 )
-_DRAWS = 2000
+_DRAWS, _FEWEST_DRAWS = 2000, 200
+_NUMBERS = 400_000  # in the draws of an array, whose many elements make up for fewer draws
 # Samplers reach too little of a heavy tail, so one without a mean may end only this many
 # interquartile ranges out.
 _SUSPECT_REACH = 6
@@ -74,7 +75,7 @@ def existence(network: Network, node: Node, order: int) -> Verdict:
         tail = _algebra(network, measuring=True).of(node)
     excess, is_remote = np.zeros(node.size), np.zeros(node.size, bool)
     tails = _tails_of(network, node)
-    if not tail.has_moment(order) or tails.is_wild:
+    if not tail.has_moment(order) or (tail.weibull == math.inf and tails.is_wild):
         for place, element in enumerate(tails.suspects[:_MAX_SEARCHED]):
             rest = tails.suspects[place:]
             found, is_remote[rest] = _read(tails.courses(element), order)
@@ -141,14 +142,15 @@ class _Tails:
 
     @cached_property
     def _middle_and_reach(self) -> tuple[Array, Array]:
+        count = _draws(self.node.size)
         law = compound(self.node, self.network.conditionals)
         if law.family is Normal and is_opaque(law.args):  # no joint draw of a block is needed
             both = g.stack([g.broadcast(arg, self.node.shape) for arg in law.args])
-            draws = np.random.default_rng(0).normal(*rough_sample(self.network, both, _DRAWS)[1])
+            draws = np.random.default_rng(0).normal(*rough_sample(self.network, both, count)[1])
         else:
-            draws = rough_sample(self.network, self.node, _DRAWS)[1]
+            draws = rough_sample(self.network, self.node, count)[1]
         ordered = np.sort(draws.astype(float))
-        least, low, middle, high, most = ordered[:, np.linspace(0, _DRAWS - 1, 5, dtype=int)].T
+        least, low, middle, high, most = ordered[:, np.linspace(0, count - 1, 5, dtype=int)].T
         reach = np.fmax(most - middle, middle - least) / (high - low)
         return middle, np.nan_to_num(reach, nan=0)
 
@@ -169,7 +171,7 @@ class _Tails:
         joint = network.joint_behind(nodes)
         if joint is None or any(v.discrete for v in self.node.free):
             return UNKNOWN
-        draws, pareto = rough_draws(network, nodes, _DRAWS), 0.0
+        draws, pareto = rough_draws(network, nodes, _FEWEST_DRAWS), 0.0
         for target in Target(joint).in_both_centrings():
             points = target.points(draws)
             own = target.rows_of(v for v in target.variables if v in self.node.free)
@@ -201,13 +203,14 @@ def _follow(network: Network, size: Node) -> list[Course]:
     joint = network.joint_behind([size])
     if joint is None or not joint.continuous:
         return []
-    (draws, sizes), found = rough_sample(network, size, _DRAWS), []
+    count = _draws(joint.dimension // 4 + 1)
+    (draws, sizes), found = rough_sample(network, size, count), []
 
     def search(target: Target, level: Node, farness: Array) -> Search:
         draw = np.nan_to_num(farness, nan=-np.inf, posinf=-np.inf).argmax()
         points = target.points(draws)
         rows = _most_unusual(points, target.rows_of(joint.continuous), _moved(target), draw)
-        return Search(target, level, points[:, [draw]], math.log(_DRAWS), rows)
+        return Search(target, level, points[:, [draw]], math.log(count), rows)
 
     targets = Target(joint).in_both_centrings()
     for target in targets:
@@ -219,6 +222,10 @@ def _follow(network: Network, size: Node) -> list[Course]:
             level = g.take(flat, i) / (_NARROW * spreads[i])
             found.append(search(targets[0], level, -np.abs(x[i])).into_pole(size))
     return list(filter(None, found))
+
+
+def _draws(size: int) -> int:
+    return int(np.clip(_NUMBERS / size, _FEWEST_DRAWS, _DRAWS))
 
 
 def _moved(target: Target) -> int:
