@@ -5,6 +5,8 @@ import pytest
 from scipy import stats
 
 import bayeslang
+from bayeslang.inference.rewrites.plan import eliminate
+from bayeslang.inference.target import Target
 from bayeslang.numerics.sparse import Factorised, Pattern
 
 
@@ -20,9 +22,21 @@ def tangled(rng, size):
     return rng.integers(0, size, (2, 2 * size))
 
 
-@pytest.mark.parametrize("links", [chain, crossed, tangled])
-def test_sparse_factorisation(links):
-    rng, size = np.random.default_rng(0), 90
+def seasonal(rng, size):
+    """A band, and two unknowns that touch all others."""
+    rows, columns = np.tril_indices(size, -1)
+    kept = (rows - columns < 12) | (columns < 2)
+    return rows[kept], columns[kept]
+
+
+def lattice(rng, size):
+    return np.r_[1:size, 17:size], np.r_[: size - 1, : size - 17]
+
+
+@pytest.mark.parametrize("size", [20, 90, 400])
+@pytest.mark.parametrize("links", [chain, crossed, tangled, seasonal, lattice])
+def test_sparse_factorisation(links, size):
+    rng = np.random.default_rng(0)
     rows, columns = links(rng, size)
     matrix = np.zeros((size, size))
     matrix[rows, columns] = rng.normal(size=len(rows))
@@ -36,6 +50,10 @@ def test_sparse_factorisation(links):
     np.testing.assert_allclose(found.log_det[0], np.linalg.slogdet(matrix)[1])
     np.testing.assert_allclose(found.colour(found.whiten(b)), np.linalg.solve(matrix, b) / [1, 2])
     np.testing.assert_allclose(found.variances()[:, 0], np.diag(np.linalg.inv(matrix)))
+    inverse = found.selected_inverse()[pattern.slot_of(i, j), 0]
+    np.testing.assert_allclose(inverse, np.linalg.inv(matrix)[i, j], atol=1e-12)
+    white = Factorised(pattern, entries[:, :1]).whiten(np.eye(size))
+    np.testing.assert_allclose(white.T @ white, np.linalg.inv(matrix), atol=1e-12)
 
 
 @pytest.mark.parametrize("groups", [6, 70])
@@ -99,3 +117,60 @@ def test_a_latent_process_is_integrated_out_through_its_covariance(measured):
     mean = np.average(means, weights=chances)
     variance = np.average(variances + (means - mean) ** 2, weights=chances)
     assert [a.value for a in found] == pytest.approx([np.log(sum(chances)), mean, variance])
+
+
+def core_of(script):
+    posterior = bayeslang.run(script).interpreter.context.posterior()
+    return eliminate(posterior.joint_behind(posterior.model.unknowns[0])[1])
+
+
+@pytest.mark.parametrize("groups", [5, 50])
+def test_the_gradient_of_an_eliminated_block(groups):
+    plan = core_of(f"""param s, e ~ HalfNormal(1); param q ~ Cauchy(0, 1); param m ~ Normal(0, 2)
+    param a[{groups}] ~ Normal(m, s); let t = 1..{3 * groups}; let i = rep(1..{groups}, 3)
+    observe sin(t) ~ Normal(a[i] + q * cos(t), e * exp(q * sin(t ^ 2)))""")
+    target, points = Target(plan.core), np.random.default_rng(0).normal(0, 0.5, (3, 4))
+    assert target.is_opaque and target.has_gradient
+    steps = 1e-5 * np.eye(3)[..., None]
+    slopes = [
+        (target.log_density(points + h) - target.log_density(points - h)) / 2e-5 for h in steps
+    ]
+    np.testing.assert_allclose(target.gradient(points), slopes, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "param b[80] ~ Normal(0.1, s * w); observe y ~ Normal(X @ b, e)",
+        "param z[80] ~ Normal(0, w); let b = 0.1 + s * z; observe y ~ Normal(X @ b, e)",
+        """param z[80] ~ Normal(0, w); let b = 0.1 + s * z
+        observe y - X @ rep(0.1, 80) ~ Normal(s * (X @ z), e)""",
+    ],
+)
+@pytest.mark.parametrize("noise", ["1 + s + 0 * x", "s * x", "x + s"])
+def test_more_columns_than_rows(model, noise):
+    rng = np.random.default_rng(0)
+    design, y, x, w = rng.normal(size=(30, 80)), *rng.uniform(1, 2, (2, 30)), rng.uniform(1, 2, 80)
+    script = f"param s in {{0.1, 0.15}} ~ flat; let e = {noise}; {model}"
+    session = bayeslang.run(script, data={"X": design, "y": y, "x": x, "w": w})
+    chances, means, variances = [], [], []
+    for s in (0.1, 0.15):
+        prior, gap = (s * w) ** 2, y - 0.1 * design.sum(1)
+        spread = design * prior @ design.T + np.diag(eval(noise) ** 2)
+        gain = np.linalg.solve(spread, design[:, 0] * prior[0])
+        chances.append(stats.multivariate_normal(cov=spread).pdf(gap) / 2)
+        means.append(0.1 + gain @ gap)
+        variances.append(prior[0] * (1 - gain @ design[:, 0]))
+    mean = np.average(means, weights=chances)
+    variance = np.average(variances + (means - mean) ** 2, weights=chances)
+    found = [session[e] for e in ("log_evidence()", "E(b[1])", "var(b[1])")]
+    assert found == pytest.approx([np.log(sum(chances)), mean, variance])
+    assert "through its covariance" in str(session.run("explain")[0])
+
+
+def test_impossible_draws_leave_no_blank_in_the_table():
+    script = """param m ~ Normal(0, 1000); param t, u, e ~ Gamma(0.001, 0.001); let i = rep(1..50, 3)
+    param a[50] ~ Normal(m, precision = t); param b[50] ~ Normal(m, precision = u)
+    observe sin(i) + sin((1..150) ^ 2) ~ Normal(a[i] + b[i] * cos(1..150), precision = e)"""
+    session = bayeslang.run(script + "; use importance(draws = 6000); posterior")
+    assert session.answers[0].value["m"]["mean"] == pytest.approx(0, abs=0.1)

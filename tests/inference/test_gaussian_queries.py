@@ -1,7 +1,5 @@
 """Every query, on every route of a linear-Gaussian model, on both sides of each size threshold."""
 
-from functools import cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +9,9 @@ from scipy import special, stats
 import bayeslang
 from bayeslang.inference.methods.crossed import structure
 
-Z = stats.norm.ppf(0.975)
-
 
 class Shape(NamedTuple):
-    """y ~ Normal(design @ x, e), where x begins with `a` and has the covariance fixed + s² varied."""
+    """y ~ Normal(design @ x, 0.7). x begins with `a`, and has the covariance fixed + s² varied."""
 
     script: str
     data: dict
@@ -82,6 +78,16 @@ SCALES = {
     "listed": ("param s in {0.3, 0.8} ~ flat", np.array([0.3, 0.8]), np.full(2, 0.5)),
     "continuous": ("param s ~ LogNormal(-0.7, 0.3)", GRID, stats.norm.pdf(np.log(GRID), -0.7, 0.3)),
 }
+SCALES["weighted"] = (
+    SCALES["continuous"][0] + "; use importance(draws = 1500)",
+    *SCALES["continuous"][1:],
+)
+CASES = [
+    *[(shape, size, "known") for shape, sizes in SIZES.items() for size in sizes],
+    *[(shape, SIZES[shape][0], "listed") for shape in (walk, process)],
+    *[(shape, SIZES[shape][-1], "continuous") for shape in (groups, regression, crossed, process)],
+    (groups, 40, "weighted"),
+]
 
 
 class Truth:
@@ -121,8 +127,30 @@ QUERIES = {
     "cov(a[1], a[3])": lambda t: t.covariance[0, 2],
     "var(a[1] + a[2] + a[3])": lambda t: t.covariance[:3, :3].sum(),
     "P(a[1] < a[2])": lambda t: t.below(0, 1, -1),
-    "interval(a)[1]": lambda t: t.quantile([0.025, 0.975]),
+    "interval(a[1..3])[1]": lambda t: t.quantile([0.025, 0.975]),
     "median(a[1])": lambda t: t.quantile(0.5),
     "log_evidence()": lambda t: t.evidence,
     "loo().elpd": lambda t: t.loo,
 }
+
+
+@pytest.mark.filterwarnings("ignore::bayeslang.Note")
+@pytest.mark.parametrize(("make", "size", "scale"), CASES)
+def test_queries(make, size, scale, monkeypatch):
+    monkeypatch.setattr(structure, "LARGE", SIZES[crossed][-1])
+    rng, (prior, *grid) = np.random.default_rng(size), SCALES[scale]
+    shape = make(rng, size)
+    x = rng.multivariate_normal(np.zeros(len(shape.fixed)), shape.fixed + shape.varied / 4)
+    y = rng.normal(shape.design @ x, 0.7)
+    script = f"{prior}\n{shape.script}\nobserve y ~ Normal(mean_y, 0.7)"
+    session, truth = bayeslang.run(script, data=shape.data | {"y": y}), Truth(shape, y, *grid)
+    misses = []
+    for query, expected in QUERIES.items():
+        found = session.ask(query)
+        if np.any(np.abs(found.value - expected(truth)) > 3 * found.error + 1e-5):
+            misses.append((query, found.method))
+    # Of so many sampled answers, one may lie beyond its three errors.
+    assert len(misses) <= 1 and not any(method in ("exact", "quadrature") for _, method in misses)
+    row = session.run("posterior")[0].value["a[2]"]
+    sd = truth.covariance[1, 1] ** 0.5
+    assert [row["mean"], row["sd"]] == pytest.approx([truth.mean[1], sd], abs=0.15 * sd)

@@ -82,12 +82,13 @@ def rough_draws(network: Network, nodes: Sequence[Node], count: int) -> Values:
 
 
 def rough_sample(network: Network, node: Node, count: int) -> tuple[Values, Array]:
-    """The same, and the node at each. A costly one is read at its fit's own points, which remember
-    it for the answer."""
-    if not (is_opaque([node]) and network.is_fitted([node])):
+    """The same, and the node at each. A costly one is read at its fit's own points, if those are
+    few: they remember it for the answer."""
+    is_costly = is_opaque([node]) and network.is_fitted([node])
+    points = next(network.fits_behind([node])[0].point_sets(ROUGH)) if is_costly else None
+    if points is None or points.count > 2 * count:
         draws = rough_draws(network, [node], count)
         return draws, g.widen(g.evaluate([node], draws)[0], count)
-    points = next(network.fits_behind([node])[0].point_sets(ROUGH))
     at = resample(points.weights, np.random.default_rng(0), count)
     return {v: x[..., at] for v, x in points.values.items()}, points.evaluate(node)[..., at]
 

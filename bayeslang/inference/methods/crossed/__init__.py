@@ -1,1 +1,1 @@
-"""Large crossed Gaussian effects, whose precision matrix fills in too far to be factorised often."""
+"""Large crossed Gaussian effects, whose precision matrix fills in too far to factorise often."""
