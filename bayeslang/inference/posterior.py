@@ -39,7 +39,7 @@ from bayeslang.provenance import EXACT, Provenance, roughest
 T = TypeVar("T")
 Solved = Mapping[Variable, Node]
 _DRAWS = 4000
-_LET_DOWNS = 3  # by quadrature and by the two kinds of weights; chains have the last word
+_LET_DOWNS = 5  # by the routes that do not have the last word
 _REFINEMENTS, _FINE = 6, 1500  # a rule is refined this often, or until it has this many points
 
 

@@ -43,7 +43,7 @@ def truth(i, j, y):
     return weights @ np.c_[s, e, means[:, :2]]
 
 
-def errors_off(seed, offset=0.0, ess=100):
+def errors_off(seed, offset=0.0, ess=600):
     rng, (effects, mean, first) = np.random.default_rng(seed), FORMS[seed % len(FORMS)]
     cells = rng.choice(LEVELS**2, rng.integers(44, 60), replace=False)
     (i, j), (a, b) = np.divmod(cells, LEVELS), rng.normal(size=(2, LEVELS))
