@@ -119,7 +119,10 @@ def linear_spread(rows: Node, v: Variable, dist: Distribution, full: bool) -> No
     widest = max(node.size for node in g.walk([rows], lambda n: v in n.free) if v in node.free)
     if min(rows.size, v.size) * widest > _MAX_JACOBIAN:
         return None
-    loadings, scalar = _loadings(slopes_of(rows, v), dist)
+    slopes = slopes_of(rows, v)
+    if isinstance(dist, ImplicitNormal) and not full:
+        return dist.variances(slopes) * dist.spread**2
+    loadings, scalar = _loadings(slopes, dist)
     loadings = g.reshape(loadings, (rows.size, loadings.size // rows.size))
     spread = g.matmul(loadings, g.transpose(loadings)) if full else g.sum_last(g.square(loadings))
     return spread * scalar

@@ -5,6 +5,7 @@ hierarchy go in one level, and a chain halves at every level. What is left goes 
 (Irons 1970): many narrow ones along a seasonal series or across a map, and otherwise just one.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -27,10 +28,10 @@ def _stacked(matrices: Array) -> Array:
 
 
 def _times(matrices: Array, columns: Array) -> Array:
-    """Each column times its own matrix, or all times the only one."""
-    if len(matrices) == 1:
-        return matrices[0] @ columns
-    return (matrices @ np.ascontiguousarray(columns.T)[:, :, None])[..., 0].T
+    """Each point's vector, or vectors, times its own matrix, or all times the only one."""
+    if columns.ndim == 3:
+        return (matrices @ _stacked(columns)).transpose(1, 2, 0)
+    return matrices[0] @ columns if len(matrices) == 1 else _times(matrices, columns[:, None])[:, 0]
 
 
 class _Adder(NamedTuple):
@@ -43,7 +44,8 @@ class _Adder(NamedTuple):
         return _Adder(targets, summing_by(which, len(targets)))
 
     def subtract(self, array: Array, rows: Array) -> None:
-        array[self.targets] -= self.add_up(rows)
+        sums = self.add_up(rows.reshape(len(rows), math.prod(rows.shape[1:])))
+        array[self.targets] -= sums.reshape(len(sums), *rows.shape[1:])
 
 
 class _Pairs:
@@ -180,7 +182,8 @@ class Pattern:
     def _next_level(self, left: Array, luck: Array) -> _Level | None:
         a, b, slot = self._links(left)
         degree = np.bincount(a, minlength=self.size)
-        open_ = left & (degree <= 2 * degree[left].min() + 2)
+        ranked = np.sort(degree[left])
+        open_ = left & (degree <= max(2 * ranked[0] + 2, ranked[len(ranked) // 2]))
         rank, chosen = degree + luck, np.zeros(self.size, bool)
         for _ in range(4):
             wins = open_.copy()
@@ -251,14 +254,15 @@ class Factorised:
         return white * lengths[:, :, None], below / lengths[:, None, :]
 
     def whiten(self, b: Array) -> Array:
-        """z with z'z = b' inverse(Q) b."""
-        z = b + np.zeros(self.pivots.shape)
+        """z with z'z = b' inverse(Q) b. A middle axis of b holds several vectors for each point."""
+        each = np.s_[:, None] if np.ndim(b) == 3 else np.s_[:]
+        z = b + np.zeros(self.pivots[each].shape)
         for level, multiplier in zip(self.pattern.levels, self.multipliers, strict=True):
-            level.to_neighbours.subtract(z, multiplier * z[level.pivot])
+            level.to_neighbours.subtract(z, multiplier[each] * z[level.pivot])
         for front, (unmix, below) in zip(self.pattern.fronts, self.blocks, strict=True):
             z[front.pivots] = own = _times(unmix, z[front.pivots])
             z[front.neighbours] -= _times(below, own)
-        return z / np.sqrt(self.pivots)
+        return z / np.sqrt(self.pivots[each])
 
     def colour(self, z: Array) -> Array:
         """The transpose of `whiten`: it turns white noise into a draw with precision Q."""

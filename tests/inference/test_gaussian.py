@@ -52,7 +52,7 @@ def test_sparse_factorisation(links, size):
     np.testing.assert_allclose(found.variances()[:, 0], np.diag(np.linalg.inv(matrix)))
     inverse = found.selected_inverse()[pattern.slot_of(i, j), 0]
     np.testing.assert_allclose(inverse, np.linalg.inv(matrix)[i, j], atol=1e-12)
-    white = Factorised(pattern, entries[:, :1]).whiten(np.eye(size))
+    white = found.whiten(np.eye(size)[..., None])[..., 0]
     np.testing.assert_allclose(white.T @ white, np.linalg.inv(matrix), atol=1e-12)
 
 
@@ -138,18 +138,17 @@ def test_the_gradient_of_an_eliminated_block(groups):
     np.testing.assert_allclose(target.gradient(points), slopes, 1e-5)
 
 
+NOISES = {"x + s": np.add, "s * x": np.multiply, "1 + s + 0 * x": lambda s, x: 1 + s + 0 * x}
+STANDARD = "param z[80] ~ Normal(0, w); let b = 0.1 + s * z"
+
+
 @pytest.mark.parametrize(
     ("model", "noise"),
-    zip(
-        [
-            "param b[80] ~ Normal(0.1, s * w); observe y ~ Normal(X @ b, e)",
-            "param z[80] ~ Normal(0, w); let b = 0.1 + s * z; observe y ~ Normal(X @ b, e)",
-            """param z[80] ~ Normal(0, w); let b = 0.1 + s * z
-        observe y - X @ rep(0.1, 80) ~ Normal(s * (X @ z), e)""",
-        ],
-        ["x + s", "s * x", "1 + s + 0 * x"],
-        strict=True,
-    ),
+    [
+        ("param b[80] ~ Normal(0.1, s * w); observe y ~ Normal(X @ b, e)", "x + s"),
+        (f"{STANDARD}; observe y ~ Normal(X @ b, e)", "s * x"),
+        (f"{STANDARD}; observe y - X @ rep(0.1, 80) ~ Normal(s * (X @ z), e)", "1 + s + 0 * x"),
+    ],
 )
 def test_more_columns_than_rows(model, noise):
     rng = np.random.default_rng(0)
@@ -159,7 +158,7 @@ def test_more_columns_than_rows(model, noise):
     chances, means, variances = [], [], []
     for s in (0.1, 0.15):
         prior, gap = (s * w) ** 2, y - 0.1 * design.sum(1)
-        spread = design * prior @ design.T + np.diag(eval(noise) ** 2)
+        spread = design * prior @ design.T + np.diag(NOISES[noise](s, x) ** 2)
         gain = np.linalg.solve(spread, design[:, 0] * prior[0])
         chances.append(stats.multivariate_normal(cov=spread).pdf(gap) / 2)
         means.append(0.1 + gain @ gap)

@@ -88,9 +88,16 @@ def slopes_of(rows: Node, v: g.Variable) -> Node:
 
 
 def widest_product(roots: Iterable[Node]) -> int:
-    """The most terms that a matrix product adds up in each of its rows."""
+    """The most terms that a matrix product, or a running sum, adds up in one row."""
     return max(
-        [0, *(n.args[0].shape[-1] for n in g.walk(roots) if n.op == "matmul" and n.size > 1)]
+        [
+            0,
+            *(
+                n.args[0].shape[-1]
+                for n in g.walk(roots)
+                if n.op in ("matmul", "cumsum") and n.size > 1
+            ),
+        ]
     )
 
 

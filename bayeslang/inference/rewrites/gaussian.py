@@ -50,7 +50,8 @@ class _Dense:
         return g.each_matrix(np.linalg.inv, self.upper)
 
     def whiten(self, b: Array) -> Array:
-        return (b.T[:, None, :] @ self.inverse)[:, 0].T
+        """Of several vectors for each point."""
+        return (b.T @ self.inverse).T
 
     def colour(self, z: Array) -> Array:
         return (self.inverse @ z.T[:, :, None])[..., 0].T
@@ -100,6 +101,10 @@ class ImplicitNormal(Distribution):
         """Z such that rows @ x has the covariance spread² Z Z'."""
         raise NotImplementedError
 
+    def variances(self, rows: Node) -> Node:
+        """The diagonal of Z Z'."""
+        return g.sum_last(g.square(self.loadings(rows)))
+
 
 class GaussianBlock(ImplicitNormal):
     """One that is given by its linear system."""
@@ -140,11 +145,7 @@ class GaussianBlock(ImplicitNormal):
         return g.take(self._moments, 1) * self.spread**2
 
     def loadings(self, rows: Node) -> Node:
-        row = Variable("row", self.event_shape)
-        if self.system.free or rows.free:
-            whitened = self.read(lambda f, b: f.whiten(b), self.event_shape, row)
-            return g.vectorise(whitened, {row: rows})
-        return g.constant(self._factorise(None).whiten(g.value_of(rows).T).T)
+        return g.transpose(self.read(lambda f, b: f.whiten(b), rows.shape[::-1], g.transpose(rows)))
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
         jitter = self.spread * noise.normal(self.event_shape)

@@ -1,7 +1,7 @@
 """Integrating out a long Normal vector through its covariance, in the space of the rows.
 
 The linear-Gaussian block would invert the covariance of a Gaussian process, which is often singular
-but for rounding; and for a wide regression it would factorise a matrix as large as the columns.
+but for rounding. For a wide regression, or a running sum, it would factorise a full matrix.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from bayeslang.inference.rewrites.squares import as_squares
 from bayeslang.inference.rewrites.step import Step
 
 _LEAST_SIZE = 13  # a shorter vector does as well in the block
+_MAX_ROWS = 3000  # whose eigendecomposition takes some seconds
 _MAX_RATIO = 1e9  # of a prior variance to that of the noise, whose digits are lost in their sum
 
 
@@ -107,7 +108,9 @@ def _ridge(
 ) -> tuple[Node, Distribution] | None:
     """The same for independent coefficients. Where the design, their sds and the noise each vary
     by one factor at most, a single eigendecomposition serves every value of those."""
-    size, (slope, design) = seen.residual.size, _factored(slopes_of(seen.residual, v))
+    if (size := seen.residual.size) > _MAX_ROWS:
+        return None
+    slope, design = _factored(slopes_of(seen.residual, v))
     (scale, sds), (common, noise) = g.scalar_and_array(sd), g.scalar_and_array(seen.noise)
     ratio = g.product_of(g.powers_of(g.square(slope * scale) / common)[1])
     if sds.free or (size >= v.size and (design.free or noise.free or not ratio.free)):
@@ -136,7 +139,7 @@ def _ridge(
 def _factored(node: Node) -> tuple[Node, Node]:
     """As `scalar_and_array`, but also through products of matrices."""
     scalar, array = g.scalar_and_array(node)
-    if array.op not in ("matmul", "reshape", "transpose", "take", "scatter"):
+    if array.op not in ("matmul", "cumsum", "reshape", "transpose", "take", "scatter"):
         return scalar, array
     (first, *others), arrays = zip(*map(_factored, array.args), strict=True)
     return math.prod(others, start=scalar * first), g.rebuild(array, arrays)
@@ -149,9 +152,9 @@ class _Coefficients(ImplicitNormal):
 
     def __init__(self, *args: Node) -> None:
         self.args, self.ranks = args, tuple(arg.ndim for arg in args)
-        self._mean, sds, unit, slope, self._design, self._errors = args[:6]
+        self._mean, self._sds, self._unit, slope, self._design, self._errors = args[:6]
         self._variances, self._gap, self.spread = args[6:]
-        self.event_shape, self._sds, self._slope = sds.shape, unit * sds, unit * slope
+        self.event_shape, self._slope = self._sds.shape, self._unit * slope
 
     def with_args(self, args: Sequence[Node]) -> _Coefficients:
         return _Coefficients(*args)
@@ -161,14 +164,24 @@ class _Coefficients(ImplicitNormal):
         return self._slope * g.matmul(rows / self._variances, self._design)
 
     def mean(self) -> Node:
-        return self._mean - self._sds * self._pull(self._gap)
+        return self._mean - self._unit * self._sds * self._pull(self._gap)
 
     def variance(self) -> Node:
-        learnt = self._slope**2 * g.matmul(1 / self._variances, g.square(self._design))
-        return g.square(self._sds) * (1 - learnt) * self.spread**2
+        return g.square(self._sds) * self._left(1, self._design) * self.spread**2
+
+    def variances(self, rows: Node) -> Node:
+        scalar, rows = _factored(rows)
+        rows = rows * self._sds
+        seen = g.matmul(self._design, g.transpose(rows))
+        return scalar**2 * self._left(g.sum_last(g.square(rows)), seen)
+
+    def _left(self, before: g.Like, seen: Node) -> Node:
+        """Of these variances, once the rows are known."""
+        learnt = self._slope**2 * g.matmul(1 / self._variances, g.square(seen))
+        return self._unit**2 * g.maximum(before - learnt, 0)
 
     def loadings(self, rows: Node) -> Node:
-        rows = rows * self._sds
+        rows = rows * self._unit * self._sds
         seen = self._slope * g.matmul(rows, g.transpose(self._design))
         parts = rows - self._pull(seen), g.matmul(seen / self._variances, self._errors)
         return g.transpose(g.concatenate([g.transpose(part) for part in parts]))
@@ -176,4 +189,4 @@ class _Coefficients(ImplicitNormal):
     def draw(self, noise: Noise, shape: Shape) -> Node:
         z, e = noise.normal(self.event_shape), noise.normal(self._gap.shape)
         rows = self._slope * g.matmul(self._design, z) + g.matmul(self._errors, e)
-        return self.mean() + self.spread * self._sds * (z - self._pull(rows))
+        return self.mean() + self.spread * self._unit * self._sds * (z - self._pull(rows))

@@ -144,7 +144,8 @@ class _Tails:
     def _middle_and_reach(self) -> tuple[Array, Array]:
         count = _draws(self.node.size)
         law = compound(self.node, self.network.conditionals)
-        if law.family is Normal and is_opaque(law.args):  # no joint draw of a block is needed
+        are_elements = g.positions_in(self.node, g.in_order(self.node.free)[:1]) is not None
+        if are_elements and law.family is Normal and is_opaque(law.args):  # so, of a block
             both = g.stack([g.broadcast(arg, self.node.shape) for arg in law.args])
             draws = np.random.default_rng(0).normal(*rough_sample(self.network, both, count)[1])
         else:
