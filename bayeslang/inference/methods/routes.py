@@ -41,7 +41,7 @@ from bayeslang.numerics.optimise import Mode
 _CONCAVE = 250  # dimensions up to which a concave density is near enough to its Normal for weights
 _OPAQUE = 12  # dimensions up to which a core with a costly gradient, as a block's, is worth it
 _HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences may cost in more
-_MORE, _SPARE_WORK = 20, 1.5e9  # times the draws, and the element operations that those may cost
+_MORE, _SPARE_WORK = 6, 4e8  # times the draws, and the element operations that those may cost
 # The evaluations of the density that an easy fit takes, by which a route estimates its cost.
 _NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
 

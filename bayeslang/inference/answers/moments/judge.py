@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node
 from bayeslang.inference.answers.moments.algebra import UNKNOWN, Tail, TailAlgebra
 from bayeslang.inference.answers.moments.search import (
@@ -29,8 +28,8 @@ from bayeslang.inference.answers.moments.search import (
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import rough_draws, rough_sample
-from bayeslang.inference.compound import compound
-from bayeslang.inference.joint import end_to_end, is_opaque
+from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.target import Target
 
 NOTE = (
@@ -143,10 +142,10 @@ class _Tails:
     @cached_property
     def _middle_and_reach(self) -> tuple[Array, Array]:
         count = _draws(self.node.size)
-        law = compound(self.node, self.network.conditionals)
-        are_elements = g.positions_in(self.node, g.in_order(self.node.free)[:1]) is not None
-        if are_elements and law.family is Normal and is_opaque(law.args):  # so, of a block
-            both = g.stack([g.broadcast(arg, self.node.shape) for arg in law.args])
+        laws = self.network.conditionals
+        blocks = [v for v in self.node.free if isinstance(laws.get(v), GaussianBlock)]
+        if len(blocks) == 1 and (at := g.positions_in(self.node, blocks)) is not None:
+            both = g.take_last(g.stack(laws[blocks[0]].marginals().args), at)  # cheaper than draws
             draws = np.random.default_rng(0).normal(*rough_sample(self.network, both, count)[1])
         else:
             draws = rough_sample(self.network, self.node, count)[1]
