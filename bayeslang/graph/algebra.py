@@ -15,7 +15,9 @@ from bayeslang.graph.node import (
 from bayeslang.graph.powers import powers_of
 
 _ADDITIVE = {"add", "subtract", "negative", "sum", "scatter", "cumsum"}
-_STEPS = {"less", "at_most", "equal", "floor", "ceil", "sign", "argmax", "argsort", "lookup"}
+_STEPS = {
+    "less", "at_most", "equal", "floor", "ceil", "sign", "argmax", "argsort", "lookup", "rank_in",
+}  # fmt: skip
 _INVERSES = {
     "exp": el.log,
     "log": el.exp,
@@ -64,7 +66,8 @@ def switches(roots: Iterable[Node]) -> list[Node]:
     found = []
     for node in walk(roots):
         if node.op in ("less", "at_most", "minimum", "maximum"):
-            found.append(node.args[0] - node.args[1])
+            is_endless = any(x.bounds[0] == math.inf or x.bounds[1] == -math.inf for x in node.args)
+            found += [] if is_endless else [node.args[0] - node.args[1]]
         elif node.op in ("abs", "sign"):
             found.append(node.args[0])
         elif node.op in ("floor", "ceil"):

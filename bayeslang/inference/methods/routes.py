@@ -27,6 +27,7 @@ from bayeslang.inference.methods.latent.structure import (
 )
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
 from bayeslang.inference.mode_search.propriety import require_proper_around, require_proper_scales
+from bayeslang.inference.mode_search.starts import phases_in
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.innovations import (
     SHORT_SERIES,
@@ -111,7 +112,11 @@ class Situation:
 
     @cached_property
     def structure(self) -> Structure | None:
-        return None if self.whole_target.is_opaque else structure_of(self.whole_target)
+        """Not for a density with many peaks, which one Gaussian surrogate would hide."""
+        target = self.whole_target
+        if target.is_opaque or phases_in(target.node) or len(self.modes) > 1:
+            return None
+        return structure_of(target)
 
     @cached_property
     def innovations(self) -> Plan:
@@ -220,15 +225,15 @@ def _latent(is_weighted: bool) -> Callable[[Situation], Route | None]:
 
             if is_weighted:
                 fitted = surrogate.Surrogate(at.whole_target, structure)
-                at.whitened = sampling.Whitened(fitted, rng, goal)
-            return (sampling.by_weights if is_weighted else sampling.by_chains)(at.whitened)
+                at.whitened = sampling.Whitened(fitted, rng, goal.budget)
+            return (sampling.by_weights if is_weighted else sampling.by_chains)(at.whitened, goal)
 
         latent, hyper = (sum(u.size for u in x) for x in structure[:2])
         reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
         cost = (_WEIGHTED_DRAWS if is_weighted else _CHAIN_DRAWS / 4) * at.whole_target.cost
         applies = is_weighted or at.whitened is not None
         return (
-            Route("nested Laplace", reason, at.whole, cost, take, not is_weighted)
+            Route("nested Laplace", reason, at.whole, cost, take, False, not is_weighted)
             if applies
             else None
         )
@@ -244,7 +249,7 @@ def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
         outline = (Target(plan.core), modes) if modes else survey(plan.core, rough=True)
         return hmc(*outline, rng, goal)
 
-    return Route("hmc", reason, plan, cost_of_chains(plan), take)
+    return Route("hmc", reason, plan, cost_of_chains(plan), take, False, may_lengthen=True)
 
 
 def _hmc_on_core(at: Situation) -> Route | None:

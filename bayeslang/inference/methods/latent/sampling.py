@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
-from bayeslang.inference.budget import CALL, Goal
+from bayeslang.inference.budget import CALL, Budget, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS, kish_ess
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.chains import Sampler, require_proper_at, run_chains
@@ -19,6 +19,7 @@ from bayeslang.inference.methods.hamiltonian.potential import Potential, State
 from bayeslang.inference.methods.importance import Proposal, bridged, tempered, weighted_sample
 from bayeslang.inference.methods.latent.skewing import Skewed
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
+from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.inference.points import Values
 from bayeslang.numerics.optimise import Mode, newton
 from bayeslang.numerics.rules import log_sum_exp, normalised
@@ -29,7 +30,8 @@ _SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not
 _LAYERS = ((0.75, 20.0, 1.0), (0.25, 3.0, 1.3))  # wide, since scales have long tails
 _NOISE = 1e-6  # nats; ill-conditioned covariances leave as much in a log density
 _GAIN = 0.7  # nats, two sds from the mode, for which the surrogate is worth refining
-_STARTS = 5  # from the priors, beside the mode so far
+_STARTS = 3  # from the priors, beside the mode so far
+_RAY = np.array([0, 1, 2, 3, 4.5, 6, 9])  # distances along a hyperparameter, most often a log
 _NEGLIGIBLE = 15  # nats of mass below the best mode
 _BLOCK = 300_000  # latent values that are drawn at a time
 _PILOT, _PILOTS = 300, 3  # draws in the first batch, and the batches before the weights are judged
@@ -47,8 +49,13 @@ _MOVES = 0.7  # of the hyperparameters, that should succeed for each draw
 class Whitened:
     """The posterior of the hyperparameters, and of the standard Normal behind the latent values."""
 
-    def __init__(self, surrogate: Surrogate, rng: np.random.Generator, goal: Goal) -> None:
-        self.surrogate, self.target, self.rng, self.goal = surrogate, surrogate.target, rng, goal
+    def __init__(self, surrogate: Surrogate, rng: np.random.Generator, budget: Budget) -> None:
+        self.surrogate, self.target, self.rng, self.budget = (
+            surrogate,
+            surrogate.target,
+            rng,
+            budget,
+        )
         self.size = len(surrogate.latent)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
         self._z = signs, -signs
@@ -57,7 +64,7 @@ class Whitened:
 
     def placed(self, theta: Array, *zs: Array) -> Iterator[tuple[Array, Array]]:
         """For each z, the target's points and the log density there in these coordinates."""
-        gaussian, spend = self.surrogate.at(theta), self.goal.budget.spend
+        gaussian, spend = self.surrogate.at(theta), self.budget.spend
         spend(self.surrogate.work(theta.shape[1]))
         for z in zs:
             points = self.surrogate.points(theta, gaussian.draw(z))
@@ -103,8 +110,23 @@ class Whitened:
             theta, last = theta + (move if (move * last).sum() >= 0 else move / 2), move
             starts = np.column_stack([m.point for m in modes if m.is_regular or m is best])
             if distance < 4 * _SETTLED or left == 1:
-                starts, others = np.hstack([starts, others]), others[:, :0]
+                starts, others = np.hstack([starts, others, self._further(best)]), others[:, :0]
         raise Handover("the Laplace approximation to the hyperparameters has no smooth peak")
+
+    def _further(self, mode: Mode) -> Array:
+        """Starts where the bound rises again: far along each axis, or at a mirror image."""
+        size, target = len(mode.point), self.target
+        rays = (
+            mode.point[:, None, None] + np.hstack([np.eye(size), -np.eye(size)])[..., None] * _RAY
+        )
+        logs = self._bound(rays.reshape(size, -1)).reshape(rays.shape[1:])
+        risen = np.where(logs > np.minimum.accumulate(logs, 1) + 1, logs, -np.inf)
+        crests = rays[:, np.arange(2 * size), risen.argmax(1)][:, risen.max(1) > -np.inf]
+        values = target.values(self.surrogate.points(mode.point[:, None], self.surrogate.centre))
+        flips = involutions(target.joint, values, reach=np.inf)
+        return np.hstack(
+            [crests, *[target.points(flip(values))[self.surrogate.hyper] for flip in flips]]
+        )
 
     def _refine_if_needed(self, mode: Mode) -> None:
         if mode.is_regular and not self.surrogate.is_refined:
@@ -143,12 +165,12 @@ class Whitened:
         return points, log
 
 
-def by_weights(whitened: Whitened) -> MonteCarlo:
+def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
     """Adaptive multiple importance sampling (Cornuet et al. 2012): every draw is weighed against
     the mixture of all proposals so far. It leaves the proposal fitted, even if it fails."""
     if (scatter := whitened.scatter()) > _ROUGHEST:
         raise Handover(f"the log weights of the latent values scatter by {scatter:.1f}")
-    target, hyper, ess = whitened.target, whitened.surrogate.hyper, whitened.goal.ess
+    target, hyper, ess = whitened.target, whitened.surrogate.hyper, goal.ess
     points, numerators, used = np.empty((target.size, 0)), np.empty(0), []
     count = _PILOT + 30 * len(hyper)
     while True:
@@ -169,14 +191,14 @@ def by_weights(whitened: Whitened) -> MonteCarlo:
             except Handover:
                 if is_hopeless or scatter > _SMOOTH or size > 1.3 * ess:
                     raise
-        whitened.goal.budget.report("nested Laplace", "weighing draws", min(size / ess, 1))
+        goal.budget.report("nested Laplace", "weighing draws", min(size / ess, 1))
         needed = len(log) * (1.06 * ess / size - 1 if size < ess else 0.5)
         count = int(np.clip(needed, 50, len(log) * (3 if size > _GOOD * len(log) else 1)))
 
 
-def by_chains(whitened: Whitened) -> MonteCarlo:
-    whitened.goal.budget.report(_Chains.method, "warming up")
-    return run_chains(_Chains(whitened), whitened.goal, whitened.rng)
+def by_chains(whitened: Whitened, goal: Goal) -> MonteCarlo:
+    goal.budget.report(_Chains.method, "warming up")
+    return run_chains(_Chains(whitened), goal, whitened.rng)
 
 
 class _Given:
@@ -255,7 +277,7 @@ class _Chains(Sampler):
         (self.z, logp, _), report = lockstep(given, self.tuning, state, self.rng, split)
         points, self.logp = np.where(logp != self.logp, given.points, before), logp
         self.reports.append(report)
-        self.whitened.goal.budget.spend(
+        self.whitened.budget.spend(
             (1 + report.steps) * (self.whole.work + surrogate.work(self.count) / 2)
         )
         return np.vstack([points, logp - self.whitened.log_proposal(self.theta, self.z)])
