@@ -40,7 +40,7 @@ T = TypeVar("T")
 Change = Callable[[Model], Model]
 Solved = Mapping[Variable, Node]
 _DRAWS = 4000
-_LET_DOWNS = 6  # by the routes that do not have the last word, and by chains, which then run longer
+_LET_DOWNS = 5  # by the routes that do not have the last word, and by chains, which then run longer
 _REFINEMENTS, _FINE = 6, 1500  # a rule is refined this often, or until it has this many points
 
 

@@ -42,7 +42,6 @@ from bayeslang.numerics.optimise import Mode
 _CONCAVE = 250  # dimensions up to which a concave density is near enough to its Normal for weights
 _OPAQUE = 12  # dimensions up to which a core with a costly gradient, as a block's, is worth it
 _HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences may cost in more
-_MORE, _SPARE_WORK = 6, 4e8  # times the draws, and the element operations that those may cost
 # The evaluations of the density that an easy fit takes, by which a route estimates its cost.
 _NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
 
@@ -51,7 +50,7 @@ class Situation:
     """What the routes ask about a joint. `plan` has everything eliminated that can be."""
 
     def __init__(self, joint: Joint) -> None:
-        self.joint, self.is_weighted = joint, False  # whether importance sampling has succeeded
+        self.joint = joint
         self.whitened: Any = None  # the coordinates of a latent model, once they are fitted
 
     @cached_property
@@ -192,25 +191,12 @@ def _importance(at: Situation) -> Route | None:
     def take(rng: np.random.Generator, goal: Goal) -> Fit:
         from bayeslang.inference.methods.importance import importance
 
-        fit = importance(at.target, at.modes, rng, goal)
-        at.is_weighted = True
-        return fit
+        return importance(at.target, at.modes, rng, goal)
 
     if at.core.discrete or not at.modes:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
     return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)
-
-
-def _more_weights(at: Situation) -> Route | None:
-    """For a long-tailed average that let the first draws down, where more are cheap."""
-    route = _importance(at) if at.is_weighted else None
-    if route is None or _MORE * route.cost > _SPARE_WORK:
-        return None
-    return route._replace(
-        cost=_MORE * route.cost,
-        take=lambda rng, goal: route.take(rng, goal._replace(ess=_MORE * goal.ess)),
-    )
 
 
 def _latent(is_weighted: bool) -> Callable[[Situation], Route | None]:
@@ -303,7 +289,6 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
     _window,
     _quadrature,
     _importance,
-    _more_weights,
     _latent(is_weighted=True),
     _latent(is_weighted=False),
     _hmc_on_innovations(is_short=True),
