@@ -27,6 +27,7 @@ from bayeslang.numerics.sparse import Factorised, Pattern
 from bayeslang.provenance import sampler
 
 _CHAINS = 16
+_TRIALS = 2  # of a block's hyperparameters in a sweep; one costs less than keeping a draw
 _CLIMBS, _SETTLED = 12, 3.0  # rounds of moving to the modes, and the move in sds that ends them
 _WINDOWS, _WINDOW = 3, 12  # of the warm-up, and the sweeps in each
 _WIDE_START = 4.0  # beside the present values, modes are sought from far larger and smaller scales
@@ -58,7 +59,7 @@ class _Block:
         self._to_rows = _adding(np.searchsorted(at, row), len(at))
         form, self._rest_row = np.divmod(used[~is_own], forms.size + 1)
         self._to_forms = _adding(form, len(inner))
-        self.cost = 2 * pattern.cost + outer.nnz
+        self.cost = (1 + _TRIALS) * pattern.cost + outer.nnz
 
     def given(self, x: Array) -> tuple[Array, Array]:
         """What the other effects add to each form's linear and constant parts."""
@@ -96,20 +97,20 @@ class _Block:
         return modes
 
     def move(self, x: Array, theta: Array, rng: np.random.Generator) -> float:
-        """In place. It gives the share of the chains whose hyperparameters moved."""
-        trial, own = theta.copy(), np.arange(theta.shape[1])
-        trial[self.moved], back = self.proposal.trial(rng, theta[self.moved])
-        given = self.given(x)
-        (here, old, old_shift), (there, new, new_shift) = (
-            self.collapsed(given, points) for points in (theta, trial)
-        )
-        accepted = np.log(rng.random(len(own))) < there - here + back
-        noise = rng.standard_normal(old_shift.shape)
-        x[self.at] = np.where(
-            accepted, new.colour(new_shift + noise), old.colour(old_shift + noise)
-        )
-        theta[:, accepted] = trial[:, accepted]
-        return float(accepted.mean())
+        """In place. It gives the share of the trials that were accepted."""
+        given, noise = self.given(x), rng.standard_normal((len(self.at), theta.shape[1]))
+        here, factor, shift = self.collapsed(given, theta)
+        drawn, rate = factor.colour(shift + noise), 0.0
+        for _ in range(_TRIALS):
+            trial = theta.copy()
+            trial[self.moved], back = self.proposal.trial(rng, theta[self.moved])
+            there, factor, shift = self.collapsed(given, trial)
+            accepted = np.log(rng.random(len(here))) < there - here + back
+            for old, new in ((theta, trial), (here, there), (drawn, factor.colour(shift + noise))):
+                np.copyto(old, new, where=accepted)
+            rate += accepted.mean() / _TRIALS
+        x[self.at] = drawn
+        return rate
 
 
 class _Shifts:
