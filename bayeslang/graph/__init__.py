@@ -16,8 +16,8 @@ from bayeslang.graph.derivative import gradient, jacobian
 from bayeslang.graph.groups import distinct, summing_by
 from bayeslang.graph.layout import assemble, elements, positions_in
 from bayeslang.graph.linear_algebra import (
-    as_matrices, cholesky, determinant, diagonal, dot, each_matrix, inverse, inverted_lower, log_det,
-    matmul, outer, row_times, whitener,
+    as_matrices, cholesky, determinant, diagonal, dot, each_matrix, inverse, inverted_lower,
+    log_det, matmul, outer, row_times, whitener,
 )
 from bayeslang.graph.mapping import (
     for_each_element, hoist, opaque, pullback_of, stated_cost, vectorise, vectorise_all,

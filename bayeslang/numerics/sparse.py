@@ -173,7 +173,8 @@ class Pattern:
     def _fronts(self, sets: list[tuple[Array, Array]]) -> list[_Front]:
         grids = [np.meshgrid(*[np.append(*pair)] * 2) for pair in sets]
         slots = self.slot_of(*np.hstack([np.reshape(grid, (2, -1)) for grid in grids]))
-        ends, fronts = np.cumsum([rows.size for rows, _ in grids]), []
+        ends: Array = np.cumsum([rows.size for rows, _ in grids])
+        fronts = []
         for (pivots, others), own in zip(sets, np.split(slots, ends[:-1]), strict=True):
             at, n = own.reshape(len(pivots) + len(others), -1), len(pivots)
             fronts.append(_Front(pivots, others, at[:n, :n], at[n:, :n], at[n:, n:]))

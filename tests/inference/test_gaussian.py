@@ -171,8 +171,9 @@ def test_more_columns_than_rows(model, noise):
 
 
 def test_impossible_draws_leave_no_blank_in_the_table():
-    script = """param m ~ Normal(0, 1000); param t, u, e ~ Gamma(0.001, 0.001); let i = rep(1..50, 3)
+    script = """param m ~ Normal(0, 1000); param t, u, e ~ Gamma(0.001, 0.001)
     param a[50] ~ Normal(m, precision = t); param b[50] ~ Normal(m, precision = u)
+    let i = rep(1..50, 3)
     observe sin(i) + sin((1..150) ^ 2) ~ Normal(a[i] + b[i] * cos(1..150), precision = e)"""
     session = bayeslang.run(script + "; use importance(draws = 6000); posterior")
     row = session.answers[0].value["m"]

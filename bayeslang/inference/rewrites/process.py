@@ -55,7 +55,7 @@ def _measurements(joint: Joint, v: Variable, prior: Distribution) -> _Measuremen
     if prior.family is Normal and widest_product(terms) <= WIDE:
         return None
     likelihood = g.Sum([*terms, -g.total(prior.log_density(v))])
-    found, rest = [], [g.constant(likelihood.constant)]
+    found, rest = [], [g.as_node(likelihood.constant)]
     for term, weight in likelihood.terms.items():
         if v not in term.free or g.equals(weight, 0):
             rest += [] if v in term.free else [g.weighted(weight, term)]
@@ -121,7 +121,7 @@ def _ridge(
         return None
     if gram.free or noise.free:
         spread = ratio * gram + np.eye(size) * noise
-        basis, variances, log_det = g.whitener(spread), g.constant(np.ones(size)), g.log_det(spread)
+        basis, variances, log_det = g.whitener(spread), g.as_node(np.ones(size)), g.log_det(spread)
     else:
         root = np.sqrt(g.value_of(noise))
         values, vectors = np.linalg.eigh(g.value_of(gram) / np.outer(root, root))

@@ -149,7 +149,7 @@ class _Tails:
             draws = np.random.default_rng(0).normal(*rough_sample(self.network, both, count)[1])
         else:
             draws = rough_sample(self.network, self.node, count)[1]
-        ordered = np.sort(draws.astype(float))
+        ordered = np.sort(np.asarray(draws, float))
         least, low, middle, high, most = ordered[:, np.linspace(0, count - 1, 5, dtype=int)].T
         reach = np.fmax(most - middle, middle - least) / (high - low)
         return middle, np.nan_to_num(reach, nan=0)
