@@ -137,7 +137,7 @@ class Pattern:
     def slot_of(self, rows: Array, columns: Array) -> Array:
         keys = np.maximum(rows, columns) * self.size + np.minimum(rows, columns)
         asked = distinct(keys[rows != columns])
-        places = np.searchsorted(self._keys, asked)
+        places: Array = np.searchsorted(self._keys, asked)
         new = np.flatnonzero(np.append(self._keys, -1)[places] != asked)
         self._keys = np.insert(self._keys, places[new], asked[new])
         self._slots = np.insert(self._slots, places[new], self.slots + np.arange(len(new)))
@@ -173,7 +173,7 @@ class Pattern:
     def _fronts(self, sets: list[tuple[Array, Array]]) -> list[_Front]:
         grids = [np.meshgrid(*[np.append(*pair)] * 2) for pair in sets]
         slots = self.slot_of(*np.hstack([np.reshape(grid, (2, -1)) for grid in grids]))
-        ends: Array = np.cumsum([rows.size for rows, _ in grids])
+        ends = np.cumsum([rows.size for rows, _ in grids])
         fronts = []
         for (pivots, others), own in zip(sets, np.split(slots, ends[:-1]), strict=True):
             at, n = own.reshape(len(pivots) + len(others), -1), len(pivots)
