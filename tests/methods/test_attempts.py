@@ -6,6 +6,7 @@ import pytest
 
 import bayeslang
 from bayeslang.display.progress import _doing
+from bayeslang.inference import budget
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.methods import chains
 
@@ -13,8 +14,10 @@ MODEL = "param x[3] ~ StudentT(5, 0, 1); observe 1 ~ Normal(sum(x), 0.3)\n"
 
 
 def test_a_fit_that_ran_out_of_budget_stays_open_and_names_the_line_that_goes_on(monkeypatch):
+    monkeypatch.setattr(budget, "_LEAST_WORK", 1e8)
+    monkeypatch.setattr(budget, "_ROOM", 2)
     session = bayeslang.Session()
-    session.run(MODEL + "use metropolis(effort = 0.002)")
+    session.run(MODEL + "use metropolis")
     with pytest.raises(bayeslang.Problem, match="ran out of budget") as refusal:
         session.run("E(x[1])")
     with monkeypatch.context() as patch:
@@ -29,5 +32,5 @@ def test_a_fit_that_ran_out_of_budget_stays_open_and_names_the_line_that_goes_on
 def test_long_work_says_what_it_is_doing(monkeypatch):
     shown, spend = set(), Budget.spend
     monkeypatch.setattr(Budget, "spend", lambda *args: (shown.add(_doing()), spend(*args)))
-    bayeslang.run(MODEL + "use hmc(ess = 4000); E(x)")
+    bayeslang.run(MODEL + "use hmc; E(x)")
     assert {"hmc: warming up", "hmc: sampling"} <= shown and _doing() == "working"

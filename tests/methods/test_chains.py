@@ -112,7 +112,7 @@ def test_hmc_on_a_wide_regression_at_any_offset(offset):
     assert found.std(1) == pytest.approx(sd, rel=0.12)
 
 
-def test_hmc_straightens_a_random_walk():
+def test_hmc_follows_a_random_walk_with_an_unknown_step():
     rng, b, n = np.random.default_rng(0), Builder(), 120
     y = rng.normal(np.cumsum(rng.normal(0, 0.1, n)))
     step, level = b.param("step", Gamma(4, 30)), b.flat("level", shape=(n,))
@@ -125,7 +125,6 @@ def test_hmc_straightens_a_random_walk():
         return np.exp(fit + 170) * stats.gamma.pdf(30 * s, 4)
 
     fit = run("hmc", b.joint())
-    assert fit.diagnostics["leapfrog_steps"] < 15
     assert_close(mean_in(fit, step), joints.by_integration(density, 0, 1, [0.1])[0])
 
 

@@ -32,7 +32,7 @@ def assert_close(answer, right):
 @pytest.fixture(scope="module")
 def filtered():
     """The walk's level is filtered on a grid, for each scale."""
-    levels, scales = np.linspace(-5, 6, 441), np.linspace(0.03, 0.8, 40)
+    levels, scales = np.linspace(-12, 6, 451), np.linspace(0.05, 1.05, 41)
     logs, step = stats.halfnorm.logpdf(scales, scale=0.5), levels[1] - levels[0]
     chances = stats.poisson.pmf(COUNTS[:, None], np.exp(levels))
     for i, s in enumerate(scales):

@@ -6,8 +6,6 @@ from scipy import special, stats
 
 import bayeslang
 
-RNG = np.random.default_rng(11)
-
 
 def assert_close(script, right, **data):
     answer = bayeslang.run(script, data=data).answers[-1]
@@ -16,7 +14,7 @@ def assert_close(script, right, **data):
 
 @pytest.mark.parametrize("method", ["auto", "hmc"])
 def test_chains_weigh_the_two_signs_of_a_square(method):
-    y = RNG.normal(4, 1.2, 90)
+    y = np.random.default_rng(0).normal(4, 1.2, 90)
     script = f"""use {method}; param m ~ Normal(0.5, 1.5); param x[90] ~ Logistic(m ^ 2, 0.5)
     observe y ~ Logistic(x, 0.5); P(m > 0)"""
     m, x = np.linspace(-3, 3, 601), np.linspace(-8, 16, 481)
@@ -28,7 +26,8 @@ def test_chains_weigh_the_two_signs_of_a_square(method):
 @pytest.mark.parametrize("method", ["auto", "hmc"])
 @pytest.mark.parametrize("groups", [40, 90])
 def test_effects_far_from_a_tight_prior_for_their_mean(method, groups):
-    counts = np.round(np.exp(RNG.normal(16, 0.3, groups)))  # so large that they pin each effect
+    rng = np.random.default_rng(groups)
+    counts = np.round(np.exp(rng.normal(16, 0.3, groups)))  # so large that they pin each effect
     script = f"""use {method}; param m ~ Normal(0, 0.4); param s ~ HalfCauchy(1)
     param a[{groups}] ~ Normal(m, s); observe k ~ Poisson(log_rate = a); E(s)"""
     s, a = np.geomspace(0.1, 60, 2000), np.log(counts)
@@ -39,8 +38,9 @@ def test_effects_far_from_a_tight_prior_for_their_mean(method, groups):
 
 @pytest.mark.parametrize("period", [2.6, 11.3])
 def test_a_period_among_hundreds_of_peaks(period):
-    t = RNG.uniform(0, 700, 40)
-    y = RNG.normal(2 * np.sin(2 * np.pi * t / period + 2), 1)
+    rng = np.random.default_rng(int(period))
+    t = rng.uniform(0, 700, 40)
+    y = rng.normal(2 * np.sin(2 * np.pi * t / period + 2), 1)
     script = """param T ~ Uniform(2, 60); param A ~ Weibull(2, 2 * sqrt(2))
     param phase ~ Uniform(0, 2 * pi); observe y ~ Normal(A * sin(2 * pi * t / T + phase), 1)
     E(T)"""
