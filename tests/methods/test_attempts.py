@@ -13,17 +13,18 @@ from bayeslang.inference.methods import chains
 MODEL = "param x[3] ~ StudentT(5, 0, 1); observe 1 ~ Normal(sum(x), 0.3)\n"
 
 
-def test_a_fit_that_ran_out_of_budget_stays_open_and_names_the_line_that_goes_on(monkeypatch):
+def test_a_fit_that_ran_out_of_budget_stays_open_and_says_how_to_go_on(monkeypatch, tmp_path):
     monkeypatch.setattr(budget, "_LEAST_WORK", 1e8)
     monkeypatch.setattr(budget, "_ROOM", 2)
-    session = bayeslang.Session()
+    session = bayeslang.Session(folder=tmp_path)
     session.run(MODEL + "use metropolis")
     with pytest.raises(bayeslang.Problem, match="ran out of budget") as refusal:
         session.run("E(x[1])")
     with monkeypatch.context() as patch:
         patch.setattr(chains._Record, "extend", lambda *_: pytest.fail("it sampled again"))
         assert "ran out of budget" in str(session.run("explain")[-1])
-        assert session.run("plot trace(x[1])")
+        session.run('plot trace(x[1]) to "trace.svg"')
+        assert (tmp_path / "trace.svg").exists()
     line = re.search(r"use metropolis\(effort = \d+\)", refusal.value.hint)[0]
     mean = session.run(line + "; E(x[1] - x[2])")[-1]
     assert abs(mean.value) < 3 * mean.error

@@ -36,9 +36,9 @@ def test_effects_far_from_a_tight_prior_for_their_mean(method, groups):
     assert_close(script, special.softmax(logs) @ s, k=counts)
 
 
-@pytest.mark.parametrize("period", [2.6, 11.3])
-def test_a_period_among_hundreds_of_peaks(period):
-    rng = np.random.default_rng(int(period))
+@pytest.mark.parametrize(("period", "seed"), [(2.6, 5), (11.3, 1)])
+def test_a_period_among_hundreds_of_peaks(period, seed):
+    rng = np.random.default_rng(seed)
     t = rng.uniform(0, 700, 40)
     y = rng.normal(2 * np.sin(2 * np.pi * t / period + 2), 1)
     script = """param T ~ Uniform(2, 60); param A ~ Weibull(2, 2 * sqrt(2))

@@ -25,6 +25,7 @@ _GLANCE_WORK = 1e6  # element operations spent on seeing whether there are any s
 _SCAN_WORK = 2e8  # and on finding all peaks of either kind
 _MAX_STEPS = 200_000  # of one scan
 _SCANNED_AXES = 4
+_ANGLES = (1 / 8, 3 / 8, 5 / 8, 7 / 8)  # quantiles of their priors, at which other phases are held
 _MARKS, _TURN = 500, 0.5  # places where phases are read, and the radians between steps of a scan
 _AT_ONCE = 200  # residuals
 _MAX_FLIPS = 11  # their combinations are more peaks than a fit can follow
@@ -52,12 +53,15 @@ def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
         steps = _steps(drawn[axis], widths[axis], most)
         if turning[axis]:  # peaks crowd where some phase turns quickly
             marks = steps[:: -(-len(steps) // _MARKS)]
-            turns = np.abs(np.diff(phases(_along(mode, axis, marks))[0])).max(0)
+            turns = np.abs(np.diff(phases(_along(mode.point, axis, marks))[0])).max(0)
             turned = np.append(0, np.cumsum(np.nan_to_num(turns, posinf=0)))
             even = np.linspace(0, turned[-1], int(min(turned[-1] / _TURN, most)))
             steps = np.union1d(steps, np.interp(even, turned, marks))
-        points = _along(mode, axis, steps)
-        crests.append(points[:, _crests(target.log_density(points))])
+        # With a phase held at the wrong angle, a peak shows as a trough.
+        turned_too = (turning > 0) & (np.arange(len(turning)) != axis) & bool(turning[axis])
+        for other in np.quantile(drawn, _ANGLES, axis=1) if turned_too.any() else [mode.point]:
+            points = _along(np.where(turned_too, other, mode.point), axis, steps)
+            crests.append(points[:, _crests(target.log_density(points))])
     return np.column_stack(crests)
 
 
@@ -65,8 +69,8 @@ def phases_in(node: Node) -> list[Node]:
     return [part.args[0] for part in g.walk([node]) if part.op in ("sin", "cos") and part.free]
 
 
-def _along(mode: Mode, axis: int, steps: Array) -> Array:
-    points = np.repeat(mode.point[:, None], len(steps), axis=1)
+def _along(point: Array, axis: int, steps: Array) -> Array:
+    points = np.repeat(point[:, None], len(steps), axis=1)
     points[axis] = steps
     return points
 

@@ -24,6 +24,7 @@ DIVERGENT = 1.005  # a tail index under this times an order cannot be told from 
 _RUNGS = np.array([0, 6, 12, 24, 48, 200, 1e3, 1e8, 1e16])  # along a ray, in interquartile ranges
 _LOG_REACH = 100.0  # the longest ray along a logarithmic coordinate
 _STRIDES = (0, 3, 3, 3, 6, 6, 9, 12, 18, 36, 48, 96)  # in the log of the quantity: to 1e104 times
+_ENOUGH = 5  # windows that show a power
 _WIDTH = 0.25  # of a window, likewise
 _STEADY = 0.02  # the relative change of the index between windows in a tail that is one power
 _HIGHEST_ORDER = 2  # of the moments that are judged
@@ -101,19 +102,24 @@ class Search:
                 starts = np.hstack([starts, self._onwards(path, level)])
             window = self._window(level, starts)
             if window is None:
+                path = path[: max(len(path) - 1, _ENOUGH)]  # rounding has begun to tell on the last
                 break
             path.append(window)
-            levels, log_masses = np.array([(w.level, w.log_mass) for w in path]).T
-            depths = self.depth + log_masses[0] - log_masses
-            found = Course(np.diff(depths) / np.diff(levels), depths[:-1])
-            if depths[-1] > DEPTH and found.indices[-1] > _HIGHEST_ORDER * DIVERGENT:
+            found = self._course(path)
+            depth = self.depth + path[0].log_mass - window.log_mass
+            if depth > DEPTH and found.indices[-1] > _HIGHEST_ORDER * DIVERGENT:
                 return found
         if len(path) < 3:
             return None
+        found = self._course(path)
         before, last = found.indices[-2:]
-        return found._replace(
-            is_endless=last - before < _STEADY * abs(last) and self._goes_on(path)
-        )
+        is_steady = last - before < _STEADY * abs(last)
+        return found._replace(is_endless=is_steady and self._goes_on(path))
+
+    def _course(self, path: list[_Window]) -> Course:
+        levels, log_masses = np.array([(w.level, w.log_mass) for w in path]).T
+        depths = self.depth + log_masses[0] - log_masses
+        return Course(np.diff(depths) / np.diff(levels), depths[:-1])
 
     def into_pole(self, size: Node) -> Course | None:
         """The level is a divisor, near whose zero the size grows as some power."""
