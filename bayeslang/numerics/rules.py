@@ -78,6 +78,14 @@ def triangle(rows: Array) -> Array:
     return np.linalg.qr(rows, mode="r")
 
 
+def leading_directions(x: Array, count: int, rng: np.random.Generator) -> Array:
+    """Nearly the first principal directions of the columns, by subspace iteration."""
+    basis = x[:, rng.permutation(x.shape[1])[:count]]
+    for _ in range(3):
+        basis = np.linalg.qr(x @ (x.T @ basis))[0]
+    return basis
+
+
 def normalised(log_weights: Array) -> Array:
     weights = np.exp(log_weights - log_weights.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)

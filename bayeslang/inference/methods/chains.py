@@ -10,8 +10,7 @@ from bayeslang.inference.budget import Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS, convergence
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint, places_of
-from bayeslang.inference.methods.hamiltonian.centring import recentred
-from bayeslang.inference.methods.hamiltonian.metric import leading_directions
+from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.importance import Proposal, bridge, log_weights
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, not_found
 from bayeslang.inference.mode_search.propriety import require_proper, require_proper_around
@@ -19,9 +18,10 @@ from bayeslang.inference.mode_search.starts import held_widths
 from bayeslang.inference.points import Points, Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.rules import leading_directions
 from bayeslang.provenance import Accuracy, Provenance
 
-_MAX_RHAT = 1.01
+_MAX_RHAT, _FEW = 1.01, 50  # for up to this many quantities
 _PLAINLY_APART = 1.1  # an R-hat that no short run explains
 _TAIL_SHARE = 0.4  # of the bulk effective size, what the tails need
 _SPREAD_ERROR = 3.0  # over the root of the effective size; a Normal posterior has 0.7
@@ -171,7 +171,9 @@ class _Record:
     def progress(self, rows: Array = slice(None)) -> Array:
         """Of each quantity towards the accuracy contract, which 1 meets."""
         self.bulk, tail, self.rhat = convergence(self.flat[rows])
-        agreement = (_MAX_RHAT - 1) / (self.rhat - 1)
+        # The largest of many R-hats grows by chance, as the log of their number.
+        allowed = (_MAX_RHAT - 1) * max(1, math.log(len(self.flat), _FEW))
+        agreement = allowed / (self.rhat - 1)
         return np.min([self.bulk / self.goal.ess, tail / _TAIL_SHARE / self.goal.ess, agreement], 0)
 
     def spread_error(self) -> float:

@@ -9,16 +9,13 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget
+from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.chains import restarts, superchain_starts
 from bayeslang.inference.methods.crossings import Crossings
-from bayeslang.inference.methods.hamiltonian.centring import recentred
 from bayeslang.inference.methods.hamiltonian.dynamics import MAX_STEPS, Report, Transition, Tuning
-from bayeslang.inference.methods.hamiltonian.metric import (
-    Metric,
-    estimate_metric,
-    leading_directions,
-)
+from bayeslang.inference.methods.hamiltonian.metric import Metric, estimate_metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential
+from bayeslang.numerics.rules import leading_directions
 
 _FIRST_STEP = 0.1
 _MAX_APPROACHES = 40  # windows in which the chains may still be climbing

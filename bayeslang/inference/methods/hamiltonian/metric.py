@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.mode_search.modes import DENSE
+from bayeslang.numerics.rules import leading_directions
 
 _RANK = 12  # directions taken from the draws, and as many from the gradients
 
@@ -47,14 +48,6 @@ class Metric(NamedTuple):
 def _power(matrix: Array, exponent: float) -> Array:
     values, vectors = np.linalg.eigh(matrix)
     return vectors * values.clip(1e-14 * values[-1]) ** exponent @ vectors.T
-
-
-def leading_directions(x: Array, count: int, rng: np.random.Generator) -> Array:
-    """Nearly the first principal directions of the columns, by subspace iteration."""
-    basis = x[:, rng.permutation(x.shape[1])[:count]]
-    for _ in range(3):
-        basis = np.linalg.qr(x @ (x.T @ basis))[0]
-    return basis
 
 
 def estimate_metric(

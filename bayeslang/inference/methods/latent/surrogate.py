@@ -131,6 +131,9 @@ class Surrogate:
                 break
             if step <= 0:  # near the mode, the sds mean something
                 sd = np.minimum((sd + spread) / 2, 30 * sd).clip(1e-300)
+        else:
+            if sd.max() == _FIRST_SD:
+                raise Handover("Newton's method finds no mode of the latent values")
         self.centre, self._sd = u, sd
         state = [g.constant(x[:, 0]) for x in (mean, sd, theta)]
         fitted = g.substitute_all(self._system, dict(zip(self._state, state, strict=True)))
