@@ -11,6 +11,8 @@ Kind = Literal[
     "impossible", "improper", "undefined", "unreliable", "limit",
 ]  # fmt: skip
 
+_ALIKE = 0.75  # the share of letters in common when one in four is wrong
+
 
 class Source(NamedTuple):
     """A script's text, and the name that messages give it."""
@@ -87,6 +89,23 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A hint that names the nearest known word, or nothing when none is near."""
     from difflib import get_close_matches
 
-    spellings = {name.casefold(): name for name in known}
-    near = get_close_matches(word.casefold(), spellings, n=1, cutoff=0.6)
-    return f"Did you mean {spellings[near[0]]}?" if near else ""
+    spellings, typed = {name.casefold(): name for name in known}, word.casefold()
+    near = get_close_matches(typed, spellings, n=5, cutoff=0.6)
+    slips = [name for name in near if _is_slip(typed, name)]
+    return f"Did you mean {spellings[slips[0]]}?" if slips else ""
+
+
+def _is_slip(typed: str, name: str) -> bool:
+    """Whether a hand or a memory could turn the name into this, and not mean something else.
+
+    What is put before a name, such as inv or log, changes its meaning, and so does one letter in
+    a short one.
+    """
+    from difflib import SequenceMatcher
+
+    shorter, longer = sorted((typed, name), key=len)
+    if longer.endswith(shorter) and len(longer) > len(shorter) + 1:
+        return False
+    if sorted(typed) == sorted(name) or (longer.startswith(shorter) and len(shorter) > 2):
+        return True
+    return len(shorter) > 2 and SequenceMatcher(None, typed, name).ratio() >= _ALIKE

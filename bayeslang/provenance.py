@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
+TIE = 1e-12  # exact numbers this close, relative to their size, differ only by rounding
+
 
 class Accuracy(IntEnum):
     """From the finest to the roughest."""

@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections.abc import Collection
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from bayeslang.display.layout import BARE, CELL, HEADED
 from bayeslang.display.outputs import output_text
@@ -35,6 +36,8 @@ def output_html(output: Output, protected: Collection[Path] = (), for_phones: bo
     picture = ""
     if output.kind == "plot":
         picture, output = _picture(output, protected, for_phones), output._replace(kind="note")
+    elif getattr(output.value, "kind", "") == "working":
+        picture, output = _typeset(output.value.report.lines), output._replace(kind="note")
     text = output_text(output, _PAGE, protected)
     blocks = (_table(table) if table else _line(line) for table, line in _BLOCK.findall(text))
     return f'<div class="result {_UNTYPESET}">{picture}{"".join(blocks)}</div>'
@@ -67,6 +70,14 @@ def _picture(output: Output, protected: Collection[Path], for_phones: bool) -> s
     words = plain_html(chart.title or f"A plot of {axes or 'the results'}")
     source = f'<source media="(max-width: 30rem)" srcset="{narrow}">' if narrow else ""
     return f'<picture>{source}<img style="max-width:100%" alt="{words}" src="{wide}"></picture>'
+
+
+def _typeset(lines: list[Any]) -> str:
+    from bayeslang.display.prose import mathml
+
+    cell = '<{0} style="text-align:left">{1}</{0}>'.format
+    rows = [cell("th", plain_html(x.label)) + cell("td", mathml(harmless(x.latex))) for x in lines]
+    return f"<table><tbody>{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
 
 
 def _line(line: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from bayeslang.display.phrases import MOST_IN_LINE, cell, figure, level, origin_
 from bayeslang.display.summaries import method_lines
 from bayeslang.display.terminal import Terminal
 from bayeslang.errors import Problem, Span
-from bayeslang.graph import Constant
+from bayeslang.graph import Constant, error_of
+from bayeslang.inference.joint import listed
 from bayeslang.inference.model import label_text
-from bayeslang.provenance import Provenance
+from bayeslang.provenance import TIE, Provenance
 from bayeslang.runtime.values import Items, Result
 
 if TYPE_CHECKING:
+    from bayeslang.queries.foresight import Steps
     from bayeslang.queries.hpd import Hpd
     from bayeslang.queries.hypotheses import TestResult
 
@@ -166,6 +169,12 @@ def _decision(sheet: _Sheet, result: Result) -> None:
 
         sheet.say("With the experiment, choose by its outcome.")
         sheet.table(["outcome", "rule"], len(outcomes), row)
+    elif steps := _thresholds(decision):
+        sheet.say("With the experiment, choose by its outcome.")
+        name = result.subject if steps.quantity is decision.experiment else f"sum({result.subject})"
+        actions, ranges = list(decision.loss_functions()), _ranges(name, steps)
+        rows = [[x, label_text(actions[i])] for x, i in zip(ranges, steps.labels, strict=True)]
+        sheet.table(["outcome", "rule"], len(rows), rows.__getitem__)
     meanings = {
         "evpi": "the value of knowing the truth before acting",
         "admissible": "not dominated by another action",
@@ -177,21 +186,46 @@ def _decision(sheet: _Sheet, result: Result) -> None:
     sheet.fields(decision, {name: m for name, m in meanings.items() if name in decision.fields})
 
 
+def _thresholds(decision: Any) -> Steps | None:
+    from bayeslang.queries.foresight import thresholds
+
+    if decision.experiment is None or not decision.method.is_deterministic:
+        return None
+    try:
+        return thresholds(decision)
+    except Problem:  # the rest of the decision stands without them
+        return None
+
+
+def _ranges(name: str, steps: Steps) -> list[str]:
+    cuts = [number(cut, digits=DIGITS) for cut in steps.cuts]
+    inner = [f"{low} < {name} <= {high}" for low, high in pairwise(cuts)]
+    return [f"{name} <= {cuts[0]}", *inner, f"{name} > {cuts[-1]}"] if cuts else ["any"]
+
+
 def _best_action(sheet: _Sheet, decision: Any, noun: str) -> None:
     action, expected = sheet.figure(decision.action), decision.expected
     opening = "Choose" if decision.experiment is None else "Without the experiment, choose"
     best = f"{opening} {action}: it has the {'highest' if decision.is_utility else 'lowest'} {noun}"
     if not isinstance(expected, dict):
         return sheet.say(f"{best}, {sheet.figure(expected)}.")
-    sheet.say(f"{best}.")
     actions, values = list(expected), list(expected.values())
     sizes = [float(value.value) for value in values]
+    top = values[int(np.argmax(sizes) if decision.is_utility else np.argmin(sizes))]
+    tied = [label_text(a) for a, x in expected.items() if _are_tied(x, top)]
+    sheet.say(f"{best}." + f" It is a tie between {listed(tied)}." * (len(tied) > 1))
     digits = digits_apart(min(sizes), max(sizes), _DIGITS)
 
     def row(i: int) -> list[str]:
         return [label_text(actions[i]), sheet.figure(values[i], digits=digits)]
 
     return sheet.table(["action", noun], len(actions), row)
+
+
+def _are_tied(first: Constant, second: Constant) -> bool:
+    """Whether they differ by no more than their errors."""
+    slack = error_of(first) + error_of(second)
+    return bool(np.isclose(first.value, second.value, rtol=TIE, atol=slack))
 
 
 def _score(sheet: _Sheet, result: Result) -> None:
@@ -243,6 +277,15 @@ def _columns(sheet: _Sheet, title: str, names: list[str], report: Any, header: l
     sheet.table([title, *header], len(names), row)
 
 
+def _working(sheet: _Sheet, result: Result) -> None:
+    for is_table, lines in groupby(result.report.lines, lambda line: bool(line.cells)):
+        if not is_table:
+            sheet.lines += fields([(line.label, line.text) for line in lines], sheet.terminal)
+            continue
+        for header, *rows in (line.cells for line in lines):
+            sheet.lines += table(header, rows, sheet.terminal)
+
+
 _WRITERS: dict[str, Callable[[_Sheet, Result], None]] = {
     "hpd": _hpd,
     "region": _region,
@@ -252,4 +295,5 @@ _WRITERS: dict[str, Callable[[_Sheet, Result], None]] = {
     "waic": _score,
     "comparison": _comparison,
     "sensitivity": _sensitivity,
+    "working": _working,
 }

@@ -120,6 +120,8 @@ class Definition:
     large_log_density: Formula | None = None  # one that keeps its digits at huge known arguments
     draw: Formula | None = None  # of the noise and the shape, then the arguments
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    by_moments: Formula | None = None  # the arguments that give a mean and an sd
     restated: Formula | None = None  # of the arguments by name: a member that keeps more digits
     parameters: Formula | None = None  # the arguments to show, by name, if not its own
     relation: tuple[str, Formula] | None = None  # a condition among the arguments, in words too

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions.definition import Definition, Range, Requirement
+from bayeslang.distributions.definition import ABOVE_ZERO, Definition, Range, Requirement
 from bayeslang.distributions.member import Member
 from bayeslang.errors import Problem
 from bayeslang.graph import Like, Node
@@ -25,9 +25,13 @@ class Family(Definition):
 
     def bind(self, positional: Sequence[Node], named: Mapping[str, Node]) -> Member:
         """A member from a user's arguments, checked."""
+        if self.by_moments and not positional and named.keys() == {"mean", "sd"}:
+            return self._with_moments(named["mean"], named["sd"])
         formals, needs = list(self.arguments), []
         aliases = {word: spelling.replaces for word, spelling in self.spellings.items()}
-        given = match_arguments(self.signature, formals, formals, positional, named, aliases)
+        required = [name for name in formals if name not in self.defaults]
+        given = match_arguments(self.signature, formals, required, positional, named, aliases)
+        given = {name: g.as_node(x) for name, x in self.defaults.items()} | given
         for name in formals:
             word = next((word for word in named if aliases.get(word) == name), name)
             value = given[name]
@@ -45,6 +49,18 @@ class Family(Definition):
             return Member(member.family, member.args, needs)
         return Member(self, args, needs, as_spelled=True)
 
+    def _with_moments(self, mean: Node, sd: Node) -> Member:
+        assert self.by_moments
+        needs = [Requirement(mean, ABOVE_ZERO, self.name, "mean")]
+        needs += [Requirement(sd, ABOVE_ZERO, self.name, "sd")]
+        for need in needs:
+            _check(f"The {need.argument} of {self.name}", need.value, need.range)
+        self._require_equal_sizes([mean, sd])
+        args = self.by_moments(mean, sd)
+        if not all(arg.free or (g.value_of(arg) > 0).all() for arg in args):
+            raise Problem("value", f"No {self.name} has this mean and this sd.", "Lower the sd.")
+        return Member(self, args, needs)
+
     def _require_equal_sizes(self, args: list[Node]) -> None:
         pairs = list(zip(args, self.arguments.values(), strict=True))
         batches = {arg.shape[: arg.ndim - allowed.rank] for arg, allowed in pairs} - {()}
@@ -57,7 +73,8 @@ class Family(Definition):
     def signature(self) -> str:
         def spelled(name: str) -> str:
             others = [f"{word} =" for word, s in self.spellings.items() if s.replaces == name]
-            return " | ".join([name, *others])
+            default = f" = {self.defaults[name]:g}" if name in self.defaults else ""
+            return " | ".join([name + default, *others])
 
         return f"{self.name}({', '.join(map(spelled, self.arguments))})"
 

@@ -55,7 +55,7 @@ def _near_zero(log_x: Node, shape: Node, log_scale: Node) -> list[EndArea]:
 
 Gamma: Family = family(
     "Gamma",
-    "A waiting time or a rate. With a zero argument it is an improper prior.",
+    "A waiting time or a rate; also by mean = and sd =. With a zero argument, an improper prior.",
     {"shape": SHAPE, "rate": AT_LEAST_ZERO},
     POSITIVE,
     log_density=lambda x, a, b: g.xlogy(a - 1, x) - b * x + a * g.log(b) - g.lgamma(f.trusted(a)),
@@ -71,6 +71,7 @@ Gamma: Family = family(
     entropy=lambda a, b: f.gamma_entropy(a) - g.log(b),
     draw=lambda noise, shape, a, b: noise.gamma(shape, a) / b,
     spellings={"scale": Spelling("rate", ABOVE_ZERO, lambda scale, _: 1 / scale)},
+    by_moments=lambda mean, sd: ((mean / sd) ** 2, mean / sd**2),
     affine=_stretched(lambda c, a, b: (a, b / c)),
     as_gamma=lambda a, b: (a, b, 1.0),
     sum_of=lambda added, a, b: None if b.shape else Gamma(added(a), b),
@@ -196,6 +197,14 @@ ChiSquared = _case_of(
     lambda df: (df / 2, 0.5),
 )
 
+ScaledInvChiSquared = _case_of(
+    InvGamma,
+    "ScaledInvChiSquared",
+    "A variance, as after df observations whose standard deviation is scale.",
+    {"df": ABOVE_ZERO._replace(is_shape=True), "scale": ABOVE_ZERO},
+    lambda df, scale: (df / 2, df * scale**2 / 2),
+)
+
 Exponential = family(
     "Exponential",
     "The waiting time for an event that comes at a constant rate.",
@@ -210,6 +219,7 @@ Exponential = family(
     variance=lambda rate: rate**-2,
     mode=lambda rate: 0,
     entropy=lambda rate: 1 - g.log(rate),
+    spellings={"mean": Spelling("rate", ABOVE_ZERO, lambda mean: 1 / mean)},
     affine=_stretched(lambda c, rate: (rate / c,)),
     as_gamma=lambda rate: (g.constant(1), rate, 1.0),
     sum_of=lambda added, rate: None if rate.shape else Gamma(added(1.0), rate),
@@ -338,7 +348,8 @@ def _beta_end_areas(x: Node, a: Node, b: Node) -> list[EndArea]:
 
 Beta = family(
     "Beta",
-    "A proportion, as after a - 1 successes and b - 1 failures. Beta(0, 0) is an improper prior.",
+    "A proportion, as after a - 1 successes and b - 1 failures; also by mean = and sd =. "
+    "Beta(0, 0) is an improper prior.",
     {"a": SHAPE, "b": SHAPE},
     UNIT,
     log_density=lambda x, a, b: _beta_kernel(x, a, b) - g.lbeta(f.trusted(a), f.trusted(b)),
@@ -362,4 +373,30 @@ Beta = family(
     affine=lambda shift, c, a, b: (b, a) if g.equals(shift, 1) and g.equals(c, -1) else None,
     kl=lambda a, b, a2, b2: f.dirichlet_kl(g.stack_last([a, b]), g.stack_last([a2, b2])),
     end_areas=_beta_end_areas,
+    by_moments=lambda m, sd: tuple(share * (m * (1 - m) / sd**2 - 1) for share in (m, 1 - m)),
+)
+
+FisherF = family(
+    "FisherF",
+    "The ratio of two ChiSquared values, each over its degrees of freedom.",
+    {"df1": ABOVE_ZERO, "df2": ABOVE_ZERO},
+    POSITIVE,
+    log_density=lambda x, m, n: (
+        g.xlogy(m / 2 - 1, x)
+        + m / 2 * g.log(m / n)
+        - (m + n) / 2 * g.log1p(m * x / n)
+        - g.lbeta(m / 2, n / 2)
+    ),
+    cdf=lambda x, m, n: tails.beta_cdf(m / 2, n / 2, g.log(m / n) + g.log(x)),
+    sf=lambda x, m, n: tails.beta_cdf(n / 2, m / 2, -g.log(m / n) - g.log(x)),
+    quantile=lambda q, m, n: (
+        n / m * f.beta_quantile(m / 2, n / 2, q) / f.beta_upper_quantile(n / 2, m / 2, q)
+    ),
+    upper_quantile=lambda q, m, n: (
+        n / m * f.beta_upper_quantile(m / 2, n / 2, q) / f.beta_quantile(n / 2, m / 2, q)
+    ),
+    mean=lambda m, n: exists(n > 2, n / (n - 2)),
+    variance=lambda m, n: exists(n > 4, 2 * (n / (n - 2)) ** 2 * (m + n - 2) / m / (n - 4)),
+    mode=lambda m, n: g.maximum(1 - 2 / m, 0) * n / (n + 2),
+    tail_index=lambda m, n: n / 2,
 )

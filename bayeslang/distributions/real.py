@@ -96,6 +96,7 @@ StudentT = _location_scale(
     "StudentT",
     "A bell curve with heavy tails; the fewer the degrees of freedom, the heavier.",
     {"df": ABOVE_ZERO, **_PLACE},
+    defaults={"loc": 0, "scale": 1},
     log_density=lambda z, df: f.student_log_density(z, f.capped(df)),
     cdf=lambda z, df: tails.student_cdf(f.capped(df), z),
     quantile=lambda q, df: f.student_quantile(f.capped(df), q),

@@ -27,6 +27,14 @@ def effective_size(chains: Array) -> Array:
     return np.where(pooled[:, 0] > 0, count / np.maximum(time, 1 / math.log10(count)), count)
 
 
+def autocorrelation(chains: Array) -> Array:
+    """Of one quantity at each lag, within its chains; 1 throughout if they never moved."""
+    length = chains.shape[-1]
+    spectrum = np.fft.rfft(chains - chains.mean(-1, keepdims=True), 2 * length)
+    covariance = np.fft.irfft(np.square(np.abs(spectrum)).mean(0))[:length]
+    return covariance / covariance[0] if np.ptp(chains, axis=-1).any() else np.ones(length)
+
+
 def _scores(count: int) -> Array:
     """Normal scores of the ranks, by Tukey's lambda approximation, which is ample here."""
     p = (np.arange(count) + 0.625) / (count + 0.25)
@@ -51,7 +59,8 @@ def ranked(chains: Array) -> Array:
 
 def nested_rhat(scores: Array) -> Array:
     """Of superchains that each share a start and lie one after another (Margossian et al. 2024)."""
-    groups = scores.reshape(len(scores), SUPERCHAINS, -1) - scores[:, :1, :1]
+    flat = (scores - scores[:, :1, :1]).reshape(len(scores), -1)
+    groups = flat[:, flat.shape[1] % SUPERCHAINS :].reshape(len(scores), SUPERCHAINS, -1)
     return np.sqrt(1 + np.nan_to_num(groups.mean(-1).var(-1, ddof=1) / groups.var(-1).mean(-1)))
 
 

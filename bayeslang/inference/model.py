@@ -178,11 +178,14 @@ class Prior(Cached):
 class Observation(Cached):
     """A term of the log likelihood, row by row; with the values and their distribution, if any."""
 
+    name = ""  # of the values, as the user wrote it
+
     def __init__(
         self, log_likelihood: Node, value: Node | None = None, dist: Distribution | None = None
     ) -> None:
         super().__init__()
         self.log_likelihood, self.value, self.dist = log_likelihood, value, dist
+        self.sample = value  # or one that stands in for values that only statistics describe
 
     @property
     def is_event(self) -> bool:

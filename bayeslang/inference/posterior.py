@@ -34,6 +34,7 @@ from bayeslang.inference.points import Points
 from bayeslang.inference.resolving.equalities import marginal_density
 from bayeslang.inference.resolving.pieces import Part, Piece, independent, join, require_acyclic
 from bayeslang.inference.resolving.resolve import Resolver
+from bayeslang.inference.resolving.sufficiency import summarised, with_stand_ins
 from bayeslang.provenance import EXACT, Provenance, roughest
 
 T = TypeVar("T")
@@ -86,9 +87,16 @@ class Posterior:
         return tuple(homes), model
 
     def resolver(self, nodes: Iterable[Node] = ()) -> Resolver:
+        nodes = list(nodes)
         key, model = self.whole_model(nodes)
+        samples = summarised(model, g.free_in(nodes))
+        key = (*key, *map(id, samples))
         if key not in self._resolvers:
-            used = model if self.with_data else model._replace(observations=(), seen=())
+            used = (
+                with_stand_ins(model, samples)
+                if self.with_data
+                else model._replace(observations=(), seen=())
+            )
             for event in self._conditions:
                 used = used.given(event)
             self._resolvers[key] = Resolver(used, model, self._empirical)

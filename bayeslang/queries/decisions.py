@@ -129,6 +129,14 @@ class Decision:
         except (Improper, Undefined):
             return QUADRATURE
 
+    @property
+    def posterior(self) -> Posterior:
+        return self._posterior
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self._named)
+
     def state_belief(self) -> Belief:
         """What is believed about the state before any experiment."""
         assert self.state is not None

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 from inspect import GEN_CLOSED, getgeneratorstate, isgenerator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bayeslang.display.printers import TextPrinter
 from bayeslang.display.progress import progress
@@ -16,6 +16,9 @@ from bayeslang.runtime.interpreter import Interpreter
 from bayeslang.scripts import only_show
 from bayeslang.syntax import parse, tree
 from bayeslang.syntax.lexer import normalized
+
+if TYPE_CHECKING:
+    from bayeslang.repl.live import Follower
 
 
 class _Step(NamedTuple):
@@ -44,6 +47,7 @@ class Session:
         self.is_timing = self.is_over = False
         self._blank = self.interpreter.snapshot()
         self._steps: list[_Step] = []
+        self._follower: Follower | None = None
 
     def enter(self, text: str) -> None:
         step, model = self._step(text.strip()), self.interpreter.model
@@ -91,12 +95,12 @@ class Session:
         print("\n".join(terminal_of(sys.stdout).wrap(text, "faint", "  ")), flush=True)
 
     def _show_movement(self, before: Model) -> None:
-        from bayeslang.repl.live import movement
+        from bayeslang.repl.live import Follower
 
-        lines = []
+        self._follower, lines = self._follower or Follower(), []
         # The observation stands without its line; a query would report the failure.
         with suppress(Exception), progress(sys.stderr):
-            lines = movement(before, self.interpreter.model)
+            lines = self._follower.movement(before, self.interpreter.model)
         for line in lines:
             self.say(line)
 

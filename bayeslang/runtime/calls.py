@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
+from bayeslang import graph as g
 from bayeslang.errors import Problem, Span, did_you_mean
 from bayeslang.resources import STDLIB
-from bayeslang.runtime import coerce, domains
+from bayeslang.runtime import coerce, domains, synonyms
 from bayeslang.runtime.context import MAX_CALL_DEPTH, Context, blaming, handles
 from bayeslang.runtime.scope import Scope
-from bayeslang.runtime.values import Conditioned, Function, Value, describe
+from bayeslang.runtime.values import Conditioned, Function, Value, describe, unknowns_in
 from bayeslang.signatures import match_arguments
 from bayeslang.syntax import tree
 
@@ -20,9 +23,23 @@ _TRACED_DEPTH = 100  # of calls in a traced loop, where each check goes through 
 def _given(run: Context, node: tree.Given, scope: Scope) -> Conditioned:
     subject = run.evaluate(node.subject, scope)
     condition = run.evaluate(node.condition, scope)
+    if _is_unseen_result(run, condition):
+        return Conditioned(subject, coerce.codes_or_numbers(condition)[0], is_unseen=True)
     hint = f"Say what is known of it, as in given {node.condition.span.text} == 3."
     with blaming(node.condition.span):
         return Conditioned(subject, domains.event(run, condition, "What follows given", hint))
+
+
+def _is_unseen_result(run: Context, value: Value) -> bool:
+    """One that can only be 0 or 1 is an event instead."""
+    unknowns = unknowns_in(value)
+    if not unknowns or not all(unknown.is_prediction for unknown in unknowns):
+        return False
+    node, levels = coerce.codes_or_numbers(value, "What follows given")
+    found = run.posterior().resolve(node)
+    return bool(levels) or not (
+        g.is_discrete(found) and 0 <= min(found.bounds) <= max(found.bounds) <= 1
+    )
 
 
 @handles(tree.Call)
@@ -39,8 +56,17 @@ def _call(run: Context, node: tree.Call, scope: Scope) -> Value:
         try:
             return function.call(run, arguments, named)
         except Problem as problem:
+            if problem.kind == "type" and not problem.span:
+                problem.hint = f"{problem.hint} {_decimal_comma(node)}".strip()
             bring_home(run, problem, node.span)
             raise
+
+
+def _decimal_comma(call: tree.Call) -> str:
+    """Advice, if one comma of the call stands between digits with no space."""
+    found = re.findall(r"(?<![\w.,])(\d+),(\d+)(?![\w.]|,\d)", call.span.text)
+    is_parting = any(b.span.start == a.span.end + 1 for a, b in pairwise(call.arguments))
+    return f"For a decimal, write {'.'.join(found[0])}." if found and is_parting else ""
 
 
 def bring_home(run: Context, problem: Problem, call: Span) -> None:
@@ -66,7 +92,7 @@ def callee(run: Context, node: tree.Expression, scope: Scope) -> Function:
         message = f"{node.name} is {describe(value)}, not a function."
         hint = f"To multiply, write {node.name} * (…); to index, {node.name}[…]."
         raise Problem("type", message, hint, node.span)
-    near = did_you_mean(node.name, scope.function_names())
+    near = synonyms.function_advice(node.name) or did_you_mean(node.name, scope.function_names())
     hint = _module_hint(node.name) or ("" if near else f"Define it with fn {node.name}(x) = ….")
     message = f"There is no function called {node.name}. {near}".strip()
     raise Problem("name", message, hint, node.span)

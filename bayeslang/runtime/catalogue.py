@@ -145,6 +145,12 @@ _STATEMENTS = [
     ),
     ("given", "e given condition", "Asks a query under a condition.", COIN + "E(p given p > 0.5)"),
     (
+        "simplex",
+        "param x[k] in simplex",
+        "The domain of shares: positive numbers that add up to 1.",
+        "param share[3] in simplex ~ flat\nE(share)",
+    ),
+    (
         "ordered",
         "param x[k] in ordered",
         "The domain of vectors whose elements rise.",

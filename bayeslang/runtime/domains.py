@@ -16,6 +16,7 @@ from bayeslang.runtime.missing import require_present
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import (
     Domain,
+    Interval,
     Labels,
     Result,
     Text,
@@ -26,6 +27,8 @@ from bayeslang.runtime.values import (
     with_labels,
 )
 from bayeslang.syntax import tree
+
+SUM_TOLERANCE = 1e-8  # of shares that should add up to 1
 
 
 def _between(run: Context, low: Value, high: Value, whole: bool = False) -> Domain:
@@ -99,8 +102,11 @@ def domain_of(run: Context, node: tree.Expression, scope: Scope, regions: bool =
                 if not any(isinstance(end, Text) for end in ends):
                     return _between(run, ends[0], ends[1], isinstance(node, tree.Binary))
         value = run.evaluate(node, scope)
-        if isinstance(value, Domain) or (regions and getattr(value, "kind", "") == "region"):
+        is_region = isinstance(value, Result) and value.kind in ("region", "hpd")
+        if isinstance(value, Domain) or (regions and is_region):
             return value
+        if isinstance(value, Interval):
+            return _between(run, g.take(value, 0), g.take(value, 1))
         if isinstance(unlabelled(value), Node | Text):
             hint = "For its values write set(v) or {a, b, c}; for an interval, [lo, hi] in full."
             raise Problem("type", "After in, a vector could mean a set or an interval.", hint)
@@ -129,6 +135,8 @@ def refuse_bracketed_integers(node: tree.Expression, domain: Domain) -> None:
 def _membership(run: Context, node: tree.Membership, scope: Scope) -> Value:
     element = run.evaluate(node.element, scope)
     domain = domain_of(run, node.domain, scope, regions=True)
+    if isinstance(domain, Result) and domain.kind == "hpd":
+        return _in_hpd(run, element, domain.report)
     if isinstance(domain, Result):
         return domain.report.contains(coerce.numbers(element, "The point"))
     plain, support = unlabelled(element), domain.support
@@ -143,12 +151,23 @@ def _membership(run: Context, node: tree.Membership, scope: Scope) -> Value:
         shapes.conforming([x, support.low, support.high])
         if isinstance(node.domain, tree.Vector) and ranges.is_whole(run, x):
             refuse_bracketed_integers(node.domain, domain)
+        if support.structure == "simplex":
+            return (g.total(x < 0) <= 0) & (g.absolute(g.total(x) - 1) < SUM_TOLERANCE)
         if support.structure:
             steps = np.arange(coerce.vector(x, "What is tested for order").size - 1)
             return g.total(g.take(x, steps + 1) <= g.take(x, steps)) <= 0
         inside = _contains(domain, x)
     inside = operators.with_gaps(run, inside, [text.gaps_in(plain)])
     return with_labels(inside, shapes.common_labels([labels_of(element), domain.labels]))
+
+
+def _in_hpd(run: Context, element: Value, region: Value) -> Node:
+    from bayeslang.queries.foresight import holds
+
+    if region.levels:
+        element = text.positions_of(run, element, region.levels)
+    x = coerce.numbers(element, "What is looked for in a region")
+    return operators.with_gaps(run, holds(region, x), [text.gaps_in(x)])
 
 
 def _contains(domain: Domain, x: Node) -> Node:

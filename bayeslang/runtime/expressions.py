@@ -8,7 +8,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem, did_you_mean
 from bayeslang.graph import Node
-from bayeslang.runtime import domains, indexing, operators, shapes
+from bayeslang.runtime import domains, indexing, operators, shapes, synonyms
 from bayeslang.runtime.context import Context, Untraceable, blaming, handles
 from bayeslang.runtime.missing import has_gaps, outside_model
 from bayeslang.runtime.scope import Scope
@@ -60,7 +60,8 @@ def _unknown_name(name: str, scope: Scope) -> Problem:
         holder = scope.value(owner)
         if name in getattr(holder, "fields", getattr(holder, "names", ())):
             return Problem("name", f"{message} Did you mean {owner}.{name}?")
-    near = did_you_mean(name, [*scope.value_names(), "true", "false", "missing", "inf"])
+    known = [*scope.value_names(), "true", "false", "missing", "inf"]
+    near = synonyms.value_advice(name) or did_you_mean(name, known)
     hint = "" if near else "Declare it above this line with param, data or let."
     return Problem("name", f"{message} {near}".strip(), hint)
 

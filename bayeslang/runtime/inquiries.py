@@ -62,6 +62,9 @@ def asked(run: Context, value: Value, with_data: bool = True) -> Asked:
         return Asked(plain.posterior, plain.node, plain.levels, labels_of(value))
     posterior = run.posterior() if with_data else run.posterior().prior()
     if isinstance(value, Conditioned):
+        if value.is_unseen:
+            message = "Only E, P, sd, var and quantiles can be asked given a result with no value."
+            raise Problem("type", message, "Say what is known of it, as in given y == 3.")
         posterior = posterior.given(_queried(run, value.condition))
         value = value.subject
     value = coerce.joined(value)
@@ -78,6 +81,17 @@ def belief(run: Context, value: Value, with_data: bool = True, is_checked: bool 
     found = Belief(posterior if is_checked else posterior.unchecked(), node, levels)
     run.method = found.fit_method
     return with_labels(found, labels)
+
+
+def foreseen(run: Context, value: Conditioned) -> Distribution:
+    """What would be believed after a result that is not known yet."""
+    from bayeslang.queries.foresight import Foreseen
+
+    posterior, node, levels, _ = asked(run, value.subject)
+    if levels or node.shape:
+        hint = "Ask about one element, or about an event."
+        raise coerce.wrong(value.subject, "What is asked given an unseen result", "a number", hint)
+    return Foreseen(posterior, node, _queried(run, value.condition))
 
 
 def summary(run: Context, model: Model, with_data: bool = True) -> Value:

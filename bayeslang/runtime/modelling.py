@@ -110,9 +110,10 @@ def _axis(value: Value, name: str) -> tuple[int, tuple[Label, ...] | None]:
 def _support(domain: Domain, dist: Value, shape: Shape, labels: Labels) -> Support:
     domains.require_limits_fit(domain, shape, labels)
     support = domain.support
-    if support.structure == "ordered" and not shape:
-        hint = "Give it a size: param x[3] in ordered."
-        raise Problem("type", "Only a vector can be ordered.", hint)
+    if support.structure and not shape:
+        hint = f"Give it a size: param x[3] in {support.structure}."
+        kind = "ordered" if support.structure == "ordered" else "shares"
+        raise Problem("type", f"Only a vector can be {kind}.", hint)
     if isinstance(dist, Distribution) and dist.support.discrete and not support.discrete:
         whole = dist.support.values is None
         support = support.with_limits(

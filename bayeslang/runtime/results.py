@@ -15,9 +15,20 @@ from bayeslang.graph import Node
 from bayeslang.provenance import Provenance
 from bayeslang.runtime import coerce, operators, text
 from bayeslang.runtime.context import Context
-from bayeslang.runtime.values import Function, Record, Result, Text, Value, word
+from bayeslang.runtime.values import (
+    Function,
+    Record,
+    Result,
+    Text,
+    Value,
+    is_random,
+    with_levels,
+    word,
+)
 
-_INTERNAL = {"levels", "contains", "notes", "hpd", "losses", "is_point", "basis", "criterion"}
+_INTERNAL = {
+    "levels", "contains", "notes", "hpd", "losses", "is_point", "basis", "criterion", "lines",
+}  # fmt: skip
 # A decision that lacks one of these says why when it is asked for.
 _DECISION_FIELDS = {
     "admissible", "minimax", "rule", "bayes_risk", "evsi", "risk",
@@ -36,6 +47,8 @@ def method_of(result: Result) -> Provenance | None:
     report = result.report
     if result.kind == "decision":
         return report.method
+    if result.kind == "working":
+        return report.posterior and report.posterior.method
     return next((p.method for p in report if isinstance(p, g.Constant) and p.method), None)
 
 
@@ -52,7 +65,8 @@ def field(run: Context | None, result: Result, name: str) -> Value:
         run.method = method
     levels = result.levels.get(name)
     if callable(found):
-        return _method(name, found, levels, method)
+        function = _method(name, found, levels, method)
+        return _also_of_experiment(function, result.report) if name == "rule" else function
     return Text(found, levels) if levels else lift(found, method)
 
 
@@ -70,9 +84,23 @@ def _method(
     return Function(name, f"{name}(x)", apply, elementwise_from=math.inf)
 
 
+def _also_of_experiment(rule: Function, decision: Any) -> Function:
+    """The rule of the experiment itself is the action that it will lead to, which is random."""
+
+    def apply(run: Context, arguments: list[Value], named: dict[str, Value]) -> Value:
+        if len(arguments) != 1 or not is_random(arguments[0]):
+            return rule.call(run, arguments, named)
+        from bayeslang.queries.foresight import random_action
+
+        run.require_untraced()
+        return with_levels(*random_action(decision, coerce.codes_or_numbers(arguments[0])[0]))
+
+    return rule._replace(call=apply)
+
+
 def lift(found: Any, method: Provenance | None = None) -> Value:
     """The value for what the queries return: nodes, numbers, words, lists and dicts of them."""
-    if isinstance(found, Node | Distribution):
+    if isinstance(found, Node | Distribution | Record):
         return found
     if isinstance(found, str):
         return word(found, method)

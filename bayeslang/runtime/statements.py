@@ -159,10 +159,12 @@ def _option(value: Value, key: str, method: str, run: Context) -> Any:
     role = f"The {key} of {method}"
     if key == "start":
         return coerce.present(value, role)
+    if key == "check":
+        return coerce.flag(value, role)
     if key != "proposal":
         if coerce.number(value, role) > MAX_OPTION:
             raise Problem("limit", f"{role} may be {MAX_OPTION:,} at most.")
-        return float(coerce.count(value, role, least=1))
+        return float(coerce.count(value, role, least=int(key != "warmup")))
     if method == "metropolis" and isinstance(value, Function):
         return lambda x: _proposal(value.call(run, [x], {}), role)
     fixed = _proposal(value, role)

@@ -104,6 +104,7 @@ class Conditioned(NamedTuple):
 
     subject: Value
     condition: Node
+    is_unseen: bool = False  # the condition is no event, but a result whose value is not known yet
 
 
 class NamedModel(NamedTuple):
@@ -117,7 +118,9 @@ class NamedModel(NamedTuple):
 class Result(NamedTuple):
     """The answer of a query that has fields. `report` is the object from `bayeslang.queries`."""
 
-    kind: Literal["hpd", "region", "test", "decision", "loo", "waic", "comparison", "sensitivity"]
+    kind: Literal[
+        "hpd", "region", "test", "decision", "loo", "waic", "comparison", "sensitivity", "working"
+    ]
     report: Any
     subject: str = ""  # what was asked about, as the user wrote it
     levels: Mapping[str, tuple[str, ...] | None] = {}  # of the text that a field holds or takes
@@ -155,6 +158,10 @@ class PartialTruth(g.Constant):
     @cached_property
     def holds(self) -> Node:
         return g.constant(self.value == 1)
+
+
+class Interval(g.Constant):
+    """The two ends that `interval` gives, which after `in` stand for all that lies between."""
 
 
 def word(text: str, method: Provenance | None = None) -> Text:

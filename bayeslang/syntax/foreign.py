@@ -51,6 +51,7 @@ _ADVICE = {
     ("∈",): "Write `in`.",
     ("∞",): "Write `inf`.",
     ("√",): "Write `sqrt(x)`.",
+    tuple("⁰¹²³⁴⁵⁶⁷⁸⁹⁻"): "Write a power with `^`, as in `x ^ 2`.",
     ("…",): "Write a range with two dots, as in `1..n`.",
 }
 

@@ -193,6 +193,8 @@ _DRAWINGS: dict[str, Callable[..., Chart]] = {
     "slices": joints.slices,
     "pairs": joints.pairs,
     "trace": series.trace,
+    "path": series.path,
+    "acf": series.acf,
     "forecast": series.forecast,
     "predictive_check": series.predictive_check,
     "risk_plot": risks.risk_plot,

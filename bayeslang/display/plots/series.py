@@ -26,6 +26,7 @@ from bayeslang.display.plots.marks import (
     MOST_ROWS,
     Axis,
     Band,
+    Bars,
     Chart,
     Dots,
     Line,
@@ -60,6 +61,23 @@ def trace(look: Look, quantity: Subject) -> Chart:
     note = f"{min(chains, _CHAINS)} of {chains} chains."
     note = note if figures else "These draws come from no chain."
     return Chart(panels, (note,), method, columns=int(len(panels) <= _STACKED))
+
+
+def path(look: Look, pair: Subject, steps: int) -> Chart:
+    runs, figures, method = chains_of(pair.plain)
+    marks: list[Mark] = []
+    for i, (x, y) in enumerate(np.moveaxis(runs[:, :_CHAINS, : steps + 1], 1, 0)):
+        marks += [Line(x, y, f"chain {i + 1}" if figures else "", i, is_thin=True)]
+        marks += [Dots(x[:1], y[:1], "first draw", INK)]
+    note = "" if figures else "These draws come from no chain."
+    return Chart([Panel(marks, *map(Axis, pair.element_names()))], (note,), method)
+
+
+def acf(look: Look, correlations: Subject) -> Chart:
+    heights, method = numbers_of(correlations.plain), correlations.plain.method
+    bars = Bars(np.arange(len(heights)), heights, np.full(len(heights), 0.6))
+    axes = Axis("lag", is_whole=True), Axis("autocorrelation")
+    return Chart([Panel([bars], *axes, correlations.name)], method=str(method or ""))
 
 
 def forecast(look: Look, future: Subject, history: Subject, dates: Subject | None) -> Chart:

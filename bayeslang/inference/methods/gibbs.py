@@ -29,6 +29,7 @@ from bayeslang.provenance import sampler
 
 _WINDOW = 40
 _MAX_WINDOWS = 25
+_TUNING = 200  # sweeps in which a single chain finds its step sizes
 _OVERHEAD = 2  # an update does about as much work around its evaluations as in them
 
 
@@ -55,15 +56,20 @@ class _Conditional:
             state[v] = np.where(np.isfinite(value), inside, state[v])
 
 
-def _updates(joint: Joint, state: Values, rng: np.random.Generator) -> list[_Conditional | Sites]:
+def _updates(
+    joint: Joint, state: Values, rng: np.random.Generator, in_blocks: bool
+) -> list[_Conditional | Sites]:
     """The discrete variables come first, since they start with the least regard for the data."""
     exact: list[_Conditional] = []
     done: list[g.Variable] = []
-    while step := integrate_gaussian(joint, done):
+    while in_blocks and (step := integrate_gaussian(joint, done)):
         exact.append(_Conditional(step, rng))
         done += step.parts
     for v in joint.continuous:
-        if v not in done and (step := integrate_kernel(joint, v)):
+        if v in done:
+            continue
+        alone = None if in_blocks else integrate_gaussian(joint, joint.supports.keys() - {v})
+        if step := alone or integrate_kernel(joint, v):
             exact.append(_Conditional(step, rng))
             done.append(v)
     rest = [v for v in [*joint.discrete, *joint.continuous] if v not in done]
@@ -88,11 +94,12 @@ class _Chains(Sampler):
         points: Array,
         rng: np.random.Generator,
         budget: Budget,
+        in_blocks: bool = True,
     ) -> None:
         super().__init__(target, modes, points.shape[1])
         self.joint, self.rng, self.budget = target.joint, rng, budget
         self.state = target.values(points)
-        self.updates = _updates(self.joint, self.state, rng)
+        self.updates = _updates(self.joint, self.state, rng, in_blocks)
         self.sites = [update for update in self.updates if isinstance(update, Sites)]
         inside = [g.guard(s.contains(v), 0.0) for v, s in self.joint.supports.items()]
         total = g.add_all([self.joint.log_density, *map(g.total, inside)])
@@ -163,3 +170,14 @@ def gibbs(
     chains.warm_up(target.size)
     require_proper_at(target.joint, chains.state, rng)
     return run_chains(chains, goal, rng)
+
+
+def plain_gibbs(
+    target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal, points: Array
+) -> Sampler:
+    """One declared variable at a time. Those with no exact draw are tuned beforehand."""
+    chains = _Chains(target, [], points, rng, goal.budget, in_blocks=False)
+    for _ in range(_TUNING * bool(chains.sites)):
+        chains.sweep(tuning=True)
+    chains.state.update(target.values(points))
+    return chains

@@ -22,6 +22,7 @@ from bayeslang.inference.methods.chains import (
     superchain_starts,
 )
 from bayeslang.inference.methods.declared import Declared
+from bayeslang.inference.methods.textbook import having_visited
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.provenance import sampler
@@ -104,9 +105,9 @@ class _Chains(Sampler):
     def __init__(
         self, target: Target, modes: list[Mode], walk: _Walk, points: Array, goal: Goal
     ) -> None:
-        super().__init__(target, modes, _CHAINS)
+        super().__init__(target, modes, points.shape[1])
         self.walk, self.rng, self.budget = walk, walk.rng, goal.budget
-        self.work = _OVERHEAD * target.work(_CHAINS)
+        self.work = _OVERHEAD * target.work(self.count)
         self.spacing = (
             1 if goal.draws else target.size
         )  # a walk needs as many steps to get anywhere
@@ -119,7 +120,7 @@ class _Chains(Sampler):
     def move(self) -> Array:
         points, correction = self.walk.propose(self.points)
         logp = self.walk.log_density(points)
-        moved = np.log(self.rng.random(_CHAINS)) < logp - self.logp + correction
+        moved = np.log(self.rng.random(self.count)) < logp - self.logp + correction
         moved &= (logp < np.inf) & np.isfinite(points).all(0)
         self.points = np.where(moved, points, self.points)
         self.logp = np.where(moved, logp, self.logp)
@@ -149,7 +150,7 @@ class _Chains(Sampler):
     def advance(self) -> Array:
         for _ in range(self.spacing):
             self.move()
-        if len(self.modes) > 1:
+        if len(self.modes) > 1 and not isinstance(self.walk, _Stated):
             self.place(jump(self.target, self.modes, self.rng, self.points))
         return self.points
 
@@ -181,4 +182,22 @@ def metropolis(
     chains = _Chains(target, modes, walk, starting_points(target, modes, rng, _CHAINS, start), goal)
     chains.warm_up()
     require_proper_at(target.joint, target.values(chains.points), rng)
-    return run_chains(chains, goal, rng)
+    fit = run_chains(chains, goal, rng)
+    return having_visited(modes, fit, target) if proposal else fit
+
+
+def plain_metropolis(
+    target: Target,
+    modes: list[Mode],
+    rng: np.random.Generator,
+    goal: Goal,
+    points: Array,
+    proposal: Callable[[Node], Distribution] | None = None,
+) -> Sampler:
+    """One move for each draw. A walk is tuned beforehand, on other chains."""
+    walk = _Stated(target, proposal, rng) if proposal else _Walk(target, modes, rng)
+    if not proposal:
+        _Chains(target, modes, walk, starting_points(target, modes, rng, _CHAINS), goal).warm_up()
+    chains = _Chains(target, [], walk, points, goal)
+    chains.spacing = 1
+    return chains

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +16,15 @@ from bayeslang.inference.budget import Goal
 from bayeslang.inference.engine import Choice
 from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint, listed
-from bayeslang.inference.methods import direct, grids
+from bayeslang.inference.methods import direct, grids, textbook
 from bayeslang.inference.methods.attempts import Attempts, Route
 from bayeslang.inference.methods.chains import survey
 from bayeslang.inference.methods.finite import FiniteSum
-from bayeslang.inference.methods.gibbs import gibbs
-from bayeslang.inference.methods.hamiltonian.hmc import hmc
+from bayeslang.inference.methods.gibbs import gibbs, plain_gibbs
+from bayeslang.inference.methods.hamiltonian.hmc import hmc, plain_hmc
 from bayeslang.inference.methods.importance import importance
 from bayeslang.inference.methods.laplace import Laplace
-from bayeslang.inference.methods.metropolis import metropolis
+from bayeslang.inference.methods.metropolis import metropolis, plain_metropolis
 from bayeslang.inference.methods.options import (
     Options,
     Request,
@@ -179,23 +180,32 @@ def use_importance(joint: Joint, request: Request) -> Fit:
     return importance(*outline(joint, rng), rng, goal)
 
 
-@method("draws", "proposal", "start", "effort", most=200)  # a random walk in more would take hours
+# A random walk in more dimensions would take hours.
+@method("draws", "proposal", "start", "effort", *textbook.OPTIONS, most=200)
 def use_metropolis(joint: Joint, request: Request) -> Fit:
     """Metropolis-Hastings chains: a tuned random walk, or proposal = fn(x) = F."""
+    if textbook.is_wanted(request.options):
+        return textbook.run(
+            partial(plain_metropolis, proposal=step_of(request.options)), joint, request
+        )
     (options, rng, goal), (target, modes) = request, survey(joint)
     return metropolis(target, modes, rng, goal, start_of(options, target), step_of(options))
 
 
-@method("draws", "start", "effort", rewrite=lambda joint, _: Plan(joint))
+@method("draws", "start", "effort", *textbook.OPTIONS, rewrite=lambda joint, _: Plan(joint))
 def use_gibbs(joint: Joint, request: Request) -> Fit:
     """Chains that draw each parameter in turn, given all the others."""
+    if textbook.is_wanted(request.options):
+        return textbook.run(plain_gibbs, joint, request)
     (options, rng, goal), (target, modes) = request, survey(joint)
     return gibbs(target, modes, rng, goal, start_of(options, target))
 
 
-@method("draws", "start", "effort", rewrite=_without_funnels)
+@method("draws", "start", "effort", *textbook.OPTIONS, rewrite=_without_funnels)
 def use_hmc(joint: Joint, request: Request) -> Fit:
     """Hamiltonian Monte Carlo chains, which follow the gradient of the log density."""
+    if textbook.is_wanted(request.options):
+        return textbook.run(plain_hmc, joint, request)
     (options, rng, goal), (target, modes) = request, survey(joint)
     return hmc(target, modes, rng, goal, start_of(options, target))
 

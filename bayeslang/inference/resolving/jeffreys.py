@@ -15,7 +15,7 @@ from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Shape, Variable
-from bayeslang.inference.joint import end_to_end, listed
+from bayeslang.inference.joint import end_to_end, listed, places_of
 from bayeslang.inference.model import Model, Prior, Unknown
 
 MAX_PARAMETERS = 30
@@ -111,8 +111,8 @@ def _expected_scores(dist: Distribution, variables: list[Variable]) -> Products:
     )
 
 
-def jeffreys_log_density(model: Model, prior: Prior) -> Node:
-    """In terms of the unknowns."""
+def information_behind(model: Model, prior: Prior) -> tuple[Node, dict[Unknown, Variable]]:
+    """The matrix behind a Jeffreys prior, in variables that have the unknowns' ranges."""
     unknowns, names = list(prior.cells), listed(u.name for u in prior.cells)
     if any(len(at) < u.size or _range(model, u).discrete for u, at in prior.cells.items()):
         raise Problem("type", f"A Jeffreys prior needs all of {names}, with a continuous domain.")
@@ -125,8 +125,29 @@ def jeffreys_log_density(model: Model, prior: Prior) -> Node:
     bounded = {u: Variable(u.name, u.shape, support.bounds) for u, support in ranges.items()}
     own = [bounded[u] for u in unknowns]
     each = [fisher_information(dist.substitute(bounded), shape, own) for dist, shape in draws]
-    log = 0.5 * _log_det(g.add_all(each))
-    log = _simplest(log, own, {bounded[u]: support for u, support in ranges.items()}, names)
+    free = _free_directions([(u, ranges[u]) for u in unknowns])
+    whole = g.add_all(each)
+    return g.matmul(g.matmul(g.constant(free.T), whole), free) if free.min() < 0 else whole, bounded
+
+
+def _free_directions(ranges: list[tuple[Unknown, Support]]) -> Array:
+    """A column for each way in which the elements can move: a share moves against the last."""
+    places = places_of(u for u, _ in ranges)
+    directions, lasts = np.eye(sum(at.size for at in places.values())), []
+    for unknown, support in ranges:
+        if support.structure == "simplex":
+            at = places[unknown]
+            directions[at[..., -1:], at] = -1
+            lasts += at[..., -1].ravel().tolist()
+    return np.delete(directions, lasts, axis=1)
+
+
+def jeffreys_log_density(model: Model, prior: Prior) -> Node:
+    """In terms of the unknowns."""
+    information, bounded = information_behind(model, prior)
+    own, names = [bounded[u] for u in prior.cells], listed(u.name for u in prior.cells)
+    ranges = {v: _range(model, u) for u, v in bounded.items()}
+    log = _simplest(0.5 * _log_det(information), own, ranges, names)
     return g.substitute(log, {v: u for u, v in bounded.items()})
 
 

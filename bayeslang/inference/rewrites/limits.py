@@ -205,7 +205,9 @@ def _per_element(bound: _Bound, size: int) -> Node:
     turn = np.arange(counts.max())
     places = np.where(turn < counts[:, None], (np.cumsum(counts) - counts)[:, None] + turn, len(at))
     table = np.append(np.argsort(at), len(at))[places]
-    return g.reduce("max", g.take(rows, table), (-1,)) if len(turn) > 1 else g.take(rows, table[:, 0])
+    return (
+        g.reduce("max", g.take(rows, table), (-1,)) if len(turn) > 1 else g.take(rows, table[:, 0])
+    )
 
 
 def _ranks(order: _Order, size: int) -> Array | None:

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from bayeslang import graph as g
-from bayeslang.distributions.support import REAL
+from bayeslang.distributions.support import REAL, UNIT
 from bayeslang.inference.model import Special
 from bayeslang.runtime.library import families
 from bayeslang.runtime.library.define import BUILT_INS
@@ -13,7 +13,7 @@ from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Domain
 
 # Each adds its definitions to BUILT_INS.
-_TOPICS = "arrays calculus files maths matrices pictures queries statistics tables"
+_TOPICS = "arrays calculus chains files maths matrices pictures queries statistics tables teaching"
 for _name in _TOPICS.split():
     import_module(f"{__name__}.{_name}")
 
@@ -33,6 +33,7 @@ def built_in_scope() -> Scope:
         "flat": Special("flat"),
         "jeffreys": Special("jeffreys"),
         "empirical": Special("empirical", estimate=_empirical_value),
+        "simplex": Domain(UNIT._replace(structure="simplex")),
         "ordered": Domain(REAL._replace(structure="ordered")),
     }
     return scope

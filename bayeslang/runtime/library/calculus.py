@@ -11,6 +11,7 @@ from bayeslang.distributions import numeric
 from bayeslang.distributions.support import Support, between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.numerics.roots import find_roots
 from bayeslang.runtime import coerce, loops, operators, shapes
 from bayeslang.runtime.context import Context, Untraceable
 from bayeslang.runtime.library.define import Known, built_in
@@ -60,6 +61,32 @@ def scan(run: Context, f: Function, first: Value, v: Value) -> Value:
         return operators.gather(states, ragged=True)
 
     return loops.traced_or_repeated(run, length, trace, repeat)
+
+
+@built_in("root(fn(x) = cos(x) - x, 0, 1)")
+def root(run: Context, f: Function, lo: float, hi: float) -> Node:
+    """An x between lo and hi at which f is zero. f must change sign between them."""
+    run.require_untraced()
+
+    def at(x: float) -> Node:
+        value = formula(run, f, g.constant(x), "root")
+        coerce.number(value, "The result of the function in root")
+        return value
+
+    def heights(points: Array) -> Array:
+        return g.value_of(at(points))
+
+    if not (math.isfinite(hi - lo) and np.sign(heights(lo)) * np.sign(heights(hi)) <= 0):
+        message = "root needs finite ends, at which the function has opposite signs."
+        raise Problem("value", message, "Look for such ends with plot curve(f, lo, hi).")
+    x = float(find_roots(heights, np.array(lo), np.array(hi)))
+    height = g.as_constant(at(x))
+    if not height.method:
+        return g.constant(x)
+    # An inferred function is off by its error, which moves the root by that over the slope.
+    near = np.clip(x + np.array([-1, 1]) * (hi - lo) / 100, min(lo, hi), max(lo, hi))
+    slope = abs((heights(near[1]) - heights(near[0])) / (near[1] - near[0]))
+    return g.Constant(x, g.error_of(height) / slope if slope else 0.0, height.method)
 
 
 @built_in("integrate(fn(x) = exp(-x ^ 2), -inf, inf)")

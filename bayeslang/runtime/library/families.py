@@ -30,7 +30,6 @@ from bayeslang.runtime.values import (
 )
 
 MAX_BUILT_DEPTH = 6  # of Mixture, Truncated and Censored; each level multiplies the work
-_SUM_TOLERANCE = 1e-8
 
 
 def named_families() -> dict[str, Function]:
@@ -109,7 +108,7 @@ def _share_fault(run: Context, shares: Node) -> str:
         if not shares.free and (values < 0).any():
             return f"cannot be negative, but one is {values.min():.6g}"
         sums = values.sum(-1).ravel()
-        if (off := np.abs(sums - 1) > _SUM_TOLERANCE).any():
+        if (off := np.abs(sums - 1) > domains.SUM_TOLERANCE).any():
             verb = "can add" if shares.free else "add"
             return f"must add up to 1, but {verb} up to {sums[off][0]:.10g}"
     return ""

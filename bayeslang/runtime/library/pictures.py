@@ -49,11 +49,11 @@ def _quantity(run: Context, kind: str, e: Value, is_checked: bool = True) -> Nam
     return found._replace(items=()) if isinstance(e, Items) else found
 
 
-def _pair(run: Context, kind: str, e: Value) -> Named:
+def _pair(run: Context, kind: str, e: Value, is_checked: bool = True) -> Named:
     if getattr(coerce.joined(e), "shape", None) != (2,):
         hint = f"Write {kind}([a, b])."
         raise coerce.wrong(e, f"What {kind} draws", "a pair of quantities", hint)
-    return _quantity(run, kind, e)
+    return _quantity(run, kind, e, is_checked)
 
 
 def _column(value: Value, role: str) -> Value:
@@ -234,6 +234,12 @@ def forest(
 def trace(run: Context, e: Value) -> Picture:
     """The draws of each chain, in order, even if the chains failed their checks."""
     return Picture("trace", (_quantity(run, "trace", e, is_checked=False),), {})
+
+
+@built_in(PAIR + "use gibbs(warmup = 0, start = 3, check = false)\nplot path([a, b])")
+def path(run: Context, pair: Value, steps: int = 50) -> Picture:
+    """The first steps of the chains, in the plane of two quantities."""
+    return Picture("path", (_pair(run, "path", pair, is_checked=False),), {"steps": steps})
 
 
 @built_in(COIN + "predict next[3] ~ Binomial(10, p)\nplot forecast(next, history = [6, 8, 7])")

@@ -19,6 +19,7 @@ from bayeslang.runtime.library.define import Known, Level, Subject, built_in
 from bayeslang.runtime.missing import has_gaps
 from bayeslang.runtime.values import (
     Conditioned,
+    Interval,
     Items,
     NamedModel,
     Record,
@@ -80,7 +81,7 @@ def P(run: Context, event: Subject) -> Value:
 @built_in(COIN + "E(p / (1 - p))")
 def E(run: Context, e: Subject) -> Value:
     """The posterior expectation, element by element."""
-    if isinstance(unlabelled(e), Distribution):
+    if isinstance(unlabelled(e), Distribution) or (isinstance(e, Conditioned) and e.is_unseen):
         return statistics.mean(run, e)
     if isinstance(e, Record):
         return Record({key: E(run, each) for key, each in e.fields.items()})
@@ -131,7 +132,9 @@ def hpd(run: Context, e: Subject, level: Level = 0.95) -> Value:
 def interval(run: Context, e: Subject, level: Level = 0.95) -> Value:
     """The equal-tailed interval [lo, hi]; for a vector, a row for each element."""
     tails = g.constant([(1 - level) / 2, (1 + level) / 2])
-    return statistics.quantile(run, _law(run, e, "interval"), tails)
+    ends = statistics.quantile(run, _law(run, e, "interval"), tails)
+    is_one = isinstance(ends, g.Constant) and ends.ndim == 1
+    return Interval(ends.value, ends.error, ends.method) if is_one else ends
 
 
 @built_in(PAIR + "[1, 1] in hpd_region([a, b], 90%)")

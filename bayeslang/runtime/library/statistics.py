@@ -11,11 +11,14 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Family
 from bayeslang.distributions.limited import require_unflagged
 from bayeslang.errors import Problem
-from bayeslang.graph import Node
+from bayeslang.graph import Array, Node
+from bayeslang.inference.joint import listed
+from bayeslang.inference.model import label_text
 from bayeslang.numerics.roots import EPSILON
-from bayeslang.provenance import SIMULATION, roughest
+from bayeslang.provenance import SIMULATION, TIE, roughest
 from bayeslang.runtime import coerce, inquiries, operators, results, shapes, text
 from bayeslang.runtime.context import Context
+from bayeslang.runtime.library import families
 from bayeslang.runtime.library.arrays import nonempty
 from bayeslang.runtime.library.define import Known, Subject, built_in, existing
 from bayeslang.runtime.missing import ever_has_gaps, has_gaps, is_missing
@@ -33,6 +36,8 @@ from bayeslang.runtime.values import (
     with_levels,
     word,
 )
+
+_MOST_COMPARED = 10_000  # values that may tie with a mode; among more, only its neighbours
 
 
 def _as_distribution(run: Context, x: Value) -> Value | None:
@@ -71,6 +76,8 @@ def _summary(
     run: Context, x: Value, name: str,
     of_law: Callable[[Distribution], Node], across: Callable[[Node], Node],
 ) -> Value:  # fmt: skip
+    if isinstance(x, Conditioned) and x.is_unseen:
+        return of_law(inquiries.foreseen(run, x))
     if (found := _as_distribution(run, x)) is not None:
         dist = unlabelled(distribution(run, found, name))
         return with_labels(_defined(run, of_law(dist), name, dist), labels_of(found))
@@ -168,17 +175,33 @@ def _quantiles(run: Context, x: Value, q: Node) -> Value:
 
 @built_in("mode(Beta(3, 2))")
 def mode(run: Context, x: Subject) -> Value:
-    """The most probable value; of a posterior vector, the joint one; of data, the commonest."""
+    """The most probable value; of a random vector, the joint one; of data, the commonest."""
+    if isinstance(x, Conditioned) or is_random(x) and not isinstance(unlabelled(x), Distribution):
+        x = inquiries.belief(run, x)
     if (found := _as_distribution(run, x)) is not None:
         dist = unlabelled(found)
         peak = _defined(run, dist.mode(), "mode", dist)
+        if not (dist.shape or dist.free) and dist.support.discrete:
+            support, top = dist.support, g.value_of(peak)
+            near = (
+                support.enumerate() if support.count <= _MOST_COMPARED else top + np.arange(-1, 2)
+            )
+            _note_tie(
+                run, near, np.exp(g.value_of(dist.log_density(g.constant(near)))), dist.levels
+            )
         return with_labels(with_levels(peak, dist.levels), labels_of(found))
     node, levels = coerce.codes_or_numbers(x, "The argument of mode")
-    if is_random(nonempty(node, "mode")):
-        hint = "For the joint mode of its elements, write mode(posterior x)."
-        raise Problem("type", "A random vector has no commonest element.", hint)
+    nonempty(node, "mode")
     values, counts = np.unique(coerce.present_codes(x, "The argument of mode"), return_counts=True)
+    _note_tie(run, values, counts, levels)
     return with_levels(g.constant(values[np.argmax(counts)]), levels)
+
+
+def _note_tie(run: Context, values: Array, heights: Array, levels: tuple[str, ...] | None) -> None:
+    tied = values[np.isclose(heights, heights.max(), rtol=TIE, atol=0)]
+    if len(tied) > 1:
+        names = listed(levels[int(x)] if levels else label_text(x) for x in tied)
+        run.notes.append(f"The mode is a tie between {names}.")
 
 
 def _covariances(run: Context, x: Value, y: Value, name: str) -> Node:
@@ -265,10 +288,16 @@ _at_point("sf", lambda d, x: d.sf(x), "The probability of more than x.")
 _at_point("logsf", lambda d, x: d.log_sf(x), "The logarithm of sf, accurate far in the tail.")
 
 
+def _law_or_shares(run: Context, x: Value, name: str) -> Distribution:
+    if isinstance(plain := unlabelled(x), g.Constant) and plain.ndim == 1:
+        x = families.Categorical(run, x)
+    return unlabelled(distribution(run, x, name, allow_words=True))
+
+
 @built_in("entropy(Bernoulli(0.5))")
 def entropy(run: Context, of: Value) -> Node:
-    """The entropy of a distribution, in nats."""
-    dist = unlabelled(distribution(run, of, "entropy", allow_words=True))
+    """The entropy of a distribution, or of a vector of probabilities, in nats."""
+    dist = _law_or_shares(run, of, "entropy")
     return _defined(run, dist.entropy(), "entropy", dist)
 
 
@@ -278,7 +307,7 @@ def kl(run: Context, f: Value, other: Value) -> Node:
     from bayeslang.queries import divergence
 
     run.require_untraced()
-    first, second = (unlabelled(distribution(run, x, "kl", allow_words=True)) for x in (f, other))
+    first, second = (_law_or_shares(run, x, "kl") for x in (f, other))
     if 0 in first.shape + second.shape:
         raise Problem("value", "kl needs at least one distribution, but these arguments are empty.")
     return _defined(run, divergence.kl(first, second), "divergence", first)

@@ -70,6 +70,18 @@ def hmc(
     return run_chains(run, goal, rng)
 
 
+def plain_hmc(
+    target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal, points: Array
+) -> Sampler:
+    """From these points, with a step and a metric that were tuned on other chains."""
+    count = _chain_count(target)
+    others = starting_points(target, modes, rng, count)
+    chains = Chains(Potential(target, count), others, lockstep, rng, goal.budget)
+    warm_up(chains, recentre=False)
+    chains.aim(Potential(target, points.shape[1]).in_double(), points)
+    return _Run(chains, [])
+
+
 def _chain_count(target: Target) -> int:
     """Chains are added until their arithmetic outweighs the fixed cost of the calls."""
     balanced = 2 ** round(math.log2(3 * target.work(0) / target.cost))

@@ -1,0 +1,247 @@
+"""What an experiment will lead to, as a random quantity: a belief, an action or a region."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.distributions import Distribution
+from bayeslang.distributions.composite import Point
+from bayeslang.errors import Problem
+from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.compound import compound
+from bayeslang.inference.events import region_of
+from bayeslang.inference.model import label_text
+from bayeslang.inference.posterior import Posterior
+from bayeslang.inference.rewrites.plan import eliminate
+from bayeslang.provenance import QUADRATURE, Provenance, roughest
+from bayeslang.queries.actions import first_least
+from bayeslang.queries.belief import Belief
+from bayeslang.queries.decisions import Decision
+from bayeslang.queries.experiments import Experiment
+from bayeslang.queries.hpd import Hpd, hpd
+from bayeslang.queries.outcomes import grouped
+
+_SCORES = np.linspace(-6, 6, 37)  # of the outcomes at which a change is looked for
+_HALVINGS = 26  # of the gap between two of them, which leaves 1e-8 of it
+_CHECKED = (0.001, 0.2, 0.5, 0.8, 0.999)  # the levels of the outcomes at which a formula is tried
+_AGREEMENT = 1e-6  # with a fit made for that one outcome, as a share of the answers' size
+_BLOCK = 2000  # outcomes that are weighed at a time
+
+
+class Foreseen(Distribution):
+    """The posterior of a node after a result. Its summaries are functions of that result."""
+
+    def __init__(self, posterior: Posterior, node: Node, result: Node) -> None:
+        self.posterior, self.node, self.result = posterior, node, result
+
+    def mean(self) -> Node:
+        region = region_of(self.node) if self.node.is_truth else None
+        if region and (law := self._formula(region.quantity)) and not law.support.discrete:
+            ends = g.constant(np.reshape(region.smooth_intervals(), (-1, 2)))
+            return g.total(g.matmul(law.cdf(ends), g.constant([-1, 1])))
+        return self._summary(lambda law: law.mean(), lambda x, weights: weights @ x)
+
+    def variance(self) -> Node:
+        def weighed(x: Array, weights: Array) -> Array:
+            return (weights * np.square(x - (weights @ x)[:, None])).sum(1)
+
+        return self._summary(lambda law: law.variance(), weighed)
+
+    def quantile(self, q: Node) -> Node:
+        def weighed(x: Array, weights: Array) -> Array:
+            order = np.argsort(x)
+            return x[order][np.argmax(weights[:, order].cumsum(1) >= g.value_of(q), axis=1)]
+
+        if q.shape or q.free:
+            raise Problem("type", "Given an unseen result, ask for one known quantile at a time.")
+        return self._summary(lambda law: law.quantile(q), weighed)
+
+    def _formula(self, node: Node) -> Distribution | None:
+        """The node's law in terms of the result, where the rewrites find one."""
+        both, joint = self.posterior.joint_behind(
+            g.concatenate(list(map(g.flatten, (node, self.result))))
+        )
+        value, seen = map(self.posterior.resolve, (node, self.result))
+        if not isinstance(seen, Variable) or not value.free <= both.free:
+            return None
+        steps = eliminate(joint, [seen]).steps
+        for step in steps:
+            value = g.substitute(value, step.parts)
+        if any(step.parts for step in steps[1:]) or not all(s.method.is_exact for s in steps):
+            return None
+        law = compound(value, {step.variable: step.conditional for step in steps})
+        is_found = law.free <= {seen} and not isinstance(law, Point)
+        return law.substitute({seen: self.result}) if is_found else None
+
+    @cached_property
+    def _plan(self) -> Experiment:
+        return Experiment(self.posterior, self.result, [self.node])
+
+    def _summary(
+        self, of_law: Callable[[Distribution], Node], of_states: Callable[[Array, Array], Array]
+    ) -> Node:
+        """Without a formula, fixed states are weighed anew for each outcome."""
+        if law := self._formula(self.node):
+            return of_law(law)
+        plan, hint = self._plan, "Ask for one outcome at a time, as in E(x given y == 3)."
+        states = plan.states(self.posterior, fineness=2) if plan.has_likelihood else None
+        if states is None or not states.method.is_deterministic:
+            raise Problem("unreliable", "This is not known for every outcome at once.", hint)
+        x = states.evaluate(self.node)
+
+        def summary(outcomes: Array) -> Array:
+            distinct, group = grouped(outcomes)
+            blocks = np.array_split(distinct, -(-distinct.shape[-1] // _BLOCK), axis=-1)
+            return np.concatenate([of_states(x, plan.weigh(states, y)[0]) for y in blocks])[group]
+
+        tried = _some_outcomes(self.posterior, plan.node)
+        fits = [Belief(after, self.node) for after in plan.after(self.posterior, tried)]
+        direct = g.stack([of_law(belief) for belief in fits])
+        slack = _AGREEMENT * np.abs(g.value_of(direct)).max() + 3 * g.error_of(direct)
+        if not (np.abs(summary(tried) - g.value_of(direct)) <= slack).all():
+            raise Problem("unreliable", "This cannot be found accurately for every outcome.", hint)
+        bounds = (
+            (min(x.min(), 0), max(x.max(), np.ptp(x) ** 2)) if np.isfinite(x).all() else g.ANYWHERE
+        )
+        return g.opaque(summary, (), plan.node, bounds=bounds, cost=len(x))
+
+
+def _some_outcomes(posterior: Posterior, node: Node) -> Array:
+    if node.shape:
+        return posterior.draws([node], 100).evaluate(node)[..., : len(_CHECKED)]
+    return g.value_of(Belief(posterior, node).quantile(g.constant(_CHECKED)))
+
+
+class Steps(NamedTuple):
+    """A label for each stretch of a number's values. A cut belongs to the stretch below it."""
+
+    quantity: Node
+    cuts: list[float]
+    labels: list[int]
+
+    def label(self) -> Node:
+        found: Node = g.constant(self.labels[0])
+        for cut, label in zip(self.cuts, self.labels[1:], strict=True):
+            found = g.where(self.quantity > cut, float(label), found)
+        return found
+
+
+def _steps(posterior: Posterior, quantity: Node, label: Callable[[float], int]) -> Steps:
+    """Looks across the likely values, and then halves each gap in which the label changes."""
+    law, label = Belief(posterior, quantity), cache(label)
+    support, cuts = law.support, list[float]()
+    points = np.unique(g.value_of(law.quantile(g.normal_cdf(g.constant(_SCORES))))).tolist()
+    labels = [label(points[0])]
+
+    def search(low: float, high: float, halvings: int) -> None:
+        if label(low) == label(high):
+            return
+        middle = (low + high) / 2
+        if support.values:
+            inner = [x for x in support.values if low <= x < high]
+            middle = inner[len(inner) // 2]
+        elif support.discrete:
+            middle = float(np.floor(middle))
+        if middle == low or not (halvings or support.discrete):
+            cuts.append(middle)
+            labels.append(label(high))
+        else:
+            search(low, middle, halvings - 1)
+            search(middle, high, halvings - 1)
+
+    for low, high in zip(points, points[1:], strict=False):
+        search(low, high, _HALVINGS)
+    return Steps(quantity, cuts, labels)
+
+
+def _one_number(posterior: Posterior, result: Node, stakes: list[Node]) -> Node:
+    """The result, or the sum that says all that it does."""
+    if (quantity := Experiment(posterior, result, stakes).node).shape:
+        hint = "Use one number that is computed from it, such as its mean."
+        raise Problem("type", "This needs an experiment whose result is one number.", hint)
+    return quantity
+
+
+def thresholds(decision: Decision) -> Steps:
+    """Where the Bayes rule goes from one named action to another; a label is an action's place."""
+    if not decision.is_named:
+        hint = "For its expected loss in a state write d.risk(state); for a mean, E(x given y)."
+        raise Problem("type", "This needs named actions, or an experiment with few outcomes.", hint)
+    assert decision.experiment is not None
+    posterior, sign = decision.posterior, -1 if decision.is_utility else 1
+    losses = [sign * loss for loss in decision.loss_functions().values()]
+    quantity = _one_number(posterior, decision.experiment, losses)
+
+    def best(outcome: float) -> int:
+        after = posterior.given(g.equal(quantity, outcome))
+        costs = [after.expect(loss) for loss in losses]
+        _require_deterministic(roughest(cost.method for cost in costs))
+        return int(first_least(np.array([cost.value for cost in costs], float)))
+
+    return posterior.engine.remember(("rule", decision), lambda: _steps(posterior, quantity, best))
+
+
+def _require_deterministic(method: Provenance) -> None:
+    if not method.is_deterministic:
+        message = (
+            f"This needs the posterior after every outcome, and {method} is too rough for that."
+        )
+        raise Problem("unreliable", message, "Ask about one outcome at a time.")
+
+
+def random_action(decision: Decision, result: Node) -> tuple[Node, tuple[str, ...] | None]:
+    """The action that the rule takes after this result; with the words, if actions are words."""
+    experiment = decision.experiment
+    assert experiment is not None
+    if result.shape != experiment.shape:
+        raise Problem("type", "The outcome must have the size of the experiment's result.")
+    names = list(decision.loss_functions()) if decision.is_named else []
+    words = tuple(map(label_text, names)) if any(isinstance(x, str) for x in names) else None
+    if outcomes := decision.outcomes:
+        actions = [decision.rule(outcome) for outcome in outcomes]
+        values = [
+            g.constant(words.index(x)) if words and isinstance(x, str) else x for x in actions
+        ]
+        matches = [g.total(~g.equal(result, outcome)) <= 0 for outcome in outcomes]
+        found = g.as_node(values[0])  # type: ignore[arg-type]
+        for match, value in zip(matches[1:], values[1:], strict=True):
+            found = g.where(match, value, found)  # type: ignore[arg-type]
+        return found, words
+    steps = thresholds(decision)
+    steps = steps._replace(quantity=g.total(result) if result.shape else result)
+    return (
+        steps if words else steps._replace(labels=[names[i] for i in steps.labels])
+    ).label(), words
+
+
+def holds(region: Hpd, x: Node) -> Node:
+    """Whether each element of x lies in the region."""
+    if region.intervals is None:
+        assert region.values is not None
+        return g.lookup(x, tuple(region.values.value)) >= 0
+    inside: Node = g.constant(False)
+    for low, high in region.intervals.value:
+        inside = inside | ((x >= low) & (x <= high))
+    return inside
+
+
+def coverage(posterior: Posterior, x: Node, result: Node, value: Array, level: float) -> Constant:
+    if np.ndim(value):
+        raise Problem("type", "The value of coverage must be one number.")
+    quantity, truth = _one_number(posterior, result, [x]), posterior.given(g.equal(x, value))
+
+    def covers(outcome: float) -> int:
+        belief = Belief(posterior.given(g.equal(quantity, outcome)), x)
+        _require_deterministic(belief.method)
+        return int(g.value_of(holds(hpd(belief, level), g.constant(value))))
+
+    steps = _steps(truth, quantity, covers)
+    below = Belief(truth, quantity).cdf(g.constant([*steps.cuts, np.inf]))
+    found = g.as_constant(g.dot(g.constant(-np.diff(steps.labels, append=0)), below))
+    method = roughest([found.method, QUADRATURE])
+    return Constant(found.value, g.error_of(found) + 2.0**-_HALVINGS, method)
