@@ -106,6 +106,6 @@ def _is_slip(typed: str, name: str) -> bool:
     shorter, longer = sorted((typed, name), key=len)
     if longer.endswith(shorter) and len(longer) > len(shorter) + 1:
         return False
-    if sorted(typed) == sorted(name) or (longer.startswith(shorter) and len(shorter) > 2):
+    if set(typed) == set(name) or (name.startswith(typed) and len(typed) > 2):
         return True
-    return len(shorter) > 2 and SequenceMatcher(None, typed, name).ratio() >= _ALIKE
+    return len(name) > 3 and SequenceMatcher(None, typed, name).ratio() >= _ALIKE

@@ -23,7 +23,8 @@ _COMMANDS = {
     "fmt": _Command("lay scripts out in the standard style", "cli.fmt"),
     "report": _Command("run a script and write it up as one HTML page", "cli.report"),
     "examples": _Command("list, run or copy the examples", "course.examples"),
-    "learn": _Command("work through the examples as exercises", "course.tutor"),
+    "learn": _Command("work through the lessons, or a teacher's own", "course.tutor"),
+    "mark": _Command("compare students' answers with a key's", "course.marking"),
     "lsp": _Command("serve an editor, by the Language Server Protocol", "editor"),
 }
 

@@ -2,37 +2,43 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from bayeslang.cli.arguments import parser_for
+from bayeslang.course.answers import Answer, answer_of
 from bayeslang.course.examples import find, lessons
 from bayeslang.course.lesson import Step, steps_of
+from bayeslang.display.phrases import phrase
 from bayeslang.display.printers import TextPrinter
 from bayeslang.display.terminal import Style, is_live, terminal_of
-from bayeslang.errors import Problem, Source
-from bayeslang.graph import Constant
+from bayeslang.errors import Problem, Source, Span
+from bayeslang.graph import constant
+from bayeslang.resources import EXAMPLES
+from bayeslang.runtime.context import guarding
 from bayeslang.runtime.interpreter import Interpreter
-from bayeslang.runtime.values import Value, describe, size_words
 from bayeslang.scripts import is_expression, read_script
+from bayeslang.syntax import parse, tree
 
-_TOLERANCE = 0.005  # relative; an answer rounded to three digits is always within it
 _PROMPT = "answer> "
 _HELP = (
     "Answer with a number, to three digits, or with a BayesLang expression. "
-    "Type :hint for a hint, :show for the solution, or :quit to leave."
+    "A statement is scratch work, and :try shows an expression's value. Type :hint for a hint, "
+    ":show for the solution, :skip or :back for the next or the last question, or :quit to leave."
 )
 
 
 def main(arguments: list[str]) -> int:
     parser = parser_for("learn")
-    explained = "the number or name of the lesson to start from (default: 1)"
+    explained = "a .bayes file, or the number or name of the lesson to start from (default: 1)"
     parser.add_argument("lesson", nargs="?", default="1", metavar="LESSON", help=explained)
-    course = lessons()
-    first = course.index(find(parser.parse_args(arguments).lesson, course))
-    ask = _asker()
+    lesson, course, ask = parser.parse_args(arguments).lesson, lessons(), _asker()
     _say(_HELP, "faint")
+    if Path(lesson).is_file() or (lesson.endswith(".bayes") and not (EXAMPLES / lesson).exists()):
+        with suppress(EOFError):
+            teach(Path(lesson), ask)
+        return 0
+    first = course.index(find(lesson, course))
     for number, script in enumerate(course[first:], first + 1):
         _say(f"Lesson {number} of {len(course)}", "faint")
         try:
@@ -46,75 +52,95 @@ def main(arguments: list[str]) -> int:
 
 def teach(script: Path, ask: Callable[[], str]) -> None:
     """`ask` gives the learner's next line, or raises EOFError when they have left."""
-    interpreter, printer = Interpreter(), TextPrinter()
-    solved = []
-    for place, step in enumerate(steps_of(read_script(script))):
+    interpreter, steps = Interpreter(), steps_of(read_script(script))
+    asked: list[tuple[int, object]] = []  # the questions so far, and how things stood at each
+    solved, place = {}, 0
+    while place < len(steps):
+        step, reply = steps[place], ""
         for order, paragraph in enumerate(step.prose):
             _say(paragraph, "strong" if place == order == 0 else None)
         if step.question:
-            solved.append(_examine(step, interpreter, ask))
-        terminal = terminal_of(sys.stdout)
-        for order, line in enumerate(step.code.splitlines()):
-            print(terminal.paint(f"{' ' if order else '>'} {line}", "accent"))
-        outputs = interpreter.run(Source(script.name, step.code), script.parent)
-        printer.show(outputs, interpreter.protected)
-    _say(f"You solved {sum(solved)} of this lesson's {len(solved)} questions.", "strong")
+            asked.append((place, interpreter.snapshot()))
+            solved[place] = (reply := _examine(step, interpreter, script.parent, ask)) == "right"
+        if reply == ":back":
+            place, state = asked[-2:][0]
+            del asked[-2:]
+            interpreter.restore(state)
+            continue
+        _carry_out(Source(script.name, step.code), interpreter, script.parent, reply != ":skip")
+        place += 1
+    if solved:
+        _say(
+            f"You solved {sum(solved.values())} of this lesson's {len(solved)} questions.", "strong"
+        )
 
 
-def _examine(step: Step, interpreter: Interpreter, ask: Callable[[], str]) -> bool:
-    """Asks until the answer is right, or the learner gives up."""
-    expected = _value_of(step.code, interpreter)
+def _carry_out(source: Source, interpreter: Interpreter, folder: Path, is_shown: bool) -> None:
+    """An assert is its author's check, and would give an answer away, so it is passed over."""
+    if any(isinstance(statement, tree.Assert) for statement in parse(source)) or not is_shown:
+        return  # a solution is an expression, so nothing later needs it
+    for order, line in enumerate(source.text.splitlines()):
+        print(terminal_of(sys.stdout).paint(f"{' ' if order else '>'} {line}", "accent"))
+    TextPrinter().show(interpreter.run(source, folder), interpreter.protected)
+
+
+def _examine(step: Step, interpreter: Interpreter, folder: Path, ask: Callable[[], str]) -> str:
+    """Gives "right", or the command that ended the question. What was tried is then undone."""
+    solution = Source("", step.code)
+    key = _answer(solution, interpreter, folder) if is_expression(solution) else Answer("")
+    if key.values is None:
+        hint = "Follow it with an expression for numbers, text, true or false, or a distribution."
+        raise Problem("value", f"The question “{step.question}” has no answer to check.", hint)
     _say(f"Question: {step.question}", "strong")
-    while (answer := ask().strip()) != ":show":
-        if answer == ":quit":
-            raise EOFError
-        if answer in ("", ":hint"):
-            _say(f"Hint: {step.hint}")
-        elif answer.startswith(":"):
-            _say(_HELP)
-        else:
-            try:
-                objection = _objection(_value_of(answer, interpreter), expected)
-            except Problem as problem:
-                TextPrinter().failure(problem)
-                continue
-            if not objection:
-                _say("Right.", "strong")
-                return True
-            _say(f"{objection} Hint: {step.hint}")
+    before, hint = interpreter.snapshot(), f"Hint: {step.hint}" * bool(step.hint)
+    try:
+        while (reply := ask().strip()) not in (":show", ":skip", ":back"):
+            if reply == ":quit":
+                raise EOFError
+            if reply in ("", ":hint"):
+                _say(hint or "This question has no hint.")
+            elif reply.startswith(":") and not reply.startswith(":try "):
+                _say(_HELP)
+            elif _is_right(reply, key, hint, interpreter, folder):
+                return "right"
+        return reply
+    finally:
+        interpreter.restore(before)
+
+
+def _is_right(reply: str, key: Answer, hint: str, interpreter: Interpreter, folder: Path) -> bool:
+    """One expression is an answer. Anything else is scratch work, and is run."""
+    source = Source("", reply.removeprefix(":try "))
+    try:
+        if reply.startswith(":") or not is_expression(source):
+            with interpreter.context.within(interactive=True):
+                TextPrinter().show(interpreter.run(source, folder), interpreter.protected)
+            return False
+        given = _answer(source, interpreter, folder)
+    except Problem as problem:
+        TextPrinter().failure(problem)
+        return False
+    if given.agrees_with(key):
+        _say("Right.", "strong")
+        return True
+    if given.kind != key.kind:
+        _say(f"The answer is {key.kind}, but that is {given.kind}. {hint}")
+    elif given.errors is None or "distribution" in given.kind:
+        _say(f"That is not right. {hint}")
+    else:
+        _say(f"{phrase(constant(given.values))} is not right. {hint}")
     return False
 
 
-def _value_of(text: str, interpreter: Interpreter) -> Value:
-    """The value of one expression. The lesson goes on as if it had never been evaluated."""
-    source = Source("", text)
-    if not is_expression(source):
-        raise Problem("syntax", "An answer is one expression.", _HELP)
+def _answer(source: Source, interpreter: Interpreter, folder: Path) -> Answer:
+    """The lesson goes on as if the expression had never been evaluated."""
     before = interpreter.snapshot()
     try:
-        values = [out.value for out in interpreter.run(source, Path()) if out.kind == "value"]
+        shown = [out for out in interpreter.run(source, folder) if out.kind == "value"]
+        with guarding(Span(source, 0, len(source.text))):
+            return answer_of(shown[-1].value if shown else None)
     finally:
         interpreter.restore(before)
-    return values[-1] if values else None
-
-
-def _objection(given: Value, expected: Constant) -> str:
-    """What is wrong with an answer, or nothing."""
-    form = (expected.shape, expected.is_truth)
-    if not isinstance(given, Constant) or (given.shape, given.is_truth) != form:
-        return f"The answer is {_kind(expected)}, but that is {_kind(given)}."
-    if np.allclose(given.value, expected.value, rtol=_TOLERANCE, atol=1e-12):
-        return ""
-    if given.is_truth:
-        return "That is not right."
-    shown = np.array2string(given.value, separator=", ", formatter={"all": "{:.4g}".format})
-    return f"{shown} is not right."
-
-
-def _kind(value: Value) -> str:
-    if isinstance(value, Constant) and value.is_truth:
-        return f"{size_words(value.shape)} of truth values" if value.shape else "true or false"
-    return describe(value)
 
 
 def _asker() -> Callable[[], str]:

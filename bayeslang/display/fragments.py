@@ -66,8 +66,10 @@ def _picture(output: Output, protected: Collection[Path], for_phones: bool) -> s
             save(chart, output.path, protected)
         wide = address(image(chart, "svg"))
         narrow = address(image(chart, "svg", _PHONE)) if for_phones and not chart.size else ""
-    axes = " against ".join(axis.label for axis in chart.panels[0].axes[::-1] if axis.label)
-    words = plain_html(chart.title or f"A plot of {axes or 'the results'}")
+    axes = " against ".join(x.label for p in chart.panels[:1] for x in p.axes[::-1] if x.label)
+    words = plain_html(
+        chart.title or f"A plot of {axes or ('the model' if chart.graph else 'the results')}"
+    )
     source = f'<source media="(max-width: 30rem)" srcset="{narrow}">' if narrow else ""
     return f'<picture>{source}<img style="max-width:100%" alt="{words}" src="{wide}"></picture>'
 

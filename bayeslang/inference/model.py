@@ -178,13 +178,16 @@ class Prior(Cached):
 class Observation(Cached):
     """A term of the log likelihood, row by row; with the values and their distribution, if any."""
 
-    name = ""  # of the values, as the user wrote it
-
     def __init__(
-        self, log_likelihood: Node, value: Node | None = None, dist: Distribution | None = None
+        self,
+        log_likelihood: Node,
+        value: Node | None = None,
+        dist: Distribution | None = None,
+        name: str = "",
     ) -> None:
         super().__init__()
         self.log_likelihood, self.value, self.dist = log_likelihood, value, dist
+        self.name = name  # of the values, as the user wrote it
         self.sample = value  # or one that stands in for values that only statistics describe
 
     @property

@@ -29,7 +29,7 @@ from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.methods.attempts import Attempts, Solution
 from bayeslang.inference.methods.routes import automatic
 from bayeslang.inference.mode_search.modes import nowhere_possible
-from bayeslang.inference.model import Model, Special, Unknown
+from bayeslang.inference.model import Model, Observation, Special, Unknown
 from bayeslang.inference.points import Points
 from bayeslang.inference.resolving.equalities import marginal_density
 from bayeslang.inference.resolving.pieces import Part, Piece, independent, join, require_acyclic
@@ -38,6 +38,7 @@ from bayeslang.inference.resolving.sufficiency import summarised, with_stand_ins
 from bayeslang.provenance import EXACT, Provenance, roughest
 
 T = TypeVar("T")
+Change = Callable[[Model], Model]
 Solved = Mapping[Variable, Node]
 _DRAWS = 4000
 _LET_DOWNS = 3  # by quadrature and by the two kinds of weights; chains have the last word
@@ -52,7 +53,7 @@ class Posterior:
     ) -> None:
         self.engine, self.model, self.choice, self.with_data = engine, model, choice, with_data
         self._resolvers: dict[tuple[int, ...], Resolver] = {}
-        self._conditions: tuple[Node, ...] = ()  # events given to a prior, which drops the data
+        self._conditions: tuple[tuple[Change, Node], ...] = ()  # of a prior, which drops the data
         self.is_checked = True
 
     def unchecked(self) -> Posterior:
@@ -62,12 +63,17 @@ class Posterior:
         return lenient
 
     def given(self, event: Node) -> Posterior:
-        narrower = Posterior(self.engine, self.model, self.choice, self.with_data)
+        return self._changed(lambda model: model.given(event), event)
+
+    def weighted(self, log: Node) -> Posterior:
+        return self._changed(lambda model: model.observe(Observation(log)), log)
+
+    def _changed(self, change: Change, node: Node) -> Posterior:
         if self.with_data:
-            narrower.model = self.model.given(event)
-        else:
-            narrower._conditions = (*self._conditions, event)
-        return narrower
+            return self.with_model(change(self.model))
+        changed = self.prior()
+        changed._conditions = (*self._conditions, (change, node))
+        return changed
 
     def prior(self) -> Posterior:
         return Posterior(self.engine, self.model, self.choice, with_data=False)
@@ -79,7 +85,7 @@ class Posterior:
         """The model together with the `model` blocks that it, or the nodes, reach into."""
         model, homes = self.model, {}
         own = set(model.unknowns)
-        for v in g.in_order(model.free | g.free_in([*nodes, *self._conditions])):
+        for v in g.in_order(model.free | g.free_in([*nodes, *[n for _, n in self._conditions]])):
             if isinstance(v, Unknown) and v not in own and v.home is not None:
                 homes[id(v.home)] = v.home
         for home in homes.values():
@@ -92,13 +98,11 @@ class Posterior:
         samples = summarised(model, g.free_in(nodes))
         key = (*key, *map(id, samples))
         if key not in self._resolvers:
-            used = (
-                with_stand_ins(model, samples)
-                if self.with_data
-                else model._replace(observations=(), seen=())
-            )
-            for event in self._conditions:
-                used = used.given(event)
+            used = model._replace(observations=(), seen=())
+            if self.with_data:
+                used = with_stand_ins(model, samples)
+            for change, _ in self._conditions:
+                used = change(used)
             self._resolvers[key] = Resolver(used, model, self._empirical)
         return self._resolvers[key]
 
@@ -200,7 +204,8 @@ class Posterior:
     ) -> tuple[Network, list[Node], list[Solution]]:
         resolver = self.resolver(nodes)
         values = [resolver.resolve(node) for node in g.substitute_all(nodes, resolver.model.pinned)]
-        pieces, conditionals = self._pieces(resolver, g.free_in(values))
+        others = resolver.parameters() if self.choice.is_textbook else ()
+        pieces, conditionals = self._pieces(resolver, g.free_in([*values, *others]))
         touched = g.free_in(values).union(*[dist.free for dist in conditionals.values()])
         parts = [p for p in self._parts(pieces) if p.variables & touched or not p.variables]
         solutions = [self._solution(part.pieces, self.choice, let_down) for part in parts]

@@ -131,10 +131,10 @@ def _observe(run: Context, node: tree.Observe, scope: Scope) -> None:
     with run.within(passes={}):
         with run.masked(~gaps), blaming(node.value.span):
             require_support(run, outcome, dist)
-        _observe_values(run, outcome, gaps, dist)
+        _observe_values(run, outcome, gaps, dist, name)
 
 
-def _observe_values(run: Context, outcome: Node, gaps: Node, dist: Distribution) -> None:
+def _observe_values(run: Context, outcome: Node, gaps: Node, dist: Distribution, name: str) -> None:
     if outcome.is_truth or g.value_of(outcome).dtype != float:
         outcome = g.constant(g.value_of(outcome).astype(float))
     if outcome.size and not g.equals(gaps, False):
@@ -154,7 +154,7 @@ def _observe_values(run: Context, outcome: Node, gaps: Node, dist: Distribution)
     if not log_density.free and (bad := run.offence(log_density <= -math.inf)):
         message = f"The observation{bad.place} has probability zero under {dist.name}."
         raise Problem("impossible", message)
-    _add(run, Observation(log_density, outcome, dist))
+    _add(run, Observation(log_density, outcome, dist, name))
 
 
 def require_support(run: Context, outcome: Node, dist: Distribution) -> None:

@@ -9,7 +9,7 @@ _NAMES = {
     "var": "variance", "sd": "std stdev stddev", "mean": "avg average", "corr": "cor correlation",
     "len": "length size nrow", "choose": "comb binom_coef nchoosek ncr", "inv": "inverse",
     "hpd": "hdi hpdi", "interval": "ci credible_interval", "mode": "map", "root": "uniroot fzero",
-    "lgamma": "gammaln loggamma", "lbeta": "betaln", "atan": "arctan", "ceil": "ceiling",
+    "lgamma": "gammaln", "lbeta": "betaln", "atan": "arctan", "ceil": "ceiling",
     "Normal": "n norm gaussian gauss", "Binomial": "bin binom", "Bernoulli": "bern ber",
     "Poisson": "pois poi po", "Uniform": "u unif", "Exponential": "exp expon expo",
     "Beta": "be", "Gamma": "ga", "StudentT": "t student student_t", "FisherF": "f",

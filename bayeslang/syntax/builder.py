@@ -180,6 +180,10 @@ def plot(parts: Parts) -> tree.Plot:
     return tree.Plot(_span(parts), parts[1], parts[2], parts[3])
 
 
+def plot_model(parts: Parts) -> tree.Plot:
+    return tree.Plot(_span(parts), None, parts[2], parts[3])
+
+
 def explain(parts: Parts) -> tree.Explain:
     return tree.Explain(_span(parts), parts[1] if parts[1:] else None)
 

@@ -274,7 +274,7 @@ class Assert(NamedTuple):
 
 class Plot(NamedTuple):
     span: Span
-    subject: Expression
+    subject: Expression | None  # None for `plot model`
     settings: Expression | None
     path: Expression | None
 

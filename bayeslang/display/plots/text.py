@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from bayeslang.display.layout import clipped
+from bayeslang.display.layout import aside, clipped
 from bayeslang.display.plots.canvas import Canvas, spelled
 from bayeslang.display.plots.marks import Chart, Field, Legend, Mark, Panel, legend_of
 from bayeslang.display.plots.scales import ticks
@@ -20,6 +20,8 @@ _PAINT = re.compile(r"\x1b\[\d+m")
 
 def chart_text(chart: Chart, terminal: Terminal) -> str:
     terminal = terminal._replace(width=min(terminal.width, _WIDEST))
+    if chart.graph:
+        return _graph_text(chart, terminal)
     panels, legend = [panel for panel in chart.panels if panel.marks], chart.legend()
     across = chart.across((terminal.width + _GAP) // (_NARROWEST + _GAP))
     each = terminal._replace(width=(terminal.width + _GAP) // across - _GAP)
@@ -37,6 +39,18 @@ def chart_text(chart: Chart, terminal: Terminal) -> str:
     lines += _legend(legend or {}, canvas, terminal)
     caption = terminal.wrap(chart.caption, "faint") if chart.caption else []
     return "\n".join(line.rstrip() for line in lines + caption)
+
+
+def _graph_text(chart: Chart, terminal: Terminal) -> str:
+    lines = terminal.wrap(chart.title, "strong") if chart.title else []
+    for vertex in chart.graph:
+        parents = ", ".join(chart.graph[i].name for i in vertex.parents)
+        traits = ["observed"] * vertex.is_observed + [f"plate of {vertex.plate}"] * bool(
+            vertex.plate
+        )
+        line = f"{parents}{' → ' * bool(parents)}{vertex.name}{aside(', '.join(traits))}"
+        lines += terminal.wrap(line, indent="  ")
+    return "\n".join(lines)
 
 
 def _in_a_row(blocks: list[list[str]], width: int) -> list[str]:

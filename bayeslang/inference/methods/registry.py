@@ -184,7 +184,7 @@ def use_importance(joint: Joint, request: Request) -> Fit:
 @method("draws", "proposal", "start", "effort", *textbook.OPTIONS, most=200)
 def use_metropolis(joint: Joint, request: Request) -> Fit:
     """Metropolis-Hastings chains: a tuned random walk, or proposal = fn(x) = F."""
-    if textbook.is_wanted(request.options):
+    if Choice(options=request.options).is_textbook:
         return textbook.run(
             partial(plain_metropolis, proposal=step_of(request.options)), joint, request
         )
@@ -195,7 +195,7 @@ def use_metropolis(joint: Joint, request: Request) -> Fit:
 @method("draws", "start", "effort", *textbook.OPTIONS, rewrite=lambda joint, _: Plan(joint))
 def use_gibbs(joint: Joint, request: Request) -> Fit:
     """Chains that draw each parameter in turn, given all the others."""
-    if textbook.is_wanted(request.options):
+    if Choice(options=request.options).is_textbook:
         return textbook.run(plain_gibbs, joint, request)
     (options, rng, goal), (target, modes) = request, survey(joint)
     return gibbs(target, modes, rng, goal, start_of(options, target))
@@ -204,7 +204,7 @@ def use_gibbs(joint: Joint, request: Request) -> Fit:
 @method("draws", "start", "effort", *textbook.OPTIONS, rewrite=_without_funnels)
 def use_hmc(joint: Joint, request: Request) -> Fit:
     """Hamiltonian Monte Carlo chains, which follow the gradient of the log density."""
-    if textbook.is_wanted(request.options):
+    if Choice(options=request.options).is_textbook:
         return textbook.run(plain_hmc, joint, request)
     (options, rng, goal), (target, modes) = request, survey(joint)
     return hmc(target, modes, rng, goal, start_of(options, target))

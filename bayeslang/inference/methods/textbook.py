@@ -18,7 +18,7 @@ from bayeslang.inference.methods.chains import (
     starting_points,
     survey,
 )
-from bayeslang.inference.methods.options import Options, Request, start_of
+from bayeslang.inference.methods.options import Request, start_of
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.provenance import Accuracy, Provenance
@@ -26,10 +26,6 @@ from bayeslang.provenance import Accuracy, Provenance
 OPTIONS = ("chains", "warmup", "check")
 _CHAINS, _WARMUP, _DRAWS = 4, 1000, 4000  # as is customary
 _NEGLIGIBLE = 1e-3  # the mass of a peak, beside the largest's, that chains need not visit
-
-
-def is_wanted(options: Options) -> bool:
-    return "chains" in options or "warmup" in options or not options.get("check", True)
 
 
 def run(sampler_at: Callable[..., Sampler], joint: Joint, request: Request) -> MonteCarlo:

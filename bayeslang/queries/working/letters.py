@@ -24,7 +24,8 @@ _OPERATIONS: dict[str, Callable[..., Expr]] = {
     "power": operator.pow, "square": lambda x: x**2, "sqrt": sympy.sqrt, "abs": sympy.Abs,
     "exp": sympy.exp, "expm1": lambda x: sympy.exp(x) - 1,
     "log": sympy.log, "log1p": lambda x: sympy.log(1 + x),
-    "logistic": lambda x: 1 / (1 + sympy.exp(-x)), "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
+    "logistic": lambda x: 1 / (1 + sympy.exp(-x)),
+    "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
     "lgamma": lambda x: sympy.log(sympy.gamma(x)),
     "lbeta": lambda a, b: sympy.log(sympy.Function("B")(a, b)),
 }  # fmt: skip

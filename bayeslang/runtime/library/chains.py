@@ -37,7 +37,11 @@ def _chains(run: Context, x: Value, name: str) -> Array:
     return points.evaluate(node).reshape(node.size, points.chains, -1)
 
 
-def _for_each(run: Context, x: Value, figures: Array) -> Value:
+def _for_each(run: Context, x: Value, name: str, column: int) -> Value:
+    """That column of `convergence`. It is missing for chains that never moved."""
+    runs = _chains(run, x, name)
+    has_moved = np.ptp(runs, axis=-1).any(-1)
+    figures = np.where(has_moved, convergence(runs, tails=False)[column], np.nan)
     if not is_random(x):
         return g.constant(figures[0])
     whole = coerce.joined(x)
@@ -47,13 +51,13 @@ def _for_each(run: Context, x: Value, figures: Array) -> Value:
 @built_in(_CHAIN + "ess(p)")
 def ess(run: Context, x: Value) -> Value:
     """The bulk effective sample size of a random quantity's chains, or of a vector as one chain."""
-    return _for_each(run, x, convergence(_chains(run, x, "ess"), tails=False)[0])
+    return _for_each(run, x, "ess", 0)
 
 
 @built_in(_CHAIN + "rhat(p)")
 def rhat(run: Context, x: Value) -> Value:
     """R-hat: near 1 when four parts of the draws, in chain order, agree with each other."""
-    return _for_each(run, x, convergence(_chains(run, x, "rhat"), tails=False)[2])
+    return _for_each(run, x, "rhat", 2)
 
 
 @built_in(_CHAIN + "acf(draws(p), 1)\nplot acf(p)")
