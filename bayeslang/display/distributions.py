@@ -19,6 +19,7 @@ from bayeslang.errors import Problem, Span
 from bayeslang.graph import Array, Node
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.hpd import hpd
+from bayeslang.queries.joint_tables import table_of_elements
 from bayeslang.queries.table import summarise
 from bayeslang.runtime.values import Value, unlabelled
 
@@ -34,7 +35,8 @@ def distribution_lines(value: Value, terminal: Terminal, span: Span | None = Non
     dist = unlabelled(value)
     if isinstance(dist, Belief) and dist.shape:
         family = terminal.wrap(family_phrase(dist, 4), "strong") if is_named(dist) else []
-        return family + _elements(dist, as_written(value, span).element_names(), terminal)
+        names = as_written(value, span).element_names()
+        return family + _elements(dist, names, terminal) + _joint(dist, names, terminal)
     lines = _heading(dist, terminal)
     if dist.shape or dist.free or not dist.is_proper:
         return lines
@@ -74,6 +76,16 @@ def _elements(belief: Belief, names: list[str], terminal: Terminal) -> list[str]
     )
     lines = grid_lines(shares, (tuple(names), belief.levels), terminal)
     return lines + terminal.wrap(f"Probabilities. Method: {belief.method}", "faint")
+
+
+def _joint(belief: Belief, names: list[str], terminal: Terminal) -> list[str]:
+    if (found := table_of_elements(belief)) is None:
+        return []
+    rows = [
+        [*[level(belief.levels, x) for x in values], cell(found[1], (i,), 4)]
+        for i, values in enumerate(found[0].T)
+    ]
+    return table([*names, "joint probability"], rows, terminal)
 
 
 def _statistics(dist: Distribution, terminal: Terminal) -> list[str]:

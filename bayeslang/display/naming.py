@@ -56,7 +56,7 @@ def _are_distinct(names: Sequence[str]) -> bool:
 def as_written(value: v.Value, span: Span | None) -> Subject:
     """`span` is the statement that shows or plots the value."""
     match parse(Source("", span.text)) if span else None:
-        case [tree.Plot(subject=written) | tree.Show(_, written)]:
+        case [tree.Plot(subject=written) | tree.Show(_, written)] if written:
             match written:
                 case tree.Call(_, tree.Name(_, name), [inner, *_]) if name in _ELEMENT_BY_ELEMENT:
                     written = inner.subject if isinstance(inner, tree.Given) else inner

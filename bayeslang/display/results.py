@@ -189,7 +189,7 @@ def _decision(sheet: _Sheet, result: Result) -> None:
 def _thresholds(decision: Any) -> Steps | None:
     from bayeslang.queries.foresight import thresholds
 
-    if decision.experiment is None or not decision.method.is_deterministic:
+    if decision.experiment is None or not decision.is_named or not decision.method.is_deterministic:
         return None
     try:
         return thresholds(decision)

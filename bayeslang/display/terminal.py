@@ -12,7 +12,7 @@ _ASCII = str.maketrans(
     dict(zip(BLOCKS, " _.:-=+*#", strict=True))
     | {"…": "...", "±": "+/-", "→": "->", "×": "x", "−": "-", "–": "-", "·": "*", "│": "|"}
     | {"≤": "<=", "≥": ">=", "“": '"', "”": '"', "‘": "'", "’": "'"}
-    | {"∝": "oc", "∫": "integral", "π": "pi"}
+    | {"∝": "oc", "∫": "integral", "π": "pi", "∑": "sum"}
 )
 # Control characters, and the marks that reverse the direction of text.
 _UNSAFE = [*range(32), *range(127, 160), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]

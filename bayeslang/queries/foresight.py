@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import region_of
+from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.model import label_text
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.plan import eliminate
+from bayeslang.numerics.roots import find_roots
 from bayeslang.provenance import QUADRATURE, Provenance, roughest
 from bayeslang.queries.actions import first_least
 from bayeslang.queries.belief import Belief
@@ -26,8 +29,9 @@ from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.hpd import Hpd, hpd
 from bayeslang.queries.outcomes import grouped
 
-_SCORES = np.linspace(-6, 6, 37)  # of the outcomes at which a change is looked for
-_HALVINGS = 26  # of the gap between two of them, which leaves 1e-8 of it
+_SCORES = np.linspace(-6, 6, 25)  # of the outcomes at which a change is looked for
+_HALVINGS = 3  # of a gap that holds a change, in case there are several
+_CLOSE = 1e-9  # the share of that gap to which a change is then located
 _CHECKED = (0.001, 0.2, 0.5, 0.8, 0.999)  # the levels of the outcomes at which a formula is tried
 _AGREEMENT = 1e-6  # with a fit made for that one outcome, as a share of the answers' size
 _BLOCK = 2000  # outcomes that are weighed at a time
@@ -131,15 +135,15 @@ class Steps(NamedTuple):
         return found
 
 
-def _steps(posterior: Posterior, quantity: Node, label: Callable[[float], int]) -> Steps:
-    """Looks across the likely values, and then halves each gap in which the label changes."""
-    law, label = Belief(posterior, quantity), cache(label)
-    support, cuts = law.support, list[float]()
+def _steps(posterior: Posterior, quantity: Node, costs: Callable[[float], Array]) -> Steps:
+    """Which of the costs is least, across the likely values of the quantity."""
+    law, costs, cuts = Belief(posterior, quantity), cache(costs), list[float]()
     points = np.unique(g.value_of(law.quantile(g.normal_cdf(g.constant(_SCORES))))).tolist()
-    labels = [label(points[0])]
+    support, labels = law.support, [int(first_least(costs(points[0])))]
 
     def search(low: float, high: float, halvings: int) -> None:
-        if label(low) == label(high):
+        before, after = (int(first_least(costs(end))) for end in (low, high))
+        if before == after:
             return
         middle = (low + high) / 2
         if support.values:
@@ -147,14 +151,19 @@ def _steps(posterior: Posterior, quantity: Node, label: Callable[[float], int]) 
             middle = inner[len(inner) // 2]
         elif support.discrete:
             middle = float(np.floor(middle))
-        if middle == low or not (halvings or support.discrete):
-            cuts.append(middle)
-            labels.append(label(high))
-        else:
+        if middle > low and (halvings or support.discrete):
             search(low, middle, halvings - 1)
             search(middle, high, halvings - 1)
+            return
 
-    for low, high in zip(points, points[1:], strict=False):
+        def gap(x: Array) -> Array:
+            return np.diff(costs(float(x))[[before, after]])[0]
+
+        is_found = support.discrete
+        cuts.append(low if is_found else float(find_roots(gap, low, high, _CLOSE * (high - low))))
+        labels.append(after)
+
+    for low, high in pairwise(points):
         search(low, high, _HALVINGS)
     return Steps(quantity, cuts, labels)
 
@@ -169,21 +178,20 @@ def _one_number(posterior: Posterior, result: Node, stakes: list[Node]) -> Node:
 
 def thresholds(decision: Decision) -> Steps:
     """Where the Bayes rule goes from one named action to another; a label is an action's place."""
-    if not decision.is_named:
-        hint = "For its expected loss in a state write d.risk(state); for a mean, E(x given y)."
-        raise Problem("type", "This needs named actions, or an experiment with few outcomes.", hint)
     assert decision.experiment is not None
     posterior, sign = decision.posterior, -1 if decision.is_utility else 1
     losses = [sign * loss for loss in decision.loss_functions().values()]
     quantity = _one_number(posterior, decision.experiment, losses)
 
-    def best(outcome: float) -> int:
+    def expected(outcome: float) -> Array:
         after = posterior.given(g.equal(quantity, outcome))
         costs = [after.expect(loss) for loss in losses]
         _require_deterministic(roughest(cost.method for cost in costs))
-        return int(first_least(np.array([cost.value for cost in costs], float)))
+        return np.array([cost.value for cost in costs], float)
 
-    return posterior.engine.remember(("rule", decision), lambda: _steps(posterior, quantity, best))
+    return posterior.engine.remember(
+        ("rule", decision), lambda: _steps(posterior, quantity, expected)
+    )
 
 
 def _require_deterministic(method: Provenance) -> None:
@@ -203,20 +211,37 @@ def random_action(decision: Decision, result: Node) -> tuple[Node, tuple[str, ..
     names = list(decision.loss_functions()) if decision.is_named else []
     words = tuple(map(label_text, names)) if any(isinstance(x, str) for x in names) else None
     if outcomes := decision.outcomes:
-        actions = [decision.rule(outcome) for outcome in outcomes]
-        values = [
-            g.constant(words.index(x)) if words and isinstance(x, str) else x for x in actions
-        ]
-        matches = [g.total(~g.equal(result, outcome)) <= 0 for outcome in outcomes]
-        found = g.as_node(values[0])  # type: ignore[arg-type]
-        for match, value in zip(matches[1:], values[1:], strict=True):
-            found = g.where(match, value, found)  # type: ignore[arg-type]
+        found: Node | None = None
+        for outcome in outcomes:
+            action = decision.rule(outcome)
+            value = g.constant(names.index(action)) if isinstance(action, str) else action
+            is_it = g.total(~g.equal(result, outcome)) <= 0
+            found = value if found is None else g.where(is_it, value, found)
+        assert found is not None
         return found, words
-    steps = thresholds(decision)
-    steps = steps._replace(quantity=g.total(result) if result.shape else result)
-    return (
-        steps if words else steps._replace(labels=[names[i] for i in steps.labels])
-    ).label(), words
+    number = g.total(result) if result.shape else result
+    if not decision.is_named:
+        return _linear_rule(decision, number), None
+    steps = thresholds(decision)._replace(quantity=number)
+    labels = steps.labels if words else [names[i] for i in steps.labels]
+    return steps._replace(labels=labels).label(), words
+
+
+def _linear_rule(decision: Decision, number: Node) -> Node:
+    """As an estimator under a conjugate prior mostly is (Diaconis and Ylvisaker 1979)."""
+    experiment, losses = decision.experiment, list(decision.loss_functions().values())
+    assert experiment is not None
+    _one_number(decision.posterior, experiment, losses)
+    tried = _some_outcomes(decision.posterior, experiment)
+    actions = [decision.rule(g.constant(y)) for y in np.moveaxis(tried, -1, 0)]
+    x = tried.reshape(-1, len(actions)).sum(0)
+    if all(isinstance(action, Constant) and not action.shape for action in actions):
+        y = np.array([action.value for action in actions if isinstance(action, Constant)])
+        slope, intercept = np.polyfit(x, y, 1) if len(set(x)) > 3 else (np.nan, np.nan)
+        if np.abs(intercept + slope * x - y).max() <= _AGREEMENT * np.abs(y).max():
+            return intercept + slope * number
+    hint = "For its expected loss in a state write d.risk(state); for a mean, E(x given y)."
+    raise Problem("type", "This rule has no formula in the outcome, so it needs a known one.", hint)
 
 
 def holds(region: Hpd, x: Node) -> Node:
@@ -235,13 +260,14 @@ def coverage(posterior: Posterior, x: Node, result: Node, value: Array, level: f
         raise Problem("type", "The value of coverage must be one number.")
     quantity, truth = _one_number(posterior, result, [x]), posterior.given(g.equal(x, value))
 
-    def covers(outcome: float) -> int:
+    def covers(outcome: float) -> Array:
         belief = Belief(posterior.given(g.equal(quantity, outcome)), x)
         _require_deterministic(belief.method)
-        return int(g.value_of(holds(hpd(belief, level), g.constant(value))))
+        is_inside = g.value_of(holds(hpd(belief, level), g.constant(value)))
+        return np.array([is_inside, not is_inside], float)
 
     steps = _steps(truth, quantity, covers)
     below = Belief(truth, quantity).cdf(g.constant([*steps.cuts, np.inf]))
     found = g.as_constant(g.dot(g.constant(-np.diff(steps.labels, append=0)), below))
     method = roughest([found.method, QUADRATURE])
-    return Constant(found.value, g.error_of(found) + 2.0**-_HALVINGS, method)
+    return Constant(found.value, g.error_of(found) + TOLERANCE, method)

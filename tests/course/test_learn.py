@@ -70,8 +70,8 @@ def test_a_number_or_an_expression_is_accepted(answering, answer):
         ("print(1 / 3)", "that is nothing"),
         ("E(q)", "Name problem"),
         ("1 +", "Syntax problem"),
-        ("observe 9 ~ Binomial(9, p)", "An answer is one expression."),
-        ("1; 1 / 3", "An answer is one expression."),
+        ("observe 9 ~ Binomial(9, p); E(p)", "0.6190476"),
+        (":try 1 / 3", "0.3333333"),
     ],
 )
 def test_a_wrong_answer_is_explained_and_changes_nothing(answering, answer, reply):
@@ -130,3 +130,25 @@ mean(rate)
     lines = answering(":show", lesson=lesson).out.splitlines()
     shown = lines[lines.index("> mean(rate)") + 1].split()[0]
     assert "You solved 1 of" in answering(shown, lesson=lesson).out
+
+
+def test_scratch_work_serves_an_answer_and_is_then_undone(answering):
+    shown = answering("let mine = 4 / 12", "observe 9 ~ Binomial(9, p)", "mine").out
+    assert "You solved 1 of" in shown
+    assert "0.3333333" in shown.partition("> E(p)")[2]
+    assert "assert" not in shown
+
+
+def test_a_learner_can_skip_a_question_and_come_back_to_it(answering):
+    lesson = LESSON + 'observe 1 ~ Bernoulli(p)\n# Question: Who?\n"Bayes"\n'
+    shown = answering(":skip", ":back", "1 / 3", '"Bayes"', lesson=lesson).out
+    assert shown.count("> E(p)") == 1
+    assert "You solved 2 of this lesson's 2" in shown
+
+
+def test_a_teachers_file_is_a_lesson(tmp_path, monkeypatch, capsys):
+    (script := tmp_path / "mine.bayes").write_text(LESSON.replace("E(p)\n", "posterior p\n", 1))
+    monkeypatch.setattr("sys.stdin", io.StringIO("Beta(4, 7)\nBeta(4, 8)\n"))
+    assert main(["learn", str(script)]) == 0
+    shown = capsys.readouterr().out
+    assert shown.index("That is not right.") < shown.index("Right.")

@@ -18,6 +18,8 @@ SCALAR = [
     ("Normal", (1, 2), st.norm(1, 2)),
     ("Normal", (1e4, 1e-2), st.norm(1e4, 1e-2)),
     ("StudentT", (4.5, 1, 2), st.t(4.5, 1, 2)),
+    ("FisherF", (5, 9), st.f(5, 9)),
+    ("ScaledInvChiSquared", (7, 2), st.invgamma(3.5, scale=14)),
     ("Cauchy", (1, 2), st.cauchy(1, 2)),
     ("Laplace", (1, 2), st.laplace(1, 2)),
     ("Logistic", (1, 2), st.logistic(1, 2)),

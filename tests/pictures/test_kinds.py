@@ -32,6 +32,8 @@ KINDS = [
     ("slices", "slices([a, b])", "a", "density", ["joint mode", "marginal", "slice"]),
     ("pairs", "pairs([a, b, a * b])", "a", "b", []),
     ("trace", "trace(a)", "draw", "a", []),
+    ("path", "path([a, b])", "a", "b", ["first draw"]),
+    ("acf", "acf(sin(1..50))", "lag", "autocorrelation", []),
     ("forecast", "forecast(again, d.ms, d.day)", "day", "ms", ["history", *BANDS]),
     (
         "predictive_check", "predictive_check(again, d.ms, panels = d.arm)", "ms", "count",

@@ -119,7 +119,8 @@ def _figure(chart: Chart, width: float) -> Figure:
 
 def _graph(chart: Chart, width: float) -> Figure:
     """An observed quantity is shaded, and a plate holds those that there are many of."""
-    figure, places = Figure(layout="constrained"), np.array([(v.x, v.y) for v in chart.graph])
+    figure: Any = Figure(layout="constrained")
+    places = np.array([(v.x, v.y) for v in chart.graph])
     axes, (low, high) = figure.add_subplot(), (places.min(0) - 0.6, places.max(0) + 0.6)
     axes.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
     axes.set_axis_off()
@@ -131,12 +132,8 @@ def _graph(chart: Chart, width: float) -> Figure:
         axes.text(*place, _text(vertex.name, 8, 2), ha="center", va="center", size=9 * inches)
         for i in vertex.parents:
             bend = 0.35 * (vertex.y - places[i, 1] > 1)  # around whatever stands between
-            ends = {
-                "patchA": circles[i],
-                "patchB": circles[-1],
-                "connectionstyle": f"arc3,rad={bend}",
-            }
-            arrow = FancyArrowPatch(places[i], place, arrowstyle="-|>", mutation_scale=12, **ends)
+            arrow = FancyArrowPatch(places[i], place, patchA=circles[i], patchB=circles[-1])
+            arrow.set(arrowstyle="-|>", connectionstyle=f"arc3,rad={bend}", mutation_scale=12)
             axes.add_patch(arrow).set_color(_GREYS[0])
     for plate in dict.fromkeys(vertex.plate for vertex in chart.graph if vertex.plate):
         inside = places[[vertex.plate == plate for vertex in chart.graph]]

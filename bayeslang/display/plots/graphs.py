@@ -58,7 +58,7 @@ def graph(look: Look, model: Model) -> Chart:
     for name in order:
         depth[name] = max((depth[parent] + 1 for parent in parents[name]), default=0)
         bands.setdefault(quantities[name].rows, {}).setdefault(depth[name], []).append(name)
-    x, left = {}, 0.0
+    x, left = dict[str, float](), 0.0
     for levels in bands.values():
         width = max(map(len, levels.values()))
         for names in levels.values():

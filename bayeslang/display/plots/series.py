@@ -70,7 +70,8 @@ def path(look: Look, pair: Subject, steps: int) -> Chart:
         marks += [Line(x, y, f"chain {i + 1}" if figures else "", i, is_thin=True)]
         marks += [Dots(x[:1], y[:1], "first draw", INK)]
     note = "" if figures else "These draws come from no chain."
-    return Chart([Panel(marks, *map(Axis, pair.element_names()))], (note,), method)
+    across, upright = map(Axis, pair.element_names())
+    return Chart([Panel(marks, across, upright)], (note,), method)
 
 
 def acf(look: Look, correlations: Subject) -> Chart:

@@ -21,11 +21,12 @@ from bayeslang.inference.methods.chains import (
 from bayeslang.inference.methods.options import Request, start_of
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.rules import normalised
 from bayeslang.provenance import Accuracy, Provenance
 
 OPTIONS = ("chains", "warmup", "check")
 _CHAINS, _WARMUP, _DRAWS = 4, 1000, 4000  # as is customary
-_NEGLIGIBLE = 1e-3  # the mass of a peak, beside the largest's, that chains need not visit
+_NEGLIGIBLE = 0.01  # the mass of the peaks that chains may leave unvisited
 
 
 def run(sampler_at: Callable[..., Sampler], joint: Joint, request: Request) -> MonteCarlo:
@@ -67,9 +68,8 @@ def having_visited(modes: list[Mode], fit: MonteCarlo, target: Target) -> MonteC
         return fit
     points, masses = target.points(fit.points.values), np.array([m.log_mass for m in peaks])
     scores = [np.linalg.solve(m.factor, points - m.point[:, None]) for m in peaks]
-    nearest = np.square(scores).sum(1).argmin(0).reshape(fit.points.chains, -1)
-    needed = np.flatnonzero(masses - masses.max() > np.log(_NEGLIGIBLE))
-    if all((nearest == peak).any(1).mean() > 0.5 for peak in needed):
+    visited = np.unique(np.square(scores).sum(1).argmin(0))
+    if normalised(masses)[visited].sum() > 1 - _NEGLIGIBLE:
         return fit
     cause = f"the chains of {fit.method} do not cross between the peaks of {target.joint.names}"
     raise Handover(cause, _unchecked(fit))

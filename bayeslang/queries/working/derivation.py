@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.limited import Truncated
-from bayeslang.errors import Impossible, Problem
+from bayeslang.errors import Impossible, Improper, Problem
 from bayeslang.graph import Constant, Node, Variable
 from bayeslang.inference.model import Model, Prior, Unknown, label_text
 from bayeslang.inference.posterior import Posterior
@@ -45,7 +46,7 @@ class Working(NamedTuple):
 
 def working(belief: Belief, name: str) -> Working:
     posterior, node, found = belief.posterior, belief.node, None
-    update = Update(posterior, node)
+    update, shape = Update(posterior, node), partial(_prior_shape, posterior, node)
     prior = posterior.prior_of(node) if isinstance(node, Unknown) else None
     is_forecast = isinstance(node, Unknown) and node.is_prediction and bool(update.forecasts)
     values = None if is_forecast and update.priors else _values(belief)
@@ -56,8 +57,12 @@ def working(belief: Belief, name: str) -> Working:
     elif isinstance(prior, Mixture) and not (prior.free or node.shape):
         lines = _mixture(update, prior)
     else:
-        lines = [*update.lines(), *_conclusion(update, belief, name, is_forecast)]
-    return Working.of(lines, belief, found, lambda x: _prior_shape(posterior, node, x))
+        lines = update.lines()
+        try:
+            lines += [*update.eliminations(), *_conclusion(update, belief, name, is_forecast)]
+        except Improper as problem:
+            return Working.of([*lines, line("posterior", "{}", problem.message)], None, None, shape)
+    return Working.of(lines, belief, found, shape)
 
 
 def _label(levels: tuple[str, ...] | None, value: float) -> str:
@@ -129,7 +134,8 @@ def _mixture(update: Update, prior: Mixture) -> list[Line]:
             continue
         after = Belief(_under(posterior, model.with_prior(each)), node)
         if not (update_shown or isinstance(part, Point)):
-            update_shown = Update(after.posterior, node).lines()
+            own = Update(after.posterior, node)
+            update_shown = [*own.lines(), *own.eliminations()]
         before = family_in_numbers(part)
         law = before if isinstance(part, Point) else _law(after)
         lines.append(line(f"component {i + 1}", "{} {} {}", before, " becomes ", law))
@@ -146,6 +152,10 @@ def _mixture(update: Update, prior: Mixture) -> list[Line]:
 def _law(belief: Belief) -> Expr:
     if isinstance(belief.law, Member | Truncated):
         return family_in_numbers(belief.law)
+    if (values := _values(belief)) is not None and len(values) <= _MOST_STATES:
+        chances = belief.posterior.expect(g.equal(belief.node, values)).value
+        pairs = zip(values, chances, strict=True)
+        return ", ".join(f"{_label(belief.levels, x)} with probability {p:.6g}" for x, p in pairs)
     return f"no named family; the method is {belief.method}"
 
 
@@ -156,17 +166,20 @@ def _conclusion(update: Update, belief: Belief, name: str, is_forecast: bool) ->
         if len(causes) == 1:
             cause = Belief(belief.posterior, causes[0])
             symbol = update.letters.formula(causes[0])
-            lines.append(line("posterior", "{} | {} ~ {}", symbol, "data", _law(cause)))
+            lines.append(_stated("posterior", symbol, _law(cause)))
         else:
             symbol = sympy.Symbol(", ".join(u.name for u in causes))
-        template = "f({0} | {1}) = ∫ f({0} | {2}) π({2} | {1}) d({2})"
+        term = "f({0} | {2}) π({2} | {1})"
+        is_sum = all(g.is_discrete(belief.posterior.resolve(u)) for u in causes)
+        template = "f({0} | {1}) = " + (f"∑ {term}" if is_sum else f"∫ {term} d({{2}})")
         lines.append(line("average", template, x, "data", symbol))
-    label = "predictive" if is_forecast else "posterior"
-    if isinstance(law, str):
-        return [*lines, line(label, "{}", law)]
     if update.result is not None and _agrees(update, belief.law):
-        return [line(label, "{} = {}", update.result, law)]
-    return [*lines, line(label, "{} | {} ~ {}", x, "data", law)]
+        return [line("posterior", "{} = {}", update.result, law)]
+    return [*lines, _stated("predictive" if is_forecast else "posterior", x, law)]
+
+
+def _stated(label: str, x: Expr, law: Expr) -> Line:
+    return line(label, "{} | {}" + (": {}" if isinstance(law, str) else " ~ {}"), x, "data", law)
 
 
 def _agrees(update: Update, law: Distribution | None) -> bool:

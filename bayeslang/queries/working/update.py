@@ -16,7 +16,7 @@ from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import end_to_end
-from bayeslang.inference.model import Prior, Unknown
+from bayeslang.inference.model import Observation, Prior, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.resolving.jeffreys import information_behind
 from bayeslang.inference.resolving.pieces import Piece
@@ -93,6 +93,8 @@ class Update:
         )
         self.letters = Letters({v.name: v for v in variables})
         self.lower_limits: dict[Expr, list[Expr]] = {}
+        self._lines: list[Line] = []
+        self._product: Expr = None  # the log of prior times likelihood, once that is written
         self.result: Expr = None  # the node's posterior in letters, if that is found
 
     def _pieces_of(self, unknown: Unknown) -> list[Piece]:
@@ -102,7 +104,6 @@ class Update:
         samples, factors = self._data()
         if len(self.priors) + len(samples) + len(factors) > _MOST_STATEMENTS:
             return [line("model", "{}", "it has too many statements to write out")]
-        self._lines: list[Line] = []
         prior = sympy.Add(*map(self._prior, self.priors))
         likelihood = sympy.Add(*map(self._sample, samples), *map(self._factor, factors))
         unknowns = list(self.letters.unknowns.values())
@@ -115,7 +116,7 @@ class Update:
             self._say("likelihood", "L({}) ∝ {}", names, kernel(likelihood, unknowns))
             product = kernel(prior + likelihood, unknowns)
             self._say("product", "π({} | {}) ∝ {}", names, "data", product)
-            self._eliminate(prior + likelihood)
+            self._product = prior + likelihood
         return self._lines
 
     def _say(self, label: str, template: str, *parts: Expr) -> None:
@@ -129,15 +130,34 @@ class Update:
         """The values that were drawn from a distribution, and the rest of the likelihood."""
         samples, told = [], [*map(self.resolver.piece, [*self.priors, *self.forecasts])]
         for observation in self.observations:
+            piece = self.resolver.likelihood(observation)
             if observation.dist and observation.sample is not None:
                 samples.append(Sample(observation.sample, observation.dist))
-                told.append(self.resolver.likelihood(observation))
+                told.append(piece)
+            elif piece.equality and (found := self._statistic(observation, piece.equality.value)):
+                samples.append(found[0])
+                told.append(found[1])
         for unknown, values in self.seen:
             dist = self.posterior.prior_of(unknown)
             if dist and not np.isnan(g.value_of(values)).any():
                 samples.append(Sample(values, dist))
                 told += self._pieces_of(unknown)
         return _pooled(samples), [p for p in self.pieces if id(p) not in map(id, told)]
+
+    def _statistic(self, observation: Observation, value: Node) -> tuple[Sample, Piece] | None:
+        """An observed total or mean as a draw from its own law, and the piece that says so."""
+        quantity = next(side for side in observation.log_likelihood.args[0].args if side.free)
+        law = self.posterior.prior().conditional(
+            quantity, [u for prior in self.priors for u in prior.cells]
+        )
+        if not isinstance(law, Member):
+            return None
+        own = self.resolver.resolve(law.log_density(value))
+        for piece in self.pieces:
+            gap = g.add_all(piece.terms) - own
+            if piece.free == own.free and not piece.supports and np.ptp(g.probes(gap, 4)) < 1e-6:
+                return Sample(value, law), piece
+        return None
 
     def _formula(self, node: Node, name: str) -> Expr:
         """Or else a function of the unknowns that is only named."""
@@ -217,8 +237,11 @@ class Update:
         size = sympy.Function("det")(about) if flat.size > 1 else about
         yield line("Jeffreys", "{} ∝ {}", "the prior", sympy.sqrt(size))
 
-    def _eliminate(self, log: Expr) -> None:
+    def eliminations(self) -> list[Line]:
         """Follows the steps of the rewrites for as long as each has a formula."""
+        log, self._lines = self._product, []
+        if log is None:
+            return []
         solutions = self.posterior.network([self.node])[2]
         steps = [step for solution in solutions for step in solution.plan.steps]
         left = [self.letters.unknowns.get(u.name) for prior in self.priors for u in prior.cells]
@@ -250,6 +273,7 @@ class Update:
             left.remove(x)
             self._recognised(x, sympy.Function(like.name)(*args), left, step.conditional)
             log = None if step.variable.size > 1 else integrated(log, x, like, args, self.letters)
+        return self._lines
 
     def _recognised(self, x: Expr, law: Expr, given: list[Expr], found: Distribution) -> None:
         condition = "".join(", {}" for _ in given)

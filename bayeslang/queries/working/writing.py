@@ -17,7 +17,7 @@ from bayeslang.graph import Array
 _MOST_LISTED = 8  # elements along one axis; a longer array is cut short
 _SIGNS = str.maketrans(
     {"∝": r"\propto ", "~": r"\sim ", "∫": r"\int ", "|": r"\mid ", "×": r"\times ", "≥": r"\ge "}
-    | {"≤": r"\le ", "−": "-", "π": r"\pi "}
+    | {"≤": r"\le ", "−": "-", "π": r"\pi ", "∑": r"\sum "}
 )
 _RESERVED = re.compile(r"[_&%#${}]")
 

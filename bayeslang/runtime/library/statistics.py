@@ -181,14 +181,8 @@ def mode(run: Context, x: Subject) -> Value:
     if (found := _as_distribution(run, x)) is not None:
         dist = unlabelled(found)
         peak = _defined(run, dist.mode(), "mode", dist)
-        if not (dist.shape or dist.free) and dist.support.discrete:
-            support, top = dist.support, g.value_of(peak)
-            near = (
-                support.enumerate() if support.count <= _MOST_COMPARED else top + np.arange(-1, 2)
-            )
-            _note_tie(
-                run, near, np.exp(g.value_of(dist.log_density(g.constant(near)))), dist.levels
-            )
+        if rivals := _rivals(dist, g.value_of(peak)) if not peak.free else None:
+            _note_tie(run, *rivals, dist.levels)
         return with_labels(with_levels(peak, dist.levels), labels_of(found))
     node, levels = coerce.codes_or_numbers(x, "The argument of mode")
     nonempty(node, "mode")
@@ -197,11 +191,27 @@ def mode(run: Context, x: Subject) -> Value:
     return with_levels(g.constant(values[np.argmax(counts)]), levels)
 
 
+def _rivals(dist: Distribution, peak: Array) -> tuple[Array, Array] | None:
+    """The values that may tie with a discrete mode, along the last axis, and their masses."""
+    if is_belief(dist) and dist.shape:
+        from bayeslang.queries.joint_tables import table_of_elements
+
+        found = table_of_elements(dist)
+        return found and (found[0], found[1].value)
+    if dist.shape or not (support := dist.support).discrete:
+        return None
+    near = support.enumerate() if support.count <= _MOST_COMPARED else peak + np.arange(-1, 2)
+    return near, np.exp(g.value_of(dist.log_density(g.constant(near))))
+
+
 def _note_tie(run: Context, values: Array, heights: Array, levels: tuple[str, ...] | None) -> None:
-    tied = values[np.isclose(heights, heights.max(), rtol=TIE, atol=0)]
-    if len(tied) > 1:
-        names = listed(levels[int(x)] if levels else label_text(x) for x in tied)
-        run.notes.append(f"The mode is a tie between {names}.")
+    def spelled(x: Array) -> str:
+        if np.ndim(x):
+            return f"[{', '.join(map(spelled, x))}]"
+        return levels[int(x)] if levels else label_text(x)
+
+    if len(tied := values.T[np.isclose(heights, heights.max(), rtol=TIE, atol=0)]) > 1:
+        run.notes.append(f"The mode is a tie between {listed(map(spelled, tied))}.")
 
 
 def _covariances(run: Context, x: Value, y: Value, name: str) -> Node:

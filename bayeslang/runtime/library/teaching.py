@@ -18,7 +18,6 @@ from bayeslang.runtime.values import (
     Result,
     Value,
     is_random,
-    unlabelled,
     with_labels,
     with_levels,
     word,
@@ -34,6 +33,7 @@ _MOST_COMBINATIONS = 5000
 def working(run: Context, x: Value) -> Value:
     """How the posterior of x, or a decision, comes about: .steps, .latex, .posterior, .prior_shape
     and, if x has few values, .table."""
+    from bayeslang.queries.belief import Belief
     from bayeslang.queries.working import derivation
 
     name = inquiries.subject_text(run)
@@ -41,7 +41,7 @@ def working(run: Context, x: Value) -> Value:
         return inquiries.result(run, "working", derivation.working_of_decision(x.report), name)
     if not is_random(x):
         raise coerce.wrong(x, "The argument of working", "a random quantity or a decision")
-    belief = unlabelled(inquiries.belief(run, x))
+    belief = Belief(*asked(run, x)[:3])
     found = derivation.working(belief, name)
     if found.table:
         values, columns = found.table
@@ -69,27 +69,23 @@ def fraction(run: Context, e: Value) -> Value:
 @built_in("param a, b ~ Bernoulli(0.5)\nobserve a + b >= 1\njoint_table(a, b)")
 def joint_table(run: Context, *quantities: Value) -> Record:
     """A row for each possible combination of discrete quantities, with its probability."""
-    from bayeslang.queries.belief import Belief
+    from bayeslang.queries import joint_tables
 
     each = [asked(run, quantity) for quantity in quantities]
     names = [written.span.text for written in run.written]
     if not each or any(one.node.shape for one in each):
         hint = "Write joint_table(a, b), or joint_table(v[1], v[2])."
         raise Problem("type", "joint_table takes single quantities.", hint)
-    supports = [Belief(*one[:3]).support for one in each]
-    if not np.prod([support.count for support in supports]) <= _MOST_COMBINATIONS:
+    found = joint_tables.joint_table(each[0].posterior, [x.node for x in each], _MOST_COMBINATIONS)
+    if found is None:
         message = f"A joint table needs at most {_MOST_COMBINATIONS:,} combinations of values."
         raise Problem("limit", message, "Group the values by a condition, such as x > 0.")
-    grids = [x.ravel() for x in np.meshgrid(*[s.enumerate() for s in supports], indexing="ij")]
-    matches = g.constant(True)
-    for one, values in zip(each, grids, strict=True):
-        matches = matches & g.equal(one.node, values)
-    chances = each[0].posterior.expect(matches)
-    kept, run.method = np.flatnonzero(chances.value), chances.method
+    run.method = found[1].method
     columns = [
-        with_levels(g.constant(x[kept]), one.levels) for x, one in zip(grids, each, strict=True)
+        with_levels(g.constant(x.astype(bool) if one.node.is_truth else x), one.levels)
+        for x, one in zip(found[0], each, strict=True)
     ]
-    return Record(dict(zip(names, columns, strict=True)) | {"probability": g.take(chances, kept)})
+    return Record(dict(zip(names, columns, strict=True)) | {"probability": found[1]})
 
 
 @built_in("param p ~ Beta(1, 1)\npredict k ~ Binomial(10, p)\ncoverage(p, k, 0.2)")

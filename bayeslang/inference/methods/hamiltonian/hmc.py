@@ -71,9 +71,10 @@ def plain_hmc(
     count = _chain_count(target)
     others = starting_points(target, modes, rng, count)
     chains = Chains(Potential(target, count), others, lockstep, rng, goal.budget)
-    warm_up(chains, recentre=False)
+    crossings = warm_up(chains, recentre=False, is_surveyed=True)
+    crossings.moves = []
     chains.aim(Potential(target, points.shape[1]).in_double(), points)
-    return _Run(chains, [])
+    return _Run(chains, [], crossings)
 
 
 def _chain_count(target: Target) -> int:

@@ -1,0 +1,39 @@
+"""The joint probabilities of a few discrete quantities."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.graph import Array, Constant, Node
+from bayeslang.inference.posterior import Posterior
+from bayeslang.queries.belief import Belief
+
+_MOST_ELEMENTS, _MOST_SHOWN = 5, 36  # columns and rows that can be taken in at a glance
+
+
+def joint_table(
+    posterior: Posterior, nodes: Sequence[Node], most: int
+) -> tuple[Array, Constant] | None:
+    """A column for each possible combination, and its probability; None if there are too many."""
+    if not all(g.is_discrete(posterior.resolve(node)) for node in nodes):
+        return None
+    supports = [Belief(posterior, node).support for node in nodes]
+    if not math.prod(support.count for support in supports) <= most:
+        return None
+    grids = np.meshgrid(*[support.enumerate() for support in supports], indexing="ij")
+    values, matches = np.reshape(grids, (len(nodes), -1)), g.as_node(True)
+    for node, row in zip(nodes, values, strict=True):
+        matches = matches & g.equal(node, row)
+    chances = posterior.expect(matches)
+    kept = np.flatnonzero(chances.value)
+    return values[:, kept], g.as_constant(g.take(chances, kept))
+
+
+def table_of_elements(belief: Belief) -> tuple[Array, Constant] | None:
+    """Of a short vector whose probabilities are known accurately."""
+    if not (1 < belief.node.size <= _MOST_ELEMENTS and belief.fit_method.is_deterministic):
+        return None
+    elements = [g.take(g.flatten(belief.node), i) for i in range(belief.node.size)]
+    return joint_table(belief.posterior, elements, _MOST_SHOWN)
