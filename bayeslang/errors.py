@@ -11,7 +11,7 @@ Kind = Literal[
     "impossible", "improper", "undefined", "unreliable", "limit",
 ]  # fmt: skip
 
-_ALIKE = 0.75  # the share of letters in common when one in four is wrong
+_LETTERS_PER_SLIP = 6  # a longer name may hold more than one
 
 
 class Source(NamedTuple):
@@ -108,4 +108,5 @@ def _is_slip(typed: str, name: str) -> bool:
         return False
     if set(typed) == set(name) or (name.startswith(typed) and len(typed) > 2):
         return True
-    return len(name) > 3 and SequenceMatcher(None, typed, name).ratio() >= _ALIKE
+    shared = sum(block.size for block in SequenceMatcher(None, typed, name).get_matching_blocks())
+    return len(name) > 3 and len(longer) - shared <= max(1, len(name) // _LETTERS_PER_SLIP)

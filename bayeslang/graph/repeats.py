@@ -48,10 +48,9 @@ def _merged(node: Node) -> Node:
     first = node.args[0]
     if node.primitive.elementwise and any(_view(arg).source.shape for arg in node.args):
         views = [_View(x, np.broadcast_to(at, node.shape)) for x, at in map(_view, node.args)]
-        labels = [view.at for view in views if view.source.shape]
-        if labels and (found := _classes(labels)):
+        if found := _classes([view.at for view in views if view.source.shape]):
             return take(rebuild(node, [view.of(found[0]) for view in views]), found[1])
-    if node.op in REDUCTIONS and first.size <= _MOST_LAYERS * node.size:
+    elif node.op in REDUCTIONS and first.size <= _MOST_LAYERS * node.size:
         source, at = _view(first)
         layers = reduced_first(at, node.static[0])
         if first.size and (found := _classes(list(layers))):

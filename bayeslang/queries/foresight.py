@@ -17,7 +17,8 @@ from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import region_of
 from bayeslang.inference.fit import TOLERANCE
-from bayeslang.inference.model import label_text
+from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.model import cells_of, label_text
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.numerics.roots import find_roots
@@ -25,6 +26,7 @@ from bayeslang.provenance import QUADRATURE, Provenance, roughest
 from bayeslang.queries.actions import first_least
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.decisions import Decision
+from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.hpd import Hpd, hpd
 from bayeslang.queries.outcomes import grouped
@@ -67,20 +69,22 @@ class Foreseen(Distribution):
 
     def _formula(self, node: Node) -> Distribution | None:
         """The node's law in terms of the result, where the rewrites find one."""
-        both, joint = self.posterior.joint_behind(
-            g.concatenate(list(map(g.flatten, (node, self.result))))
-        )
-        value, seen = map(self.posterior.resolve, (node, self.result))
-        if not isinstance(seen, Variable) or not value.free <= both.free:
+        unknowns = unknowns_in(self.result)
+        seen = {self.posterior.resolve(unknown): unknown for unknown in unknowns}
+        is_whole = cells_of(self.result) and self.result.size == sum(u.size for u in unknowns)
+        if not is_whole or not all(isinstance(v, Variable) for v in seen):
             return None
-        steps = eliminate(joint, [seen]).steps
+        both, joint = self.posterior.joint_behind(end_to_end([node, self.result]))
+        value, steps = self.posterior.resolve(node), eliminate(joint, g.free_in(seen)).steps
+        if not value.free <= both.free:  # an observed equation has replaced one of its variables
+            return None
         for step in steps:
             value = g.substitute(value, step.parts)
         if any(step.parts for step in steps[1:]) or not all(s.method.is_exact for s in steps):
             return None
         law = compound(value, {step.variable: step.conditional for step in steps})
-        is_found = law.free <= {seen} and not isinstance(law, Point)
-        return law.substitute({seen: self.result}) if is_found else None
+        is_found = law.free <= seen.keys() and not isinstance(law, Point)
+        return law.substitute(seen) if is_found else None
 
     @cached_property
     def _plan(self) -> Experiment:

@@ -228,11 +228,13 @@ def _plot(run: Context, node: tree.Plot, scope: Scope) -> None:
 @handles(tree.Explain)
 def _explain(run: Context, node: tree.Explain, scope: Scope) -> None:
     from bayeslang.inference.explain import explanation
+    from bayeslang.inference.resolving.sufficiency import summarised
 
     subject = run.evaluate(node.subject, scope) if node.subject else None
     if subject is None or isinstance(subject, NamedModel):
         posterior = run.posterior(subject and subject.model)
-        lines = explanation(posterior, list(posterior.model.unknowns))
+        replaced = {prior.target for prior in summarised(posterior.model, ())}
+        lines = explanation(posterior, [v for v in posterior.model.unknowns if v not in replaced])
     else:
         posterior, quantity = inquiries.asked(run, subject)[:2]
         lines = explanation(posterior, [quantity])

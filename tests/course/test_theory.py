@@ -54,7 +54,9 @@ def test_statistics_that_will_not_do_are_explained(family, seen, message):
 
 def test_a_stand_in_is_never_taken_for_the_sample():
     with pytest.raises(Problem):
-        value("param v ~ Gamma(2, 1); predict y[9] ~ Normal(0, v); observe sd(y) == 1; E(y[1])")
+        value(
+            "param v ~ Gamma(2, 1); predict y[9] ~ Normal(0, v); observe sum(y ^ 2) == 1; E(y[1])"
+        )
 
 
 NORMAL = "param m ~ Normal(0, 2); predict y ~ Normal(m, 1)\n"

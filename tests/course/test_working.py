@@ -50,6 +50,12 @@ def test_a_working_has_its_line_and_can_be_typeset(model):
     assert "<math" in html and "<code>" not in html and "\\" not in html
 
 
+def test_letters_that_do_not_give_the_posterior_are_not_shown():
+    model = "param x[2] ~ Beta(1, 1); observe [1, 0, 1] ~ Bernoulli(x[[1, 2, 1]]); working(x).steps"
+    assert not any(step.startswith("kernel") for step in value(model))
+    assert "Beta([3, 1], [1, 2])" in value(model)[-1]
+
+
 def test_a_mixture_is_weighed_by_its_components_evidence():
     model = "param x ~ Mixture([0.9, 0.1], [Beta(16, 4), Beta(3, 7)]); observe 3 ~ Binomial(10, x)"
     weights = [0.9, 0.1] * np.exp(

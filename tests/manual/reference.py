@@ -32,6 +32,8 @@ TOPICS = {
     "tables": "Tables and labels",
     "calculus": "Calculus",
     "files": "Input and output",
+    "chains": "Chains",
+    "teaching": "Teaching",
     "pictures": "Pictures",
     "prelude": "Shorthands",
 }

@@ -46,7 +46,8 @@ def summarised(model: Model, asked: Collection[Variable]) -> dict[Prior, Statist
         event = observation.log_likelihood.args[0] if observation.is_event else None
         if event is not None and event.op == "equal" and not event.shape and len(event.free) == 1:
             quantity, value = sorted(event.args, key=lambda side: not side.free)
-            if not value.free and np.isfinite(g.value_of(value)):
+            is_of_whole = all(node.op != "take" for node in g.walk([quantity]))
+            if is_of_whole and not value.free and np.isfinite(g.value_of(value)):
                 found.setdefault(next(iter(event.free)), {})[observation] = quantity, value
                 continue
         used |= observation.log_likelihood.free
@@ -66,7 +67,7 @@ def summarised(model: Model, asked: Collection[Variable]) -> dict[Prior, Statist
 def _is_sample(prior: Prior) -> bool:
     law, (y,) = prior.source, prior.cells
     is_plain = isinstance(law, Member) and not (law.shape or law.support.discrete)
-    return is_plain and y.is_prediction and y.ndim == 1
+    return is_plain and y.is_prediction and y.ndim == 1 and y.size > 1
 
 
 def with_stand_ins(model: Model, samples: dict[Prior, Statistics]) -> Model:

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from bayeslang import graph as g
-from bayeslang.distributions import Distribution, Member
+from bayeslang.distributions import Member
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.limited import Truncated
 from bayeslang.errors import Impossible, Improper, Problem
@@ -23,7 +23,7 @@ from bayeslang.queries.decisions import Decision
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.working.letters import Expr, Letters, Unwritable
 from bayeslang.queries.working.update import Update, family_in_numbers
-from bayeslang.queries.working.writing import Line, line, numbers, table, words_in_latex
+from bayeslang.queries.working.writing import Line, Listing, line, numbers, table, words_in_latex
 
 _MOST_ROWS = 200  # values of a quantity that get a table; with more, its kernel says more
 _MOST_STATES = 8  # columns of a table of losses
@@ -139,7 +139,10 @@ def _mixture(update: Update, prior: Mixture) -> list[Line]:
         before = family_in_numbers(part)
         law = before if isinstance(part, Point) else _law(after)
         lines.append(line(f"component {i + 1}", "{} {} {}", before, " becomes ", law))
-        parts += [numbers(g.value_of(weights)[i]), law]
+        parts += [
+            numbers(g.value_of(weights)[i]),
+            f"component {i + 1}" if isinstance(law, str) else law,
+        ]
     rows = [str(i + 1) for i in range(len(alone))]
     lines.append(_table("weights", "component", rows, _columns(prior.weights, product, weights)))
     return [
@@ -168,26 +171,18 @@ def _conclusion(update: Update, belief: Belief, name: str, is_forecast: bool) ->
             symbol = update.letters.formula(causes[0])
             lines.append(_stated("posterior", symbol, _law(cause)))
         else:
-            symbol = sympy.Symbol(", ".join(u.name for u in causes))
+            symbol = Listing(*map(update.letters.formula, causes))
         term = "f({0} | {2}) π({2} | {1})"
         is_sum = all(g.is_discrete(belief.posterior.resolve(u)) for u in causes)
         template = "f({0} | {1}) = " + (f"∑ {term}" if is_sum else f"∫ {term} d({{2}})")
         lines.append(line("average", template, x, "data", symbol))
-    if update.result is not None and _agrees(update, belief.law):
+    if update.result is not None and update.result.name == belief.name:
         return [line("posterior", "{} = {}", update.result, law)]
     return [*lines, _stated("predictive" if is_forecast else "posterior", x, law)]
 
 
 def _stated(label: str, x: Expr, law: Expr) -> Line:
     return line(label, "{} | {}" + (": {}" if isinstance(law, str) else " ~ {}"), x, "data", law)
-
-
-def _agrees(update: Update, law: Distribution | None) -> bool:
-    """Whether the letters give the engine's numbers; a sum over a matrix's rows would not."""
-    if law is None or law.name != update.result.name:
-        return False
-    pairs = zip(map(update.letters.value, update.result.args), law.args, strict=True)
-    return all(np.shape(x) in ((), y.shape) and np.allclose(x, g.value_of(y)) for x, y in pairs)
 
 
 def _prior_shape(posterior: Posterior, node: Node, x: Node) -> Node:

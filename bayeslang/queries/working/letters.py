@@ -59,10 +59,13 @@ class Letters:
         self._taken = set(unknowns)
         self._of: dict[Node, Expr] = {}
 
-    def letter(self, stem: str, value: Array) -> Expr:
+    def _fresh(self, stem: str) -> str:
         names = (f"{stem}{i if i > 1 else ''}" for i in count(1))
         self._taken.add(name := next(name for name in names if name not in self._taken))
-        symbol = _symbol(name, bool(np.ndim(value)), bool(np.all(value > 0)))
+        return name
+
+    def letter(self, stem: str, value: Array) -> Expr:
+        symbol = _symbol(self._fresh(stem), bool(np.ndim(value)), bool(np.all(value > 0)))
         self.values[symbol] = value
         return symbol
 
@@ -117,11 +120,23 @@ class Letters:
         whole = whole.args[0] if whole.op in _UNSEEN else whole
         if not isinstance(whole, Variable) or other.free:
             raise Unwritable
+        if not other.shape:
+            return self.named(f"{whole.name}[{int(g.value_of(other)) + 1}]", node)
         if node.op == "matmul":
-            name = f"(X {whole.name})"
-        else:
-            name = f"{whole.name}[{'g' if node.shape else int(g.value_of(other)) + 1}]"
-        return self.unknowns.setdefault(name, _symbol(name, bool(node.shape), node.bounds[0] >= 0))
+            return self.named(f"({self._fresh('X')} {whole.name})", node)
+        return self.named(f"{whole.name}[{self._fresh('g')}]", node)
+
+    def named(self, name: str, node: Node) -> Expr:
+        """A function of unknowns as one more unknown, whose formula is not shown."""
+        self._of[node] = self.unknowns[name] = _symbol(name, bool(node.shape), node.bounds[0] >= 0)
+        return self._of[node]
+
+    def formula_or_name(self, node: Node) -> Expr:
+        try:
+            return self.formula(node)
+        except Unwritable:
+            given = ", ".join(v.name for v in g.in_order(node.free))
+            return self.named(f"{self._fresh('f')}({given})", node)
 
     def log_density(self, dist: Distribution, x: Expr, args: list[Expr]) -> Expr:
         """Of one row, within the support."""

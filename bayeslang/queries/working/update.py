@@ -20,9 +20,10 @@ from bayeslang.inference.model import Observation, Prior, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.resolving.jeffreys import information_behind
 from bayeslang.inference.resolving.pieces import Piece
+from bayeslang.inference.rewrites.step import Step
 from bayeslang.queries.working.kernels import arguments, factored, integrated, kernel
 from bayeslang.queries.working.letters import Expr, Letters, Unwritable, total
-from bayeslang.queries.working.writing import Line, Total, line, numbers
+from bayeslang.queries.working.writing import Line, Listing, Total, line, numbers
 
 # The usual letters for arguments: those of a prior, and those of the data's distribution.
 _PRIOR = {"mean": "m", "loc": "m", "sd": "s", "shape": "a", "rate": "b", "scale": "b", "df": "nu"}
@@ -104,11 +105,13 @@ class Update:
         samples, factors = self._data()
         if len(self.priors) + len(samples) + len(factors) > _MOST_STATEMENTS:
             return [line("model", "{}", "it has too many statements to write out")]
+        declared = [u for prior in self.priors for u in prior.cells]
+        if not all(isinstance(self.resolver.resolve(u), Variable) for u in declared):
+            return [line("model", "{}", "a prior that is made of parts is not written out")]
         prior = sympy.Add(*map(self._prior, self.priors))
         likelihood = sympy.Add(*map(self._sample, samples), *map(self._factor, factors))
         unknowns = list(self.letters.unknowns.values())
-        names = sympy.Symbol(", ".join(u.name for prior in self.priors for u in prior.cells))
-        names = self.letters.unknowns.get(names.name, names)
+        names = Listing(*map(self.letters.formula, declared))
         if known := [x for x in self.letters.values.items() if not np.ndim(x[1])]:
             self._say_values("with", known)
         self._say("prior", "π({}) ∝ {}", names, kernel(prior, unknowns))
@@ -159,16 +162,11 @@ class Update:
                 return Sample(value, law), piece
         return None
 
-    def _formula(self, node: Node, name: str) -> Expr:
-        """Or else a function of the unknowns that is only named."""
-        try:
-            return self.letters.formula(self.resolver.resolve(node))
-        except Unwritable:
-            return sympy.Function(name)(*map(self.letters.formula, g.in_order(node.free)))
+    def _formula(self, node: Node) -> Expr:
+        return self.letters.formula_or_name(self.resolver.resolve(node))
 
-    def _added_up(self, log: Node, name: str) -> Expr:
-        whole = g.Sum([log])
-        return sympy.Add(*[self._formula(part, name) for part in whole.parts()])
+    def _added_up(self, logs: tuple[Node, ...]) -> Expr:
+        return sympy.Add(*map(self.letters.formula_or_name, g.Sum(logs).parts()))
 
     def _drawn(self, label: str, x: Expr, shape: g.Shape, dist: Distribution) -> Expr:
         """States that x has this distribution, and gives the log density."""
@@ -176,7 +174,7 @@ class Update:
         named = dist.family.arguments if isinstance(dist, Member) else {}
         for name, arg in zip(named, dist.args, strict=False):
             if arg.free or g.equals(arg, 0):
-                args.append(self._formula(arg, "f"))
+                args.append(self._formula(arg))
             else:
                 args.append(self.letters.letter(usual.get(name, name), g.value_of(arg)))
         self._say(label, "{} ~ {}", x, sympy.Function(dist.name)(*args) if args else dist.name)
@@ -204,7 +202,7 @@ class Update:
 
     def _factor(self, piece: Piece) -> Expr:
         """The formula of a guard leaves out its condition, so an event is named beside it."""
-        log = self._added_up(g.add_all(piece.terms), "f")
+        log = self._added_up(piece.terms)
         if log.free_symbols:
             return log
         return sympy.log(
@@ -213,14 +211,14 @@ class Update:
 
     def _prior(self, prior: Prior) -> Expr:
         if isinstance(prior.source, Distribution):
-            x = self._formula(prior.target, "elements")
+            x = self._formula(prior.target)
             log = self._drawn("model", x, prior.target.shape, prior.source)
             if (domain := getattr(prior.target, "domain", None)) and not domain.free:
                 self._say("range", "{1} ≤ {0} ≤ {2}", x, *map(numbers, domain.bounds))
             return log
         if prior.kind == "jeffreys":
             self._lines += self._fisher(prior)
-        return self._added_up(g.add_all(self.resolver.piece(prior).terms), "f")
+        return self._added_up(self.resolver.piece(prior).terms)
 
     def _fisher(self, prior: Prior) -> Iterator[Line]:
         information = information_behind(self.resolver.declared, prior)[0]
@@ -260,20 +258,29 @@ class Update:
             ):
                 with suppress(Unwritable):
                     args = arguments(log, x, like, self.letters)
-            if args is None:
+            if args is not None and (limits := self.lower_limits.get(x)):
+                ends = [arg is like.support.low for arg in like.args]
+                args = [sympy.Max(*limits) if end else a for a, end in zip(args, ends, strict=True)]
+            if args is None or not self._agrees(args, step):
                 if like.family is MvNormal and not place:
                     self._lines += self._information(variables)
                 self._say("then", "{}", step.note)
                 log = None
                 continue
             assert isinstance(like, Member)
-            if limits := self.lower_limits.get(x):
-                ends = [arg is like.support.low for arg in like.args]
-                args = [sympy.Max(*limits) if end else a for a, end in zip(args, ends, strict=True)]
             left.remove(x)
             self._recognised(x, sympy.Function(like.name)(*args), left, step.conditional)
             log = None if step.variable.size > 1 else integrated(log, x, like, args, self.letters)
         return self._lines
+
+    def _agrees(self, args: list[Expr], step: Step) -> bool:
+        """Whether the letters give the step's own numbers, with the other unknowns at 1."""
+        law = step.conditional
+        law = law.whole if isinstance(law, Truncated) else law
+        own = [law.mean(), g.sqrt(law.variance())] if step.parts else list(law.args)
+        own = g.substitute_all(own, {v: g.broadcast(1.0, v.shape) for v in law.free})
+        pairs = zip(map(self.letters.value, args), map(g.value_of, own), strict=True)
+        return all(np.size(x) in (1, y.size) and np.allclose(x, y) for x, y in pairs)
 
     def _recognised(self, x: Expr, law: Expr, given: list[Expr], found: Distribution) -> None:
         condition = "".join(", {}" for _ in given)
@@ -282,7 +289,7 @@ class Update:
         if sums:
             self._say_values("where", [(s, self.letters.value(s)) for s in sorted(sums, key=str)])
         is_asked = x.name.removesuffix("_i") == getattr(self.node, "name", "")
-        if is_asked and not given and not isinstance(found, Truncated):
+        if is_asked and not found.free and not isinstance(found, Truncated):
             self.result = law
 
     def _information(self, variables: list[Variable]) -> Iterator[Line]:

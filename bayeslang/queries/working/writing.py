@@ -30,6 +30,10 @@ class Product(sympy.Function):
     """Of its argument, over the rows."""
 
 
+class Listing(sympy.Function):
+    """Its arguments, with commas between them."""
+
+
 class Line(NamedTuple):
     label: str
     text: str
@@ -43,6 +47,9 @@ def _positive_first(expr: Any, order: Any = None) -> list[Any]:
 
 class _Plain(StrPrinter):
     _as_ordered_terms = staticmethod(_positive_first)
+
+    def _print_Listing(self, listing: Any) -> str:
+        return self.stringify(listing.args, ", ")
 
     def _print_Infinity(self, _: Any) -> str:
         return "inf"
@@ -69,6 +76,9 @@ class _Plain(StrPrinter):
 
 class _Typeset(LatexPrinter):
     _as_ordered_terms = staticmethod(_positive_first)
+
+    def _print_Listing(self, listing: Any) -> str:
+        return ", ".join(map(self._print, listing.args))
 
     def _print_Product(self, product: Any) -> str:
         return rf"\prod_i {self.parenthesize(product.args[0], PRECEDENCE['Add'])}"

@@ -81,6 +81,8 @@ def root(run: Context, f: Function, lo: float, hi: float) -> Node:
         raise Problem("value", message, "Look for such ends with plot curve(f, lo, hi).")
     x = float(find_roots(heights, np.array(lo), np.array(hi)))
     height = g.as_constant(at(x))
+    if not abs(height.value) <= max(abs(heights(lo)), abs(heights(hi))):
+        raise Problem("value", f"The function changes sign at a pole near {x:.4g}, not at a zero.")
     if not height.method:
         return g.constant(x)
     # An inferred function is off by its error, which moves the root by that over the slope.
