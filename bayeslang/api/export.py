@@ -13,7 +13,7 @@ from bayeslang import graph as g
 from bayeslang.data.columns import distinct_names
 from bayeslang.errors import Problem, did_you_mean
 from bayeslang.graph import Array, Node
-from bayeslang.inference.model import Model, Prior, Unknown
+from bayeslang.inference.model import Model, Observation, Prior, Unknown, as_written
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.comparison import observed_values
 from bayeslang.queries.rows import Rows
@@ -25,9 +25,6 @@ MAX_GROUP_SIZE = 50_000_000  # rows times draws: 400 MB
 _LEAVE_OUT = "Export the draws with {}=False."
 _OBSERVED = "observed"  # one variable for all rows, in the order in which `loo` scores them
 _SAMPLE_AXES = ("chain", "draw")
-# Many short chains are joined into this many, as for the nested R-hat. ArviZ's split R-hat would
-# read high on them even when they have converged.
-_CHAINS = 4
 
 
 class _Quantity(NamedTuple):
@@ -111,8 +108,7 @@ def _groups(
     for group, node in rowwise.items():
         _require_room(group, node.size, posterior.draws(nodes).count)
     points = posterior.draws(drawn := [*nodes, *rowwise.values()])
-    draws, method, chains = points.evaluate_all(drawn), points.method.name, points.chains
-    chains = _CHAINS if chains and chains % _CHAINS == 0 else chains or 1
+    draws, method, chains = points.evaluate_all(drawn), points.method.name, points.chains or 1
 
     groups: dict[str, dict[str, Any]] = defaultdict(dict)
     for (name, quantity), values in zip(wanted.items(), draws, strict=False):
@@ -136,16 +132,18 @@ def _groups(
 def _with_replicates(posterior: Posterior) -> tuple[Posterior, Node]:
     """Adds a fresh draw for each value that was observed to come from a distribution."""
     model = posterior.model
-    replicates: list[Node] = []
+    replicates: dict[Observation, Node] = {}
     for observation in model.observations:
         if observation.dist and observation.value is not None and not observation.value.free:
             replicate = Unknown("replicate", observation.value.shape, is_prediction=True)
             model = model.declare(replicate).with_prior(Prior(replicate, observation.dist))
-            replicates.append(g.flatten(replicate))
-    if not replicates or sum(part.size for part in replicates) != len(observed_values(model)):
+            replicates[observation] = g.flatten(replicate)
+    sizes = [part.size for part in replicates.values()]
+    if not replicates or sum(sizes) != len(observed_values(model)):
         message = "Replicates need data that were all given as observe y ~ F."
         raise Problem("value", message, "Declare them with predict, and export its draws.")
-    return posterior.with_model(model), g.concatenate(replicates)
+    order = as_written(list(replicates), sizes)
+    return posterior.with_model(model), g.take(g.concatenate(list(replicates.values())), order)
 
 
 def _row_logs(posterior: Posterior) -> dict[str, Node]:

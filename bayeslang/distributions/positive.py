@@ -159,6 +159,7 @@ GenGamma = family(
     upper_quantile=partial(_gen_gamma_quantile, upper=True),
     mean=lambda a, s, p: s * _gamma_moment(a, 1 / p),
     variance=_gen_gamma_variance,
+    tail_index=lambda a, s, p: g.where(p < 0, -a * p, math.inf),
     mode=lambda a, s, p: s * g.maximum(a - 1 / p, 0) ** (1 / p),
     entropy=lambda a, s, p: (
         f.gamma_entropy(a) + (1 / p - 1) * g.digamma(a) + g.log(s / g.absolute(p))
@@ -376,17 +377,24 @@ Beta = family(
     by_moments=lambda m, sd: tuple(share * (m * (1 - m) / sd**2 - 1) for share in (m, 1 - m)),
 )
 
+
+def _large_fisher(x: Node, m: Node, n: Node) -> Node:
+    logit = g.log(m / n) + g.log(x)  # of a Beta(m / 2, n / 2)
+    return f.log_beta_of_logit(m / 2, n / 2, -g.softplus(-logit), -g.softplus(logit)) - g.log(x)
+
+
 FisherF = family(
     "FisherF",
     "The ratio of two ChiSquared values, each over its degrees of freedom.",
-    {"df1": ABOVE_ZERO, "df2": ABOVE_ZERO},
+    dict.fromkeys(["df1", "df2"], ABOVE_ZERO._replace(is_shape=True)),
     POSITIVE,
     log_density=lambda x, m, n: (
         g.xlogy(m / 2 - 1, x)
         + m / 2 * g.log(m / n)
-        - (m + n) / 2 * g.log1p(m * x / n)
-        - g.lbeta(m / 2, n / 2)
+        - (m + n) / 2 * g.softplus(g.log(m / n) + g.log(x))
+        - g.lbeta(f.trusted(m) / 2, f.trusted(n) / 2)
     ),
+    large_log_density=_large_fisher,
     cdf=lambda x, m, n: tails.beta_cdf(m / 2, n / 2, g.log(m / n) + g.log(x)),
     sf=lambda x, m, n: tails.beta_cdf(n / 2, m / 2, -g.log(m / n) - g.log(x)),
     quantile=lambda q, m, n: (

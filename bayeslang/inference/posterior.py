@@ -41,7 +41,7 @@ T = TypeVar("T")
 Change = Callable[[Model], Model]
 Solved = Mapping[Variable, Node]
 _DRAWS = 4000
-_LET_DOWNS = 4  # by quadrature, by two kinds of weights and by chains, which then run longer
+_LET_DOWNS = 5  # by the routes that do not have the last word, and by chains, which then run longer
 _REFINEMENTS, _FINE = 6, 1500  # a rule is refined this often, or until it has this many points
 
 
@@ -84,23 +84,19 @@ class Posterior:
     def whole_model(self, nodes: Iterable[Node]) -> tuple[tuple[int, ...], Model]:
         """The model together with the `model` blocks that it, or the nodes, reach into."""
         model, homes = self.model, {}
-        own = set(model.unknowns)
-        for v in g.in_order(model.free | g.free_in([*nodes, *[n for _, n in self._conditions]])):
+        own, asked = set(model.unknowns), g.free_in([*nodes, *[n for _, n in self._conditions]])
+        for v in g.in_order(model.free | asked):
             if isinstance(v, Unknown) and v not in own and v.home is not None:
                 homes[id(v.home)] = v.home
         for home in homes.values():
             model = model.joined(home)
-        return tuple(homes), model
+        samples = summarised(model, asked) if self.with_data else {}
+        return (*homes, *map(id, samples)), with_stand_ins(model, samples)
 
     def resolver(self, nodes: Iterable[Node] = ()) -> Resolver:
-        nodes = list(nodes)
         key, model = self.whole_model(nodes)
-        samples = summarised(model, g.free_in(nodes))
-        key = (*key, *map(id, samples))
         if key not in self._resolvers:
-            used = model._replace(observations=(), seen=())
-            if self.with_data:
-                used = with_stand_ins(model, samples)
+            used = model if self.with_data else model._replace(observations=(), seen=())
             for change, _ in self._conditions:
                 used = change(used)
             self._resolvers[key] = Resolver(used, model, self._empirical)

@@ -168,8 +168,22 @@ def ChiSquared(df):
     return Gamma(df / 2, HALF)
 
 
-def Exponential(rate):
-    return Gamma(mp.one, rate)
+def ScaledInvChiSquared(df, scale):
+    return InvGamma(df / 2, df * scale**2 / 2)
+
+
+def FisherF(m, n):
+    a, b = m / 2, n / 2
+    return Exact(
+        lambda x: a * log(m * x / n) - log(x) - (a + b) * mp.log1p(m * x / n) - lbeta(a, b),
+        lambda x: beta_tails(a, b, m * x / (m * x + n), n / (m * x + n)),
+        lambda: n / (n - 2) if n > 2 else inf,
+        lambda: 2 * n**2 * (m + n - 2) / (m * (n - 2) ** 2 * (n - 4)) if n > 4 else inf,
+    )
+
+
+def Exponential(rate=None, mean=None):
+    return Gamma(mp.one, rate or 1 / mean)
 
 
 def Weibull(shape, scale):

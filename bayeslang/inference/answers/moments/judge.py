@@ -27,8 +27,9 @@ from bayeslang.inference.answers.moments.search import (
 )
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
-from bayeslang.inference.answers.simulation import rough_draws, rough_values
+from bayeslang.inference.answers.simulation import rough_draws, rough_sample
 from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.target import Target
 
 NOTE = (
@@ -141,7 +142,14 @@ class _Tails:
     @cached_property
     def _middle_and_reach(self) -> tuple[Array, Array]:
         count = _draws(self.node.size)
-        ordered = np.sort(rough_values(self.network, self.node, count).astype(float))
+        laws = self.network.conditionals
+        blocks = [v for v in self.node.free if isinstance(laws.get(v), GaussianBlock)]
+        if len(blocks) == 1 and (at := g.positions_in(self.node, blocks)) is not None:
+            both = g.take_last(g.stack(laws[blocks[0]].marginals().args), at)  # cheaper than draws
+            draws = np.random.default_rng(0).normal(*rough_sample(self.network, both, count)[1])
+        else:
+            draws = rough_sample(self.network, self.node, count)[1]
+        ordered = np.sort(np.asarray(draws, float))
         least, low, middle, high, most = ordered[:, np.linspace(0, count - 1, 5, dtype=int)].T
         reach = np.fmax(most - middle, middle - least) / (high - low)
         return middle, np.nan_to_num(reach, nan=0)
@@ -196,7 +204,7 @@ def _follow(network: Network, size: Node) -> list[Course]:
     if joint is None or not joint.continuous:
         return []
     count = _draws(joint.dimension // 4 + 1)
-    draws, found = rough_draws(network, [size], count), []
+    (draws, sizes), found = rough_sample(network, size, count), []
 
     def search(target: Target, level: Node, farness: Array) -> Search:
         draw = np.nan_to_num(farness, nan=-np.inf, posinf=-np.inf).argmax()
@@ -206,7 +214,7 @@ def _follow(network: Network, size: Node) -> list[Course]:
 
     targets = Target(joint).in_both_centrings()
     for target in targets:
-        found.append(search(target, g.log(size), g.evaluate([size], draws)[0]).along_tail())
+        found.append(search(target, g.log(size), sizes).along_tail())
     if divisors := g.poles([size], in_arrays=True):
         (x,) = g.evaluate([flat := end_to_end(divisors)], draws)
         spreads = np.subtract(*np.quantile(x, [0.75, 0.25], axis=1))

@@ -14,19 +14,20 @@ from bayeslang.graph import Array, each_matrix, inverted_lower
 from bayeslang.inference.budget import CALL, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
-from bayeslang.inference.joint import Joint, places_of
+from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.chains import Sampler, require_proper_at, run_chains
 from bayeslang.inference.methods.crossed.forms import Forms
 from bayeslang.inference.methods.crossed.structure import Crossed
 from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.points import Values
-from bayeslang.inference.rewrites.gaussian import FAR
+from bayeslang.inference.rewrites.gaussian import FAR, starts_of
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
 from bayeslang.numerics.sparse import Factorised, Pattern
 from bayeslang.provenance import sampler
 
 _CHAINS = 16
+_TRIALS = 2  # of a block's hyperparameters in a sweep; one costs less than keeping a draw
 _CLIMBS, _SETTLED = 12, 3.0  # rounds of moving to the modes, and the move in sds that ends them
 _WINDOWS, _WINDOW = 3, 12  # of the warm-up, and the sweeps in each
 _WIDE_START = 4.0  # beside the present values, modes are sought from far larger and smaller scales
@@ -58,7 +59,7 @@ class _Block:
         self._to_rows = _adding(np.searchsorted(at, row), len(at))
         form, self._rest_row = np.divmod(used[~is_own], forms.size + 1)
         self._to_forms = _adding(form, len(inner))
-        self.cost = 2 * pattern.cost + outer.nnz
+        self.cost = (1 + _TRIALS) * pattern.cost + outer.nnz
 
     def given(self, x: Array) -> tuple[Array, Array]:
         """What the other effects add to each form's linear and constant parts."""
@@ -96,20 +97,20 @@ class _Block:
         return modes
 
     def move(self, x: Array, theta: Array, rng: np.random.Generator) -> float:
-        """In place. It gives the share of the chains whose hyperparameters moved."""
-        trial, own = theta.copy(), np.arange(theta.shape[1])
-        trial[self.moved], back = self.proposal.trial(rng, theta[self.moved])
-        given = self.given(x)
-        (here, old, old_shift), (there, new, new_shift) = (
-            self.collapsed(given, points) for points in (theta, trial)
-        )
-        accepted = np.log(rng.random(len(own))) < there - here + back
-        noise = rng.standard_normal(old_shift.shape)
-        x[self.at] = np.where(
-            accepted, new.colour(new_shift + noise), old.colour(old_shift + noise)
-        )
-        theta[:, accepted] = trial[:, accepted]
-        return float(accepted.mean())
+        """In place. It gives the share of the trials that were accepted."""
+        given, noise = self.given(x), rng.standard_normal((len(self.at), theta.shape[1]))
+        here, factor, shift = self.collapsed(given, theta)
+        drawn, rate = factor.colour(shift + noise), 0.0
+        for _ in range(_TRIALS):
+            trial = theta.copy()
+            trial[self.moved], back = self.proposal.trial(rng, theta[self.moved])
+            there, factor, shift = self.collapsed(given, trial)
+            accepted = np.log(rng.random(len(here))) < there - here + back
+            for old, new in ((theta, trial), (here, there), (drawn, factor.colour(shift + noise))):
+                np.copyto(old, new, where=accepted)
+            rate += accepted.mean() / _TRIALS
+        x[self.at] = drawn
+        return rate
 
 
 class _Shifts:
@@ -146,7 +147,7 @@ class _Chains(Sampler):
     ) -> None:
         super().__init__(Target(joint), [], _CHAINS)
         self.hyper, self.rng, self.budget = Target(crossed.rest), rng, goal.budget
-        self.places, self.forms = places_of(crossed.variables), Forms(crossed, self.hyper)
+        self.starts, self.forms = starts_of(crossed.variables), Forms(crossed, self.hyper)
         self.theta, self.rates = np.zeros((self.hyper.size, 1)), list[float]()
         self._begin(crossed)
         if np.abs(self.x).max() > FAR:
@@ -211,7 +212,8 @@ class _Chains(Sampler):
 
     def read(self, draws: Array) -> Values:
         theta, x = np.split(draws, [self.hyper.size])
-        return self.hyper.values(theta) | {v: x[at] for v, at in self.places.items()}
+        own = {v: x[at : at + v.size].reshape(*v.shape, -1) for v, at in self.starts.items()}
+        return self.hyper.values(theta) | own
 
     def report(self) -> dict[str, float]:
         return {"acceptance": float(np.mean(self.rates))}
