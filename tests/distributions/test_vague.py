@@ -40,7 +40,7 @@ ARGUMENTS = {
     "Exponential": {"rate": SIZE},
     "Exponential mean": {"mean": SIZE},
     "ScaledInvChiSquared": {"df": SCALE[2:], "scale": SCALE[2:-1]},
-    "FisherF": {"df1": SCALE[2:-1], "df2": SCALE[2:-1]},
+    "FisherF": dict.fromkeys(["df1", "df2"], [0.3, 1, 4.5, 700, 3e4, 1e7]),
     "Weibull": {"shape": [1e-12, 0.05, *POWER[1:]], "scale": SCALE[1:]},
     "HalfNormal": {"scale": SIZE},
     "HalfCauchy": {"scale": SIZE},
