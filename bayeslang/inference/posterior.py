@@ -279,18 +279,30 @@ class Posterior:
 
         return self.ask(nodes, take)
 
-    def log_evidence(self, is_relative: bool = False) -> Constant:
-        """A relative one leaves out the priors' constants, for a ratio in which they cancel."""
+    def log_evidence(self, is_relative: bool = False, shared: Iterable[Piece] = ()) -> Constant:
+        """The constants of the shared priors are left out; if it is relative, those of all."""
+        cancelled = set(map(id, shared))
         pieces = self._pieces(self.resolver(), ())[0]
         logs = [self._log_integral(part.pieces, self.choice) for part in self._parts(pieces)]
         constants = [
             -self._log_constant(piece)
             for piece in pieces
-            if piece.normalisation != "included" and not is_relative
+            if piece.normalisation != "included" and not (is_relative or id(piece) in cancelled)
         ]
         total = g.add_all([Constant(np.zeros(()), np.zeros(()), EXACT), *logs, *constants])
         assert isinstance(total, Constant)
         return total
+
+    def improper_priors(self) -> list[Piece]:
+        """Of those that the evidence rests on."""
+        found = []
+        for piece in self._pieces(self.resolver(), ())[0]:
+            try:
+                if piece.normalisation != "included":
+                    self._log_constant(piece)
+            except Improper:
+                found.append(piece)
+        return found
 
     def _log_constant(self, prior: Piece) -> Constant:
         if prior.normalisation == "missing":

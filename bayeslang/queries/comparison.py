@@ -9,10 +9,12 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Impossible, Problem
 from bayeslang.graph import Array, Constant
+from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Model, as_written
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
 from bayeslang.provenance import EXACT
+from bayeslang.queries.shared_priors import shared_priors
 
 
 def bayes_factor(first: Posterior, second: Posterior) -> Constant:
@@ -40,10 +42,11 @@ def compare(posteriors: Sequence[Posterior], weights: Array | None = None) -> Co
 
 def _log_evidences(posteriors: Sequence[Posterior], counted: Array = True) -> Constant:
     """A model that rules the observations out has no evidence, which is an answer, not a fault."""
-    found = []
-    for posterior in posteriors:
+    found, shared = [], shared_priors(posteriors)
+    for posterior, own in zip(posteriors, shared, strict=True):
         try:
-            found.append(posterior.log_evidence())
+            log = posterior.log_evidence(shared=[piece for piece, _ in own])
+            found.append(g.as_constant(log - sum(scale for _, scale in own)))
         except Impossible:
             found.append(Constant(-np.inf, 0.0, EXACT))
     values, errors = np.array([(log.value, g.error_of(log)) for log in found], float).T
@@ -51,7 +54,10 @@ def _log_evidences(posteriors: Sequence[Posterior], counted: Array = True) -> Co
         raise Problem(
             "impossible", "The observations are impossible under every one of the models."
         )
-    return Constant(values, errors, found[int(errors.argmax())].method or EXACT)
+    method = found[int(errors.argmax())].method or EXACT
+    if names := listed(v.name for piece, _ in shared[0] for v in piece.supports):
+        method = method.noting(f"The shared improper prior of {names} cancels.")
+    return Constant(values, errors, method)
 
 
 def observed_values(model: Model) -> Array:

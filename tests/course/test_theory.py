@@ -175,3 +175,16 @@ def test_the_prompt_follows_single_observations_even_past_an_outlier(capsys):
         if said := capsys.readouterr().out:
             found, _, sd = said.partition("→ ")[2].split()[:3]
             assert abs(float(found) - mean) <= float(sd) / 15
+
+
+def test_an_improper_prior_cancels_only_between_models_that_share_it():
+    def factor(second):
+        first = "param s in (0, inf) ~ density(1 / s); observe [1, 3] ~ Normal(0, s)"
+        return f"model a {{ {first} }}; model b {{ {second} }}; bayes_factor(a, b)"
+
+    shared = factor("param s in (0, inf) ~ density(7 / s); observe [1, 3] ~ Normal(1, s)")
+    assert agrees(value(shared), 4 / 10)  # the ratio of the sums of squares, to the power n / 2
+    assert "cancels" in shown(shared)
+    for name, prior in [("s", "flat"), ("t", "density(1 / t)")]:
+        with pytest.raises(Problem, match="arbitrary constant"):
+            value(factor(f"param {name} in (0, inf) ~ {prior}; observe [1, 3] ~ Normal(1, {name})"))

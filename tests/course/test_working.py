@@ -22,6 +22,8 @@ WORKINGS = {
         "Pareto(a + n, max(b, max(y_i))) = Pareto(4, 11)",
     "param x ~ Dirichlet([2, 2]); observe [3, 1] ~ Multinomial(4, x)":
         "Dirichlet(alpha_i + y_i) = Dirichlet([5, 3])",
+    "param x ~ Dirichlet([1, 1, 1]); observe [1, 3, 3] ~ Categorical(x)":
+        "Dirichlet(alpha_i + y_i) = Dirichlet([2, 1, 3])",
     "param x ~ flat; observe [1, 2, 3, 6] ~ Normal(x, 2)":
         "Normal(sum(y_i)/n, sigma/sqrt(n)) = Normal(3, 1)",
     "param x ~ flat; predict z[4] ~ Normal(x, 2); observe mean(z) == 3":

@@ -11,8 +11,9 @@ import sympy
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
+from bayeslang.distributions.discrete import Categorical
 from bayeslang.distributions.limited import Truncated
-from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.multivariate import Multinomial, MvNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import end_to_end
@@ -197,6 +198,13 @@ class Update:
         return total(log, self.letters.letter("N" if "n" in named else "n", rows))
 
     def _sample(self, sample: Sample) -> Expr:
+        if (
+            isinstance(dist := sample.dist, Categorical)
+            and isinstance(dist.args[0], Unknown)
+            and not dist.shape
+        ):
+            counts = g.value_of(sample.values).reshape(-1, 1) == dist.support.enumerate()
+            sample = Sample(g.constant(counts.sum(0)), Multinomial(len(counts), dist.args[0]))
         y = self.letters.letter("y", g.value_of(sample.values))
         return self._drawn("data", y, sample.values.shape, sample.dist)
 
