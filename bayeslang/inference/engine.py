@@ -26,6 +26,13 @@ class Choice(NamedTuple):
         return self.name == "exact"
 
     @property
+    def is_textbook(self) -> bool:
+        """Whether chains are to run as the books describe them, over every parameter."""
+        return (
+            bool(self.options.keys() & {"chains", "warmup"}) or self.options.get("check") is False
+        )
+
+    @property
     def key(self) -> tuple[Any, ...]:
         values = [v if isinstance(v, float | int) else id(v) for v in self.options.values()]
         return (self.name, *self.options, *values)

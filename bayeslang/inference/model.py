@@ -184,10 +184,13 @@ class Observation(Cached):
         value: Node | None = None,
         dist: Distribution | None = None,
         turns: Array = None,
+        name: str = "",
     ) -> None:
         super().__init__()
         self.log_likelihood, self.value, self.dist = log_likelihood, value, dist
         self.turns = turns  # along its first axis, if it holds only some passes of a loop
+        self.name = name  # of the values, as the user wrote it
+        self.sample = value  # or one that stands in for values that only statistics describe
 
     @property
     def is_event(self) -> bool:

@@ -34,6 +34,7 @@ from bayeslang.inference.points import Points
 from bayeslang.inference.resolving.equalities import marginal_density
 from bayeslang.inference.resolving.pieces import Part, Piece, independent, join, require_acyclic
 from bayeslang.inference.resolving.resolve import Resolver
+from bayeslang.inference.resolving.sufficiency import summarised, with_stand_ins
 from bayeslang.provenance import EXACT, Provenance, roughest
 
 T = TypeVar("T")
@@ -83,13 +84,14 @@ class Posterior:
     def whole_model(self, nodes: Iterable[Node]) -> tuple[tuple[int, ...], Model]:
         """The model together with the `model` blocks that it, or the nodes, reach into."""
         model, homes = self.model, {}
-        own = set(model.unknowns)
-        for v in g.in_order(model.free | g.free_in([*nodes, *[n for _, n in self._conditions]])):
+        own, asked = set(model.unknowns), g.free_in([*nodes, *[n for _, n in self._conditions]])
+        for v in g.in_order(model.free | asked):
             if isinstance(v, Unknown) and v not in own and v.home is not None:
                 homes[id(v.home)] = v.home
         for home in homes.values():
             model = model.joined(home)
-        return tuple(homes), model
+        samples = summarised(model, asked) if self.with_data else {}
+        return (*homes, *map(id, samples)), with_stand_ins(model, samples)
 
     def resolver(self, nodes: Iterable[Node] = ()) -> Resolver:
         key, model = self.whole_model(nodes)
@@ -198,7 +200,8 @@ class Posterior:
     ) -> tuple[Network, list[Node], list[Solution]]:
         resolver = self.resolver(nodes)
         values = [resolver.resolve(node) for node in g.substitute_all(nodes, resolver.model.pinned)]
-        pieces, conditionals = self._pieces(resolver, g.free_in(values))
+        others = resolver.parameters() if self.choice.is_textbook else ()
+        pieces, conditionals = self._pieces(resolver, g.free_in([*values, *others]))
         touched = g.free_in(values).union(*[dist.free for dist in conditionals.values()])
         parts = [p for p in self._parts(pieces) if p.variables & touched or not p.variables]
         solutions = [self._solution(part.pieces, self.choice, let_down) for part in parts]
@@ -276,18 +279,30 @@ class Posterior:
 
         return self.ask(nodes, take)
 
-    def log_evidence(self, is_relative: bool = False) -> Constant:
-        """A relative one leaves out the priors' constants, for a ratio in which they cancel."""
+    def log_evidence(self, is_relative: bool = False, shared: Iterable[Piece] = ()) -> Constant:
+        """The constants of the shared priors are left out; if it is relative, those of all."""
+        cancelled = set(map(id, shared))
         pieces = self._pieces(self.resolver(), ())[0]
         logs = [self._log_integral(part.pieces, self.choice) for part in self._parts(pieces)]
         constants = [
             -self._log_constant(piece)
             for piece in pieces
-            if piece.normalisation != "included" and not is_relative
+            if piece.normalisation != "included" and not (is_relative or id(piece) in cancelled)
         ]
         total = g.add_all([Constant(np.zeros(()), np.zeros(()), EXACT), *logs, *constants])
         assert isinstance(total, Constant)
         return total
+
+    def improper_priors(self) -> list[Piece]:
+        """Of those that the evidence rests on."""
+        found = []
+        for piece in self._pieces(self.resolver(), ())[0]:
+            try:
+                if piece.normalisation != "included":
+                    self._log_constant(piece)
+            except Improper:
+                found.append(piece)
+        return found
 
     def _log_constant(self, prior: Piece) -> Constant:
         if prior.normalisation == "missing":

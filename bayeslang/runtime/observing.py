@@ -131,11 +131,11 @@ def _observe(run: Context, node: tree.Observe, scope: Scope) -> None:
     with run.within(passes={}):
         with run.masked(~gaps), blaming(node.value.span):
             require_support(run, outcome, dist)
-        _observe_values(run, outcome, gaps, dist, turns)
+        _observe_values(run, outcome, gaps, dist, turns, name)
 
 
 def _observe_values(
-    run: Context, outcome: Node, gaps: Node, dist: Distribution, turns: g.Array
+    run: Context, outcome: Node, gaps: Node, dist: Distribution, turns: g.Array, name: str
 ) -> None:
     if outcome.is_truth or g.value_of(outcome).dtype != float:
         outcome = g.constant(g.value_of(outcome).astype(float))
@@ -157,7 +157,7 @@ def _observe_values(
     if not log_density.free and (bad := run.offence(log_density <= -math.inf)):
         message = f"The observation{bad.place} has probability zero under {dist.name}."
         raise Problem("impossible", message)
-    _add(run, Observation(log_density, outcome, dist, turns))
+    _add(run, Observation(log_density, outcome, dist, turns, name))
 
 
 def require_support(run: Context, outcome: Node, dist: Distribution) -> None:

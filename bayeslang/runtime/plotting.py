@@ -11,7 +11,7 @@ from bayeslang.graph import Node
 from bayeslang.runtime import coerce, inquiries, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.scope import Scope
-from bayeslang.runtime.values import Picture, Record, Text, Value, is_random, is_truth
+from bayeslang.runtime.values import NamedModel, Picture, Record, Text, Value, is_random, is_truth
 from bayeslang.syntax import tree
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -52,9 +52,13 @@ def _names(scope: Scope) -> Iterator[tuple[str, Value]]:
                 yield from ((str(key), column) for key, column in value.fields.items())
 
 
-def subject_of(run: Context, node: tree.Expression, scope: Scope) -> Value:
+def subject_of(run: Context, node: tree.Expression | None, scope: Scope) -> Value:
     """What follows `plot`. An event about one quantity becomes that quantity, shaded."""
+    if node is None:
+        return Picture("model", (run.model,), {})
     value = run.evaluate(node, scope)
+    if isinstance(value, NamedModel):
+        return Picture("model", (value.model,), {})
     if not is_random(value):
         return value
     shaded = _shaded(run, node, scope) if is_truth(value) and not value.shape else None

@@ -151,7 +151,7 @@ def _starts_clause(token: Token, previous: Token, earlier: Token) -> bool:
     word = token.text
     if previous.kind == "decide" or earlier.kind == "DECIDE_CALL":
         return word in ("given", "loss", "utility")
-    if (earlier.kind, previous.kind) == ("plot", "posterior"):
+    if earlier.kind == "plot" and previous.kind in ("posterior", "model"):
         return word == "to" or (word == "with" and _is_followed_by(token, _SETTINGS))
     return previous.kind in VALUE_ENDS
 

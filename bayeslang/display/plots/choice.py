@@ -11,7 +11,16 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.display.naming import Subject, as_written
-from bayeslang.display.plots import columns, densities, forests, joints, layers, risks, series
+from bayeslang.display.plots import (
+    columns,
+    densities,
+    forests,
+    graphs,
+    joints,
+    layers,
+    risks,
+    series,
+)
 from bayeslang.display.plots.marks import MOST_PANELS, MOST_ROWS, Chart, Look, Panel, require_few
 from bayeslang.display.plots.scales import categories, days_of, numbers_of, placed
 from bayeslang.distributions import Distribution
@@ -193,8 +202,11 @@ _DRAWINGS: dict[str, Callable[..., Chart]] = {
     "slices": joints.slices,
     "pairs": joints.pairs,
     "trace": series.trace,
+    "path": series.path,
+    "acf": series.acf,
     "forecast": series.forecast,
     "predictive_check": series.predictive_check,
     "risk_plot": risks.risk_plot,
+    "model": graphs.graph,
     "panels": _panels,
 }

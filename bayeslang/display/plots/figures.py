@@ -15,7 +15,7 @@ from matplotlib.colors import ListedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Circle, FancyArrowPatch, Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from bayeslang.display.layout import clipped
@@ -84,7 +84,7 @@ def image(chart: Chart, format: str, width: float = WIDTH) -> bytes:
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         warnings.filterwarnings("ignore", "constrained_layout not applied")  # in too small a size
-        figure = _figure(chart, chart.size[0] if chart.size else width)
+        figure = (_graph if chart.graph else _figure)(chart, chart.size[0] if chart.size else width)
         figure.savefig(file, format=format, dpi=_DOTS_PER_INCH, metadata=_UNDATED[format])
     return file.getvalue()
 
@@ -114,6 +114,33 @@ def _figure(chart: Chart, width: float) -> Figure:
         )
     level_axes = 0.5 + 0.4 * (len(rows) - 1) * (not chart.is_multiple)
     _frame(figure, chart, legend or {}, width, sum(heights) + headings.sum() + level_axes)
+    return figure
+
+
+def _graph(chart: Chart, width: float) -> Figure:
+    """An observed quantity is shaded, and a plate holds those that there are many of."""
+    figure: Any = Figure(layout="constrained")
+    places = np.array([(v.x, v.y) for v in chart.graph])
+    axes, (low, high) = figure.add_subplot(), (places.min(0) - 0.6, places.max(0) + 0.6)
+    axes.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
+    axes.set_axis_off()
+    inches = min(1, width / (high - low)[0])  # from one place to the next
+    circles = []
+    for vertex, place in zip(chart.graph, places, strict=True):
+        fill = "#d0d0d0" if vertex.is_observed else "white"
+        circles.append(axes.add_patch(Circle(place, 0.3, fc=fill, ec=_GREYS[0], zorder=2)))
+        axes.text(*place, _text(vertex.name, 8, 2), ha="center", va="center", size=9 * inches)
+        for i in vertex.parents:
+            bend = 0.35 * (vertex.y - places[i, 1] > 1)  # around whatever stands between
+            arrow = FancyArrowPatch(places[i], place, patchA=circles[i], patchB=circles[-1])
+            arrow.set(arrowstyle="-|>", connectionstyle=f"arc3,rad={bend}", mutation_scale=12)
+            axes.add_patch(arrow).set_color(_GREYS[0])
+    for plate in dict.fromkeys(vertex.plate for vertex in chart.graph if vertex.plate):
+        inside = places[[vertex.plate == plate for vertex in chart.graph]]
+        corner, size = inside.min(0) - 0.42, np.ptp(inside, axis=0) + (0.84, 0.95)
+        axes.add_patch(Rectangle(corner, *size, fill=False, ec=_GREYS[1]))
+        axes.text(*(corner + size - 0.03), plate, ha="right", va="bottom", size=8 * inches)
+    _frame(figure, chart, {}, width, inches * (high - low)[1])
     return figure
 
 

@@ -99,6 +99,17 @@ class Field(NamedTuple):
 Mark = Line | Dots | Band | Bars | Spans | Field
 
 
+class Vertex(NamedTuple):
+    """A quantity in the graph of a model."""
+
+    name: str
+    parents: tuple[int, ...]  # their places in the list
+    plate: str  # how many of it there are, if more than one
+    is_observed: bool
+    x: float = 0
+    y: float = 0
+
+
 class Axis(NamedTuple):
     """With `names`, positions 0, 1, … carry them; on the upright axis they run downwards."""
 
@@ -174,6 +185,7 @@ class Chart(NamedTuple):
     size: tuple[float, float] | None = None  # in inches
     is_grouped: bool = False  # its labels and tones are those of groups
     is_multiple: bool = False  # its panels are one picture of several groups, on equal axes
+    graph: Sequence[Vertex] = ()  # which it shows in place of panels
 
     @property
     def caption(self) -> str:

@@ -63,6 +63,10 @@ class Resolver:
                     self._defining.discard(unknown)
         return tuple(self.definitions[unknown] for unknown in unknowns)
 
+    def parameters(self) -> tuple[Node, ...]:
+        """The definitions of those that have a prior."""
+        return self.define(unknown for unknown in self._priors if not unknown.is_prediction)
+
     def priors_of(self, unknown: Unknown) -> list[Prior]:
         priors = self._priors.get(unknown, [])
         if sum(len(prior.cells[unknown]) for prior in priors) < unknown.size:
