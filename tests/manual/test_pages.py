@@ -70,7 +70,7 @@ def test_the_library_page_has_every_definition_and_example():
 
 
 def test_the_architecture_page_has_the_layers_in_order():
-    contract, _ = tomllib.loads(read(ROOT / "pyproject.toml"))["tool"]["importlinter"]["contracts"]
+    contract = tomllib.loads(read(ROOT / "pyproject.toml"))["tool"]["importlinter"]["contracts"][0]
     table = read(DOCS / "architecture.md").partition("## From text")[0]
     rows = re.findall(r"^\| (`.+?`) \|", table, re.M)
     assert [re.findall(r"\w+", row) for row in rows] == [

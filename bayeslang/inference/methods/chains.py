@@ -29,7 +29,8 @@ _WATCHED = 12  # slowest quantities, which alone are checked until they are done
 _MAX_KEPT = 60_000_000  # numbers held as draws
 _FIRST_LENGTH = 40  # the least from which a chain's autocorrelation can be told
 _JUDGED_LENGTH = 400  # from here on, the progress so far foretells the work still needed
-_OVERDRAFT = 1.5  # of its share of the budget, what a run may add to it if that will finish it
+_NEARLY = 0.6  # of the accuracy: a run that has come so far is all but done
+_OVERDRAFT, _HOPEFUL_OVERDRAFT = 2, 4  # times its share of the budget, if that will finish a run
 
 
 def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
@@ -209,7 +210,9 @@ class _Record:
             needed = length * max(1.05 / self.done, 1.1)
             is_judged = length >= min(_JUDGED_LENGTH, longest / 4)
             # Short runs understate their progress, so only a hopeless one stops before its time.
-            allowed = longest * (1 + _OVERDRAFT if length >= longest else _OVERDRAFT + 2)
+            is_hopeful = length < longest or self.done > _NEARLY
+            allowed = longest * (_HOPEFUL_OVERDRAFT if is_hopeful else _OVERDRAFT)
+            allowed += length * (self.done > _NEARLY and length < allowed)
             if is_judged and not needed <= allowed:
                 break
             stop = longest if length < longest else allowed
