@@ -212,7 +212,6 @@ class _Record:
             # Short runs understate their progress, so only a hopeless one stops before its time.
             is_hopeful = length < longest or self.done > _NEARLY
             allowed = longest * (_HOPEFUL_OVERDRAFT if is_hopeful else _OVERDRAFT)
-            allowed += length * (self.done > _NEARLY and length < allowed)
             if is_judged and not needed <= allowed:
                 break
             stop = longest if length < longest else allowed
