@@ -5,8 +5,9 @@ import pytest
 from scipy import special, stats
 
 import bayeslang
+from bayeslang.inference.methods import routes
 from bayeslang.inference.methods.importance import Proposal
-from bayeslang.inference.methods.latent import sampling
+from bayeslang.inference.methods.latent import weights as by_weights
 from bayeslang.inference.methods.latent.skewing import Skewed
 
 RNG = np.random.default_rng(5)
@@ -46,7 +47,7 @@ def filtered():
 
 @pytest.mark.parametrize(("roughest", "method"), [(np.inf, "importance"), (0, "hmc")])
 def test_a_walk_behind_counts_by_weights_and_by_chains(filtered, monkeypatch, roughest, method):
-    monkeypatch.setattr(sampling, "_ROUGHEST", roughest)
+    monkeypatch.setattr(by_weights, "_ROUGHEST", roughest)
     mean, evidence, why = bayeslang.run(
         WALK + "E(s); log_evidence(); explain", data={"y": COUNTS}
     ).answers
@@ -90,3 +91,18 @@ def test_a_log_of_zero_that_has_no_weight_leaves_the_gradient_alone():
     p, q = np.meshgrid(*[np.linspace(0, 1, 801)] * 2)
     density = p * (1 - p) * q * (1 - q) * (1 - p) * p * q * (1 - p**2 * q)
     assert_close(bayeslang.run(script).answers[-1], (density * p).sum() / density.sum())
+
+
+@pytest.mark.parametrize(
+    ("prior", "mean"),
+    [
+        ("Normal(0.3, 1.5)", "x ^ 2"),
+        ("Mixture([0.7, 0.3], [Normal(3.7, 0.03), Normal(4.3, 0.03)])", "x"),
+    ],
+)
+def test_one_gaussian_does_not_stand_for_values_with_two_peaks(prior, mean, monkeypatch):
+    monkeypatch.setattr(routes, "ROUTES", [routes._latent_by_weights, routes._latent_by_chains])
+    script = f"""param x[70] ~ {prior}; param s ~ Gamma(30, 100)
+    observe rep(4, 70) ~ StudentT(30, {mean}, s); E(x[1])"""
+    with pytest.raises(bayeslang.Problem, match="No reliable answer"):
+        bayeslang.run(script)

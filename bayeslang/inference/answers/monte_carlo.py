@@ -88,7 +88,7 @@ def _widened(points: Points, values: Array, mean: Array, error: Array) -> Array:
     wide = np.hypot(error.ravel(), 1.5 * largest) * (1 + 8 * (shape - 0.3).clip(0))
     is_ruled = (shape > _USABLE) & (largest > _OUTLIER * whole)
     is_weighted = np.ptp(points.weights) > 0  # then the weights may be to blame: be stricter
-    is_vague = (wide * (1 + 2 * is_weighted) > _VAGUE * whole) & (whole > 0) & has_outlier
+    is_vague = (wide * (1 + is_weighted) > _VAGUE * whole) & (whole > 0) & has_outlier
     if (is_ruled | (is_vague & (is_weighted | (shape > _FINITE_VARIANCE)))).any():
         cause = f"a few extreme draws (Pareto k = {shape.max():.2f})"
         if is_weighted or points.chains:  # another fit, or a longer one, may do better

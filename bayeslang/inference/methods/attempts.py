@@ -17,6 +17,7 @@ from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 
+Take = Callable[[np.random.Generator, Goal], Fit]  # raises `Handover` if it is not accurate
 _LONGER = 6  # times as many draws, for a question that turns on a tail
 _ADVICE = (
     "Tighter priors, centred and scaled predictors, or `in ordered` for labels that can be "
@@ -29,7 +30,7 @@ class Route(NamedTuple):
     reason: str  # why it suits, for `explain`
     plan: Plan
     cost: float  # element operations, if all goes well
-    take: Callable[[np.random.Generator, Goal], Fit]  # raises `Handover` if it is not accurate
+    take: Take
     is_last_word: bool = True  # if not, a question that its fit lets down goes on to the next
     may_lengthen: bool = False  # the next is the same route, for more draws
 

@@ -17,7 +17,7 @@ from bayeslang.inference.engine import AUTO
 from bayeslang.inference.fit import Fit
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
-from bayeslang.inference.methods.attempts import Attempts, Route
+from bayeslang.inference.methods.attempts import Attempts, Route, Take
 from bayeslang.inference.methods.crossed.structure import crossed_effects
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.latent.structure import (
@@ -199,32 +199,37 @@ def _importance(at: Situation) -> Route | None:
     return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)
 
 
-def _latent(is_weighted: bool) -> Callable[[Situation], Route | None]:
-    """Both routes share one surrogate."""
+def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
+    if not at.is_smooth or at.structure is None:
+        return None
+    latent, hyper = (sum(u.size for u in x) for x in at.structure[:2])
+    reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
+    cost = evaluations * at.whole_target.cost
+    return Route("nested Laplace", reason, at.whole, cost, take, is_last_word=False)
 
-    def route(at: Situation) -> Route | None:
-        if not at.is_smooth or (structure := at.structure) is None:
-            return None
 
-        def take(rng: np.random.Generator, goal: Goal) -> Fit:
-            from bayeslang.inference.methods.latent import sampling, surrogate
+def _latent_by_weights(at: Situation) -> Route | None:
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.latent import surrogate, weights, whitened
 
-            if is_weighted:
-                fitted = surrogate.Surrogate(at.whole_target, structure)
-                at.whitened = sampling.Whitened(fitted, rng, goal.budget)
-            return (sampling.by_weights if is_weighted else sampling.by_chains)(at.whitened, goal)
+        assert at.structure
+        fitted = surrogate.Surrogate(at.whole_target, at.structure)
+        at.whitened = whitened.Whitened(fitted, rng, goal.budget)
+        return weights.by_weights(at.whitened, goal)
 
-        latent, hyper = (sum(u.size for u in x) for x in structure[:2])
-        reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
-        cost = (_WEIGHTED_DRAWS if is_weighted else _CHAIN_DRAWS / 4) * at.whole_target.cost
-        applies = is_weighted or at.whitened is not None
-        return (
-            Route("nested Laplace", reason, at.whole, cost, take, False, not is_weighted)
-            if applies
-            else None
-        )
+    return _latent(at, take, _WEIGHTED_DRAWS)
 
-    return route
+
+def _latent_by_chains(at: Situation) -> Route | None:
+    """With the surrogate that the weights left, if they got so far."""
+
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.latent.chains import by_chains
+
+        return by_chains(at.whitened, goal)
+
+    route = _latent(at, take, _CHAIN_DRAWS / 4) if at.whitened else None
+    return route and route._replace(may_lengthen=True)
 
 
 def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
@@ -289,8 +294,8 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
     _window,
     _quadrature,
     _importance,
-    _latent(is_weighted=True),
-    _latent(is_weighted=False),
+    _latent_by_weights,
+    _latent_by_chains,
     _hmc_on_innovations(is_short=True),
     _hmc_on_core,
     _hmc_on_whole,

@@ -27,12 +27,12 @@ def signed(variables: Iterable[Variable]) -> list[Variable]:
     return [v for v in g.in_order(variables) if v.bounds[0] < 0 < v.bounds[1]]
 
 
-def may_mix(joint: Joint) -> bool:
-    def mixes(node: Node) -> bool:
-        is_log_sum = node.op == "log" and node.args[0].op in ("add", "sum", "matmul")
-        return is_log_sum or node.op in _MIXING
+def is_mixing(node: Node) -> bool:
+    return node.op in _MIXING or (node.op == "log" and node.args[0].op in ("add", "sum", "matmul"))
 
-    return any(map(mixes, g.walk(joint.terms)))
+
+def may_mix(joint: Joint) -> bool:
+    return any(map(is_mixing, g.walk(joint.terms)))
 
 
 def sign_flips(joint: Joint) -> list[Involution]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bayeslang import graph as g
 from bayeslang.distributions.support import REAL
 from bayeslang.graph import Node, Variable
+from bayeslang.inference.mode_search.symmetries import is_mixing
 from bayeslang.inference.rewrites.affine import Term, affine_terms
 from bayeslang.inference.rewrites.normal_equations import Quadratic
 from bayeslang.inference.rewrites.squares import as_squares, whitened
@@ -47,6 +48,8 @@ def structure_of(target: Target) -> Structure | None:
             quadratics.append(Quadratic(expanded(rows), rows.size, *rest))
         else:
             curved.append(g.weighted(weight, term))
+    if _mixes_peaks(curved, inside):
+        return None
     predictors = {node: expanded(node) for node in _predictors(curved, inside)}
     terms = [t for each in [*predictors.values(), *[q.terms for q in quadratics]] for t in each]
     hidden = g.free_in(t.atom for t in terms if t.atom is not None and t.atom not in inside)
@@ -55,6 +58,12 @@ def structure_of(target: Target) -> Structure | None:
     ):
         return None
     return Structure(latent, hyper, quadratics, g.add_all(curved), predictors)
+
+
+def _mixes_peaks(terms: list[Node], latent: frozenset[Variable]) -> bool:
+    """Whether a latent value is drawn to several places, as under a mixture of Normals."""
+    components = [arg for node in g.walk(terms) if is_mixing(node) for arg in node.args]
+    return any(node.op in ("square", "abs") and node.free & latent for node in g.walk(components))
 
 
 def _spread_out(terms: Mapping[Node, Node]) -> Iterator[tuple[Node, Node]]:

@@ -93,6 +93,11 @@ class Surrogate:
         self.is_refined = False  # by a Newton step of its own at each value of the hyperparameters
         self.centre = np.zeros((len(self.latent), 1))  # of the latent values, where last fitted
 
+    @property
+    def cost(self) -> float:
+        """Element operations for one draw; a Newton step of its own takes several times as many."""
+        return (self.pattern.cost + 10 * len(self.latent)) * (5 if self.is_refined else 1)
+
     def work(self, batch: int) -> float:
         """Element operations for a factorisation, or for a few solves."""
         return 30 * CALL * self.pattern.stages + batch * self.pattern.cost

@@ -1,0 +1,152 @@
+"""A latent model in the coordinates of its surrogate, with a proposal for its hyperparameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.graph import Array
+from bayeslang.inference.budget import Budget
+from bayeslang.inference.fit import Handover
+from bayeslang.inference.methods.importance import (
+    Proposal,
+)
+from bayeslang.inference.methods.latent.skewing import Skewed
+from bayeslang.inference.methods.latent.surrogate import Surrogate
+from bayeslang.inference.mode_search.symmetries import involutions
+from bayeslang.numerics.optimise import Mode, newton
+
+_ROUNDS = 8  # of fitting the surrogate and then moving the hyperparameters to its mode
+_SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not fitted again
+_LAYERS = ((0.75, 20.0, 1.0), (0.25, 3.0, 1.3))  # wide, since scales have long tails
+_NOISE = 1e-6  # nats; ill-conditioned covariances leave as much in a log density
+_GAIN = 0.7  # nats, two sds from the mode, for which the surrogate is worth refining
+_STARTS = 3  # from the priors, beside the mode so far
+_RAY = np.array([0, 1, 2, 3, 4.5, 6, 9])  # distances along a hyperparameter, most often a log
+_NEGLIGIBLE = 15  # nats of mass below the best mode
+_BLOCK = 300_000  # latent values that are drawn at a time
+_PROBES = 96  # draws from which the scatter of the latent values' log weights is judged
+
+
+class Whitened:
+    """The posterior of the hyperparameters, and of the standard Normal behind the latent values."""
+
+    def __init__(self, surrogate: Surrogate, rng: np.random.Generator, budget: Budget) -> None:
+        self.surrogate, self.rng, self.budget = surrogate, rng, budget
+        self.target, self.size = surrogate.target, len(surrogate.latent)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
+        self._z = signs, -signs
+        self.modes = self._modes()
+        self._require_no_mirror()
+        self.proposal = Skewed(Proposal.at(self.modes)._replace(layers=_LAYERS))
+
+    def placed(self, theta: Array, *zs: Array) -> Iterator[tuple[Array, Array]]:
+        """For each z, the target's points and the log density there in these coordinates."""
+        gaussian, spend = self.surrogate.at(theta), self.budget.spend
+        spend(self.surrogate.work(theta.shape[1]))
+        for z in zs:
+            points = self.surrogate.points(theta, gaussian.draw(z))
+            log = self.target.log_density(points) - gaussian.log_det / 2
+            spend(self.target.work(len(log)))
+            yield points, np.where(log < np.inf, log, -np.inf)
+
+    def place(self, theta: Array, z: Array) -> tuple[Array, Array]:
+        return next(self.placed(theta, z))
+
+    def _blocks(self, count: int) -> list[Array]:
+        return np.array_split(np.arange(count), min(-(-count * self.size // _BLOCK), count))
+
+    def _bound(self, theta: Array) -> Array:
+        """The evidence lower bound of the latent values. Unlike Laplace's formula it cannot be
+        high where the surrogate is poor. The same few z serve for all, so that it is smooth."""
+        parts = [theta[:, at] for at in self._blocks(theta.shape[1])]
+        return np.concatenate(
+            [np.mean([log for _, log in self.placed(part, *self._z)], 0) for part in parts]
+        )
+
+    def _modes(self) -> list[Mode]:
+        """Of the hyperparameters. The search from the priors needs a surrogate that is fitted."""
+        hyper, rng = self.surrogate.hyper, np.random.default_rng(0)
+        theta, others = np.zeros((len(hyper), 1)), self.target.scatter(rng, _STARTS)[hyper]
+        starts, last = theta, 0 * theta
+        for left in reversed(range(_ROUNDS)):
+            self.surrogate.refit(theta)
+            if not len(hyper):
+                return [Mode(theta[:, 0], 0.0, np.eye(0), True)]
+            modes = newton(self._bound, starts, precision=0.05, noise=_NOISE)
+            if not modes:
+                break
+            best = max([m for m in modes if m.is_regular] or modes[:1], key=lambda m: m.log_mass)
+            self._refine_if_needed(best)
+            distance = np.linalg.norm(np.linalg.lstsq(best.factor, best.point - theta[:, 0])[0])
+            is_settled = distance < _SETTLED
+            if best.is_regular and (is_settled or not left) and not others.size:
+                return [
+                    m for m in modes if m.is_regular and m.log_mass > best.log_mass - _NEGLIGIBLE
+                ]
+            move = best.point[:, None] - theta
+            theta, last = theta + (move if (move * last).sum() >= 0 else move / 2), move
+            starts = np.column_stack([m.point for m in modes if m.is_regular or m is best])
+            if distance < 4 * _SETTLED or left == 1:
+                starts, others = np.hstack([starts, others, self._further(best)]), others[:, :0]
+        raise Handover("the Laplace approximation to the hyperparameters has no smooth peak")
+
+    def _further(self, mode: Mode) -> Array:
+        """Starts where the bound rises again: far along each axis, or at a mirror image."""
+        size, target = len(mode.point), self.target
+        axes = np.hstack([np.eye(size), -np.eye(size)])
+        rays = mode.point[:, None, None] + axes[..., None] * _RAY
+        logs = self._bound(rays.reshape(size, -1)).reshape(rays.shape[1:])
+        risen = np.where(logs > np.minimum.accumulate(logs, 1) + 1, logs, -np.inf)
+        crests = rays[:, np.arange(2 * size), risen.argmax(1)][:, risen.max(1) > -np.inf]
+        values = target.values(self.surrogate.points(mode.point[:, None], self.surrogate.centre))
+        flips = involutions(target.joint, values, reach=np.inf)
+        return np.hstack(
+            [crests, *[target.points(flip(values))[self.surrogate.hyper] for flip in flips]]
+        )
+
+    def _require_no_mirror(self) -> None:
+        """One Gaussian would hide the other sign of a latent value that enters by its square."""
+        theta, u = self.modes[0].point[:, None], self.surrogate.centre
+        chosen = np.random.default_rng(0).permutation(self.size)[:_PROBES]
+        moves = -u * np.column_stack([np.arange(self.size)[:, None] == chosen, np.ones(self.size)])
+        here, valley, image = (
+            self.target.log_density(self.surrogate.points(theta, u + x))
+            for x in (0, moves, 2 * moves)
+        )
+        if ((image > here - _NEGLIGIBLE) & (valley < np.minimum(image, here) - 1)).any():
+            raise Handover("the latent values have more than one peak")
+
+    def _refine_if_needed(self, mode: Mode) -> None:
+        if mode.is_regular and not self.surrogate.is_refined:
+            steps = np.column_stack([0 * mode.point, mode.factor, -mode.factor])
+            ends = mode.point[:, None] + 2 * steps
+            plain = self._bound(ends)
+            self.surrogate.is_refined = True
+            gains = self._bound(ends) - plain
+            self.surrogate.is_refined = (gains - gains[0]).max() > _GAIN
+
+    def scatter(self) -> float:
+        """The sd of the log weights that is due to the latent values alone."""
+        z = self.rng.standard_normal((self.size, _PROBES))
+        theta = self.modes[0].point[:, None]
+        logs = self.place(theta, z)[1] - self.log_proposal(theta, z)
+        return float(np.nan_to_num(logs.std(), nan=np.inf))
+
+    def log_proposal(self, theta: Array, z: Array) -> Array:
+        normal = -0.5 * np.einsum("ij,ij->j", z, z) - self.size * g.LOG_ROOT_TAU
+        return normal + self.proposal.log_density(theta)
+
+    def weighed(self, count: int) -> tuple[Array, Array]:
+        """Draws of the target's points from the surrogate, and their log weights."""
+        points, log = np.empty((self.target.size, count)), np.empty(count)
+        for at in self._blocks(count):
+            theta = self.proposal.draw(self.rng, len(at))
+            z = self.rng.standard_normal((self.size, len(at)))
+            points[:, at[0] : at[-1] + 1], found = self.place(theta, z)
+            log[at] = found - self.log_proposal(theta, z)
+        if log.max() == -np.inf:
+            raise Handover("no draw from the Laplace approximation is possible under the model")
+        return points, log
