@@ -58,8 +58,8 @@ def test_a_walk_behind_counts_by_weights_and_by_chains(filtered, monkeypatch, ro
 
 @pytest.mark.parametrize("prior", [stats.norm(), stats.t(4)], ids=["Normal(0", "StudentT(4, 0"])
 def test_pairs_of_binary_outcomes_where_laplace_is_poor(prior, request):
-    y = np.repeat([0, 1, 2], [70, 50, 80])
-    script = f"""param s ~ HalfNormal(2); param a[200] ~ {request.node.callspec.id}, s)
+    y = np.repeat([0, 1, 2], [21, 15, 24])
+    script = f"""param s ~ HalfNormal(2); param a[60] ~ {request.node.callspec.id}, s)
     observe y ~ Binomial(2, logit = a); E(s)"""
     z, scales = np.linspace(-60, 60, 4001), np.linspace(0.01, 6, 200)
     chances = stats.binom.pmf(np.arange(3)[:, None, None], 2, special.expit(np.outer(scales, z)))
