@@ -166,3 +166,24 @@ def test_the_table_shows_the_pieces_that_hpd_finds(method):
     table, region = bayeslang.run(script + "; posterior; hpd m").answers
     assert len(region.value["intervals"]) == 2
     np.testing.assert_allclose(table.value["m"]["intervals"], region.value["intervals"], atol=1e-3)
+
+
+def test_each_of_many_elements_has_its_own_verdict():
+    shapes, signs = np.repeat([0.5, 6, 0.5], 15), np.repeat([1, 1, -1], 15)
+    found = answer("param r[45] ~ Gamma(a, 1); E(sign * (1 / r + r))", a=shapes, sign=signs)
+    right = np.repeat([np.inf, 1 / 5 + 6, -np.inf], 15)
+    np.testing.assert_allclose(found.value, right, atol=3 * found.error.max() + 1e-6)
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["param a ~ Uniform(0, pi / 2); E(tan(a))", "param x ~ Uniform(1, 2); E(1 / (x - 1))"],
+)
+def test_a_pole_at_a_limit_where_digits_run_out(script):
+    assert answer(script).value == np.inf
+
+
+def test_the_poles_of_a_tangent_leave_no_mean():
+    with pytest.raises(bayeslang.Problem) as caught:
+        answer("param a ~ Normal(1.3, 0.2); E(tan(a))")
+    assert caught.value.kind == "undefined"

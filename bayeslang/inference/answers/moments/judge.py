@@ -49,7 +49,7 @@ _MAX_POLES = 4  # that are looked into, those nearest to the draws first
 _AXES_MARGIN = 1.5  # a tail is heavier than along an axis, by the room that opens up around it
 _NARROW = 0.2  # of its spread, the unit in which a divisor is followed to zero
 _WILD_REACH = 20  # draws that reach so far may be missing much of a moment, though it is finite
-_MAX_SEARCHED = 12  # elements of an array; the rest share the verdict of the last of these
+_SEARCHED = 12  # elements of an array; the rest share their verdict, if the tamest does
 
 
 class Verdict(NamedTuple):
@@ -75,12 +75,16 @@ def existence(network: Network, node: Node, order: int) -> Verdict:
     excess, is_remote = np.zeros(node.size), np.zeros(node.size, bool)
     tails = _tails_of(network, node)
     if not tail.has_moment(order) or tails.is_wild:
-        for place, element in enumerate(tails.suspects[:_MAX_SEARCHED]):
-            rest = tails.suspects[place:]
-            found, is_remote[rest] = _read(tails.courses(element), order)
-            excess[rest] = 0 if tail.has_moment(order) else found
-            if excess[element] == 0 and not is_remote[element]:
-                break
+        for alike in tails.suspects_by_sign:
+            for place, element in enumerate(alike):
+                rest = alike[place:]
+                found, is_remote[rest] = _read(tails.courses(element), order)
+                excess[rest] = 0 if tail.has_moment(order) else found
+                if excess[element] == 0:
+                    if not is_remote[element] or place >= _SEARCHED:
+                        break
+                elif place >= _SEARCHED and _read(tails.courses(alike[-1]), order)[0] != 0:
+                    break
     if order == 2 and excess.any():  # without a mean there is no variance either
         no_mean = np.isnan(existence(network, node, 1).excess).ravel()
         excess = np.select([no_mean, excess != 0], [np.nan, np.inf])
@@ -140,7 +144,7 @@ class _Tails:
         self._courses: dict[int, list[list[Course]]] = {}
 
     @cached_property
-    def _middle_and_reach(self) -> tuple[Array, Array]:
+    def _five_numbers(self) -> Array:
         count = _draws(self.node.size)
         laws = self.network.conditionals
         blocks = [v for v in self.node.free if isinstance(laws.get(v), GaussianBlock)]
@@ -150,7 +154,11 @@ class _Tails:
         else:
             draws = rough_sample(self.network, self.node, count)[1]
         ordered = np.sort(np.asarray(draws, float))
-        least, low, middle, high, most = ordered[:, np.linspace(0, count - 1, 5, dtype=int)].T
+        return ordered[:, np.linspace(0, count - 1, 5, dtype=int)].T
+
+    @cached_property
+    def _middle_and_reach(self) -> tuple[Array, Array]:
+        least, low, middle, high, most = self._five_numbers
         reach = np.fmax(most - middle, middle - least) / (high - low)
         return middle, np.nan_to_num(reach, nan=0)
 
@@ -163,6 +171,13 @@ class _Tails:
     def suspects(self) -> Array:
         """The elements, that whose draws reach farthest first."""
         return np.argsort(-self._middle_and_reach[1], kind="stable")
+
+    @property
+    def suspects_by_sign(self) -> list[Array]:
+        """Those whose draws are all negative, all positive, or neither."""
+        least, *_, most = self._five_numbers[:, self.suspects]
+        signs = (least > 0).astype(int) - (most < 0)
+        return [self.suspects[signs == sign] for sign in g.distinct(signs)]
 
     @cached_property
     def measured(self) -> Tail:

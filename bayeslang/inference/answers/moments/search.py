@@ -24,7 +24,7 @@ DIVERGENT = 1.005  # a tail index under this times an order cannot be told from 
 _RUNGS = np.array([0, 6, 12, 24, 48, 200, 1e3, 1e8, 1e16])  # along a ray, in interquartile ranges
 _LOG_REACH = 100.0  # the longest ray along a logarithmic coordinate
 _STRIDES = (0, 3, 3, 3, 6, 6, 9, 12, 18, 36, 48, 96)  # in the log of the quantity: to 1e104 times
-_ENOUGH = 5  # windows that show a power
+_ENOUGH = 4  # windows that show a power
 _WIDTH = 0.25  # of a window, likewise
 _STEADY = 0.02  # the relative change of the index between windows in a tail that is one power
 _HIGHEST_ORDER = 2  # of the moments that are judged
@@ -175,7 +175,8 @@ class Search:
         last, end = path[-1], path[0].level + sum(_STRIDES)
         far, distance = self._onwards(path, end), end - last.level
         fall = self.target.log_density(last.point) - self.target.log_density(far)
-        is_out = self._level(far)[0] > end - 1 - 0.1 * distance
+        negligible = path[0].level + DEPTH - self.depth  # at the latest, in a tail with a mean
+        is_out = self._level(far)[0] > min(end - 1 - 0.1 * distance, negligible)
         return bool((is_out & (fall < 1 + 10 * len(self.rows) * distance)).any())
 
     def _onwards(self, path: list[_Window], level: float) -> Array:
