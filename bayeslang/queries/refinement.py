@@ -9,6 +9,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
+from bayeslang.inference.answers.monte_carlo import corners_in
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
@@ -26,6 +27,7 @@ _BULK = 1e-22  # of a state's weight; an action that fainter ones move is ruled 
 _LEAST_RIVALS = 3
 # Of the mean difference between two losses. An ordinary sample leaves a tenth in doubt.
 _MATERIAL = 0.25
+_MORE_DRAWS = "Ask for more draws, with use auto(ess = 100000)."
 
 
 def best_action(posterior: Posterior, options: Options) -> Constant:
@@ -55,6 +57,7 @@ def best_action(posterior: Posterior, options: Options) -> Constant:
     elif not states.others:
         error = _FLAT * np.abs(action)
     elif states.is_random:
+        _require_sampled(posterior, options, states, action)
         error = states.error(_shifts(options, states, states.others, action))
     else:
         action, error = _polished(posterior, options, chooser, action)
@@ -97,7 +100,7 @@ def least_of(posterior: Posterior, losses: Sequence[Node], costs: Sequence[Const
                 raise Problem(
                     "unreliable",
                     f"The expected losses are too uncertain to name an action: {both}.",
-                    "A rare event may rule them. Ask for more draws, with use auto(ess = 100000).",
+                    f"A rare event may rule them. {_MORE_DRAWS}",
                 )
     return best
 
@@ -112,6 +115,16 @@ def _of_quadratic(posterior: Posterior, options: Options) -> Constant | None:
         g.error_of(gradient) + g.error_of(hessian) @ np.abs(action)
     )
     return combined(Constant(action, error), [gradient, hessian])
+
+
+def _require_sampled(posterior: Posterior, options: Options, states: Points, action: Array) -> None:
+    """An action that steps just clear of the last draw ignores the losses beyond it."""
+    loss = options.at(action)
+    if corners_in(loss) and ((options.low < action) & (action < options.high)).all():
+        stakes = np.abs(states.evaluate(loss)) @ states.weights
+        if g.error_of(posterior.expect(loss)) > _MATERIAL * stakes:
+            message = "The best action turns on losses that few draws or none have met."
+            raise Problem("unreliable", message, _MORE_DRAWS)
 
 
 def _shifts(options: Options, states: Points, weighings: list[Array], action: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import bayeslang
 from bayeslang.errors import Undefined, Unreliable
@@ -77,3 +77,16 @@ def test_a_loss_that_no_draw_met_is_not_risked(decision):
 def test_knowing_the_truth_is_never_worth_less_than_nothing(decision):
     found = answer(f"{SAMPLED}(decide {decision}).evpi")
     assert 0 <= found.value <= 3 * np.asarray(found.error) + 1e-6
+
+
+def test_a_margin_against_a_rare_loss_with_a_known_law():
+    script = "param x[3] ~ Gamma(3, 1); (decide a in (0, 60) loss a + 1e6 * (sum(x) > a)).action"
+    found = bayeslang.run(script).answers[-1]
+    right = optimize.brentq(lambda a: 1e6 * stats.gamma.pdf(a, 9) - 1, 10, 60)
+    assert found.value == pytest.approx(right, rel=1e-5, abs=3 * found.error)
+
+
+def test_a_margin_is_not_set_at_the_last_draw():
+    script = "param x[3] ~ Logistic(0, 1); decide a in (0, 60) loss a + 1e6 * (sum(x) > a)"
+    with pytest.raises(Unreliable, match="few draws or none"):
+        bayeslang.run(script)

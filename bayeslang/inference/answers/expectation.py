@@ -272,6 +272,10 @@ def _by_parts(node: Node, mean: Callable[[Node], Node]) -> Node | None:
     """From a sum's terms, or a small array's elements, which may each need fewer dimensions."""
     if node.op in ("add", "subtract"):
         return g.rebuild(node, [mean(term) for term in node.args])
+    if node.op == "number":
+        return mean(node.args[0])
+    if node.op in ("multiply", "times") and not all(factor.free for factor in node.args):
+        return g.rebuild(node, [mean(factor) for factor in node.args])
     if 1 < node.size <= 6:
         means = [mean(g.take(g.flatten(node), i)) for i in range(node.size)]
         return g.reshape(g.stack(means), node.shape)
