@@ -31,7 +31,9 @@ def densest(
         is_inside = log > threshold
         rise, span = np.diff(log), np.diff(x) * np.exp(threshold)
         share = np.nan_to_num((threshold - log[:, :-1]) / rise).clip(0, 1)
-        is_rough = np.diff(is_inside) & (span * np.abs(rise).clip(0, 1) > tolerance)
+        # An end near zero needs its own digits, however little mass they stand for.
+        bend, width = np.abs(rise).clip(0, 1), np.diff(x) / np.hypot(x[:, 1:], x[:, :-1])
+        is_rough = np.diff(is_inside) & (np.fmax(span * bend, (width * bend) ** 2) > tolerance)
         hides_gap = is_inside[:, 1:] & is_inside[:, :-1] & (span > 2 * np.diff(below) + tolerance)
         is_rough |= hides_gap
         if not (is_rough.any() and rounds_left):

@@ -77,3 +77,9 @@ def test_a_level_that_leaves_no_draw_outside_is_refused():
     draws = Empirical(stats.norm.rvs(size=500, random_state=0), np.ones(500), (-np.inf, np.inf))
     with pytest.raises(Problem, match="all 500 draws"):
         hpd(draws, 0.9999)
+
+
+def test_an_end_near_zero_has_its_own_digits():
+    """The ends of a log-Normal's region lie equally far from its mode, on the log scale."""
+    ((low, high),) = hpd(dist("LogNormal", 0, 3), 0.9).intervals.value
+    assert low * high == pytest.approx(np.exp(-18), rel=1e-5, abs=0)
