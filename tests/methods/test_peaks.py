@@ -1,5 +1,7 @@
 """Peaks that no start lies near, and regions that no draw meets."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -76,3 +78,58 @@ def test_a_bayes_factor_for_a_hypothesis_that_no_draw_met(logistic):
 def test_a_density_beyond_the_draws(logistic):
     script, grid, masses = logistic
     assert_close(script + f"logpdf(posterior b, {grid[150]})", np.log(masses[150] / 0.01))
+
+
+def test_every_combination_of_two_peaked_coordinates_is_found():
+    y = np.array([3.0, 5, 2, 6, 4, 3.5])
+    script = "param x[6] ~ Normal(2.4, 2); observe y ~ Normal((x - 2) ^ 2, 0.4); E(sum(x))"
+    x = np.linspace(-3, 7, 2001)
+    logs = stats.norm.logpdf(y[:, None], (x - 2) ** 2, 0.4) + stats.norm.logpdf(x, 2.4, 2)
+    assert_close(script, (special.softmax(logs, 1) @ x).sum(), y=y)
+
+
+def test_a_moving_average_has_a_second_peak_where_it_is_not_invertible():
+    y = np.convolve(np.random.default_rng(13).normal(size=61), [1, 0.5], "valid")
+    beside = np.eye(60, k=1) + np.eye(60, k=-1)
+    script = """param t ~ Normal(0, 2); param s ~ Exponential(1)
+    observe y ~ MvNormal(rep(0, 60), s ^ 2 * ((1 + t ^ 2) * eye(60) + t * B)); P(abs(t) < 1)"""
+    roots, axes = np.linalg.eigh(beside)
+    t, s = np.arange(-1.99, 9, 0.02)[:, None], np.geomspace(0.05, 2, 120)
+    sds = s[:, None] * np.sqrt(1 + t**2 + t * roots)[:, None]
+    logs = stats.norm.logpdf(y @ axes, 0, sds).sum(-1) - t**2 / 8 - s + np.log(s)
+    assert_close(script, special.softmax(logs)[np.abs(t[:, 0]) < 1].sum(), y=y, B=beside)
+
+
+def test_latent_values_with_two_peaks_are_not_taken_for_one_gaussian():
+    script = """param m ~ Normal(2.6, 2); param s ~ HalfNormal(0.3); param u[12] ~ Normal(m, s)
+    observe rep(4, 12) ~ Normal((u - 2) ^ 2, 1); P(m > 2)"""
+    m, s = np.arange(-1.99, 6, 0.02)[:, None], np.arange(0.01, 1.2, 0.02)
+    z, weights = special.roots_hermitenorm(40)
+    each = stats.norm.pdf(4, (m[..., None] + s[:, None] * z - 2) ** 2) @ weights
+    masses = special.softmax(12 * np.log(each) - (m - 2.6) ** 2 / 8 - s**2 / 0.18)
+    assert_close(script, masses[m[:, 0] > 2].sum())
+
+
+def test_the_wide_part_of_a_prior_counts_though_it_has_no_peak():
+    script = """param m ~ Mixture([0.9, 0.1], [Normal(0, 0.05), Normal(0, 3)])
+    param a, b ~ Normal(0, 1); observe [4, 5, 3] ~ Binomial(8, logit = [m + a, a, b])
+    E(abs(m))"""
+    m, a = np.linspace(-8, 8, 3201), np.linspace(-5, 5, 101)[:, None]
+    rows = stats.binom.pmf(4, 8, special.expit(m + a)) * stats.binom.pmf(5, 8, special.expit(a))
+    prior = 0.9 * stats.norm.pdf(m, 0, 0.05) + 0.1 * stats.norm.pdf(m, 0, 3)
+    weights = (rows * stats.norm.pdf(a)).sum(0) * prior
+    assert_close(script, np.average(np.abs(m), weights=weights))
+
+
+def test_a_deep_pit_at_a_limit_is_not_taken_for_an_improper_ridge():
+    y = np.random.default_rng(7).normal(size=50)
+    script = """param p, t ~ Uniform(-1, 1); param s ~ Exponential(1)
+    let e = scan(fn(last, i) = y[i] - p * y[i - 1] - t * last, 0, 2..50)
+    factor logpdf(Normal(0, s), e[2..50]); E(s)"""
+    p, t, s = np.meshgrid(*[np.arange(-0.99, 1, 0.02)] * 2, np.linspace(0.5, 1.6, 40), sparse=True)
+    error = squares = 0
+    for before, now in pairwise(y):
+        error = now - p * before - t * error
+        squares = squares + error**2
+    weights = special.softmax(-squares / (2 * s**2) - 49 * np.log(s) - s)
+    assert_close(script, (weights * s).sum(), y=y)

@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions import Noise
+from bayeslang.distributions.composite import Mixture
 from bayeslang.errors import Problem
-from bayeslang.graph import Array
+from bayeslang.graph import Array, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.mode_search.modes import find_modes
@@ -24,7 +26,8 @@ _APART = 6  # sds from the chains, at which a peak is another one
 
 
 class Crossings:
-    """Symmetries, and jumps of the few variables that govern the rest among their own peaks."""
+    """Symmetries, changes of a prior's component, and jumps of the few variables that govern the
+    rest among their own peaks."""
 
     def __init__(self, joint: Joint, values: Values, is_surveyed: bool) -> None:
         self._joint, self._log = joint, joint.compiled()
@@ -32,6 +35,11 @@ class Crossings:
         self.moves: list[Move] = [partial(_mirrored, each) for each in self._involutions]
         self._jump = None if is_surveyed else self._jumps(values)
         self.moves += [self._jump] if self._jump else []
+        self.moves += [
+            partial(_redrawn, v, prior)
+            for v, prior in joint.priors.items()
+            if isinstance(prior, Mixture) and not prior.event_shape
+        ]
 
     def move(self, values: Values, rng: np.random.Generator) -> Values:
         return self._tried(self.moves[rng.integers(len(self.moves))], values, rng)
@@ -98,6 +106,18 @@ def _mirrored(
 ) -> tuple[Values, Array]:
     """Only half of the chains try, or an exact symmetry would merely alternate."""
     return involution(values), rng.choice([0, -np.inf], g.batch_of(values.values()))
+
+
+def _redrawn(
+    v: Variable, prior: Mixture, values: Values, rng: np.random.Generator
+) -> tuple[Values, Array]:
+    """One element of each chain comes anew from its prior, and so may change its component."""
+    noise, count = Noise(rng), g.batch_of(values.values())
+    is_chosen = np.arange(v.size).reshape(*v.shape, 1) == rng.integers(v.size, size=count)
+    drawn = noise.run(prior.draw(noise, v.shape), values, count)
+    trial = values | {v: np.where(is_chosen, drawn, values[v])}
+    here, there = (g.evaluate([g.total(prior.log_density(v))], x)[0] for x in (values, trial))
+    return trial, here - there
 
 
 def _either(is_first: Array, first: Values, second: Values) -> Values:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.inference.budget import Goal
@@ -77,6 +78,13 @@ class Situation:
         return [scale for _, scale in filter(None, map(location_and_scale, priors))]
 
     @cached_property
+    def is_mixed(self) -> bool:
+        """Whether a prior is a mixture, whose wide part may hold mass and yet have no peak."""
+        priors = [self.joint.priors.get(v) for v in self.core.continuous]
+        chosen = g.free_in(arg for prior in priors if prior for arg in prior.args)
+        return any(isinstance(p, Mixture) for p in priors) or any(v.discrete for v in chosen)
+
+    @cached_property
     def target(self) -> Target:
         return Target(self.core)
 
@@ -113,7 +121,7 @@ class Situation:
     def structure(self) -> Structure | None:
         """Not for a density with many peaks, which one Gaussian surrogate would hide."""
         target = self.whole_target
-        if target.is_opaque or phases_in(target.node) or len(self.modes) > 1:
+        if self.is_mixed or target.is_opaque or phases_in(target.node) or len(self.modes) > 1:
             return None
         return structure_of(target)
 
@@ -193,7 +201,7 @@ def _importance(at: Situation) -> Route | None:
 
         return importance(at.target, at.modes, rng, goal)
 
-    if at.core.discrete or not at.modes:
+    if at.core.discrete or at.is_mixed or not at.modes:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
     return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)

@@ -8,6 +8,7 @@ from bayeslang.inference.mode_search.starts import (
     NEGLIGIBLE,
     line_scans,
     phases_in,
+    recombined,
     spikes,
     symmetric_images,
 )
@@ -16,6 +17,7 @@ from bayeslang.numerics.optimise import Mode, newton
 
 DENSE = 60  # dimensions up to which dense Hessians and covariances are cheap and well estimated
 _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
+_STARTS = 24  # fewer if the density is costly, unless those reach several peaks
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
 _ROUNDS = 4
 _MAX_MODES = 1000
@@ -25,7 +27,7 @@ def find_modes(target: Target, precision: float = 1e-3, least_starts: int = 4) -
     """The peaks that hold mass, largest first. The search is the same on every run."""
     by_slope = target.prefers_gradients
     batch = 12 + (3 * target.size if by_slope else target.size * (target.size + 1))
-    wanted = int(np.clip(_SEARCH_WORK / (target.cost * batch), least_starts, 24))
+    wanted = int(np.clip(_SEARCH_WORK / (target.cost * batch), least_starts, _STARTS))
 
     def climbed(starts: Array, may_leap: bool) -> list[Mode]:
         gradient = target.gradient if by_slope else None
@@ -36,6 +38,8 @@ def find_modes(target: Target, precision: float = 1e-3, least_starts: int = 4) -
         return _weighty(climbed(both, may_leap=False)) if starts.size else modes
 
     optima = climbed(_starts(target, wanted), may_leap=True)
+    if wanted < _STARTS and sum(mode.is_regular for mode in optima) > 1:  # more may lie unmet
+        optima = climbed(_starts(target, wanted := _STARTS), may_leap=True)
     modes = _weighty(optima)
     for _ in range(0 if target.is_concave else _ROUNDS):
         logp = modes[0].logp
@@ -50,7 +54,9 @@ def find_modes(target: Target, precision: float = 1e-3, least_starts: int = 4) -
 def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Array, Array]:
     """Further starts that matter, the highest first, and how far each lies below the top."""
     smooth = [mode for mode in optima if mode.is_regular]
-    starts = np.column_stack([spikes(target, mode), symmetric_images(target, mode)])
+    starts = np.column_stack(
+        [spikes(target, mode), symmetric_images(target, mode), recombined(target, mode, smooth)]
+    )
     if len(smooth) >= _RUGGED or phases_in(target.node):
         starts = np.column_stack([starts, line_scans(target, mode, smooth or [mode])])
     logps = target.log_density(starts) if starts.size else np.zeros(0)

@@ -10,6 +10,8 @@ from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 
+_UNDERFLOW = 700  # nats
+
 
 def improper(names: str) -> Problem:
     return Problem(
@@ -47,6 +49,10 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
         log = target.log_density(far.reshape(target.size, -1)).reshape(3, -1)
         power = np.where(is_log, 0, np.log(steps))  # a power tail must fall faster than 1 / x
         level = (np.diff(log + 0.999 * power, axis=0) > -1e-4).all(0) & np.isfinite(log).all(0)
+        # One that is deep down and rises ever more slowly is only climbing out of a pit.
+        first, second = np.diff(log, axis=0) / np.diff(steps, axis=0)
+        is_deep = log[-1] < target.log_density(start[:, None]) - _UNDERFLOW
+        level &= ~(is_log & is_deep & (first - second > 1e-3))
         if level.any():
             moved = np.abs(rays[:, np.argmax(level)]) > 0.05
             raise improper(listed(target.name_of(int(i)) for i in np.flatnonzero(moved)))

@@ -1,13 +1,13 @@
 """Places where a density may have peaks that a search from scattered starts would not meet."""
 
 from collections.abc import Callable, Iterator
-from itertools import permutations, product
+from itertools import permutations
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.joint import Joint, end_to_end, places_of
+from bayeslang.inference.joint import Joint, end_to_end
 from bayeslang.inference.mode_search.symmetries import (
     MAX_COMPONENTS,
     may_mix,
@@ -28,7 +28,8 @@ _SCANNED_AXES = 4
 _ANGLES = (1 / 8, 3 / 8, 5 / 8, 7 / 8)  # quantiles of their priors, at which other phases are held
 _MARKS, _TURN = 500, 0.5  # places where phases are read, and the radians between steps of a scan
 _AT_ONCE = 200  # residuals
-_MAX_FLIPS = 11  # their combinations are more peaks than a fit can follow
+_MAX_COMBINED = 2048  # more peaks than a fit can follow
+_APART = 3  # standard deviations beyond which a point is on another peak
 _LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
 _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
 _ASIDE = np.array([[0], [0.003], [-0.003], [0.03], [-0.03], [0.3], [-0.3]])  # of the distance
@@ -102,29 +103,35 @@ def symmetric_images(target: Target, mode: Mode) -> Array:
     images = [values, *[flip(values) for flip in sign_flips(joint)]]
     images += _relabelled(joint, values) if may_mix(joint) else ()
     points = target.points({v: np.concatenate([image[v] for image in images], -1) for v in values})
-    points = np.column_stack([points, _flipped(target, mode, signed(values))])
     distances = np.linalg.norm(np.linalg.pinv(mode.factor) @ (points - mode.point[:, None]), axis=0)
-    return points[:, distances > 3]
+    return points[:, distances > _APART]
 
 
-def _flipped(target: Target, mode: Mode, signed: list[Variable]) -> Array:
-    """Every combination of the signs that can each be flipped alone, to land on another hill."""
-    values = target.values(mode.point[:, None])
-    places = places_of(signed)
-    count = sum(v.size for v in signed)
+def recombined(target: Target, mode: Mode, others: list[Mode]) -> Array:
+    """Every combination of the changes that a coordinate can make alone, to land on another hill.
 
-    def scaled(factors: Array) -> Array:
-        """A row of factors for each signed element, and a column for each point."""
-        return target.points(values | {v: values[v] * factors[at] for v, at in places.items()})
-
-    if count < 2:
-        return np.zeros((target.size, 0))
-    image, valley = (target.log_density(scaled(1 - k * np.eye(count))) for k in (2, 1))
-    is_hill = (image > mode.logp - NEGLIGIBLE) & ~(valley > image - 0.1)
-    free = np.argsort(np.where(is_hill, -image, np.inf))[: min(is_hill.sum(), _MAX_FLIPS)]
-    signs = np.ones((count, 2 ** len(free)))
-    signs[free] = np.transpose(list(product((1, -1), repeat=len(free))))
-    return scaled(signs)
+    Each tries its other sign, and the values that it has at the other peaks.
+    """
+    values, widths = target.values(mode.point[:, None]), held_widths(mode)
+    mirrored = target.points(values | {v: -values[v] for v in signed(values)})
+    moves = np.column_stack([mirrored, *[other.point for other in others]]) - mode.point[:, None]
+    axes, donors = np.nonzero(np.abs(moves) > _APART * widths[:, None])
+    points, gaps = mode.point[:, None], np.zeros(1)
+    if target.size < 2 or not len(axes):
+        return points[:, 1:]
+    steps = np.eye(target.size)[:, axes] * moves[axes, donors]
+    there, valley = (target.log_density(points + share * steps) for share in (1, 0.5))
+    is_hill = (there > mode.logp - NEGLIGIBLE) & ~(valley > there - 0.1)
+    for axis in g.distinct(axes[is_hill]):
+        own = np.flatnonzero(is_hill & (axes == axis))
+        own = own[np.argsort(steps[axis, own])]
+        hills = np.split(own, 1 + np.flatnonzero(np.diff(steps[axis, own]) > _APART * widths[axis]))
+        tops = [hill[there[hill].argmax()] for hill in hills]
+        points = np.hstack([points, *[points + steps[:, [top]] for top in tops]])
+        gaps = np.concatenate([gaps, *[gaps + abs(mode.logp - there[top]) for top in tops]])
+        kept = np.argsort(gaps, kind="stable")[:_MAX_COMBINED]
+        points, gaps = points[:, kept], gaps[kept]
+    return points[:, 1:]
 
 
 def _relabelled(joint: Joint, values: Values) -> Iterator[Values]:

@@ -96,7 +96,7 @@ class _Run(Sampler):
         if self.modes:
             points = jump(self.target, self.modes, chains.rng, chains.state.points)
             chains.aim(chains.potential, points)
-        elif self.crossings.moves:
+        if self.crossings.moves:
             values = self.crossings.move(self.read(chains.state.points), chains.rng)
             chains.aim(chains.potential, chains.target.points(values))
         return chains.state.points

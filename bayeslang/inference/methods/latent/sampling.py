@@ -38,6 +38,8 @@ _NOISE = 1e-6  # nats; ill-conditioned covariances leave as much in a log densit
 _GAIN = 0.7  # nats, two sds from the mode, for which the surrogate is worth refining
 _STARTS = 3  # from the priors, beside the mode so far
 _RAY = np.array([0, 1, 2, 3, 4.5, 6, 9])  # distances along a hyperparameter, most often a log
+_LINES, _SHARES = 8, np.linspace(0, 1.5, 12)  # where other peaks of the latent values are sought
+_VALLEY = 5  # nats by which the density rises again, on the way to another
 _NEGLIGIBLE = 15  # nats of mass below the best mode
 _BLOCK = 300_000  # latent values that are drawn at a time
 _PILOT, _PILOTS = 300, 3  # draws in the first batch, and the batches before the weights are judged
@@ -66,6 +68,7 @@ class Whitened:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
         self._z = signs, -signs
         self.modes = self._modes()
+        self._require_one_peak()
         self.proposal = Skewed(Proposal.at(self.modes)._replace(layers=_LAYERS))
 
     def placed(self, theta: Array, *zs: Array) -> Iterator[tuple[Array, Array]]:
@@ -133,6 +136,15 @@ class Whitened:
         return np.hstack(
             [crests, *[target.points(flip(values))[self.surrogate.hyper] for flip in flips]]
         )
+
+    def _require_one_peak(self) -> None:
+        """On the way from the latent values' centre to draws of their priors, it must not rise."""
+        surrogate, theta = self.surrogate, self.modes[0].point[:, None]
+        ends = self.target.scatter(np.random.default_rng(0), _LINES)[surrogate.latent]
+        lines = (surrogate.centre + share * (ends - surrogate.centre) for share in _SHARES)
+        logs = np.array([self.target.log_density(surrogate.points(theta, u)) for u in lines])
+        if (logs > np.minimum.accumulate(logs) + _VALLEY).any() and logs[0, 0] > -np.inf:
+            raise Handover("the latent values have several peaks, which a Gaussian would hide")
 
     def _refine_if_needed(self, mode: Mode) -> None:
         if mode.is_regular and not self.surrogate.is_refined:

@@ -28,6 +28,7 @@ _PROBES = 24  # draws from which a predictor's sd is estimated
 _NEWTON_STEPS = 60
 _STRIDES = 0.5 ** np.array([0, 1, 2, 4, 6, 9, 12, 16])
 _SETTLED = 0.1  # the change, in its sds, of a predictor whose parabola is fitted
+_DEAREST = 100  # evaluations of the density; if a matrix costs more, plain chains are quicker
 _NARROW = 3  # terms; the curvature of a predictor with more is too costly to follow
 
 
@@ -138,6 +139,8 @@ class Surrogate:
         state = [g.constant(x[:, 0]) for x in (mean, sd, theta)]
         fitted = g.substitute_all(self._system, dict(zip(self._state, state, strict=True)))
         self._fitted = g.Program([self._theta], fitted)
+        if self._fitted.cost > _DEAREST * (self.target.cost + CALL):
+            raise Handover("the precision matrix of the latent values costs too much to form")
 
 
 def _parabolas(
