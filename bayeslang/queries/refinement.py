@@ -143,8 +143,10 @@ def _best_neighbour(
         rivals = np.array([options.nearest(row, i) for i, row in enumerate(rivals)])
     rough, costs = chooser.cost_of_each(rivals)[:, 0], dict[int, Constant]()
     for i in np.argsort(rough, kind="stable"):
-        if len(costs) >= _LEAST_RIVALS and rough[i] >= min(c.value for c in costs.values()):
-            break
+        if len(costs) >= _LEAST_RIVALS:
+            doubt = 3 * np.ptp([rough[k] - cost.value for k, cost in costs.items()])
+            if rough[i] - np.nan_to_num(doubt, posinf=0) >= min(c.value for c in costs.values()):
+                break
         costs[i] = posterior.expect(options.at(rivals[:, i]))
         if not (g.method_of(costs[i]).is_deterministic or chooser.states.is_random):
             return action  # draws would judge it worse than the states do

@@ -90,3 +90,9 @@ def test_a_margin_is_not_set_at_the_last_draw():
     script = "param x[3] ~ Logistic(0, 1); decide a in (0, 60) loss a + 1e6 * (sum(x) > a)"
     with pytest.raises(Unreliable, match="few draws or none"):
         bayeslang.run(script)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_near_tie_among_many_actions_is_settled_by_their_exact_means(seed):
+    script = "param m[6] ~ Normal(0, 1); (decide i in 1..6 utility m[i] + 0.001 * i).action"
+    assert bayeslang.run(script, seed=seed).answers[-1].value == 6
