@@ -121,8 +121,9 @@ def _require_sampled(posterior: Posterior, options: Options, states: Points, act
     """An action that steps just clear of the last draw ignores the losses beyond it."""
     loss = options.at(action)
     if corners_in(loss) and ((options.low < action) & (action < options.high)).all():
-        stakes = np.abs(states.evaluate(loss)) @ states.weights
-        if g.error_of(posterior.expect(loss)) > _MATERIAL * stakes:
+        losses, found = states.evaluate(loss), posterior.expect(loss)
+        stakes = np.abs(losses - losses @ states.weights) @ states.weights
+        if g.error_of(found) > _MATERIAL * stakes + TOLERANCE * abs(found.value):
             message = "The best action turns on losses that few draws or none have met."
             raise Problem("unreliable", message, _MORE_DRAWS)
 

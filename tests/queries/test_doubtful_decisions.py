@@ -86,8 +86,10 @@ def test_a_margin_against_a_rare_loss_with_a_known_law():
     assert found.value == pytest.approx(right, rel=1e-5, abs=3 * found.error)
 
 
-def test_a_margin_is_not_set_at_the_last_draw():
-    script = "param x[3] ~ Logistic(0, 1); decide a in (0, 60) loss a + 1e6 * (sum(x) > a)"
+@pytest.mark.parametrize("fixed", [0, 1000])
+def test_a_margin_is_not_set_at_the_last_draw(fixed):
+    script = f"""param x[3] ~ Logistic(0, 1)
+    decide a in (0, 60) loss {fixed} + a + 1e6 * (sum(x) > a)"""
     with pytest.raises(Unreliable, match="few draws or none"):
         bayeslang.run(script)
 
