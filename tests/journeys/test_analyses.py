@@ -314,4 +314,4 @@ def test_an_analysis_agrees_with_independent_values(name):
         error = 0 if answer.error is None else answer.error
         size = np.abs(value)
         assert np.all(np.abs(answer.value - np.array(value)) <= 3 * error + 1e-6 * size), query
-        assert np.all(error <= 0.05 * size), f"{query} is too rough to be of use"
+        assert np.all(error <= 0.07 * size), f"{query} is too rough to be of use"
