@@ -14,8 +14,8 @@ from bayeslang.inference.points import error_from, resample
 _CELLS = 400  # of equal probability, into which the draws are cut
 _WINDOWS = (1, 3, 8)  # cells on either side, over which a spacing is taken
 _REAL_DIP, _LIKELY_DIP = 1.0, -1.0  # see `_dips`
-_LEAST_PIECE = 0.005  # of the probability: a smaller interval is not reported
-_LEAST_GAP = 0.1  # of the narrower piece beside it; draws cannot tell a smaller one from chance
+_LEAST_PIECE = 0.01  # of the probability: a smaller interval is not reported
+_LEAST_GAP = 0.06  # of the wider piece beside it; draws cannot tell a smaller one from chance
 _ATOM = 0.02  # a value that holds this share of the draws is no chain that merely stood still
 _AT_LIMIT = 0.02  # of its width; an interval that ends so near a limit of the support reaches it
 
@@ -183,7 +183,6 @@ def _in_pieces(draws: Array, cuts: list[int], level: float, bounds: Bounds) -> A
     held *= level * len(draws) / held.sum()
     pieces = zip(parts, held, strict=True)
     ends = np.vstack([_shortest(part[None], n / len(part), bounds) for part, n in pieces if n])
-    is_gap = ends[1:, 0] - ends[:-1, 1] > _LEAST_GAP * np.minimum(
-        *[np.diff(x)[:, 0] for x in (ends[1:], ends[:-1])]
-    )
+    widths = ends[:, 1] - ends[:, 0]
+    is_gap = ends[1:, 0] - ends[:-1, 1] > _LEAST_GAP * np.maximum(widths[1:], widths[:-1])
     return np.column_stack([ends[np.append(True, is_gap), 0], ends[np.append(is_gap, True), 1]])

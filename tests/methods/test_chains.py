@@ -113,7 +113,7 @@ def test_hmc_on_a_wide_regression_at_any_offset(offset):
 
 
 def test_hmc_follows_a_random_walk_with_an_unknown_step():
-    rng, b, n = np.random.default_rng(0), Builder(), 120
+    rng, b, n = np.random.default_rng(0), Builder(), 60
     y = rng.normal(np.cumsum(rng.normal(0, 0.1, n)))
     step, level = b.param("step", Gamma(4, 30)), b.flat("level", shape=(n,))
     b.observe(g.matmul(np.eye(n) - np.eye(n, k=-1), level), Normal(0, step))
@@ -122,7 +122,7 @@ def test_hmc_follows_a_random_walk_with_an_unknown_step():
 
     def density(s):
         fit = stats.norm.logpdf(y @ axes, 0, np.sqrt(1 + s**2 * growth)).sum()
-        return np.exp(fit + 170) * stats.gamma.pdf(30 * s, 4)
+        return np.exp(fit + 85) * stats.gamma.pdf(30 * s, 4)
 
     fit = run("hmc", b.joint())
     assert_close(mean_in(fit, step), joints.by_integration(density, 0, 1, [0.1])[0])

@@ -196,7 +196,9 @@ def tiny_groups(rng):
     z, outcomes = np.linspace(-8, 8, 801), np.arange(trials + 1)
 
     def log_density(v):
-        chances = stats.binom.pmf(outcomes, trials, rows(special.expit(rows(v) * z - 0.5)))
+        chances = stats.binom.pmf(
+            outcomes, trials, rows(special.expit(rows(v) * z - 0.5).clip(1e-99))
+        )
         each = np.log(stats.norm.pdf(z) * (z[1] - z[0]) @ chances)
         return s.log(v) + each @ np.bincount(y, minlength=trials + 1)
 

@@ -25,6 +25,8 @@ _NOISE = 1e-6  # nats; ill-conditioned covariances leave as much in a log densit
 _GAIN = 0.7  # nats, two sds from the mode, for which the surrogate is worth refining
 _STARTS = 3  # from the priors, beside the mode so far
 _RAY = np.array([0, 1, 2, 3, 4.5, 6, 9])  # distances along a hyperparameter, most often a log
+_LINES, _SHARES = 8, np.linspace(0, 1.5, 13)  # where other peaks of the latent values are sought
+_VALLEY = 5  # nats by which the density rises again, on the way to another
 _NEGLIGIBLE = 15  # nats of mass below the best mode
 _BLOCK = 300_000  # latent values that are drawn at a time
 _PROBES = 96  # draws from which the scatter of the latent values' log weights is judged
@@ -39,7 +41,7 @@ class Whitened:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
         self._z = signs, -signs
         self.modes = self._modes()
-        self._require_no_mirror()
+        self._require_one_peak()
         self.proposal = Skewed(Proposal.at(self.modes)._replace(layers=_LAYERS))
 
     def placed(self, theta: Array, *zs: Array) -> Iterator[tuple[Array, Array]]:
@@ -107,17 +109,21 @@ class Whitened:
             [crests, *[target.points(flip(values))[self.surrogate.hyper] for flip in flips]]
         )
 
-    def _require_no_mirror(self) -> None:
-        """One Gaussian would hide the other sign of a latent value that enters by its square."""
-        theta, u = self.modes[0].point[:, None], self.surrogate.centre
-        chosen = np.random.default_rng(0).permutation(self.size)[:_PROBES]
-        moves = -u * np.column_stack([np.arange(self.size)[:, None] == chosen, np.ones(self.size)])
-        here, valley, image = (
-            self.target.log_density(self.surrogate.points(theta, u + x))
-            for x in (0, moves, 2 * moves)
+    def _require_one_peak(self) -> None:
+        """The density must not rise again on the way from the latent values' centre to draws of
+        their priors, or to the centre with one sign changed."""
+        surrogate, theta, rng = (
+            self.surrogate,
+            self.modes[0].point[:, None],
+            np.random.default_rng(0),
         )
-        if ((image > here - _NEGLIGIBLE) & (valley < np.minimum(image, here) - 1)).any():
-            raise Handover("the latent values have more than one peak")
+        u, chosen = surrogate.centre, rng.permutation(self.size)[:_LINES]
+        mirrored = np.where(np.arange(self.size)[:, None] == chosen, -u, u)
+        ends = np.hstack([mirrored, self.target.scatter(rng, _LINES)[surrogate.latent]])
+        lines = (surrogate.points(theta, u + share * (ends - u)) for share in _SHARES)
+        logs = np.array([self.target.log_density(points) for points in lines])
+        if (logs > np.minimum.accumulate(logs) + _VALLEY).any() and logs[0, 0] > -np.inf:
+            raise Handover("the latent values have several peaks, which a Gaussian would hide")
 
     def _refine_if_needed(self, mode: Mode) -> None:
         if mode.is_regular and not self.surrogate.is_refined:
