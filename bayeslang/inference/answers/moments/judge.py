@@ -28,7 +28,7 @@ from bayeslang.inference.answers.moments.search import (
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import rough_draws, rough_sample
-from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.joint import end_to_end, is_opaque
 from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.target import Target
 
@@ -100,7 +100,7 @@ def _read(sides: Sequence[list[Course]], order: int) -> tuple[float, bool]:
             grows = course.within < DIVERGENT * order
             if grows[-1:].any() and course.is_endless and course.indices[-1] < DIVERGENT * order:
                 excess += sign * math.inf
-            is_remote |= grows.any()
+            is_remote |= course.outgrows_its_start(order)
     return excess, is_remote
 
 
@@ -186,14 +186,21 @@ class _Tails:
         joint = network.joint_behind(nodes)
         if joint is None or any(v.discrete for v in self.node.free):
             return UNKNOWN
+        centred = Target(joint)
+        if centred.is_concave and g.is_affine(
+            centred.express(nodes)[0], centred.coordinates.values()
+        ):
+            return Tail(1, 0)  # a log-concave density falls at least exponentially
         draws, pareto = rough_draws(network, nodes, _FEWEST_DRAWS), 0.0
-        for target in Target(joint).in_both_centrings():
+        for target in centred.in_both_centrings():
             points = target.points(draws)
             own = target.rows_of(v for v in target.variables if v in self.node.free)
             rows = _most_unusual(points, own, _moved(target) // 4)
             pareto = max(pareto, _AXES_MARGIN * pareto_along_axes(target, self.node, points, rows))
         # A ridge that no axis follows shows in a sampler's draws; an integral finds it by itself.
-        if network.is_random(nodes) and self._middle_and_reach[1].max() > _SUSPECT_REACH:
+        # A Gaussian block's moments, which are opaque, follow its scales along the axes.
+        is_drawn = network.is_random(nodes) and not is_opaque(nodes)
+        if is_drawn and self._middle_and_reach[1].max() > _SUSPECT_REACH:
             for course in chain(*self.courses(self.suspects[0])):
                 pareto = max(pareto, DIVERGENT / course.within.min(initial=math.inf).clip(1e-9))
         return Tail(math.inf, pareto)
@@ -249,6 +256,6 @@ def _moved(target: Target) -> int:
 
 def _most_unusual(points: Array, rows: Array, count: int, draw: int | None = None) -> Array:
     """The coordinates that lie farthest from their middles, in one draw or in any."""
-    offsets = np.abs(points[rows] - np.median(points[rows], axis=1, keepdims=True))
+    offsets = np.abs(points[rows] - np.sort(points[rows])[:, [points.shape[1] // 2]])
     reach = offsets.max(1) if draw is None else offsets[:, draw]
     return np.sort(rows[np.argsort(-reach / offsets.mean(1))[:count]])

@@ -36,7 +36,7 @@ _BESIDE_POLE = np.array([1e-6, 1e-9])  # the divisor's values between which a po
 
 def pareto_along_axes(target: Target, node: Node, draws: Array, rows: Array) -> float:
     """The largest Pareto k that the node shows along these coordinates, down to DEPTH."""
-    low, middle, high = np.quantile(draws, [0.25, 0.5, 0.75], axis=1, method="nearest")
+    low, middle, high = np.sort(draws)[:, draws.shape[1] * np.arange(1, 4) // 4].T
     is_log = target.logarithmic[rows]
     distances = np.outer((high - low)[rows], _RUNGS)
     distances = np.where(is_log, np.minimum(distances, _LOG_REACH), distances)
@@ -64,6 +64,11 @@ class Course(NamedTuple):
     def within(self) -> Array:
         """The indices until the probability is negligible."""
         return self.indices[np.logical_and.accumulate(self.depths <= DEPTH)]
+
+    def outgrows_its_start(self, order: int) -> bool:
+        """Whether some stretch adds more to the moment than that of the largest draw."""
+        rates = DIVERGENT * order - self.within
+        return bool((np.cumsum(rates * _STRIDES[1 : len(rates) + 1]) > 0).any())
 
 
 class _Window(NamedTuple):
