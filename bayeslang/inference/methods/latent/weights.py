@@ -22,7 +22,9 @@ _PILOT, _PILOTS = 300, 3  # draws in the first batch, and the batches before the
 _GOOD = 0.6  # the efficiency from which batches grow quickly
 _USABLE = 0.15  # the efficiency below which chains do better
 _SMOOTH, _ROUGHEST = 0.7, 1.1  # the scatter at which it shows in the weights, and rules them
-_WORST_SHAPE = 0.4  # Pareto's k of the weights
+# Pareto's k of the weights. A run that missed their tail shows a low k by luck, and is then biased;
+# so a small model, whose chains cost little, is held to less.
+_WORST_SHAPE, _WORST_SHAPE_IF_CHEAP = 0.4, 0.15
 
 
 def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
@@ -34,6 +36,7 @@ def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
     points, numerators, used = np.empty((target.size, 0)), np.empty(0), []
     count, surrogate = _PILOT + 30 * len(hyper), whitened.surrogate
     wanted = np.clip(CHEAP / (target.cost + surrogate.cost), ess, 4 * ess)
+    worst_shape = _WORST_SHAPE_IF_CHEAP if wanted > 2 * ess else _WORST_SHAPE
     while True:
         more, log = whitened.weighed(count)
         used.append((whitened.proposal, math.log(count)))
@@ -48,7 +51,7 @@ def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
         is_hopeless = len(used) >= _PILOTS and size < _USABLE * len(log)
         if size >= wanted or is_hopeless:
             try:
-                return weighted_sample(target, points, log, _WORST_SHAPE, ess)
+                return weighted_sample(target, points, log, worst_shape, ess)
             except Handover:
                 if is_hopeless or scatter > _SMOOTH or size > 1.3 * wanted:
                     raise
