@@ -107,12 +107,22 @@ class Conditioned(NamedTuple):
     is_unseen: bool = False  # the condition is no event, but a result whose value is not known yet
 
 
+class Layout(NamedTuple):
+    """What a summary tabulates. Rows are called `key[label]`; under the key "", by label alone."""
+
+    main: dict[str, Value]
+    folded: dict[str, Value] = {}  # shown in one line each
+    priors: tuple[tuple[str, str], ...] = ()  # to list under the table, each after its name
+
+
 class NamedModel(NamedTuple):
     """A finished `model` block, with the names that it declared."""
 
     name: str
     model: Model
     names: dict[str, Value]
+    layout: Layout | None = None  # of its summary, in place of its own parameters
+    kept: tuple[g.Array, int] | None = None  # the rows of a table that it observed, out of how many
 
 
 class Result(NamedTuple):
