@@ -13,7 +13,9 @@ from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Domain
 
 # Each adds its definitions to BUILT_INS.
-_TOPICS = "arrays calculus chains files maths matrices pictures queries statistics tables teaching"
+_TOPICS = (
+    "arrays calculus chains curves files maths matrices pictures queries statistics tables teaching"
+)
 for _name in _TOPICS.split():
     import_module(f"{__name__}.{_name}")
 

@@ -6,12 +6,14 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
-from bayeslang.graph import Node
+from bayeslang.graph import Array, Node
 from bayeslang.runtime import coerce, operators, shapes
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import Square, built_in, existing
 from bayeslang.runtime.missing import has_gaps
 from bayeslang.runtime.values import Record, Value, labels_of, with_labels
+
+_ROUNDING = 1e-8  # of a symmetric matrix, relative to its largest element
 
 
 @built_in("transpose([[1, 2], [3, 4]])")
@@ -64,7 +66,7 @@ def solve(run: Context, a: Square, b: Value) -> Value:
 def cholesky(run: Context, x: Square) -> Node:
     """The lower triangular L for which L @ transpose(L) equals x."""
     problem = Problem("value", "cholesky needs a symmetric, positive definite matrix.")
-    if run.offence(g.absolute(x - g.transpose(x)) > 1e-8 * g.reduce("max", g.absolute(x))):
+    if run.offence(g.absolute(x - g.transpose(x)) > _ROUNDING * g.reduce("max", g.absolute(x))):
         raise problem
     return existing(run, g.cholesky(x), [x], problem)
 
@@ -89,6 +91,41 @@ def outer(a: Value, b: Value) -> Value:
     """The matrix of a[i] * b[j]."""
     product = g.outer(coerce.vector(a, "The a of outer"), coerce.vector(b, "The b of outer"))
     return with_labels(product, labels_of(a) + labels_of(b))
+
+
+@built_in("kron(eye(2), [[1, 2], [3, 4]])")
+def kron(a: Node, b: Node) -> Node:
+    """The Kronecker product of two matrices, or of two vectors: a block a[i, j] * b for each."""
+    if a.ndim != b.ndim or not 0 < a.ndim <= 2:
+        raise Problem("type", "kron needs two matrices, or two vectors.")
+    blocks = g.reshape(a, [n for side in a.shape for n in (side, 1)])
+    within = g.reshape(b, [n for side in b.shape for n in (1, side)])
+    return g.reshape(blocks * within, [n * m for n, m in zip(a.shape, b.shape, strict=True)])
+
+
+def _spectrum(x: Array) -> Array:
+    """The eigenvalues in the first row and the vectors under them; NaN unless all are real."""
+    if np.isfinite(x).all():
+        is_symmetric = np.abs(x - x.T).max() <= _ROUNDING * np.abs(x).max()
+        values, vectors = np.linalg.eigh(x) if is_symmetric else np.linalg.eig(x)
+        if np.isrealobj(values):
+            signs = np.sign(vectors[np.abs(vectors).round(12).argmax(0), np.arange(len(x))])
+            return np.vstack([values, vectors * signs])[:, np.argsort(-values, kind="stable")]
+    return np.full((len(x) + 1, len(x)), np.nan)
+
+
+@built_in("eigen([[2, 1], [1, 2]]).values")
+def eigen(run: Context, x: Square) -> Record:
+    """The eigenvalues, largest first, as `.values`, and unit eigenvectors as the columns of
+    `.vectors`, each with its largest element positive."""
+    n = x.shape[0]
+
+    def spectra(stack: Array) -> Array:
+        return np.stack([_spectrum(each) for each in np.moveaxis(stack.astype(float), -1, 0)], -1)
+
+    problem = Problem("value", "eigen needs a finite matrix whose eigenvalues are all real.")
+    found = existing(run, g.opaque(spectra, (n + 1, n), x, cost=n**3), [x], problem)
+    return Record({"values": g.take(found, 0), "vectors": g.take(found, np.arange(1, n + 1))})
 
 
 @built_in("columns(1, [2, 3, 4])")
