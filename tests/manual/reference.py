@@ -29,6 +29,7 @@ TOPICS = {
     "maths": "Numbers",
     "arrays": "Vectors",
     "matrices": "Matrices",
+    "curves": "Curves and kernels",
     "tables": "Tables and labels",
     "calculus": "Calculus",
     "files": "Input and output",
