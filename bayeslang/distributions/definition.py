@@ -89,6 +89,13 @@ class Spelling(NamedTuple):
     convert: Callable[..., Node]
 
 
+class Form(NamedTuple):
+    """Another way to give all the arguments, by name: a mean and an sd."""
+
+    arguments: dict[str, Range]
+    convert: Callable[..., Sequence[Node]]
+
+
 class EndArea(NamedTuple):
     """The log probability between a point and an end of the support, valid where `is_near`."""
 
@@ -121,7 +128,7 @@ class Definition:
     draw: Formula | None = None  # of the noise and the shape, then the arguments
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
     defaults: Mapping[str, float] = field(default_factory=dict)
-    by_moments: Formula | None = None  # the arguments that give a mean and an sd
+    forms: Sequence[Form] = ()
     restated: Formula | None = None  # of the arguments by name: a member that keeps more digits
     parameters: Formula | None = None  # the arguments to show, by name, if not its own
     relation: tuple[str, Formula] | None = None  # a condition among the arguments, in words too

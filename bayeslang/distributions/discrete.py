@@ -32,14 +32,20 @@ from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.support import COUNTS, between, finite
 from bayeslang.graph import Array, Node, Shape
 
-_LOGIT = {"logit": Spelling("p", ANY, lambda logit, *_: g.logistic(logit))}
+_LINKS = {
+    "logit": Spelling("p", ANY, lambda eta, *_: g.logistic(eta)),
+    "probit": Spelling("p", ANY, lambda eta, *_: g.normal_cdf(eta)),
+    "cloglog": Spelling("p", ANY, lambda eta, *_: tails.exponential_cdf(eta)),
+}
 _SUCCESS = PROBABILITY._replace(words="above 0 and at most 1", check=lambda p: p > 0)
 
 
 def _trials(k: Node, n: Node, p: Node) -> Node:
-    """log(p^k (1 - p)^(n - k)), with a logistic link fused in."""
+    """log(p^k (1 - p)^(n - k)), with a symmetric link fused in."""
     if p.op == "logistic":
         return k * p.args[0] - n * g.softplus(p.args[0])
+    if p.op == "normal_cdf" and g.equals(n, 1):
+        return g.log_normal_cdf((2 * k - 1) * p.args[0])
     return g.xlogy(k, p) + g.times(n - k, f.log_rest(p))
 
 
@@ -78,7 +84,7 @@ Bernoulli = family(
     mean=lambda p: p,
     variance=lambda p: p * (1 - p),
     entropy=lambda p: -g.xlogy(p, p) - g.times(1 - p, f.log_rest(p)),
-    spellings=_LOGIT,
+    spellings=_LINKS,
     sum_of=lambda added, p: None if p.shape else Binomial(added(1.0), p),
     sum_suffices=(),
     kl=_bernoulli_kl,
@@ -97,7 +103,7 @@ Binomial: Family = family(
     variance=lambda n, p: n * p * (1 - p),
     mode=lambda n, p: g.minimum(g.floor((n + 1) * p), n),
     draw=_binomial_draw,
-    spellings=_LOGIT,
+    spellings=_LINKS,
     sum_of=lambda added, n, p: None if p.shape else Binomial(added(n), p),
     sum_suffices=("n",),
 )
@@ -288,12 +294,22 @@ def _ordinal_edges(k: Node, eta: Node, cuts: Node) -> tuple[Node, Node]:
     return _nearest(cuts, k - 2) - eta, _nearest(cuts, k - 1) - eta
 
 
-def _ordinal_log_density(k: Node, eta: Node, cuts: Node) -> Node:
+def _logistic_grade(k: Node, eta: Node, cuts: Node) -> Node:
     below, above = _ordinal_edges(k, eta, cuts)
     first, last = k <= 1, k > cuts.shape[-1]
     width = _nearest(g.log(-g.expm1(-_gaps(cuts))), k - 1)
     inner = g.where(first | last, 0.0, width)
     return inner - g.where(first, 0.0, g.softplus(below)) - g.where(last, 0.0, g.softplus(-above))
+
+
+def _probit_grade(k: Node, eta: Node, cuts: Node) -> Node:
+    """The difference of two areas, taken in the tail where they are small."""
+    below, above = _ordinal_edges(k, eta, cuts)
+    first, last = k <= 1, k > cuts.shape[-1]
+    is_upper = last | (~first & (below + above > 0))
+    inner, outer = g.where(is_upper, -below, above), g.where(is_upper, -above, below)
+    larger, smaller = g.log_normal_cdf(inner), g.log_normal_cdf(outer)
+    return larger + g.log(-g.expm1(g.guard(~(first | last), smaller - larger)))
 
 
 def _gaps(cuts: Node) -> Node:
@@ -302,15 +318,32 @@ def _gaps(cuts: Node) -> Node:
     return g.where(np.arange(n) == 0, 1.0, g.matmul(cuts, np.eye(n) - np.eye(n, k=1)))
 
 
-OrderedLogistic = family(
+def _ordered(name: str, doc: str, cdf: g.Operation, log_density: Formula) -> Family:
+    """The grades that cuts make of eta plus symmetric noise with this cdf."""
+    return family(
+        name,
+        doc,
+        {"eta": ANY, "cuts": Range("a vector of finite numbers", rank=1)},
+        lambda eta, cuts: between(1, cuts.shape[-1] + 1, True),
+        log_density=log_density,
+        cdf=lambda k, eta, cuts: cdf(_ordinal_edges(k, eta, cuts)[1]),
+        sf=lambda k, eta, cuts: cdf(-_ordinal_edges(k, eta, cuts)[1]),
+        relation=("the cuts must rise", lambda eta, cuts: g.reduce("min", _gaps(cuts), (-1,)) >= 0),
+    )
+
+
+OrderedLogistic = _ordered(
     "OrderedLogistic",
     "A grade 1..K, with P(y <= k) = logistic(cuts[k] - eta).",
-    {"eta": ANY, "cuts": Range("a vector of finite numbers", rank=1)},
-    lambda eta, cuts: between(1, cuts.shape[-1] + 1, True),
-    log_density=_ordinal_log_density,
-    cdf=lambda k, eta, cuts: g.logistic(_ordinal_edges(k, eta, cuts)[1]),
-    sf=lambda k, eta, cuts: g.logistic(-_ordinal_edges(k, eta, cuts)[1]),
-    relation=("the cuts must rise", lambda eta, cuts: g.reduce("min", _gaps(cuts), (-1,)) >= 0),
+    g.logistic,
+    _logistic_grade,
+)
+
+OrderedProbit = _ordered(
+    "OrderedProbit",
+    "A grade 1..K, with P(y <= k) = cdf(Normal(eta, 1), cuts[k]).",
+    g.normal_cdf,
+    _probit_grade,
 )
 
 

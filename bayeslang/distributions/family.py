@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions.definition import ABOVE_ZERO, Definition, Range, Requirement
+from bayeslang.distributions.definition import Definition, Form, Range, Requirement
 from bayeslang.distributions.member import Member
 from bayeslang.errors import Problem
 from bayeslang.graph import Like, Node
@@ -25,8 +25,10 @@ class Family(Definition):
 
     def bind(self, positional: Sequence[Node], named: Mapping[str, Node]) -> Member:
         """A member from a user's arguments, checked."""
-        if self.by_moments and not positional and named.keys() == {"mean", "sd"}:
-            return self._with_moments(named["mean"], named["sd"])
+        for form in self.forms:
+            if not positional and named.keys() == form.arguments.keys():
+                return self._in_form(form, named)
+        self._reject_part_of_a_form(named)
         formals, needs = list(self.arguments), []
         aliases = {word: spelling.replaces for word, spelling in self.spellings.items()}
         required = [name for name in formals if name not in self.defaults]
@@ -49,16 +51,23 @@ class Family(Definition):
             return Member(member.family, member.args, needs)
         return Member(self, args, needs, as_spelled=True)
 
-    def _with_moments(self, mean: Node, sd: Node) -> Member:
-        assert self.by_moments
-        needs = [Requirement(mean, ABOVE_ZERO, self.name, "mean")]
-        needs += [Requirement(sd, ABOVE_ZERO, self.name, "sd")]
+    def _reject_part_of_a_form(self, named: Mapping[str, Node]) -> None:
+        for word in sorted(named.keys() - self.arguments.keys() - self.spellings.keys()):
+            ways = [" =, ".join(form.arguments) for form in self.forms if word in form.arguments]
+            if ways:
+                hint = "Write " + " or ".join(f"{self.name}({way} =)" for way in ways) + "."
+                raise Problem("type", f"The {word} of {self.name} needs its partner.", hint)
+
+    def _in_form(self, form: Form, named: Mapping[str, Node]) -> Member:
+        needs = [Requirement(named[w], span, self.name, w) for w, span in form.arguments.items()]
         for need in needs:
             _check(f"The {need.argument} of {self.name}", need.value, need.range)
-        self._require_equal_sizes([mean, sd])
-        args = self.by_moments(mean, sd)
+        values = [need.value for need in needs]
+        self._require_equal_sizes(values)
+        args = form.convert(*values)
         if not all(arg.free or (g.value_of(arg) > 0).all() for arg in args):
-            raise Problem("value", f"No {self.name} has this mean and this sd.", "Lower the sd.")
+            message = f"No {self.name} has this {' and this '.join(form.arguments)}."
+            raise Problem("value", message, "Lower the sd." if "sd" in named else "")
         return Member(self, args, needs)
 
     def _require_equal_sizes(self, args: list[Node]) -> None:

@@ -15,6 +15,7 @@ from bayeslang.distributions.definition import (
     FORMULAS,
     SHAPE,
     EndArea,
+    Form,
     Formula,
     Range,
     Spelling,
@@ -70,8 +71,11 @@ Gamma: Family = family(
     mode=lambda a, b: g.maximum(a - 1, 0) / b,
     entropy=lambda a, b: f.gamma_entropy(a) - g.log(b),
     draw=lambda noise, shape, a, b: noise.gamma(shape, a) / b,
-    spellings={"scale": Spelling("rate", ABOVE_ZERO, lambda scale, _: 1 / scale)},
-    by_moments=lambda mean, sd: ((mean / sd) ** 2, mean / sd**2),
+    spellings={
+        "scale": Spelling("rate", ABOVE_ZERO, lambda scale, _: 1 / scale),
+        "mean": Spelling("rate", ABOVE_ZERO, lambda mean, shape: shape / mean),
+    },
+    forms=[Form({"mean": ABOVE_ZERO, "sd": ABOVE_ZERO}, lambda m, sd: ((m / sd) ** 2, m / sd**2))],
     affine=_stretched(lambda c, a, b: (a, b / c)),
     as_gamma=lambda a, b: (a, b, 1.0),
     sum_of=lambda added, a, b: None if b.shape else Gamma(added(a), b),
@@ -251,7 +255,8 @@ LogNormal = family(
 
 Weibull = family(
     "Weibull",
-    "A life time whose hazard rises (shape above 1) or falls with age.",
+    "A life time whose hazard rises (shape above 1) or falls with age. "
+    "With a rate, it survives t with probability exp(-rate * t ^ shape).",
     {"shape": ABOVE_ZERO, "scale": ABOVE_ZERO},
     POSITIVE,
     log_density=lambda x, k, s: g.log(k / s) + g.xlogy(k - 1, x / s) - _powered(x, s, k)[0],
@@ -263,6 +268,7 @@ Weibull = family(
     variance=lambda k, s: _gen_gamma_variance(g.constant(1), s, k),
     mode=lambda k, s: s * g.maximum(1 - 1 / k, 0) ** (1 / k),
     entropy=lambda k, s: np.euler_gamma * (1 - 1 / k) + g.log(s / k) + 1,
+    spellings={"rate": Spelling("scale", ABOVE_ZERO, lambda rate, k: rate ** (-1 / k))},
     affine=_stretched(lambda c, k, s: (k, s * c)),
 )
 
@@ -347,10 +353,16 @@ def _beta_end_areas(x: Node, a: Node, b: Node) -> list[EndArea]:
     return areas
 
 
+def _beta_by_size(mean: Node, size: Node) -> tuple[Node, Node]:
+    return mean * size, (1 - mean) * size
+
+
+_PROPORTION = Range("above 0 and below 1", 0, 1, lambda p: (p > 0) & (p < 1))
+
 Beta = family(
     "Beta",
-    "A proportion, as after a - 1 successes and b - 1 failures; also by mean = and sd =. "
-    "Beta(0, 0) is an improper prior.",
+    "A proportion, as after a - 1 successes and b - 1 failures; also by mean = with sd = or "
+    "size =, which is a + b. Beta(0, 0) is an improper prior.",
     {"a": SHAPE, "b": SHAPE},
     UNIT,
     log_density=lambda x, a, b: _beta_kernel(x, a, b) - g.lbeta(f.trusted(a), f.trusted(b)),
@@ -374,7 +386,13 @@ Beta = family(
     affine=lambda shift, c, a, b: (b, a) if g.equals(shift, 1) and g.equals(c, -1) else None,
     kl=lambda a, b, a2, b2: f.dirichlet_kl(g.stack_last([a, b]), g.stack_last([a2, b2])),
     end_areas=_beta_end_areas,
-    by_moments=lambda m, sd: tuple(share * (m * (1 - m) / sd**2 - 1) for share in (m, 1 - m)),
+    forms=[
+        Form({"mean": _PROPORTION, "size": ABOVE_ZERO}, _beta_by_size),
+        Form(
+            {"mean": _PROPORTION, "sd": ABOVE_ZERO},
+            lambda m, sd: _beta_by_size(m, m * (1 - m) / sd**2 - 1),
+        ),
+    ],
 )
 
 

@@ -118,6 +118,16 @@ def _add(a: Node, b: Node) -> Node | None:
     return b - a.args[0] if a.op == "negative" else None
 
 
+def _complement(p: Node) -> Node | None:
+    """1 - p for the inverse of a link, which keeps its digits where p is rounded to 1."""
+    match p.op, p.args:
+        case (("logistic" | "normal_cdf"), (x,)):
+            return apply(p.op, -x)
+        case "exp", (x,) if x.op == "log_exponential_cdf":
+            return exp(-exp(x.args[0]))
+    return None
+
+
 def _subtract(a: Node, b: Node) -> Node | None:
     if a is b:
         return constant(0)
@@ -125,8 +135,8 @@ def _subtract(a: Node, b: Node) -> Node | None:
         return -b if equals(a, 0) else a
     if b.op == "subtract" and b.args[0] is a:
         return b.args[1]
-    if b.op == "logistic" and equals(a, 1):
-        return logistic(-b.args[0])
+    if equals(a, 1) and (rest := _complement(b)) is not None:
+        return rest
     return a + b.args[0] if b.op == "negative" else None
 
 
@@ -214,8 +224,8 @@ def _log(a: Node) -> Node | None:
 
 
 def _log1p(a: Node) -> Node | None:
-    if a.op == "negative" and a.args[0].op == "logistic":
-        return -softplus(a.args[0].args[0])
+    if a.op == "negative" and (rest := _complement(a.args[0])) is not None:
+        return log(rest)
     return softplus(a.args[0]) if a.op == "exp" else None
 
 

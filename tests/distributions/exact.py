@@ -156,8 +156,8 @@ def GenGamma(a, s, p):
     )
 
 
-def Gamma(a, rate):
-    return GenGamma(a, 1 / rate, mp.one)
+def Gamma(a, rate=None, scale=None, mean=None):
+    return GenGamma(a, scale or (mean / a if mean else 1 / rate), mp.one)
 
 
 def InvGamma(a, scale):
@@ -186,8 +186,8 @@ def Exponential(rate=None, mean=None):
     return Gamma(mp.one, rate or 1 / mean)
 
 
-def Weibull(shape, scale):
-    return GenGamma(mp.one, scale, shape)
+def Weibull(shape, scale=None, rate=None):
+    return GenGamma(mp.one, scale or rate ** (-1 / shape), shape)
 
 
 def HalfNormal(scale):
@@ -230,8 +230,16 @@ def Beta(a, b):
     )
 
 
-def Binomial(n, p=None, logit=None):
-    p, q = (p, 1 - p) if logit is None else (1 / (1 + exp(-logit)), 1 / (1 + exp(logit)))
+def _chances(p=None, logit=None, probit=None, cloglog=None):
+    if logit is not None:
+        return Logistic(0, 1).tails(logit)
+    if probit is not None:
+        return Normal(0, 1).tails(probit)
+    return (p, 1 - p) if cloglog is None else _surviving(exp(cloglog))
+
+
+def Binomial(n, p=None, **link):
+    p, q = _chances(p, **link)
     return Exact(
         lambda k: lchoose(n, k) + k * log(p) + (n - k) * log(q),
         lambda k: beta_tails(n - k, k + 1, q, p) if k < n else (mp.one, mp.zero),
@@ -241,8 +249,8 @@ def Binomial(n, p=None, logit=None):
     )
 
 
-def Bernoulli(p=None, logit=None):
-    return Binomial(mp.one, p, logit)
+def Bernoulli(p=None, **link):
+    return Binomial(mp.one, p, **link)
 
 
 def Poisson(rate=None, log_rate=None):

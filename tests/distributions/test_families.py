@@ -13,7 +13,12 @@ from bayeslang.errors import Problem
 
 CUTS, SHARES = np.array([-1, 0.5, 2]), np.array([0.2, 0.3, 0.5])
 COV = np.array([[2, 0.5, 0.1], [0.5, 1, -0.3], [0.1, -0.3, 1.5]])
-GRADES = st.rv_discrete(values=([1, 2, 3, 4], np.diff([0, *expit(CUTS - 0.3), 1])))
+
+
+def grades(cdf):
+    return st.rv_discrete(values=([1, 2, 3, 4], np.diff([0, *cdf(CUTS - 0.3), 1])))
+
+
 SCALAR = [
     ("Normal", (1, 2), st.norm(1, 2)),
     ("Normal", (1e4, 1e-2), st.norm(1e4, 1e-2)),
@@ -50,7 +55,8 @@ SCALAR = [
     ("BetaBinomial", (12, 2, 3.5), st.betabinom(12, 2, 3.5)),
     ("Hypergeometric", (20, 14, 9), st.hypergeom(20, 14, 9)),
     ("DiscreteUniform", (-2, 4), st.randint(-2, 5)),
-    ("OrderedLogistic", (0.3, CUTS), GRADES),
+    ("OrderedLogistic", (0.3, CUTS), grades(expit)),
+    ("OrderedProbit", (0.3, CUTS), grades(st.norm.cdf)),
 ]
 
 

@@ -23,6 +23,7 @@ TINY, HUGE = [1e-300, 1e-120, 1e-30, 1e-12, 1e-3], [700, 3e4, 1e7, 1e11, 1e17, 1
 SCALE = [*TINY, 0.3, 1, 4.5, *HUGE]
 SIZE = [*SCALE, 1e300]
 PLACE, LOGIT = [0, -2.5, 300], [-800, -45, -3, 0.5, 20, 45, 800]
+PROBIT, CLOGLOG = [-300, -9, -3, 0.5, 6, 9, 300], [-800, -45, -3, 0.5, 4, 30]
 CHANCE, POWER = [*TINY, 0.3, 0.9, 1 - 1e-12], [0.01, 0.7, 2, 40, 1e4]
 ARGUMENTS = {
     "Normal": {"mean": PLACE, "sd": SCALE},
@@ -34,6 +35,7 @@ ARGUMENTS = {
     "Uniform": {"lo": [0, -1e-300, -1e120], "hi": SCALE},
     "Gamma": {"shape": SCALE, "rate": SIZE},
     "Gamma scale": {"shape": SCALE, "scale": SIZE},
+    "Gamma mean": {"shape": SCALE[1:], "mean": SCALE[1:]},
     "InvGamma": {"shape": SCALE, "scale": SIZE},
     "GenGamma": {"shape": SCALE, "scale": SCALE[1:], "power": [*POWER, -2, -0.1]},
     "ChiSquared": {"df": SIZE},
@@ -42,6 +44,7 @@ ARGUMENTS = {
     "ScaledInvChiSquared": {"df": SCALE[2:], "scale": SCALE[2:-1]},
     "FisherF": dict.fromkeys(["df1", "df2"], [0.3, 1, 4.5, 700, 3e4, 1e7]),
     "Weibull": {"shape": [1e-12, 0.05, *POWER[1:]], "scale": SCALE[1:]},
+    "Weibull rate": {"shape": POWER[1:], "rate": SCALE[1:]},
     "HalfNormal": {"scale": SIZE},
     "HalfCauchy": {"scale": SIZE},
     "LogNormal": {"meanlog": PLACE, "sdlog": SCALE},
@@ -49,8 +52,12 @@ ARGUMENTS = {
     "Beta": {"a": SCALE, "b": SCALE},
     "Bernoulli": {"p": CHANCE},
     "Bernoulli logit": {"logit": LOGIT[1:-1]},
+    "Bernoulli probit": {"probit": PROBIT[1:-1]},
+    "Bernoulli cloglog": {"cloglog": CLOGLOG[1:-1]},
     "Binomial": {"n": [7, 3000, 1e7, 1e14], "p": CHANCE},
     "Binomial logit": {"n": [7, 3000, 1e7], "logit": LOGIT},
+    "Binomial probit": {"n": [7, 3000, 1e7], "probit": PROBIT},
+    "Binomial cloglog": {"n": [7, 3000, 1e7], "cloglog": CLOGLOG},
     "Poisson": {"rate": SIZE},
     "Poisson log_rate": {"log_rate": LOGIT[:-1]},
     "Geometric": {"p": CHANCE},
@@ -94,8 +101,6 @@ class Case:
         args = {word: mp.mpf(x) * factors.get(word, 1) for word, x in self.given.items()}
         if "var" in args or "precision" in args:
             return exact.Normal(args["mean"], mp.sqrt(args.get("var") or 1 / args["precision"]))
-        if self.name == "Gamma" and "scale" in args:
-            return exact.Gamma(args["shape"], 1 / args["scale"])
         make, *plain = getattr(exact, self.name), *args.values()
         last = list(args)[-1]
         is_spelled = last in FAMILIES[self.name].spellings

@@ -140,17 +140,33 @@ def _depth(dist: Distribution) -> int:
     return max([1 + _depth(part) for part in getattr(dist, "parts", ())], default=0)
 
 
+def _softmax(logits: Node) -> Node:
+    role = "The logit of Categorical"
+    if not logits.shape or not logits.shape[-1]:
+        raise coerce.wrong(logits, role, "a vector, with a number for each outcome")
+    if not logits.free and np.isinf(g.value_of(logits).max(-1)).any():
+        raise Problem("value", f"{role} must have a finite largest value.")
+    return g.softmax(logits)
+
+
 @built_in("Categorical([0.2, 0.8])\nCategorical({firm: 60%, weak: 40%})", elementwise=True)
-def Categorical(run: Context, p: Value) -> Value:
-    """One of several outcomes: 1..K from a vector of probabilities, or the keys of a record."""
-    if isinstance(p, Record) and p.fields:
-        keys, parts = tuple(p.fields), list(p.fields.values())
-        nodes = [coerce.numbers(part, "A probability") for part in parts]
+def Categorical(run: Context, p: Value = None, logit: Value = None) -> Value:
+    """One of several outcomes: 1..K from a vector of probabilities, or the keys of a record.
+    With logit, the probabilities are its softmax."""
+    if (p is None) == (logit is None):
+        hint = "Write Categorical(p) or Categorical(logit = scores)."
+        raise Problem("type", "Categorical takes either p or logit.", hint)
+    given, word = (p, "p") if logit is None else (logit, "logit")
+    if isinstance(given, Record) and given.fields:
+        keys, parts = tuple(given.fields), list(given.fields.values())
+        nodes = [coerce.numbers(part, f"Each {word} of Categorical") for part in parts]
         labels = shapes.conforming(parts)
         shares = g.stack_last(nodes)
     else:
-        shares = coerce.numbers(p, "The p of Categorical")
-        keys, labels = (labels_of(p) or (None,))[-1] or (), labels_of(p)[:-1]
+        shares = coerce.numbers(given, f"The {word} of Categorical")
+        keys, labels = (labels_of(given) or (None,))[-1] or (), labels_of(given)[:-1]
+    if logit is not None:
+        shares = _softmax(shares)
     _require_shares(run, shares, "The probabilities of Categorical")
     words = tuple(key for key in keys if isinstance(key, str))
     if words and len(words) < len(keys):
