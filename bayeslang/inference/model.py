@@ -185,12 +185,15 @@ class Observation(Cached):
         dist: Distribution | None = None,
         turns: Array = None,
         name: str = "",
+        weights: Array = None,
     ) -> None:
         super().__init__()
         self.log_likelihood, self.value, self.dist = log_likelihood, value, dist
         self.turns = turns  # along its first axis, if it holds only some passes of a loop
         self.name = name  # of the values, as the user wrote it
-        self.sample = value  # or one that stands in for values that only statistics describe
+        self.weights = weights  # above 0, one for each row, and already in the log likelihood
+        # The values as independent draws, or ones that stand in for what statistics describe.
+        self.sample = value if weights is None else None
 
     @property
     def is_event(self) -> bool:

@@ -7,6 +7,7 @@ fails for any reason it runs pass by pass, which also finds the exact error.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from bayeslang.runtime.missing import require_present
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import (
     Function,
+    Items,
     Labelled,
     PartialTruth,
     Text,
@@ -30,6 +32,7 @@ from bayeslang.runtime.values import (
     labels_of,
     unlabelled,
     with_labels,
+    with_levels,
 )
 from bayeslang.runtime.walking import descendants, mentions
 from bayeslang.syntax import tree
@@ -197,9 +200,21 @@ def _comprehension(run: Context, node: tree.Comprehension, scope: Scope) -> Valu
 
     with run.rearranging():
         found = traced_or_repeated(run, length, trace, repeat)
+    if node.has_later_clause:
+        return _end_to_end(run, found)
     if isinstance(source, Labelled) and not node.condition:
         return with_labels(unlabelled(found), (source.labels[0], *labels_of(found)[1:]))
     return found
+
+
+def _end_to_end(run: Context, lists: Value) -> Value:
+    """The items of a list of lists, or of an array's first two axes."""
+    if isinstance(lists, Items):
+        concat = coerce.function(run.prelude.function("concat"))
+        return concat.call(run, [each for each in lists.values if each.shape[0]], {})
+    whole, levels = coerce.codes_or_numbers(lists)
+    joined = g.reshape(whole, (math.prod(whole.shape[:2]), *whole.shape[2:]))
+    return with_labels(with_levels(joined, levels), (None, *labels_of(lists)[2:]))
 
 
 def _execute(run: Context, statements: Sequence[tree.Statement], scope: Scope) -> None:

@@ -13,7 +13,7 @@ from bayeslang.graph import Node, Shape
 from bayeslang.inference.model import Observation, Special, cells_of
 from bayeslang.runtime import coerce, domains, shapes, text
 from bayeslang.runtime.context import Context, blaming, handles
-from bayeslang.runtime.missing import admitted, has_gaps, missing_predictor
+from bayeslang.runtime.missing import admitted, has_gaps, is_missing, missing_predictor
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import (
     Function,
@@ -22,6 +22,7 @@ from bayeslang.runtime.values import (
     labels_of,
     size_words,
     unlabelled,
+    with_labels,
 )
 from bayeslang.syntax import tree
 
@@ -125,28 +126,60 @@ def _observe(run: Context, node: tree.Observe, scope: Scope) -> None:
         require_fit(outcome.shape, labels_of(value), source, name)
     if not dist.is_proper:
         raise Problem("improper", "Data cannot come from an improper distribution.")
+    rank, weights = outcome.ndim - len(dist.event_shape), None
+    if node.weights:
+        with run.masked(~gaps):
+            rows = with_labels(g.broadcast(1, outcome.shape[:rank]), labels_of(value)[:rank])
+            weights = run.across(run.read(node.weights, scope, _weights, rows, run))
     if run.passes:
-        dist = dist.vectorise(run.passes, outcome.ndim - len(dist.event_shape))
+        dist = dist.vectorise(run.passes, rank)
     outcome, gaps, turns = run.across(outcome), run.across(gaps), run.turns()
+    counts = ~gaps
+    if weights is not None:
+        counts &= g.reshape(weights > 0, weights.shape + (1,) * len(dist.event_shape))
     with run.within(passes={}):
-        with run.masked(~gaps), blaming(node.value.span):
+        with run.masked(counts), blaming(node.value.span):
             require_support(run, outcome, dist)
-        _observe_values(run, outcome, gaps, dist, turns, name)
+        _observe_values(run, outcome, gaps, dist, turns, name, weights)
+
+
+def _weights(value: Value, rows: Value, run: Context) -> Node:
+    """One for each row of what is observed."""
+    weights = coerce.numbers(value, "A weight")
+    if not run.is_known(weights):
+        hint = "For a power that is unknown, write factor w * logpdf(F, y)."
+        raise Problem("type", "A weight must be known, but it is random.", hint)
+    if weights.shape not in ((), rows.shape):
+        message = f"The weights are {size_words(weights.shape)}, for {size_words(rows.shape)}."
+        raise Problem("type", message, "Give one weight to each row, or one to all.")
+    shapes.conforming([value, rows])
+    weights = g.broadcast(weights + 0.0, rows.shape)
+    if bad := run.offence(is_missing(weights)):
+        hint = "Leave that row out with dropna, or give it the weight 0."
+        raise Problem("data", f"The weight{bad.place} is missing.", hint)
+    if bad := run.offence((weights < 0) | (weights >= math.inf), weights):
+        message = f"A weight must be finite and 0 or more, but it is {bad.value:.10g}{bad.place}."
+        raise Problem("value", message)
+    return weights
 
 
 def _observe_values(
-    run: Context, outcome: Node, gaps: Node, dist: Distribution, turns: g.Array, name: str
-) -> None:
+    run: Context, outcome: Node, gaps: Node, dist: Distribution, turns: g.Array, name: str,
+    weighting: Node | None,
+) -> None:  # fmt: skip
     if outcome.is_truth or g.value_of(outcome).dtype != float:
         outcome = g.constant(g.value_of(outcome).astype(float))
-    if outcome.size and not g.equals(gaps, False):
+    weights = None if weighting is None else g.value_of(weighting).astype(float)
+    is_counted = np.True_ if weights is None else weights.ravel() > 0
+    if outcome.size and not (g.equals(gaps, False) and is_counted.all()):
         rows = outcome.shape[: outcome.ndim - len(dist.event_shape)]
         absent = g.value_of(gaps).reshape(math.prod(rows), -1)
         if (absent.any(1) != absent.all(1)).any():
             hint = "Drop such rows with dropna, or model them with param y = impute(v) ~ F."
             raise Problem("data", f"A draw from {dist.name} is missing in part.", hint)
-        kept = np.flatnonzero(~absent[:, 0])
-        run.left_out += len(absent) - len(kept)
+        kept = np.flatnonzero(~absent[:, 0] & is_counted)
+        run.left_out += int(absent[:, 0].sum())
+        weights = None if weights is None else weights.ravel()[kept]
         outcome = g.take(g.reshape(outcome, (len(absent), *dist.event_shape)), kept)
         dist = dist.select(kept, rows)
         turns = None if turns is None else turns[kept // math.prod(rows[1:])]
@@ -157,7 +190,9 @@ def _observe_values(
     if not log_density.free and (bad := run.offence(log_density <= -math.inf)):
         message = f"The observation{bad.place} has probability zero under {dist.name}."
         raise Problem("impossible", message)
-    _add(run, Observation(log_density, outcome, dist, turns, name))
+    if weights is not None:
+        log_density = g.constant(weights) * log_density
+    _add(run, Observation(log_density, outcome, dist, turns, name, weights))
 
 
 def require_support(run: Context, outcome: Node, dist: Distribution) -> None:

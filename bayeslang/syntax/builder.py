@@ -62,7 +62,7 @@ def first(parts: Parts) -> Parts:
 
 
 def append(parts: Parts) -> Parts:
-    items, _, item = parts
+    items, *_, item = parts
     if item is not None:
         items.append(item)
     return items
@@ -115,7 +115,8 @@ def prior(parts: Parts) -> tree.Prior:
 
 
 def observe(parts: Parts) -> tree.Observe:
-    return tree.Observe(_span(parts), parts[1], parts[2])
+    distribution, weights = parts[3:] or (None, None)
+    return tree.Observe(_span(parts), parts[1], distribution, weights)
 
 
 def predict(parts: Parts) -> tree.Predict:
@@ -339,9 +340,16 @@ def vector(parts: Parts) -> tree.Vector:
     return tree.Vector(_span(parts), tuple(_enclosed(parts)))
 
 
+def sweep(parts: Parts) -> tuple[tree.Name, tree.Expression, tree.Expression | None]:
+    _, counter, _, source, condition = parts
+    return counter, source, condition
+
+
 def comprehension(parts: Parts) -> tree.Comprehension:
-    _, element, _, counter, _, source, condition, _ = parts
-    return tree.Comprehension(_span(parts), element, counter, source, condition)
+    _, element, sweeps, _ = parts
+    for later, (counter, source, condition) in enumerate(reversed(sweeps)):
+        element = tree.Comprehension(_span(parts), element, counter, source, condition, later > 0)
+    return element
 
 
 def entry(parts: Parts) -> tuple[tree.Expression, tree.Expression]:

@@ -50,6 +50,7 @@ _CLAUSE_FORMS = {
     "against": _FORMS["test"],
     "loss": "test p < 0.5 loss [1, 4]` or `decide loss {go: 10 * p, stay: 3}",
     "utility": "decide utility {go: 10 * p, stay: 3}",
+    "weights": "observe y ~ Poisson(rate) weights w",
     "then": "if c then a else b",
     "else": _FORMS["if"],
 }

@@ -21,7 +21,7 @@ STATEMENT_WORDS = frozenset({
 QUERY_WORDS = frozenset({"posterior", "prior", "hpd", "test", "decide"})
 OPERATOR_WORDS = frozenset({"and", "or", "not", "in"})
 # These start a clause after a value, and are ordinary names anywhere else.
-CLAUSE_WORDS = frozenset({"at", "to", "with", "against", "given", "loss", "utility"})
+CLAUSE_WORDS = frozenset({"at", "to", "with", "against", "given", "loss", "utility", "weights"})
 RESERVED = CONSTANTS | STATEMENT_WORDS | QUERY_WORDS | OPERATOR_WORDS | {"fn", "if", "then", "else"}
 KEYWORDS = RESERVED | CLAUSE_WORDS
 

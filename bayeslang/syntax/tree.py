@@ -57,11 +57,14 @@ class Record(NamedTuple):
 
 
 class Comprehension(NamedTuple):
+    """With several `for` clauses, the element is the comprehension of the later ones."""
+
     span: Span
     element: Expression
     variable: Name
     source: Expression
     condition: Expression | None
+    has_later_clause: bool
 
 
 class Unary(NamedTuple):
@@ -198,11 +201,12 @@ class Prior(NamedTuple):
 
 
 class Observe(NamedTuple):
-    """`observe e ~ F`, or `observe event` when there is no distribution."""
+    """`observe e ~ F weights w`, or `observe event` when there is no distribution."""
 
     span: Span
     value: Expression
     distribution: Expression | None
+    weights: Expression | None
 
 
 class Predict(NamedTuple):

@@ -19,7 +19,7 @@ from bayeslang.inference.joint import end_to_end, listed, places_of
 from bayeslang.inference.model import Model, Prior, Unknown
 
 MAX_PARAMETERS = 30
-Draws = list[tuple[Distribution, Shape]]  # independent ones that fill each shape
+Draws = list[tuple[Distribution, Shape, Array]]  # independent ones that fill a shape, and weights
 Products = Callable[[int, int], Node]
 
 
@@ -38,8 +38,10 @@ def _irregular(names: str, cause: str) -> Problem:
     )
 
 
-def fisher_information(dist: Distribution, shape: Shape, variables: list[Variable]) -> Node:
-    """For independent draws that fill `shape`."""
+def fisher_information(
+    dist: Distribution, shape: Shape, variables: list[Variable], weights: Array = None
+) -> Node:
+    """For independent draws that fill `shape`, each of which counts as often as its weight."""
     names, size = listed(v.name for v in variables), sum(v.size for v in variables)
     if size > MAX_PARAMETERS:
         raise Problem("limit", f"Fisher information is limited to {MAX_PARAMETERS} parameters.")
@@ -48,14 +50,16 @@ def fisher_information(dist: Distribution, shape: Shape, variables: list[Variabl
     if isinstance(dist, Flagged):
         raise _irregular(names, "flags do not say how the data came to be censored")
     repeats = math.prod(shape) / math.prod(dist.shape)
+    if weights is not None:
+        repeats = weights if dist.batch_shape else weights.sum()
     product = _expected_products(dist, variables)
     entries = {
-        (i, j): g.total(g.broadcast(product(i, j), dist.batch_shape))
+        (i, j): g.total(g.broadcast(product(i, j) * repeats, dist.batch_shape))
         for i in range(size)
         for j in range(i + 1)
     }
     rows = [g.stack([entries[max(i, j), min(i, j)] for j in range(size)]) for i in range(size)]
-    return repeats * g.stack(rows)
+    return g.stack(rows)
 
 
 def _expected_products(dist: Distribution, variables: list[Variable]) -> Products:
@@ -120,11 +124,11 @@ def information_behind(model: Model, prior: Prior) -> tuple[Node, dict[Unknown, 
     if not draws:
         needed = "an observe or predict statement that uses it"
         raise Problem("value", f"A Jeffreys prior for {names} needs {needed}.")
-    involved = g.in_order(g.free_in(arg for dist, _ in draws for arg in dist.args))
+    involved = g.in_order(g.free_in(arg for dist, *_ in draws for arg in dist.args))
     ranges = {u: _range(model, u) for u in [*unknowns, *involved] if isinstance(u, Unknown)}
     bounded = {u: Variable(u.name, u.shape, support.bounds) for u, support in ranges.items()}
     own = [bounded[u] for u in unknowns]
-    each = [fisher_information(dist.substitute(bounded), shape, own) for dist, shape in draws]
+    each = [fisher_information(law.substitute(bounded), shape, own, w) for law, shape, w in draws]
     free = _free_directions([(u, ranges[u]) for u in unknowns])
     whole = g.add_all(each)
     return g.matmul(g.matmul(g.constant(free.T), whole), free) if free.min() < 0 else whole, bounded
@@ -153,15 +157,19 @@ def jeffreys_log_density(model: Model, prior: Prior) -> Node:
 
 def _experiment(model: Model, unknowns: list[Unknown]) -> Draws:
     """The draws that depend on the unknowns: those observed or, failing them, those predicted."""
-    made = [(o.dist, o.value.shape) for o in model.observations if o.dist and o.value is not None]
+    made: Draws = [
+        (o.dist, o.value.shape, o.weights)
+        for o in model.observations
+        if o.dist and o.value is not None
+    ]
     planned: Draws = []
     for prior in model.priors:
         if isinstance(prior.source, Distribution) and any(u.is_prediction for u in prior.cells):
             is_seen = any(u in prior.cells for u, _ in model.seen)
-            (made if is_seen else planned).append((prior.source, prior.target.shape))
+            (made if is_seen else planned).append((prior.source, prior.target.shape, None))
 
     def relevant(draws: Draws) -> Draws:
-        return [(dist, shape) for dist, shape in draws if not dist.free.isdisjoint(unknowns)]
+        return [draw for draw in draws if not draw[0].free.isdisjoint(unknowns)]
 
     return relevant(made) or relevant(planned)
 
