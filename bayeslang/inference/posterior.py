@@ -25,7 +25,7 @@ from bayeslang.inference.budget import Goal
 from bayeslang.inference.compound import compound
 from bayeslang.inference.engine import AUTO, Choice, Engine
 from bayeslang.inference.fit import Handover, MonteCarlo
-from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.joint import Joint, end_to_end, listed
 from bayeslang.inference.methods.attempts import Attempts, Solution
 from bayeslang.inference.methods.routes import automatic
 from bayeslang.inference.mode_search.modes import nowhere_possible
@@ -213,7 +213,11 @@ class Posterior:
             values = g.substitute_all(values, merged)
             fits = {v: fit for v, fit in fits.items() if v not in merged}
         method = roughest(step.method for step in steps)
-        return Network(self.engine, self.choice, conditionals, fits, method), values, solutions
+        joints = [self._attempts(part.pieces, self.choice)[0].joint for part in parts]
+        priors = {v: prior for joint in joints for v, prior in joint.priors.items()}
+        priors |= {step.variable: Point(end_to_end(step.parts)) for step in steps if step.parts}
+        network = Network(self.engine, self.choice, conditionals, fits, method, priors)
+        return network, values, solutions
 
     def _with_fallback(self, attempt: Callable[[int], T]) -> T:
         """If a fit lets a question down, ask it again of the next."""

@@ -125,12 +125,20 @@ def test_every_spelling_and_the_table_give_one_verdict(rows, is_finite, method):
     assert np.isfinite([*means, shown.value["z"]["mean"]]).tolist() == [is_finite] * 6
 
 
-def test_bounds_and_priors_settle_a_table_without_any_search(monkeypatch):
-    monkeypatch.delattr(judge, "Search")
-    monkeypatch.delattr(judge, "pareto_along_axes")
-    script = """param s in (0, 3) ~ flat; param m ~ Normal(0, 2); param a[8] ~ Normal(m, s)
-    observe [3, 9, 4, 7, 5, 6, 2, 8] ~ Binomial(12, logit = a); posterior"""
-    assert all(0 < row["sd"] < 3 for row in answer(script).value.values())
+@pytest.mark.parametrize(
+    "script",
+    [
+        """param s in (0, 3) ~ flat; param m ~ Normal(0, 2); param a[8] ~ Normal(m, s)
+        observe [3, 9, 4, 7, 5, 6, 2, 8] ~ Binomial(12, logit = a)""",
+        """param s, t, u ~ HalfNormal(1); param m ~ Normal(0, 2); param a[4] ~ Normal(m, s)
+        param b[4] ~ Normal(0, t); observe sin(1..8) ~ Normal(concat(a + b, a - b), u)""",
+        """param a, b ~ Normal(0, 2); param s ~ Exponential(1); param k ~ DiscreteUniform(1, 8)
+        observe sin(1..8) ~ Normal(a + b * (1..8 > k), s)""",
+    ],
+)
+def test_bounds_and_priors_settle_a_table_without_any_search(monkeypatch, script):
+    monkeypatch.delattr(judge, "Chart")
+    assert all(0 < row["sd"] < 3 for row in answer(script + "; posterior").value.values())
 
 
 def test_an_expression_that_uses_each_step_twice():

@@ -44,6 +44,11 @@ def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Cons
     return _moment(network, node, 2, tolerance)
 
 
+def probability(network: Network, chance: Node, tolerance: float = TOLERANCE) -> Constant:
+    """The mean of conditional probabilities, which exists whatever their bounds seem to be."""
+    return _mean(network, chance, tolerance)
+
+
 def _moment(network: Network, node: Node, order: int, tolerance: float) -> Constant:
     """The mean or the variance: by a family's formula, or else as far as the judge allows."""
     if node.op == "concatenate" and len(node.args) <= _APART_UP_TO:
@@ -144,7 +149,7 @@ def _has_mean(dist: Distribution) -> bool:
 def _average_over(network: Network, node: Node, v: g.Variable) -> Node:
     """The mean over v, or the node itself where no formula gives that."""
     dist = network.conditionals[v]
-    if node.is_truth and (chance := _probability(network, node)) is not None:
+    if node.is_truth and (chance := _given_fewer(network, node)) is not None:
         return chance
     if node.is_truth and (chance := _for_all_elements(node, v, dist)) is not None:
         return chance
@@ -158,7 +163,7 @@ def _average_over(network: Network, node: Node, v: g.Variable) -> Node:
     return node
 
 
-def _probability(network: Network, event: Node) -> Node | None:
+def _given_fewer(network: Network, event: Node) -> Node | None:
     """The event's probability given fewer variables, from a distribution function."""
     if region := region_of(event):
         dist = compound(region.quantity, network.conditionals)

@@ -17,7 +17,7 @@ from bayeslang.distributions.results import Empirical, RaoBlackwellMixture, with
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.answers.expectation import expectation
+from bayeslang.inference.answers.expectation import probability
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.point_sets import point_sets
@@ -120,7 +120,7 @@ def _discrete(network: Network, node: Node, dist: Distribution, tolerance: float
 
 def _tabled(network: Network, values: Array, chances: Node, tolerance: float) -> Law:
     """The values, with the means of their chances as probabilities."""
-    mean = expectation(network, chances, tolerance)
+    mean = probability(network, chances, tolerance)
 
     def make(p: Array) -> Distribution:
         return Categorical(g.constant(p.clip(0) / p.clip(0).sum()), values)
@@ -176,7 +176,7 @@ def _by_label(network: Network, node: Node, tolerance: float) -> Law | None:
     if joint is None or joint.discrete != labels or joint.states > _MAX_REFITS:
         return None
     (label,), options = labels, joint.supports[labels[0]].enumerate()
-    weights = expectation(network, g.equal(label, options), tolerance).value
+    weights = probability(network, g.equal(label, options), tolerance).value
     laws = []
     for option, weight in zip(options[weights > 0], weights[weights > 0], strict=True):
         case = {label: g.constant(option)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
@@ -19,23 +20,22 @@ from bayeslang.provenance import EXACT, Provenance, roughest
 _LONGEST = 24  # elements of a variable whose values might still be listed
 
 
+@dataclass(eq=False)
 class Network:
-    def __init__(
-        self,
-        engine: Engine,
-        choice: Choice,
-        conditionals: dict[Variable, Distribution],
-        fits: dict[Variable, Fit],
-        method: Provenance = EXACT,
-    ) -> None:
-        self.engine, self.choice, self.conditionals, self.fits = engine, choice, conditionals, fits
-        self.parents = parents_among(conditionals)
-        self.method = method  # that behind the conditionals themselves
+    engine: Engine
+    choice: Choice
+    conditionals: dict[Variable, Distribution]
+    fits: dict[Variable, Fit]
+    method: Provenance = EXACT  # that behind the conditionals themselves
+    priors: Mapping[Variable, Distribution] = field(default_factory=dict)  # as they were declared
 
     def altered(
         self, conditionals: dict[Variable, Distribution], fits: dict[Variable, Fit]
     ) -> Network:
-        return Network(self.engine, self.choice, conditionals, fits, self.method)
+        return replace(self, conditionals=conditionals, fits=fits)
+
+    def parents(self, v: Variable) -> frozenset[Variable]:
+        return parents_among(self.conditionals)(v)
 
     def ancestry(self, nodes: Iterable[Node]) -> list[Variable]:
         return parents_first(g.free_in(nodes), self.parents)

@@ -71,23 +71,25 @@ def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Points:
 
 def rough_draws(network: Network, nodes: Sequence[Node], count: int) -> Values:
     """Quick ones, that only show where the mass lies: a rule's nodes stand for their cells."""
-    rng, values = np.random.default_rng(0), Values()
+    rng, values, needed = np.random.default_rng(0), Values(), set(network.ancestry(nodes))
     for fit in network.fits_behind(nodes):
-        order = rng.permutation(count)
-        chosen = next(fit.point_sets(ROUGH)).resampled(rng, count)
-        values |= {v: x[..., order] for v, x in chosen.items()}
+        order, points = rng.permutation(count), next(fit.point_sets(ROUGH))
+        at = resample(points.weights, rng, count)[order]
+        values |= {v: x[..., at] for v, x in points.values.items() if v in needed}
     for v, dist in network.conditionals_behind(nodes).items():
         values[v] = _draw(Noise(rng), dist, v, values, count)
     return values
 
 
-def rough_sample(network: Network, node: Node, count: int) -> tuple[Values, Array]:
+def rough_sample(
+    network: Network, node: Node, count: int, beside: Sequence[Variable] = ()
+) -> tuple[Values, Array]:
     """The same, and the node at each. A costly one is read at its fit's own points, if those are
-    few: they remember it for the answer."""
+    few or a sampler's: they remember it for the answer."""
     is_costly = is_opaque([node]) and network.is_fitted([node])
     points = next(network.fits_behind([node])[0].point_sets(ROUGH)) if is_costly else None
-    if points is None or points.count > 2 * count:
-        draws = rough_draws(network, [node], count)
+    if points is None or not (points.is_random or points.count <= 2 * count):
+        draws = rough_draws(network, [node, *beside], count)
         return draws, g.widen(g.evaluate([node], draws)[0], count)
     at = resample(points.weights, np.random.default_rng(0), count)
     return {v: x[..., at] for v, x in points.values.items()}, points.evaluate(node)[..., at]

@@ -7,7 +7,7 @@ follow Liang, Hodgkinson and Mahoney's (2023) algebra of tails, as upper bounds.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -60,12 +60,16 @@ def heaviest(tails: Iterable[Tail]) -> Tail:
     return AMPLIFIED if math.inf in table[:, 1] else Tail(*table.max(0))
 
 
+def _lighter(first: Tail, second: Tail) -> Tail:
+    return second if second.pareto < first.pareto or math.isnan(first.pareto) else first
+
+
 def _exponential(exponent: Tail) -> Tail:
     return BOUNDED if exponent == BOUNDED else LIGHT if exponent.weibull < 1 else AMPLIFIED
 
 
 class TailAlgebra:
-    """`laws` are the priors of fitted variables, and the conditionals of the others.
+    """The tails under the priors, as far as they decide whether a moment of this order exists.
 
     `measure` is asked about the `fitted` variables, and functions of them, that these leave open.
     """
@@ -73,15 +77,17 @@ class TailAlgebra:
     def __init__(
         self,
         laws: Mapping[Variable, Distribution],
-        fitted: frozenset[Variable],
+        fitted: Set[Variable],
         measure: Callable[[Node], Tail],
+        order: int,
     ) -> None:
-        self._laws, self._fitted, self._measure = laws, fitted, measure
+        self._laws, self._fitted, self._measure, self._order = laws, fitted, measure, order
         self._tails: dict[Node, Tail] = {}
 
     def of(self, root: Node) -> Tail:
         for node in g.walk([root], self._looks_inside):
             if node not in self._tails:
+                self._tails[node] = UNKNOWN  # to a law that leads back here
                 self._tails[node] = self._by_rule(node)
         return self._tails[root]
 
@@ -139,18 +145,11 @@ class TailAlgebra:
             return self._of_reciprocal(base) ** power if power > 0 else self.of(base) ** -power
         if low < 0 < high or node.op == "abs":
             return AMPLIFIED
-        if node in self._laws and node not in self._fitted:
-            return self._of_reciprocal_law(self._laws[node])  # type: ignore[index]
-        return self._measured(1 / node)
+        return self._near_zero(node)
 
-    def _of_reciprocal_law(self, law: Distribution) -> Tail:
-        gamma = law.family and law.family.as_gamma and law.family.as_gamma(*law.args)
-        if not gamma or not gamma[0].bounds[0] > 0:
-            return UNKNOWN
-        shape, rate, power = gamma
-        if power < 0:
-            return (LIGHT * self._of_reciprocal(rate)) ** (-1 / power)
-        return (Tail(math.inf, 1 / shape.bounds[0]) * self.of(rate)) ** (1 / power)
+    def _near_zero(self, node: Node) -> Tail:
+        """A likelihood may grow without bound as a scale shrinks, so a prior proves nothing."""
+        return self._measured(1 / node)
 
     def _measured(self, node: Node) -> Tail:
         if node.op == "opaque" and all(v.discrete and self.of(v) == BOUNDED for v in node.free):
@@ -159,10 +158,8 @@ class TailAlgebra:
 
     def _of_variable(self, v: Variable) -> Tail:
         bound = self._of_law(self._laws[v]) if v in self._laws else UNKNOWN
-        if bound.pareto == 0 or v not in self._fitted:
-            return bound
-        found = self._measure(v)
-        return found if found.pareto < bound.pareto or math.isnan(bound.pareto) else bound
+        is_settled = bound.has_moment(self._order) or v not in self._fitted
+        return bound if is_settled else _lighter(bound, self._measure(v))
 
     def _of_law(self, law: Distribution) -> Tail:
         if isinstance(law, Point):
@@ -191,6 +188,32 @@ class TailAlgebra:
         else:
             centre, spread = self.of(law.mean()), self.of(law.variance()) ** 0.5
         return heaviest([centre, spread * shape])
+
+
+class ConditionalAlgebra(TailAlgebra):
+    """The same under the posterior's own conditionals, where the priors are not enough."""
+
+    def __init__(self, conditionals: Mapping[Variable, Distribution], prior: TailAlgebra) -> None:
+        super().__init__(conditionals, prior._fitted, prior._measure, prior._order)
+        self._prior = prior
+
+    def _of_variable(self, v: Variable) -> Tail:
+        bound = self._prior.of(v)
+        if v not in self._laws or bound.has_moment(self._order):
+            return bound
+        return _lighter(bound, self._of_law(self._laws[v]))
+
+    def _near_zero(self, node: Node) -> Tail:
+        if not isinstance(node, Variable) or node not in self._laws:
+            return super()._near_zero(node)
+        law = self._laws[node]
+        gamma = law.family and law.family.as_gamma and law.family.as_gamma(*law.args)
+        if not gamma or not gamma[0].bounds[0] > 0:
+            return UNKNOWN
+        shape, rate, power = gamma
+        if power < 0:
+            return (LIGHT * self._of_reciprocal(rate)) ** (-1 / power)
+        return (Tail(math.inf, 1 / shape.bounds[0]) * self.of(rate)) ** (1 / power)
 
 
 def _as_power(node: Node) -> tuple[Node, float]:

@@ -17,18 +17,18 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
-from bayeslang.inference.answers.moments.algebra import UNKNOWN, Tail, TailAlgebra
-from bayeslang.inference.answers.moments.search import (
-    DIVERGENT,
-    NEGLIGIBLE,
-    Course,
-    Search,
-    pareto_along_axes,
+from bayeslang.inference.answers.moments.algebra import (
+    UNKNOWN,
+    ConditionalAlgebra,
+    Tail,
+    TailAlgebra,
 )
+from bayeslang.inference.answers.moments.search import DIVERGENT, NEGLIGIBLE, Chart, Course, Search
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import rough_draws, rough_sample
 from bayeslang.inference.joint import end_to_end, is_opaque
+from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import GaussianBlock
 from bayeslang.inference.target import Target
 
@@ -41,8 +41,6 @@ _NUMBERS = 400_000  # in the draws of an array, whose many elements make up for 
 # Samplers reach too little of a heavy tail, so one without a mean may end only this many
 # interquartile ranges out.
 _SUSPECT_REACH = 6
-_STEP_WORK = 1e6  # element operations for one Newton step, which set how many coordinates move
-_LEAST_MOVED, _MOST_MOVED = 4, 120
 _SIZES = np.geomspace(1, 1e18, 19)  # times a typical one; beyond, a negligible chance still counts
 _IMMATERIAL = 1e-4  # of a moment; growth that adds less in a decade does not count
 _MAX_POLES = 4  # that are looked into, those nearest to the draws first
@@ -69,9 +67,9 @@ class Verdict(NamedTuple):
 
 
 def existence(network: Network, node: Node, order: int) -> Verdict:
-    tail = _algebra(network, measuring=False).of(node)
+    tail = _algebra(network, order, measuring=False).of(node)
     if not tail.has_moment(order):
-        tail = _algebra(network, measuring=True).of(node)
+        tail = _algebra(network, order, measuring=True).of(node)
     excess, is_remote = np.zeros(node.size), np.zeros(node.size, bool)
     tails = _tails_of(network, node)
     if not tail.has_moment(order) or tails.is_wild:
@@ -122,18 +120,37 @@ def without_negligible(
     return g.where(g.absolute(node) > np.where(has_stopped, limit, np.inf), 0.0, node)
 
 
-def _algebra(network: Network, measuring: bool) -> TailAlgebra:
+def _algebra(network: Network, order: int, measuring: bool) -> TailAlgebra:
     def measure(node: Node) -> Tail:
         return _tails_of(network, node).measured if measuring else UNKNOWN
 
     priors = {v: fit.joint.priors[v] for v, fit in network.fits.items() if v in fit.joint.priors}
-    return TailAlgebra(priors | network.conditionals, frozenset(network.fits), measure)
+    prior = TailAlgebra({**network.priors, **priors}, network.fits.keys(), measure, order)
+    return ConditionalAlgebra(network.conditionals, prior)
+
+
+def _behind(network: Network, node: Node) -> tuple[object, ...]:
+    """What identifies the density of all that a node depends on."""
+    drawn = network.conditionals_behind([node])
+    return *network.fits_behind([node]), *[(v, law.args) for v, law in drawn.items()]
 
 
 def _tails_of(network: Network, node: Node) -> _Tails:
-    drawn = network.conditionals_behind([node])
-    key = ("tails", node, *network.fits_behind([node]), *[law.args for law in drawn.values()])
+    key = ("tails", node, *_behind(network, node))
     return network.engine.remember(key, lambda: _Tails(network, node))
+
+
+def _charts_of(network: Network, node: Node) -> list[Chart]:
+    """That density in both centrings, which all questions share; none unless it is a plain one."""
+
+    def make() -> list[Chart]:
+        joint = network.joint_behind([node])
+        if joint is None or not joint.continuous:
+            return []
+        draws = rough_draws(network, list(joint.supports), _FEWEST_DRAWS)
+        return [Chart(target, draws) for target in Target(joint).in_both_centrings()]
+
+    return network.engine.remember(("charts", *_behind(network, node)), make)
 
 
 class _Tails:
@@ -183,20 +200,14 @@ class _Tails:
     def measured(self) -> Tail:
         """A bound for all the elements, which depend only on fitted variables."""
         network, nodes = self.network, [self.node]
-        joint = network.joint_behind(nodes)
-        if joint is None or any(v.discrete for v in self.node.free):
+        charts = [] if any(v.discrete for v in self.node.free) else _charts_of(network, self.node)
+        if not charts:
             return UNKNOWN
-        centred = Target(joint)
-        if centred.is_concave and g.is_affine(
-            centred.express(nodes)[0], centred.coordinates.values()
-        ):
+        centred = charts[0].target
+        (value,) = centred.express(nodes)
+        if centred.is_concave and g.is_affine(value, centred.coordinates.values()):
             return Tail(1, 0)  # a log-concave density falls at least exponentially
-        draws, pareto = rough_draws(network, nodes, _FEWEST_DRAWS), 0.0
-        for target in centred.in_both_centrings():
-            points = target.points(draws)
-            own = target.rows_of(v for v in target.variables if v in self.node.free)
-            rows = _most_unusual(points, own, _moved(target) // 4)
-            pareto = max(pareto, _AXES_MARGIN * pareto_along_axes(target, self.node, points, rows))
+        pareto = _AXES_MARGIN * max(chart.pareto_along_axes(self.node) for chart in charts)
         # A ridge that no axis follows shows in a sampler's draws; an integral finds it by itself.
         # A Gaussian block's moments, which are opaque, follow its scales along the axes.
         is_drawn = network.is_random(nodes) and not is_opaque(nodes)
@@ -206,56 +217,48 @@ class _Tails:
         return Tail(math.inf, pareto)
 
     def courses(self, element: int) -> list[list[Course]]:
-        """Below and above; none where the tail cannot be followed."""
         if element not in self._courses:
             offset = g.take(self.node, element) - self._middle_and_reach[0][element]
-            self._courses[element] = [_follow(self.network, side) for side in (-offset, offset)]
+            self._courses[element] = _follow(self.network, offset)
         return self._courses[element]
 
 
-def _follow(network: Network, size: Node) -> list[Course]:
-    """The upper tail of a scalar: outwards from its largest draw, and into each of its poles."""
-    if math.isfinite(size.bounds[1]):
-        return []
-    network, (size,) = narrowed(network, [size])
-    for v, law in reversed(network.conditionals_behind([size]).items()):
+def _follow(network: Network, offset: Node) -> list[list[Course]]:
+    """The lower tail of a scalar, and the upper; none where a tail cannot be followed."""
+    if np.isfinite(offset.bounds).all():
+        return [[], []]
+    is_open = np.isinf(offset.bounds)
+    network, (offset,) = narrowed(network, [offset])
+    for v, law in reversed(network.conditionals_behind([offset]).items()):
         if law.support.count == math.inf and v.discrete:  # a count's tail follows its mean's
             typical = {v: g.broadcast(law.mean() + g.sqrt(law.variance()), v.shape)}
-            network, size = network.fixing(typical), g.substitute(size, typical)
-    joint = network.joint_behind([size])
-    if joint is None or not joint.continuous:
-        return []
-    count = _draws(joint.dimension // 4 + 1)
-    (draws, sizes), found = rough_sample(network, size, count), []
+            network, offset = network.fixing(typical), g.substitute(offset, typical)
+    charts = _charts_of(network, offset)
+    if not charts:
+        return [[], []]
+    joint = charts[0].target.joint
+    draws, x = rough_sample(network, offset, _draws(joint.dimension // 4 + 1), [*joint.supports])
+    sides = zip((-offset, offset), (-x, x), is_open, strict=True)
+    return [_upwards(charts, size, draws, sizes) if go else [] for size, sizes, go in sides]
 
-    def search(target: Target, level: Node, farness: Array) -> Search:
+
+def _upwards(charts: list[Chart], size: Node, draws: Values, sizes: Array) -> list[Course]:
+    """Outwards from the largest draw, and into each pole from the draw that is nearest to it."""
+
+    def search(chart: Chart, level: Node, farness: Array) -> Search:
         draw = np.nan_to_num(farness, nan=-np.inf, posinf=-np.inf).argmax()
-        points = target.points(draws)
-        rows = _most_unusual(points, target.rows_of(joint.continuous), _moved(target), draw)
-        return Search(target, level, points[:, [draw]], math.log(count), rows)
+        start = {v: x[..., [draw]] for v, x in draws.items()}
+        return Search(chart, level, start, math.log(len(sizes)))
 
-    targets = Target(joint).in_both_centrings()
-    for target in targets:
-        found.append(search(target, g.log(size), sizes).along_tail())
+    found = [search(chart, g.log(size), sizes).along_tail() for chart in charts]
     if divisors := g.poles([size], in_arrays=True):
         (x,) = g.evaluate([flat := end_to_end(divisors)], draws)
         spreads = np.subtract(*np.quantile(x, [0.75, 0.25], axis=1))
         for i in np.argsort(np.abs(x).min(1) / spreads)[:_MAX_POLES]:
             level = g.take(flat, i) / (_NARROW * spreads[i])
-            found.append(search(targets[0], level, -np.abs(x[i])).into_pole(size))
+            found.append(search(charts[0], level, -np.abs(x[i])).into_pole(size))
     return list(filter(None, found))
 
 
 def _draws(size: int) -> int:
     return int(np.clip(_NUMBERS / size, _FEWEST_DRAWS, _DRAWS))
-
-
-def _moved(target: Target) -> int:
-    return int(np.clip(_STEP_WORK / (target.cost + 30 * target.size), _LEAST_MOVED, _MOST_MOVED))
-
-
-def _most_unusual(points: Array, rows: Array, count: int, draw: int | None = None) -> Array:
-    """The coordinates that lie farthest from their middles, in one draw or in any."""
-    offsets = np.abs(points[rows] - np.sort(points[rows])[:, [points.shape[1] // 2]])
-    reach = offsets.max(1) if draw is None else offsets[:, draw]
-    return np.sort(rows[np.argsort(-reach / offsets.mean(1))[:count]])

@@ -14,6 +14,7 @@ from bayeslang.graph import Array, Node
 from bayeslang.inference.fit import ROUGH
 from bayeslang.inference.joint import differenced
 from bayeslang.inference.mode_search.starts import held_widths
+from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import newton
 
@@ -21,6 +22,9 @@ NEGLIGIBLE = 1e-15  # the probability of the values that a moment may leave out
 DEPTH = -math.log(NEGLIGIBLE)
 DIVERGENT = 1.005  # a tail index under this times an order cannot be told from that order
 
+_STEP_WORK = 1e6  # element operations for one Newton step, which set how many coordinates move
+_HESSIAN_ROW = 30  # element operations for each coordinate of a point, beside the density's own
+_LEAST_MOVED, _MOST_MOVED = 4, 120
 _RUNGS = np.array([0, 6, 12, 24, 48, 200, 1e3, 1e8, 1e16])  # along a ray, in interquartile ranges
 _LOG_REACH = 100.0  # the longest ray along a logarithmic coordinate
 _STRIDES = (0, 3, 3, 3, 6, 6, 9, 12, 18, 36, 48, 96)  # in the log of the quantity: to 1e104 times
@@ -34,23 +38,40 @@ _PROJECTIONS = 4  # Newton steps onto the zero of a divisor
 _BESIDE_POLE = np.array([1e-6, 1e-9])  # the divisor's values between which a power is measured
 
 
-def pareto_along_axes(target: Target, node: Node, draws: Array, rows: Array) -> float:
-    """The largest Pareto k that the node shows along these coordinates, down to DEPTH."""
-    low, middle, high = np.sort(draws)[:, draws.shape[1] * np.arange(1, 4) // 4].T
-    is_log = target.logarithmic[rows]
-    distances = np.outer((high - low)[rows], _RUNGS)
-    distances = np.where(is_log, np.minimum(distances, _LOG_REACH), distances)
-    points = np.tile(middle[:, None, None, None], (1, 2, *distances.shape))
-    points[rows, :, np.arange(len(rows))] += np.stack([distances, -distances], 1)
-    points = points.reshape(target.size, -1)
-    width = np.where(is_log, 1, np.maximum(_RUNGS, 1))  # of the stretch that a rung stands for
-    log = target.log_density(points).reshape(2, *distances.shape) + np.log(width)
-    depth = log[..., :1] - log
-    (x,) = target.compile(target.express([g.flatten(node)]))(points)
-    size = (np.abs(x - x[:, :1]) + np.abs(x[:, :1])).max(0).reshape(depth.shape)
-    rise, fall = np.diff(np.log(size)), np.diff(depth)
-    matters = np.logical_and.accumulate(depth < DEPTH, axis=-1)[..., :-1] & np.isfinite(fall)
-    return float(np.where(matters & (rise > 0), rise / fall.clip(1e-9), 0).max(initial=0))
+class Chart:
+    """A density in some coordinates, and where its draws lie in them."""
+
+    def __init__(self, target: Target, draws: Values) -> None:
+        self.target, ordered = target, np.sort(target.points(draws))
+        low, self.middle, high = ordered[:, ordered.shape[1] * np.arange(1, 4) // 4].T
+        self.spread, self.extremes = high - low, ordered[:, [0, -1]]
+        affordable = _STEP_WORK / (target.cost + _HESSIAN_ROW * target.size)
+        self.moved = int(np.clip(affordable, _LEAST_MOVED, _MOST_MOVED))
+
+    def most_unusual(self, points: Array, rows: Array, count: int) -> Array:
+        """Of these coordinates, those that lie farthest from their middles in any of the points."""
+        reach = np.abs(points - self.middle[:, None]).max(1) / self.spread
+        return np.sort(rows[np.argsort(-reach[rows])[:count]])
+
+    def pareto_along_axes(self, node: Node) -> float:
+        """The largest Pareto k that the node shows along its own coordinates, down to DEPTH."""
+        target = self.target
+        own = target.rows_of(v for v in target.variables if v in node.free)
+        rows = self.most_unusual(self.extremes, own, self.moved // 4)
+        is_log = target.logarithmic[rows]
+        distances = np.outer(self.spread[rows], _RUNGS)
+        distances = np.where(is_log, np.minimum(distances, _LOG_REACH), distances)
+        points = np.tile(self.middle[:, None, None, None], (1, 2, *distances.shape))
+        points[rows, :, np.arange(len(rows))] += np.stack([distances, -distances], 1)
+        points = points.reshape(target.size, -1)
+        width = np.where(is_log, 1, np.maximum(_RUNGS, 1))  # of the stretch that a rung stands for
+        log = target.log_density(points).reshape(2, *distances.shape) + np.log(width)
+        depth = log[..., :1] - log
+        (x,) = target.compile(target.express([g.flatten(node)]))(points)
+        size = (np.abs(x - x[:, :1]) + np.abs(x[:, :1])).max(0).reshape(depth.shape)
+        rise, fall = np.diff(np.log(size)), np.diff(depth)
+        matters = np.logical_and.accumulate(depth < DEPTH, axis=-1)[..., :-1] & np.isfinite(fall)
+        return float(np.where(matters & (rise > 0), rise / fall.clip(1e-9), 0).max(initial=0))
 
 
 class Course(NamedTuple):
@@ -80,16 +101,17 @@ class _Window(NamedTuple):
 class Search:
     """Laplace's approximation (Tierney and Kadane 1986) to the mass where a scalar has some level.
 
-    It begins at `start`, a draw with this `depth`, and only the coordinates in `rows` move.
+    It begins at a draw with this `depth`, and only that draw's most unusual coordinates move.
     """
 
-    def __init__(
-        self, target: Target, level: Node, start: Array, depth: float, rows: Array
-    ) -> None:
-        self.target, self.start, self.depth, self.rows = target, start, depth, rows
+    def __init__(self, chart: Chart, level: Node, draw: Values, depth: float) -> None:
+        self.target = target = chart.target
+        self.start, self.depth = target.points(draw), depth
+        movable = target.rows_of(target.joint.continuous)
+        self.rows = chart.most_unusual(self.start, movable, chart.moved)
         (self._node,) = target.express([level])
         self._level = target.compile([self._node])
-        self._first = float(self._level(start)[0][0])
+        self._first = float(self._level(self.start)[0][0])
 
     @cached_property
     def _gradient(self) -> Callable[[Array], list[Array]]:
