@@ -8,7 +8,7 @@ from bayeslang.display.layout import GAP, counted, ends, table
 from bayeslang.display.phrases import cell
 from bayeslang.display.terminal import Terminal
 from bayeslang.inference.model import label_text
-from bayeslang.runtime.values import Labels
+from bayeslang.runtime.values import Labels, labels_of
 
 MOST_ROWS, MOST_COLUMNS = 21, 12  # the middle of what is longer is left out
 
@@ -21,11 +21,11 @@ def grid_lines(matrix: Any, labels: Labels, terminal: Terminal) -> list[str]:
 
 
 def table_lines(columns: dict[str, Any], count: int, terminal: Terminal) -> list[str]:
-    names = list(columns)
+    names, (labels,) = list(columns), labels_of(next(iter(columns.values())))
     return _grid(
         (count, len(names)),
         3 * MOST_COLUMNS,
-        lambda axis, i: names[i] if axis else str(i + 1),
+        lambda axis, i: names[i] if axis else label_text(labels[i] if labels else i + 1),
         lambda i, j: cell(columns[names[j]], (i,)),
         terminal,
     )

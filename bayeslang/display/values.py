@@ -56,10 +56,11 @@ def value_lines(
 def row_count(record: v.Record) -> int | None:
     """The length of its columns, if it is a table."""
     shapes: list[g.Shape] = [
-        field.shape if _is_known(field) and not isinstance(field, v.Labelled) else ()
-        for field in record.fields.values()
+        field.shape if _is_known(field) else () for field in record.fields.values()
     ]
-    return shapes[0][0] if len(set(shapes)) == 1 and len(shapes[0]) == 1 else None
+    if len(set(shapes)) != 1 or len(shapes[0]) != 1:
+        return None
+    return shapes[0][0] if len(set(map(v.labels_of, record.fields.values()))) == 1 else None
 
 
 def _laid_out(value: Any, terminal: Terminal) -> list[str]:

@@ -154,6 +154,12 @@ def square(value: Value, role: str = "This") -> Node:
     return node
 
 
+def table(value: Value, role: str = "This") -> Record:
+    if not isinstance(value, Record):
+        raise wrong(value, role, "a table", "Write one as in {x: [1, 2], y: [3, 5]}.")
+    return value
+
+
 def function(value: Value, role: str = "This") -> Function:
     if not isinstance(value, Function):
         raise wrong(value, role, "a function", "Write one as in fn(x) = x ^ 2.")

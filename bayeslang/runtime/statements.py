@@ -204,7 +204,7 @@ def _show(run: Context, node: tree.Show, scope: Scope) -> None:
 
 def _refuse_ambiguous_moment(run: Context, node: tree.Expression, scope: Scope) -> None:
     match node:
-        case tree.Call(_, tree.Name(_, name), [argument]) if name in _ACROSS_OR_EACH:
+        case tree.Call(_, tree.Name(_, name), [argument], []) if name in _ACROSS_OR_EACH:
             is_built_in = scope.function(name) is run.prelude.function(name)
             if is_built_in and isinstance(unlabelled(run.evaluate(argument, scope)), Node):
                 x = argument.span.text

@@ -91,6 +91,25 @@ def distinct_labels(value: Value, role: str = "The labels") -> tuple[Label, ...]
     return labels
 
 
+def listed(value: Value, role: str) -> list[Label]:
+    """Known values that all differ, in the order given."""
+    words = coerce.codes_or_numbers(value, role)[1]
+    values = coerce.present_codes(value, role).ravel().tolist()
+    found = values if words is None else [words[int(code)] for code in values]
+    if len(set(found)) < len(found):
+        raise Problem("value", f"{role} name a value twice.")
+    return found
+
+
+def spelled(column: Value, row: int) -> str:
+    """One cell of a known column, for a message."""
+    node, levels = coerce.codes_or_numbers(column)
+    if g.value_of(gaps_in(column))[row]:
+        return "missing"
+    cell = float(g.value_of(node)[row])
+    return label_text(cell) if levels is None else f'"{levels[int(cell)]}"'
+
+
 def label_vector(labels: Sequence[Label]) -> Value:
     if isinstance(labels, OrderedLabels):
         among_themselves = Text(g.constant(np.arange(len(labels))), labels)

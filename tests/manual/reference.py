@@ -30,6 +30,8 @@ TOPICS = {
     "arrays": "Vectors",
     "matrices": "Matrices",
     "tables": "Tables and labels",
+    "frames": "Tables and labels",
+    "dates": "Tables and labels",
     "calculus": "Calculus",
     "files": "Input and output",
     "chains": "Chains",

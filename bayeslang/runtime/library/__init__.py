@@ -14,6 +14,7 @@ from bayeslang.runtime.values import Domain
 
 # Each adds its definitions to BUILT_INS.
 _TOPICS = "arrays calculus chains files maths matrices pictures queries statistics tables teaching"
+_TOPICS += " dates frames"
 for _name in _TOPICS.split():
     import_module(f"{__name__}.{_name}")
 

@@ -12,17 +12,20 @@ from bayeslang import graph as g
 from bayeslang.distributions.support import MAX_WHOLE
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
+from bayeslang.inference.model import label_text
 from bayeslang.runtime import coerce, domains, loops, operators, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import built_in, existing
 from bayeslang.runtime.missing import has_gaps, require_present
 from bayeslang.runtime.values import (
     Items,
+    Label,
     Labelled,
     PartialTruth,
     Record,
     Text,
     Value,
+    is_truth,
     labels_of,
     unlabelled,
     with_labels,
@@ -54,14 +57,14 @@ def shape(x: Value) -> Node:
     return g.constant(coerce.codes_or_numbers(x, "The argument of shape")[0].shape)
 
 
-@built_in("sum([1, 2, 3])")
+@built_in("sum([1, 2, 3])\nsum([[1, 2], [3, 4]], axis = 2)", has_axis=True)
 def sum_(run: Context, x: Node) -> Node:
     """The sum of all the elements."""
     problem = Problem("value", "This sum has no value: it adds inf and -inf.")
     return existing(run, g.total(x), [x], problem) if x.size else g.constant(0)
 
 
-@built_in("prod([2, 3, 4])")
+@built_in("prod([2, 3, 4])", has_axis=True)
 def prod(x: Node) -> Node:
     """The product of all the elements."""
     x = g.flatten(g.number(x) if x.is_truth else x)
@@ -72,7 +75,7 @@ def prod(x: Node) -> Node:
     return g.reshape(x, ()) if x.size else g.constant(1)
 
 
-@built_in("cumsum([1, 2, 3])")
+@built_in("cumsum([1, 2, 3])", has_axis=True)
 def cumsum(x: Value) -> Value:
     """The running sums of a vector."""
     return with_labels(g.cumsum(coerce.vector(x, "The argument of cumsum")), labels_of(x))
@@ -85,13 +88,13 @@ def _extreme(run: Context, name: str, x: Value, others: tuple[Value, ...]) -> Va
     return operators.elementwise(run, name, lambda *each: functools.reduce(pair, each), x, *others)
 
 
-@built_in("min([3, 1, 2])\nmin([3, 1, 2], 2)", elementwise=True)
+@built_in("min([3, 1, 2])\nmin([3, 1, 2], 2)", elementwise=True, has_axis=True)
 def min_(run: Context, x: Value, *others: Value) -> Value:
     """The smallest element; of several arguments, the smaller element by element."""
     return _extreme(run, "min", x, others)
 
 
-@built_in("max([3, 1, 2])\nmax([3, 1, 2], 2)", elementwise=True)
+@built_in("max([3, 1, 2])\nmax([3, 1, 2], 2)", elementwise=True, has_axis=True)
 def max_(run: Context, x: Value, *others: Value) -> Value:
     """The largest element; of several arguments, the larger element by element."""
     return _extreme(run, "max", x, others)
@@ -106,13 +109,13 @@ def _place_of_largest(run: Context, name: str, x: Value, sign: float) -> Value:
     return loops.item(run, text.label_vector(labels), at) if labels else at + 1
 
 
-@built_in("argmin([3, 1, 2])")
+@built_in("argmin([3, 1, 2])", has_axis=True)
 def argmin(run: Context, x: Value) -> Value:
     """The position, or the label, of the smallest element; the first if several tie."""
     return _place_of_largest(run, "argmin", x, -1)
 
 
-@built_in("argmax([3, 1, 2])")
+@built_in("argmax([3, 1, 2])", has_axis=True)
 def argmax(run: Context, x: Value) -> Value:
     """The position, or the label, of the largest element; the first if several tie."""
     return _place_of_largest(run, "argmax", x, 1)
@@ -126,13 +129,13 @@ def _order(x: Value, name: str) -> Node:
     return g.argsort(coerce.vector(x, f"The argument of {name}"))
 
 
-@built_in("order([30, 10, 20])")
+@built_in("order([30, 10, 20])", has_axis=True)
 def order(x: Value) -> Node:
     """The positions that would sort a vector: d[order(d.age)] sorts a table."""
     return _order(x, "order") + 1
 
 
-@built_in("sort([3, 1, 2])")
+@built_in("sort([3, 1, 2])", has_axis=True)
 def sort(x: Value) -> Value:
     """The elements in rising order, and then the missing ones."""
     node, levels = coerce.codes_or_numbers(x, "The argument of sort")
@@ -155,19 +158,19 @@ def _quantified(run: Context, x: Value, name: str) -> Node:
     return found if name == "any" else ~found
 
 
-@built_in("any([1, 5] > 3)")
+@built_in("any([1, 5] > 3)", has_axis=True)
 def any_(run: Context, x: Value) -> Node:
     """Whether at least one element is true."""
     return _quantified(run, x, "any")
 
 
-@built_in("all([1, 5] > 3)")
+@built_in("all([1, 5] > 3)", has_axis=True)
 def all_(run: Context, x: Value) -> Node:
     """Whether every element is true."""
     return _quantified(run, x, "all")
 
 
-@built_in("count([1, 5, 7] > 3)\ncount([2, 1, 2], 2)")
+@built_in("count([1, 5, 7] > 3)\ncount([2, 1, 2], 2)", has_axis=True)
 def count(run: Context, x: Value, value: Value = None) -> Node:
     """How many elements are true, or how many equal the value."""
     if value is not None:
@@ -222,7 +225,11 @@ def seq(from_: float, to: float, step: float = 1) -> Node:
 
 @built_in("concat([1, 2], 3, [4, 5])")
 def concat(*parts: Value) -> Value:
-    """Values and vectors joined end to end; matrices, one under another."""
+    """Values and vectors joined end to end; matrices and tables, one under another."""
+    if any(isinstance(part, Record) for part in parts) and not any(
+        isinstance(p, Items) for p in parts
+    ):
+        return _stacked([coerce.table(part, "What is joined to a table") for part in parts])
     plain = [unlabelled(part) for part in parts]
     if any(isinstance(part, Items) for part in plain):
         return Items(tuple(x for p in plain for x in (p.values if isinstance(p, Items) else [p])))
@@ -239,10 +246,36 @@ def concat(*parts: Value) -> Value:
     for node in nodes:
         if node.shape[1:] != nodes[0].shape[1:]:
             raise shapes.unequal(nodes[0].shape, node.shape)
-    return with_levels(g.concatenate(nodes), levels)
+    whole = g.concatenate(nodes)
+    if all(map(is_truth, plain)) and has_gaps(whole):
+        return PartialTruth(g.value_of(whole))
+    return with_levels(whole, levels)
 
 
-@built_in("softmax([0, log(3)])")
+def _stacked(tables: list[Record]) -> Record:
+    names = dict.fromkeys(name for table in tables for name in table.fields)
+    for number, table in enumerate(tables, 1):
+        if absent := [name for name in names if name not in table.fields]:
+            hint = "Add it with extend, as missing if need be."
+            raise Problem("name", f"Table {number} has no column {label_text(absent[0])}.", hint)
+        if any(getattr(column, "shape", ()) for column in table.fields.values()):
+            shapes.rows_of(table)  # unless it is a single row
+    columns = {name: [unlabelled(table.fields[name]) for table in tables] for name in names}
+    return Record({name: concat(*_alike(name, parts)) for name, parts in columns.items()})
+
+
+def _alike(name: Label, columns: list[Value]) -> list[Value]:
+    """A column with nothing in it serves as text too."""
+    if not any(isinstance(column, Text) for column in columns):
+        return columns
+    others = [column for column in columns if not isinstance(column, Text)]
+    if not all(isinstance(x, g.Constant) and np.isnan(x.value).all() for x in others):
+        message = f"The column {label_text(name)} holds text in one table, but not in another."
+        raise Problem("type", message)
+    return [x if isinstance(x, Text) else Text(g.broadcast(-1, x.shape), ()) for x in columns]
+
+
+@built_in("softmax([0, log(3)])", has_axis=True)
 def softmax(run: Context, x: Value) -> Value:
     """exp(x), scaled to add up to 1; for a matrix, row by row."""
     node = nonempty(coerce.numbers(x, "The argument of softmax"), "softmax")
@@ -252,7 +285,7 @@ def softmax(run: Context, x: Value) -> Value:
     return with_labels(existing(run, g.softmax(node), [x], problem), labels_of(x))
 
 
-@built_in("logsumexp([1000, 1000])")
+@built_in("logsumexp([1000, 1000])", has_axis=True)
 def logsumexp(x: Node) -> Node:
     """log(sum(exp(x))), without overflow."""
     return g.log_sum_exp(g.flatten(x)) if x.size else g.constant(-math.inf)
@@ -264,7 +297,7 @@ def set_(values: Value) -> Value:
     return domains.set_of(values)
 
 
-@built_in("reverse([1, 2, 3])")
+@built_in("reverse([1, 2, 3])", has_axis=True)
 def reverse(x: Value) -> Value:
     """The elements from last to first."""
     node, levels = coerce.codes_or_numbers(x, "The argument of reverse")

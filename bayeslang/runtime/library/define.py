@@ -1,7 +1,8 @@
 """A built-in function is one Python definition, with its doc and an example that runs.
 
 Its annotations say how each argument is checked and converted. A first argument called `run`
-receives the context. A trailing underscore is dropped from a name.
+receives the context. A trailing underscore is dropped from a name. One that `has_axis` is written
+for a vector, and `axis =` applies it to each vector along an axis of its first argument.
 """
 
 from __future__ import annotations
@@ -12,17 +13,19 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar
 
+from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
-from bayeslang.runtime import coerce
+from bayeslang.runtime import coerce, mapping
 from bayeslang.runtime.context import Context
-from bayeslang.runtime.missing import has_gaps
-from bayeslang.runtime.values import Function, Value, parts_of
+from bayeslang.runtime.missing import has_gaps, is_missing
+from bayeslang.runtime.values import Function, Record, Value, parts_of
 from bayeslang.signatures import match_arguments
 
 Subject: TypeAlias = Any  # a value, or one with `given` and a condition
 Square: TypeAlias = Node
 Known: TypeAlias = Any  # an array with nothing missing
+Table: TypeAlias = Record
 Level: TypeAlias = float
 Definition = TypeVar("Definition", bound=Callable[..., Value])
 
@@ -32,6 +35,7 @@ _CONVERSIONS: dict[str, Callable[[Value, str], Any]] = {
     "Node": coerce.numbers,
     "Square": coerce.square,
     "Known": coerce.present,
+    "Table": coerce.table,
     "Level": coerce.level,
     "float": coerce.number,
     "int": coerce.count,
@@ -45,9 +49,10 @@ BUILT_INS: dict[str, BuiltIn] = {}
 
 class BuiltIn:
     def __init__(
-        self, name: str, body: Callable[..., Value], example: str, elementwise: bool
+        self, name: str, body: Callable[..., Value], example: str, elementwise: bool, has_axis: bool
     ) -> None:
         self.name, self.body, self.example, self.elementwise = name, body, example, elementwise
+        self.has_axis = has_axis
         is_family = name[0].isupper() and len(name) > 1
         self.kind: Literal["family", "function"] = "family" if is_family else "function"
         code = body.__code__
@@ -56,6 +61,7 @@ class BuiltIn:
         self.formals = {each.rstrip("_"): each for each in declared[self.takes_context :]}
         has_rest = code.co_flags & inspect.CO_VARARGS
         self.rest = code.co_varnames[code.co_argcount] if has_rest else None
+        self.takes_any_name = bool(code.co_flags & inspect.CO_VARKEYWORDS)
         defaults = body.__defaults__ or ()
         self.defaults = dict(zip(reversed(self.formals), reversed(defaults), strict=False))
         self.required = [each for each in self.formals if each not in self.defaults]
@@ -69,6 +75,7 @@ class BuiltIn:
             return f"{name} =" if default is None else f"{name} = {str(default).lower()}"
 
         parts = [*map(spelled, self.formals), *([f"{self.rest}…"] if self.rest else [])]
+        parts += ["axis ="] * self.has_axis + ["name = …"] * self.takes_any_name
         return f"{self.name}({', '.join(parts)})"
 
     def function(self) -> Function:
@@ -88,6 +95,12 @@ class BuiltIn:
         return convert(value, f"The {'argument' if is_only else formal.rstrip('_')} of {self.name}")
 
     def call(self, run: Context, arguments: list[Value], named: dict[str, Value]) -> Value:
+        if self.has_axis and "axis" in named and arguments:
+            (x, *others), options = arguments, {k: v for k, v in named.items() if k != "axis"}
+            return mapping.along(
+                run, x, named["axis"], lambda v: self.call(run, [v, *others], options)
+            )
+        named, extra = ({}, named) if self.takes_any_name else (named, {})
         listed = arguments[: len(self.formals)] if self.rest else arguments
         given = match_arguments(self.signature, list(self.formals), self.required, listed, named)
         values = [
@@ -95,13 +108,15 @@ class BuiltIn:
             for name, formal in self.formals.items()
         ]
         values += [self._converted(self.rest or "", x) for x in arguments[len(listed) :]]
-        return self.body(run, *values) if self.takes_context else self.body(*values)
+        return self.body(*[run] * self.takes_context, *values, **extra)
 
 
-def built_in(example: str, elementwise: bool = False) -> Callable[[Definition], Definition]:
+def built_in(
+    example: str, elementwise: bool = False, has_axis: bool = False
+) -> Callable[[Definition], Definition]:
     def register(body: Definition) -> Definition:
         name = body.__name__.rstrip("_")
-        BUILT_INS[name] = BuiltIn(name, body, example, elementwise)
+        BUILT_INS[name] = BuiltIn(name, body, example, elementwise, has_axis)
         return body
 
     return register
@@ -109,10 +124,12 @@ def built_in(example: str, elementwise: bool = False) -> Callable[[Definition], 
 
 def existing(run: Context, result: Node, inputs: list[Value], problem: Problem) -> Node:
     """The result, unless it holds a NaN that no missing input explains."""
-    if result.free:
-        if not run.is_known(result) or not has_gaps(run.across(result)):
-            return result
+    if not run.is_known(result) or not has_gaps(run.across(result)):
+        return result
+    is_unexplained = is_missing(result)
+    for part in [part for each in inputs for part in parts_of(each) if isinstance(part, Node)]:
+        is_unexplained = is_unexplained & g.equal(g.total(is_missing(part)), 0)
+    if g.value_of(run.across(is_unexplained)).any():
         run.require_untraced()
-    if has_gaps(result) and not any(has_gaps(p) for each in inputs for p in parts_of(each)):
         raise problem
     return result

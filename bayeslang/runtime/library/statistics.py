@@ -98,27 +98,25 @@ def _covariance(x: Node, y: Node) -> Node:
 
 def _sample_quantile(run: Context, x: Node, q: Node) -> Node:
     """Linear between the order statistics, as NumPy and R do by default."""
-    if ever_has_gaps(run, x):
-        run.require_untraced()
-        return g.broadcast(math.nan, q.shape)
     rising, place = g.take(x, g.argsort(x)), q * (x.size - 1)
     below, above = g.take(rising, g.floor(place)), g.take(rising, g.ceil(place))
-    return below + g.times(place - g.floor(place), above - below)
+    found = below + g.times(place - g.floor(place), above - below)
+    return g.where(g.total(is_missing(x)) > 0, math.nan, found) if ever_has_gaps(run, x) else found
 
 
-@built_in("mean([1, 2, 6])\nmean(Gamma(3, 2))")
+@built_in("mean([1, 2, 6])\nmean(Gamma(3, 2))", has_axis=True)
 def mean(run: Context, x: Subject) -> Value:
     """The mean of a distribution, of a random number, or across the elements of a vector."""
     return _summary(run, x, "mean", lambda d: d.mean(), _average)
 
 
-@built_in("var([1, 2, 6])\nvar(Gamma(3, 2))")
+@built_in("var([1, 2, 6])\nvar(Gamma(3, 2))", has_axis=True)
 def var(run: Context, x: Subject) -> Value:
     """The variance. Across the n elements of a vector, the divisor is n - 1."""
     return _summary(run, x, "var", lambda d: d.variance(), lambda v: _covariance(v, v))
 
 
-@built_in("sd([1, 2, 6])\nsd(Gamma(3, 2))")
+@built_in("sd([1, 2, 6])\nsd(Gamma(3, 2))", has_axis=True)
 def sd(run: Context, x: Subject) -> Value:
     """The standard deviation. Across the n elements of a vector, the divisor is n - 1."""
     return _summary(
@@ -147,13 +145,13 @@ def standardize(run: Context, v: Value) -> Value:
     return with_labels(centred / spread, labels_of(v))
 
 
-@built_in("median([1, 2, 6])\nmedian(Exponential(1))")
+@built_in("median([1, 2, 6])\nmedian(Exponential(1))", has_axis=True)
 def median(run: Context, x: Subject) -> Value:
     """The value with half of the probability, or half of the elements, below it."""
     return _quantile(run, x, "median", g.constant(0.5))
 
 
-@built_in("quantile(Normal(0, 1), [2.5%, 97.5%])")
+@built_in("quantile(Normal(0, 1), [2.5%, 97.5%])", has_axis=True)
 def quantile(run: Context, x: Subject, q: Node) -> Value:
     """The value with probability q at or below it. Between a vector's elements it is linear."""
     if bad := run.offence((q < 0) | (q > 1) | is_missing(q), q):

@@ -1,6 +1,9 @@
-"""Missing values, labels and predictors in words."""
+"""Columns: their missing values, their categories, and the groups that those make."""
 
 from __future__ import annotations
+
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,13 +11,16 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import label_text
-from bayeslang.runtime import coerce, indexing, operators, shapes, text
+from bayeslang.runtime import coerce, loops, mapping, operators, shapes, text
 from bayeslang.runtime.context import Context
-from bayeslang.runtime.library.define import built_in
+from bayeslang.runtime.library.arrays import concat
+from bayeslang.runtime.library.define import Known, built_in
 from bayeslang.runtime.values import (
+    Function,
     Label,
     Labelled,
     OrderedLabels,
+    OrderedLevels,
     Record,
     Value,
     is_random,
@@ -33,49 +39,59 @@ def is_missing(x: Value) -> Value:
     return with_labels(text.gaps_in(x), labels_of(x))
 
 
-@built_in("dropna({x: [1, missing, 3], y: [4, 5, 6]})")
-def dropna(run: Context, x: Value) -> Value:
-    """A vector without its missing elements, or a table without the rows that have one."""
-    rows = shapes.size_of(x)
-    columns = x.fields.values() if isinstance(x, Record) else [x]
-    gaps = [coerce.known(text.gaps_in(column), "The argument of dropna") for column in columns]
-    absent = np.any([each.any(tuple(range(1, each.ndim))) for each in gaps], axis=0)
-    if not absent.any():
-        return x
-    run.notes.append(f"dropna left out {absent.sum():,} of {rows:,} rows.")
-    first = (None,) if isinstance(x, Record) else labels_of(x)[:1]
-    return indexing.subscript(run, x, [with_labels(g.constant(~absent), first)])
-
-
-def _listed(levels: Value, role: str) -> list[Label]:
-    words = coerce.codes_or_numbers(levels, role)[1]
-    values = coerce.present_codes(levels, role).ravel().tolist()
-    listed = values if words is None else [words[int(code)] for code in values]
-    if len(set(listed)) < len(listed):
-        raise Problem("value", f"{role} name a value twice.")
-    return listed
-
-
 @built_in('codes(["mid", "low"], ["low", "mid", "high"])')
 def codes(run: Context, column: Value, levels: Value = None) -> Value:
     """The position of each value among the levels, by default its categories, or sorted values."""
-    listed = text.distinct_labels(column) if levels is None else _listed(levels, "The levels")
+    listed = text.distinct_labels(column) if levels is None else text.listed(levels, "The levels")
     if isinstance(listed, OrderedLabels):
         listed = listed.levels  # A category keeps its code in rows that lack some of the others.
     at = text.missing_as_nan(run, text.positions_of(run, column, listed))
     return with_labels(at + 1, labels_of(column))
 
 
-def _grouped(run: Context, column: Value, role: str) -> tuple[tuple[Label, ...], g.Array]:
+@built_in("cut([15, 40, 70], [0, 18, 65, inf])", elementwise=True)
+def cut(run: Context, x: Value, breaks: Known, labels: Value = None, right: bool = True) -> Value:
+    """The range of each value, as ordered categories. A range holds its right end, or its left."""
+    if breaks.ndim != 1 or len(breaks) < 2 or not (np.diff(breaks) > 0).all():
+        raise Problem("value", "The breaks of cut must be two or more numbers that rise.")
+    node = coerce.numbers(x, "What is cut")
+    if not run.is_known(node):
+        raise coerce.not_known(node, "What is cut")
+    ends = [label_text(end) for end in breaks]
+    if bad := run.offence((node < breaks[0]) | (node > breaks[-1]), node):
+        message = f"The value {bad.value:.10g}{bad.place} is outside {ends[0]} to {ends[-1]}."
+        raise Problem("value", message, "Widen the breaks; they may be -inf and inf.")
+    names = [f"({a}, {b}]" if right else f"[{a}, {b})" for a, b in pairwise(ends)]
+    names[0] = names[0].replace("(", "[")  # both outer ends are included
+    names[-1] = names[-1].replace(")", "]")
+    if labels is not None:
+        if len(given := text.listed(labels, "The labels of cut")) != len(names):
+            raise Problem(
+                "value", f"These breaks make {len(names)} ranges, which each need a label."
+            )
+        names = list(map(label_text, given))
+    inner = breaks[1:-1]
+    at = g.rank_in(node, inner) if right else len(inner) - g.rank_in(-node, -inner[::-1])
+    ranges = with_levels(g.where(text.gaps_in(node), -1.0, at), OrderedLevels(names))
+    return with_labels(ranges, labels_of(x))
+
+
+def _grouped(
+    run: Context, column: Value, role: str, listed: Value = None
+) -> tuple[tuple[Label, ...], g.Array]:
     """The distinct values, and the position of each row among them; -1 where it is missing."""
-    levels = text.distinct_labels(column, role)
-    return levels, coerce.known(coerce.vector(text.positions_of(run, column, levels), role))
+    if listed is None:
+        levels = text.distinct_labels(column, role)
+    else:
+        levels = tuple(text.listed(listed, "The levels"))
+    at = coerce.vector(text.positions_of(run, column, levels), role)
+    return levels, coerce.known(at, role).astype(np.intp)
 
 
 @built_in('dummies(["b", "a", "c", "b"], base = "a")')
-def dummies(run: Context, column: Value, base: Value = None) -> Node:
-    """A 0/1 column for each value but the base, in sorted order. The default base is the first."""
-    levels, at = _grouped(run, column, "The column of dummies")
+def dummies(run: Context, column: Value, base: Value = None, levels: Value = None) -> Node:
+    """A 0/1 column for each level but the base; by default, the sorted values and the first."""
+    levels, at = _grouped(run, column, "The column of dummies", levels)
     skipped = 0
     if base is not None:
         coerce.present_codes(base, "The base of dummies")
@@ -85,15 +101,54 @@ def dummies(run: Context, column: Value, base: Value = None) -> Node:
     return g.constant(np.where(at[:, None] < 0, np.nan, flags))
 
 
-@built_in('by(["b", "a", "b"], [7, 5, 7])["a"]')
-def by(run: Context, labels: Value, values: Value) -> Value:
-    """One value for each distinct label, from a column that is the same within each label."""
+@built_in('tally(["b", "a", "b"])')
+def tally(run: Context, column: Value) -> Value:
+    """How often each distinct value occurs, labelled by it. Missing ones are not counted."""
+    levels, at = _grouped(run, column, "The column of tally")
+    return with_labels(g.constant(np.bincount(at[at >= 0], minlength=len(levels))), (levels,))
+
+
+@built_in('by(["b", "a", "b"], [6, 5, 8], mean)\nby(["b", "a", "b"], [7, 5, 7])["a"]')
+def by(run: Context, labels: Value, values: Value, f: Function | None = None) -> Value:
+    """For each distinct label, f of its values or rows; without f, the value that they share."""
     levels, at = _grouped(run, labels, "The labels of by")
+    if (count := shapes.size_of(values)) != len(at):
+        raise shapes.unequal(at.shape, (count,))
+    return _shared(levels, at, values) if f is None else _of_groups(run, levels, at, values, f)
+
+
+def _of_groups(
+    run: Context, levels: tuple[Label, ...], at: g.Array, values: Value, f: Function
+) -> Value:
+    """Groups of one size are the rows of a matrix, so f is called once for each size."""
+    rows, sizes = np.argsort(at, kind="stable")[(at < 0).sum() :], np.bincount(at[at >= 0])
+    starts, parts = np.cumsum(sizes) - sizes, []
+
+    def of_group(members: Node, i: Node) -> Value:
+        return f.call(run, [loops.item(run, values, g.take(members, i))], {})
+
+    for size in g.distinct(sizes):
+        members = g.positions(rows[starts[sizes == size, None] + np.arange(size)])
+        parts.append(mapping.for_each(run, members.shape[0], partial(of_group, members)))
+    places = g.positions(np.argsort(np.argsort(sizes, kind="stable")))
+
+    def joined(parts: list[Value]) -> Value:
+        if (keys := mapping.common_fields(parts)) is not None:
+            return Record({key: joined([part.fields[key] for part in parts]) for key in keys})
+        forms = {None if isinstance(x, Record) else (x.shape[1:], labels_of(x)[1:]) for x in parts}
+        if len(forms) > 1 or None in forms:
+            raise Problem("type", f"{f.name} must give a result of one shape for every group.")
+        return with_labels(
+            loops.item(run, concat(*parts), places), (levels, *labels_of(parts[0])[1:])
+        )
+
+    return joined(parts) if parts else operators.gather([])
+
+
+def _shared(levels: tuple[Label, ...], at: g.Array, values: Value) -> Value:
     node, words = coerce.codes_or_numbers(values, "The values of by")
-    if node.shape[:1] != at.shape:
-        raise shapes.unequal(at.shape, node.shape)
     rows = np.flatnonzero(at >= 0)
-    groups = at[rows].astype(int)
+    groups = at[rows]
     first = rows[np.unique(groups, return_index=True)[1]]
     if len(first) < len(rows):
         cells = coerce.known(node, "The values of by, where labels repeat,")
@@ -102,7 +157,7 @@ def by(run: Context, labels: Value, values: Value) -> Value:
         differs = ~agrees.reshape(len(rows), -1).all(1)
         if differs.any():
             label = label_text(levels[groups[np.argmax(differs)]])
-            hint = "For group means, write by(unique(g), [mean(v[g == k]) for k in unique(g)])."
+            hint = "For group means, write by(labels, values, mean)."
             raise Problem("value", f"The values of by differ within the label {label}.", hint)
     return with_labels(with_levels(g.take(node, first), words), (levels, *labels_of(values)[1:]))
 
