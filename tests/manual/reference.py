@@ -31,6 +31,8 @@ TOPICS = {
     "matrices": "Matrices",
     "curves": "Curves and kernels",
     "tables": "Tables and labels",
+    "frames": "Tables and labels",
+    "dates": "Tables and labels",
     "calculus": "Calculus",
     "files": "Input and output",
     "chains": "Chains",
