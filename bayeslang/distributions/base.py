@@ -64,6 +64,10 @@ class Distribution(Measure):
     def with_args(self, args: Sequence[Node]) -> Distribution:
         return self
 
+    def fitted_to(self, shape: Shape, labels: Sequence[Any] | None) -> Distribution:
+        """For values of this shape, with these labels on their last axis; some take any length."""
+        return self
+
     def parameters(self) -> dict[str, Any]:
         return {}
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
 from bayeslang.distributions.base import Noise
-from bayeslang.distributions.definition import ABOVE_ZERO, COUNT, SHARES, Range
+from bayeslang.distributions.definition import ABOVE_ZERO, COUNT, SHARES, Range, Spelling
 from bayeslang.distributions.discrete import Binomial
 from bayeslang.distributions.family import exists, family
 from bayeslang.distributions.positive import Beta
@@ -48,6 +48,7 @@ MvNormal = family(
     "A vector of correlated Normal values.",
     {"mean": VECTOR, "cov": COVARIANCE},
     REAL,
+    spellings={"precision": Spelling("cov", COVARIANCE, lambda precision, _: g.inverse(precision))},
     event_shape=lambda m, cov: m.shape[-1:],
     log_density=lambda x, m, cov: (
         -0.5 * _distance(x, m, cov) - 0.5 * g.log_det(cov) - m.shape[-1] * g.LOG_ROOT_TAU

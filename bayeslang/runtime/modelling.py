@@ -8,7 +8,7 @@ from bayeslang.distributions.discrete import Categorical
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 from bayeslang.inference.model import Inherited, Prior, Special, Unknown
-from bayeslang.runtime import coerce, domains, names, text
+from bayeslang.runtime import coerce, domains, names, shapes, text
 from bayeslang.runtime.context import Context, Untraceable, handles
 from bayeslang.runtime.missing import admitted, is_missing
 from bayeslang.runtime.observing import (
@@ -68,6 +68,7 @@ def _renumbered(dist: Distribution, levels: tuple[str, ...] | None, subject: str
 
 def _give_prior(run: Context, target: Value, source: Value, subject: str) -> None:
     node, levels = coerce.codes_or_numbers(target, "What has a prior")
+    source = shapes.fitted(source, target)
     require_fit(node.shape, labels_of(target), source, subject)
     given = unlabelled(source)
     if isinstance(given, Special):

@@ -116,6 +116,7 @@ def _observe(run: Context, node: tree.Observe, scope: Scope) -> None:
     run.gap = ""
     with run.masked(~gaps):
         source = run.read(node.distribution, scope, after_tilde)
+    source = shapes.fitted(source, value)
     dist = unlabelled(source)
     with blaming(node.value.span):
         if dist.levels is None:

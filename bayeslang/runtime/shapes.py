@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 from bayeslang.runtime.values import (
@@ -18,6 +19,13 @@ from bayeslang.runtime.values import (
     size_words,
     unlabelled,
 )
+
+
+def fitted(source: Value, values: Value) -> Value:
+    """A distribution that takes its length from the values that it describes."""
+    if not isinstance(source, Distribution):
+        return source
+    return source.fitted_to(values.shape, (labels_of(values) or (None,))[-1])
 
 
 def unequal(first: Shape, second: Shape) -> Problem:

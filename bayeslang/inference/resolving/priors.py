@@ -14,10 +14,13 @@ from bayeslang.distributions.discrete import Categorical, DiscreteUniform
 from bayeslang.distributions.limited import Censored, Truncated, require_unflagged
 from bayeslang.distributions.multivariate import Dirichlet
 from bayeslang.distributions.real import Uniform
+from bayeslang.distributions.structured.base import Structured
+from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape, Variable
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Inherited, Prior, Unknown
+from bayeslang.inference.resolving.equalities import as_equality
 from bayeslang.inference.resolving.pieces import Piece
 
 Supports = dict[Variable, Support]
@@ -165,6 +168,43 @@ def expand_mixture(unknown: Unknown, shape: Shape, dist: Distribution) -> tuple[
     args = [choose(chosen, options) for options in zip(*[p.args for p in dist.parts], strict=True)]
     result = variable(first.with_args(args))
     return Piece.drawn(conditionals, hints={result: dist}), result
+
+
+def expand_structured(
+    prior: Prior, dist: Structured, seen: dict[Unknown, Node]
+) -> tuple[Piece, Node]:
+    """A parameter in the variables that keep it sparse; a forecast in its innovations, which can
+    be drawn after the fit. Elements that were seen become equations."""
+    name, batch = listed(u.name for u in prior.cells), prior.target.shape[:-1]
+    laws: dict[Variable, Distribution] = {}
+    supports: Supports = {}
+
+    def supply(law: Distribution | None, shape: Shape) -> Variable:
+        support = law.support if law else REAL
+        supports[v := Variable(name, shape, support.bounds)] = support
+        laws.update({v: law} if law else {})
+        return v
+
+    is_forecast = all(u.is_prediction for u in prior.cells)
+    value, log = (
+        (dist.innovate(supply, batch), g.constant(0))
+        if is_forecast
+        else dist.declare(supply, batch)
+    )
+    if len(laws) == len(supports) and not seen:
+        return Piece.drawn(laws), value
+    piece = Piece.of(supports, [log, *[law.log_density(v) for v, law in laws.items()]], hints=laws)
+    if not dist.is_proper:
+        piece = piece._replace(may_diverge=True, normalisation="arbitrary")
+    if seen:
+        gaps = {u: g.broadcast(math.nan, u.shape) for u in prior.cells}
+        known = g.value_of(g.substitute(prior.target, gaps | seen)).ravel()
+        at = np.flatnonzero(~np.isnan(known))
+        sides = g.take(g.flatten(value), at), g.constant(known[at])
+        if not (equality := as_equality(*sides)):
+            raise Problem("value", f"{dist.name} has already fixed some of these values of {name}.")
+        piece = piece._replace(equality=equality)
+    return piece, value
 
 
 def inherit(prior: Prior, source: Inherited) -> tuple[Piece, Node]:

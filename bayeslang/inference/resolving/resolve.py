@@ -16,6 +16,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Support
 from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.limited import Limited
+from bayeslang.distributions.structured.base import Structured
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
@@ -24,7 +25,13 @@ from bayeslang.inference.joint import listed, parents_first
 from bayeslang.inference.model import Inherited, Model, Observation, Prior, Source, Special, Unknown
 from bayeslang.inference.resolving.equalities import as_equality
 from bayeslang.inference.resolving.pieces import Piece, circular
-from bayeslang.inference.resolving.priors import Kernel, as_piece, expand_mixture, inherit
+from bayeslang.inference.resolving.priors import (
+    Kernel,
+    as_piece,
+    expand_mixture,
+    expand_structured,
+    inherit,
+)
 from bayeslang.inference.resolving.ranges import require_in_range
 
 
@@ -171,7 +178,8 @@ class Resolver:
         """The elements of the unknown that this prior covers, in the order of its cells."""
         source, places = self.source_of(prior), prior.places(unknown)
         known = g.value_of(self.seen[unknown]).ravel()[places] if unknown in self.seen else np.nan
-        if not np.isnan(known).all():
+        is_tied = isinstance(source, Structured) and source.is_degenerate and np.isnan(known).any()
+        if not (np.isnan(known).all() or is_tied):
             return self._partly_seen(prior, unknown, known)
         if isinstance(source, Point):
             return g.broadcast(self.resolve(source.x), prior.target.shape)
@@ -219,6 +227,8 @@ class Resolver:
             return prior.derived("inherited", partial(inherit, prior, source))
         if isinstance(source, Special) or not source.free.isdisjoint(prior.cells):
             return None
+        if isinstance(source, Structured):
+            return self._structured(prior, source)
         if not isinstance(source, Mixture | Limited):
             return None
         return prior.derived(
@@ -227,6 +237,23 @@ class Resolver:
                 unknown, prior.target.shape, source.substitute(self.definitions)
             ),
         )
+
+    def _structured(self, prior: Prior, source: Structured) -> tuple[Piece, Node] | None:
+        """None where a domain or a value that was seen needs the elements themselves."""
+        seen = {u: self.seen[u] for u in prior.cells if u in self.seen}
+        is_limited = any(u.domain for u in prior.cells)
+        if (seen or is_limited) and not source.is_degenerate:
+            return None
+        if is_limited:
+            names = listed(u.name for u in prior.cells)
+            message = (
+                f"This {source.name} ties the elements of {names}, so they can have no domain."
+            )
+            raise Problem("type", message, "State the limits with observe.")
+        require_in_range(source, self.resolve, self.supports)
+        resolved = source.with_args([self.resolve(arg) for arg in source.args])
+        key = ("expanded", self.define(source.free), *seen.values())
+        return prior.derived(key, partial(expand_structured, prior, resolved, seen))
 
     def _support(self, prior: Prior, unknown: Unknown) -> Support:
         domain, source = self.domain(prior, unknown), prior.source

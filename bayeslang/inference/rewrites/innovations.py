@@ -43,7 +43,7 @@ def _own_squares(joint: Joint, v: Variable) -> tuple[Squares, Node] | None:
     """The one sum of squares that has a row for each element and depends on other variables."""
     for term, weight in g.Sum(joint.involving([v])).terms.items():
         squares = as_squares(term, weight, frozenset([v])) if term.size == v.size else None
-        if squares and g.is_affine(squares.residual, [v]) and np.all(squares.weight > 0):
+        if squares and g.is_affine(squares.residual, [v]) and squares.is_noise:
             slopes = g.jacobian(squares.residual, [v])[0]
             if slopes.free or squares.precision.free:
                 return squares, g.weighted(weight, term)
@@ -54,7 +54,7 @@ def _replace(joint: Joint, v: Variable) -> tuple[Joint, Node] | None:
     found = _own_squares(joint, v)
     if found is None:
         return None
-    (residual, weight, precision), own = found
+    (residual, weight, precision, _), own = found
     slopes = g.jacobian(residual, [v])[0]
     sizes = np.abs(g.probes(g.determinant(slopes), 3))
     if (slopes.free and v.size > _MAX_VARYING) or (not slopes.free and not (sizes > 0).all()):

@@ -80,6 +80,8 @@ class _Lifter:
                 return lift(-args[0], "log1m")
             if node.op == "square" and (pair := whitened(args[0])) and x not in pair[0].free:
                 return g.row_times(pair[0], lift(pair[1], "inverse")) * pair[0]
+        if wanted == "inverse" == node.op:
+            return lift(args[0], 1.0)
         if wanted in ("log", "log1m") and node.op == "subtract" and g.equals(args[0], 1):
             return g.broadcast(lift(args[1], "log1m" if wanted == "log" else "log"), node.shape)
         known, powers = g.powers_of(node)

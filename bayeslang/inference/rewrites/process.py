@@ -61,7 +61,7 @@ def _measurements(joint: Joint, v: Variable, prior: Distribution) -> _Measuremen
             rest += [] if v in term.free else [g.weighted(weight, term)]
             continue
         squares = as_squares(term, weight, frozenset([v]))
-        if not (squares and g.is_affine(squares.residual, [v]) and np.all(squares.weight > 0)):
+        if not (squares and g.is_affine(squares.residual, [v]) and squares.is_noise):
             return None
         found.append((squares.residual, 1 / (squares.weight * squares.precision)))
     if not 0 < sum(residual.size for residual, _ in found) <= 2 * v.size:

@@ -18,12 +18,22 @@ class Squares(NamedTuple):
     residual: Node
     weight: Array  # a scalar, or one for each element of the flattened residual
     precision: Node  # likewise
+    is_signed: bool = False  # some precisions may be negative, so that they have no root
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether every row has a variance."""
+        return not self.is_signed and bool(np.all(self.weight > 0))
 
 
 def as_squares(
     term: Node, weight: Node, variables: frozenset[g.Variable] | None = None
 ) -> Squares | None:
     """Read a term of a `Sum` as squares of something that depends on the variables."""
+    if term.op == "signed_square" and variables and variables.isdisjoint(term.args[0].free):
+        parts = -2 * weight * term.args[0], term.args[1]
+        precision, residual = (g.flatten(g.broadcast(x, term.shape)) for x in parts)
+        return Squares(residual, 1.0, precision, True)
     if term.op == "times":
         term = term.args[0] * term.args[1]
     known, powers = g.powers_of(term)

@@ -17,7 +17,8 @@ from bayeslang.runtime.missing import require_present
 _CUBIC = 4  # the B-splines that cover each point
 _NEAR = 1e-9  # a shorter distance counts as this, which keeps a gradient finite at zero
 _MAX_NU = 30  # beyond it, the Bessel function overflows at that distance
-_HALF_ORDERS = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 / 3]}  # Matérn's is exp(-r) times a polynomial
+# At these orders, Matérn's function is exp(-r) times a polynomial.
+_HALF_ORDERS = {0.5: [1.0], 1.5: [1.0, 1.0], 2.5: [1.0, 1.0, 1 / 3]}
 
 
 @built_in("spline([1, 2, 4], 5)\nspline([1, 2, 4], 5, at = [3, 6])")

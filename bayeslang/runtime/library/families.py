@@ -9,13 +9,14 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import FAMILIES, Distribution, Family, discrete
-from bayeslang.distributions.multivariate import Multinomial
+from bayeslang.distributions.multivariate import Multinomial, MvNormal
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import Special, cells_of
 from bayeslang.runtime import coerce, domains, operators, ranges, shapes
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import built_in
+from bayeslang.runtime.library.structured import kept_sparse
 from bayeslang.runtime.missing import has_gaps, missing_predictor, require_present
 from bayeslang.runtime.values import (
     Function,
@@ -67,6 +68,8 @@ def bind(run: Context, family: Family, arguments: list[Value], named: dict[str, 
     varies = any(node.free and run.is_known(node) for node in nodes)
     if varies and not checked(_in_passes_taken(run, nodes)).is_proper:
         run.require_untraced()
+    if family is MvNormal:
+        member = kept_sparse(member)
     if family is Multinomial:
         _require_shares(run, member.args[1], "The p of Multinomial")
     ranks = [family.arguments[w].rank if w in family.arguments else 0 for w in words]

@@ -259,6 +259,7 @@ def _at_point(name: str, compute: Callable[[Distribution, Node], Node], doc: str
 
     def body(run: Context, of: Value, x: Value) -> Value:
         found = distribution(run, of, name, allow_words=is_density)
+        found = shapes.fitted(found, x) if isinstance(unlabelled(x), Node) else found
         dist = unlabelled(found)
         if not dist.is_proper:
             raise Problem("improper", f"This {dist.name} is improper: it cannot be normalised.")

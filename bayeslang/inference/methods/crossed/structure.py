@@ -29,7 +29,7 @@ class Crossed(NamedTuple):
 def crossed_effects(joint: Joint) -> Crossed | None:
     picks = [n for n in g.walk(joint.terms) if n.op == "take" and n.args[0].size >= LARGE]
     found = linear_variables(joint) if len(picks) > 1 and not joint.discrete else None
-    if found is None:
+    if found is None or any(squares.is_signed for squares, _ in found[1]):
         return None
     variables, rows = found
     starts = starts_of(variables)
