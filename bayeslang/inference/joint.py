@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
-from bayeslang.graph import Array, Node, Variable
+from bayeslang.graph import Node, Variable
 
 
 class Joint(NamedTuple):
@@ -52,11 +52,6 @@ class Joint(NamedTuple):
         for v in self.discrete:
             count *= float(self.supports[v].count) ** min(v.size, 24)
         return count
-
-    def compiled(self) -> Callable[[Mapping[Variable, Array]], Array]:
-        """The log density less `constant`; minus infinity where it cannot be computed."""
-        program = g.Program(list(self.supports), [g.add_all(map(g.total, self.terms))])
-        return lambda values: np.fmax(program(*[values[v] for v in self.supports])[0], -np.inf)
 
     @property
     def names(self) -> str:

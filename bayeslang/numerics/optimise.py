@@ -14,7 +14,7 @@ from bayeslang.numerics.roots import EPSILON
 from bayeslang.numerics.rules import triangle
 
 Batched = Callable[[Array], Array]  # of points, one a column
-_STRIDES = np.array([1, 2, 6, 30, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
+STRIDES = np.array([1, 2, 6, 30, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
 _LEAST_CURVATURE = 1e-3  # in a factor's own units; so it grows about thirtyfold a step at most
 _MAX_STEPS = 150
 _MAX_IDLE = 8  # steps without a gain, after which a search has stalled at a corner or on a ridge
@@ -66,7 +66,7 @@ def newton(
     A leap gets up a long slope quickly, but may pass over the nearest maximum. `noise` is
     the error of a value, where that is more than its rounding.
     """
-    strides = _STRIDES if may_leap else _STRIDES[_STRIDES <= 1]
+    strides = STRIDES if may_leap else STRIDES[STRIDES <= 1]
     x = starts.T.copy()
     count, size = x.shape
     logp = _finite(value(starts))

@@ -7,6 +7,12 @@ import pytest
 from scipy import special, stats
 
 import bayeslang
+from bayeslang import graph as g
+from bayeslang.distributions.support import between
+from bayeslang.inference.budget import Budget
+from bayeslang.inference.joint import Joint
+from bayeslang.inference.mode_search.modes import find_modes
+from bayeslang.inference.target import Target
 
 
 def assert_close(script, right, **data):
@@ -133,3 +139,29 @@ def test_a_deep_pit_at_a_limit_is_not_taken_for_an_improper_ridge():
         squares = squares + error**2
     weights = special.softmax(-squares / (2 * s**2) - 49 * np.log(s) - s)
     assert_close(script, (weights * s).sum(), y=y)
+
+
+@pytest.mark.parametrize(
+    "domain", ["m ~ Uniform(-1, 3); let k = m", "m[2] in ordered ~ Normal(1.9, 0.3); let k = m[1]"]
+)
+def test_a_change_of_sign_does_not_leave_the_support(domain):
+    y = 4 + np.sin(np.arange(70))
+    script = f"use hmc; param {domain}; param x[70] ~ Logistic(k ^ 2, 0.5)"
+    m, x = np.linspace(1, 3, 401), np.linspace(-8, 16, 481)
+    each = stats.logistic.pdf(y[:, None], x, 0.5) @ stats.logistic.pdf(x[:, None], m**2, 0.5)
+    least = stats.norm.logpdf(m, 1.9, 0.3) + stats.norm.logsf(m, 1.9, 0.3)
+    weights = special.softmax(np.log(each).sum(0) + least * ("ordered" in domain))
+    assert_close(script + "; observe y ~ Logistic(x, 0.5); E(k)", weights @ m, y=y)
+
+
+def test_a_search_that_is_too_dear_gives_way_unless_the_density_is_rugged():
+    def target(of):
+        x = g.Variable("x", (3,))
+        terms = [-g.total(g.square(x)), -g.total(g.square(of(x) - 0.5))]
+        return Target(Joint.of({x: between(-np.inf, np.inf)}, terms))
+
+    poor, rich = Budget(1e-6), Budget()
+    assert find_modes(target(g.exp), budget=poor) == [] and poor.spent == 0
+    assert len(find_modes(target(g.exp), budget=rich)) == 1 and rich.spent > 0
+    with pytest.raises(bayeslang.Problem, match="too many peaks"):
+        find_modes(target(g.sin), budget=poor)

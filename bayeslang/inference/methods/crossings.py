@@ -12,53 +12,86 @@ from bayeslang.distributions import Noise
 from bayeslang.distributions.composite import Mixture
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
+from bayeslang.inference.budget import Budget
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.mode_search.starts import NEGLIGIBLE
-from bayeslang.inference.mode_search.symmetries import Involution, involutions
+from bayeslang.inference.mode_search.symmetries import (
+    Angles,
+    Involution,
+    angles_in,
+    involutions,
+    log_density_of,
+)
 from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Batched, Mode
 
-Move = Callable[[Values, np.random.Generator], tuple[Values, Array]]  # with its log Hastings ratio
+Move = Callable[[Values, np.random.Generator], Values]
+Trial = Callable[[Values, np.random.Generator], tuple[Values, Array]]  # and its log Hastings ratio
 _GOVERNING = 8  # dimensions of the smallest variables, among which peaks are looked for
 _APART = 6  # sds from the chains, at which a peak is another one
+_GATHERING_JUMPS, _GATHERING_ROUNDS = 8, 3  # after which nearly every chain has had its chance
+
+
+def jump(log_density: Batched, modes: list[Mode], rng: np.random.Generator, points: Array) -> Array:
+    """An independence move, which lets chains cross between peaks in the right proportions."""
+    if len(modes) < 2 or not all(mode.is_regular for mode in modes):
+        return points
+    return _independence(log_density, Proposal.at(modes), rng, points)
+
+
+def _independence(
+    log_density: Batched, proposal: Proposal, rng: np.random.Generator, points: Array
+) -> Array:
+    trial = proposal.draw(rng, points.shape[1])
+    here, there = (log_density(x) - proposal.log_density(x) for x in (points, trial))
+    return np.where(_accepts(there - here, rng), trial, points)
+
+
+def _accepts(gain: Array, rng: np.random.Generator) -> Array:
+    return (np.log(rng.random(len(gain))) < gain) & (gain < np.inf)
 
 
 class Crossings:
     """Symmetries, changes of a prior's component, and jumps of the few variables that govern the
     rest among their own peaks."""
 
-    def __init__(self, joint: Joint, values: Values, is_surveyed: bool) -> None:
-        self._joint, self._log = joint, joint.compiled()
+    def __init__(
+        self, joint: Joint, values: Values, is_surveyed: bool, budget: Budget | None = None
+    ) -> None:
+        self._joint, self._log = joint, log_density_of(joint)
         self._involutions = involutions(joint, values, NEGLIGIBLE)
-        self.moves: list[Move] = [partial(_mirrored, each) for each in self._involutions]
-        self._jump = None if is_surveyed else self._jumps(values)
-        self.moves += [self._jump] if self._jump else []
-        self.moves += [
+        self._jump = None if is_surveyed else self._jumps(values, budget)
+        trials: list[Trial] = [partial(_mirrored, each) for each in self._involutions]
+        trials += [partial(_turned, each) for each in angles_in(joint)]
+        trials += [
             partial(_redrawn, v, prior)
             for v, prior in joint.priors.items()
             if isinstance(prior, Mixture) and not prior.event_shape
         ]
+        self.moves: list[Move] = [partial(self._tried, each) for each in trials]
+        self.moves += [self._jump] if self._jump else []
 
     def move(self, values: Values, rng: np.random.Generator) -> Values:
-        return self._tried(self.moves[rng.integers(len(self.moves))], values, rng)
+        return self.moves[rng.integers(len(self.moves))](values, rng)
 
-    def _tried(self, move: Move, values: Values, rng: np.random.Generator) -> Values:
-        trial, log_ratio = move(values, rng)
+    def _tried(self, propose: Trial, values: Values, rng: np.random.Generator) -> Values:
+        trial, log_ratio = propose(values, rng)
         gain = self._log(trial) - self._log(values) + log_ratio
-        return _either(np.log(rng.random(len(gain))) < gain, trial, values)
+        return _either(_accepts(gain, rng), trial, values)
 
     def gathered(self, values: Values, rng: np.random.Generator) -> Values:
         """With each chain at its image that is nearest to the best chain, if that is as likely."""
-        for jump in [self._jump] * 8 if self._jump else ():
-            values = self._tried(jump, values, rng)
+        for move in [self._jump] * _GATHERING_JUMPS if self._jump else ():
+            values = move(values, rng)
         here, best = self._log(values), self._best(values)
 
         def distance(found: Values) -> Array:
             return sum(np.square(x - best[v]).reshape(v.size, -1).sum(0) for v, x in found.items())
 
-        for involution in self._involutions * 3:
+        for involution in self._involutions * _GATHERING_ROUNDS:
             image = involution(values)
             is_likely = self._log(image) > here - NEGLIGIBLE
             values = _either(is_likely & (distance(image) < distance(values)), image, values)
@@ -68,7 +101,7 @@ class Crossings:
         chain = self._log(values).argmax()
         return {v: x[..., [chain]] for v, x in values.items()}
 
-    def _jumps(self, values: Values) -> Move | None:
+    def _jumps(self, values: Values, budget: Budget | None) -> Move | None:
         """The peaks are those given the best chain's values of the other variables."""
         joint, best = self._joint, self._best(values)
         by_size = sorted(joint.supports, key=lambda v: v.size)
@@ -80,7 +113,7 @@ class Crossings:
         supports = {v: joint.supports[v] for v in few}
         target = Target(Joint.of(supports, g.substitute_all(joint.terms, held), priors=priors))
         try:
-            modes = [mode for mode in find_modes(target, precision=0.05) if mode.is_regular]
+            modes = [mode for mode in find_modes(target, 0.05, budget=budget) if mode.is_regular]
         except Problem:
             return None
         own = target.points(best)[:, 0]
@@ -88,17 +121,18 @@ class Crossings:
             return None
         proposal = Proposal.at(modes)
 
-        def log_proposal(points: Array) -> Array:
-            """Of the values, rather than of their coordinates."""
-            log_jacobian = target.log_density(points) - self._log(best | target.values(points))
-            return proposal.log_density(points) - log_jacobian
+        def move(values: Values, rng: np.random.Generator) -> Values:
+            def log_density(points: Array) -> Array:
+                """The target's, but given each chain's own values of the other variables."""
+                moved = target.values(points)
+                change = self._log(values | moved) - self._log(best | moved)
+                return target.log_density(points) + change
 
-        def jump(values: Values, rng: np.random.Generator) -> tuple[Values, Array]:
             here = target.points(values)
-            there = proposal.draw(rng, here.shape[1])
-            return values | target.values(there), log_proposal(here) - log_proposal(there)
+            there = _independence(log_density, proposal, rng, here)
+            return _either((there != here).any(0), values | target.values(there), values)
 
-        return jump
+        return move
 
 
 def _mirrored(
@@ -108,14 +142,23 @@ def _mirrored(
     return involution(values), rng.choice([0, -np.inf], g.batch_of(values.values()))
 
 
+def _turned(angles: Angles, values: Values, rng: np.random.Generator) -> tuple[Values, Array]:
+    """One angle of each chain is mirrored in a crest of its wave."""
+    image = angles.mirrored(values, rng.integers(2, size=g.batch_of(values.values())))
+    return _with_one_element(angles.variable, image, values, rng), np.zeros(())
+
+
+def _with_one_element(v: Variable, new: Array, values: Values, rng: np.random.Generator) -> Values:
+    chosen = rng.integers(v.size, size=new.shape[-1])
+    return values | {v: np.where(np.arange(v.size).reshape(*v.shape, 1) == chosen, new, values[v])}
+
+
 def _redrawn(
     v: Variable, prior: Mixture, values: Values, rng: np.random.Generator
 ) -> tuple[Values, Array]:
     """One element of each chain comes anew from its prior, and so may change its component."""
     noise, count = Noise(rng), g.batch_of(values.values())
-    is_chosen = np.arange(v.size).reshape(*v.shape, 1) == rng.integers(v.size, size=count)
-    drawn = noise.run(prior.draw(noise, v.shape), values, count)
-    trial = values | {v: np.where(is_chosen, drawn, values[v])}
+    trial = _with_one_element(v, noise.run(prior.draw(noise, v.shape), values, count), values, rng)
     here, there = (g.evaluate([g.total(prior.log_density(v))], x)[0] for x in (values, trial))
     return trial, here - there
 

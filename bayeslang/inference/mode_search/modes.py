@@ -1,9 +1,12 @@
 """Finding a density's peaks."""
 
+import math
+
 import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
+from bayeslang.inference.budget import Budget
 from bayeslang.inference.mode_search.starts import (
     NEGLIGIBLE,
     line_scans,
@@ -12,8 +15,9 @@ from bayeslang.inference.mode_search.starts import (
     spikes,
     symmetric_images,
 )
+from bayeslang.inference.mode_search.symmetries import has_only_angles
 from bayeslang.inference.target import Target
-from bayeslang.numerics.optimise import Mode, newton
+from bayeslang.numerics.optimise import STRIDES, Batched, Mode, newton
 
 DENSE = 60  # dimensions up to which dense Hessians and covariances are cheap and well estimated
 _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
@@ -21,34 +25,119 @@ _STARTS = 24  # fewer if the density is costly, unless those reach several peaks
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
 _ROUNDS = 4
 _MAX_MODES = 1000
+_UNFOLLOWED = 1e-7  # the share of the mass that the peaks beyond those may hold
+# A first climb may take three seconds or so, or as many evaluations as a fit by weights would.
+_CLIMB_WORK, _CLIMB_EVALUATIONS = 8e9, 1e4
+_USUAL_STEPS = 20  # of Newton's method from a scattered start
+_GRADIENT = 3  # densities that cost as much as one gradient
+_RUGGED_ROOM = 6  # first climbs that the whole search may cost; chains cannot take its place
+_NECK = -8  # the log of a scale that has as good as vanished
 
 
-def find_modes(target: Target, precision: float = 1e-3, least_starts: int = 4) -> list[Mode]:
-    """The peaks that hold mass, largest first. The search is the same on every run."""
-    by_slope = target.prefers_gradients
-    batch = 12 + (3 * target.size if by_slope else target.size * (target.size + 1))
-    wanted = int(np.clip(_SEARCH_WORK / (target.cost * batch), least_starts, _STARTS))
+class _Exhausted(Exception):
+    """The search has spent what it may."""
 
-    def climbed(starts: Array, may_leap: bool) -> list[Mode]:
-        gradient = target.gradient if by_slope else None
-        return _genuine(target, newton(target.log_density, starts, gradient, precision, may_leap))
 
-    def joined(modes: list[Mode], starts: Array) -> list[Mode]:
+class _TooMany(Exception):
+    """There are more peaks than a fit can follow."""
+
+
+def find_modes(
+    target: Target, precision: float = 1e-3, least_starts: int = 4, budget: Budget | None = None
+) -> list[Mode]:
+    """The peaks that hold mass, largest first. The search is the same on every run.
+
+    A caller that gives a budget has chains to fall back on, and gets no peaks where those do
+    better alone. But once the density is known to be rugged, a search that fails is a refusal.
+    """
+    search = _Search(target, precision, least_starts, budget)
+    try:
+        optima = search.first_climb()
+        return search.widened(optima) if optima else []
+    except _Exhausted:
+        effort = math.ceil(2 * budget.effort) if budget else 2
+        cause, hint = (
+            "too many peaks to search",
+            f"To go further, write use auto(effort = {effort}).",
+        )
+    except _TooMany:
+        if budget and has_only_angles(target.joint):  # chains turn each of them by itself
+            return []
+        cause = f"more than {_MAX_MODES:,} peaks"
+        hint = (
+            "Declare labels that can be swapped `in ordered`, narrow the prior of a frequency or a "
+            "position, or widen a very narrow component."
+        )
+    raise Problem("unreliable", f"The posterior of {target.joint.names} has {cause}.", hint)
+
+
+class _Search:
+    def __init__(
+        self, target: Target, precision: float, least_starts: int, budget: Budget | None
+    ) -> None:
+        self.target, self.precision, self.budget = target, precision, budget or Budget()
+        size = target.size
+        self.batch = len(STRIDES) + (
+            _GRADIENT * size if target.prefers_gradients else size * (size + 1)
+        )
+        self.wanted = int(np.clip(_SEARCH_WORK / (target.cost * self.batch), least_starts, _STARTS))
+        self.allowance = self.budget.effort * max(_CLIMB_WORK, _CLIMB_EVALUATIONS * target.cost)
+        if budget is None or target.is_concave:  # one climb, which nothing else can match
+            self.allowance = math.inf
+        self.left = self.allowance
+
+    def first_climb(self) -> list[Mode]:
+        """From scattered starts; none if that is too dear, and no phase foretells many peaks."""
+        if phases_in(self.target.node):
+            self.left *= _RUGGED_ROOM
+            return self._from_scattered()
+        if _USUAL_STEPS * self.target.work(self.wanted * self.batch) > self.left:
+            return []
+        try:
+            optima = self._from_scattered()
+        except _Exhausted:
+            return []
+        self.left = _RUGGED_ROOM * self.allowance
+        return optima
+
+    def widened(self, optima: list[Mode]) -> list[Mode]:
+        if self.wanted < _STARTS and sum(mode.is_regular for mode in optima) > 1:
+            self.wanted = _STARTS  # more may lie unmet
+            optima = self._from_scattered()
+        modes = _weighty(optima)
+        for _ in range(0 if self.target.is_concave else _ROUNDS):
+            logp = modes[0].logp
+            starts, gaps = _further_starts(self.target, modes[0], optima)
+            modes = self._joined(modes, starts[:, : self.wanted])
+            if modes[0].logp < logp + 1:  # otherwise, look again from the better peak
+                if np.exp(-gaps[_MAX_MODES:]).sum() > _UNFOLLOWED:
+                    raise _TooMany
+                return self._joined(modes, starts[:, self.wanted : _MAX_MODES])
+        return modes
+
+    def _from_scattered(self) -> list[Mode]:
+        return self._climbed(_starts(self.target, self.wanted), may_leap=True)
+
+    def _joined(self, modes: list[Mode], starts: Array) -> list[Mode]:
         both = np.column_stack([*[mode.point for mode in modes], starts])
-        return _weighty(climbed(both, may_leap=False)) if starts.size else modes
+        return _weighty(self._climbed(both, may_leap=False)) if starts.size else modes
 
-    optima = climbed(_starts(target, wanted), may_leap=True)
-    if wanted < _STARTS and sum(mode.is_regular for mode in optima) > 1:  # more may lie unmet
-        optima = climbed(_starts(target, wanted := _STARTS), may_leap=True)
-    modes = _weighty(optima)
-    for _ in range(0 if target.is_concave else _ROUNDS):
-        logp = modes[0].logp
-        starts, gaps = _further_starts(target, modes[0], optima)
-        modes = joined(modes, starts[:, :wanted])
-        if modes[0].logp < logp + 1:  # otherwise, look again from the better peak
-            _require_few(target, gaps)
-            return joined(modes, starts[:, wanted:_MAX_MODES])
-    return modes
+    def _climbed(self, starts: Array, may_leap: bool) -> list[Mode]:
+        target = self.target
+        gradient = self._charged(target.gradient, _GRADIENT) if target.prefers_gradients else None
+        value = self._charged(target.log_density, 1)
+        return _genuine(target, newton(value, starts, gradient, self.precision, may_leap))
+
+    def _charged(self, function: Batched, densities: int) -> Batched:
+        def charged(points: Array) -> Array:
+            work = densities * self.target.work(points.shape[1])
+            if work > self.left:
+                raise _Exhausted
+            self.left -= work
+            self.budget.spend(work)
+            return function(points)
+
+        return charged
 
 
 def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Array, Array]:
@@ -63,16 +152,6 @@ def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Arr
     gaps = np.fmax.reduce(logps, initial=mode.logp) - logps
     order = np.argsort(gaps)[: np.count_nonzero(gaps < NEGLIGIBLE)]
     return starts[:, order], gaps[order]
-
-
-def _require_few(target: Target, gaps: Array) -> None:
-    if np.exp(-gaps[_MAX_MODES:]).sum() > 1e-7:
-        raise Problem(
-            "unreliable",
-            f"The posterior of {target.joint.names} has more than {_MAX_MODES:,} peaks.",
-            "Declare labels that can be swapped `in ordered`, narrow the prior of a frequency or a "
-            "position, or widen a very narrow component.",
-        )
 
 
 def _starts(target: Target, wanted: int) -> Array:
@@ -118,7 +197,7 @@ def _weighty(modes: list[Mode]) -> list[Mode]:
 def is_neck(target: Target, mode: Mode) -> bool:
     """Whether the search ran down a funnel, where the density grows as a scale shrinks to zero."""
     scales = [v for v, s in target.joint.supports.items() if s.has_low and not s.has_high]
-    return not mode.is_regular and bool((mode.point[target.rows_of(scales)] < -8).any())
+    return not mode.is_regular and bool((mode.point[target.rows_of(scales)] < _NECK).any())
 
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:

@@ -59,10 +59,10 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
 
 
 def require_proper_around(target: Target, modes: list[Mode]) -> None:
-    mode = modes[0]
-    if target.joint.possibly_improper and not (target.is_concave and _is_firm(target, mode)):
-        widest = np.linalg.svd(mode.factor)[0][:, :2]
-        require_proper(target, mode.point[:, None], np.column_stack([widest, mode.point]))
+    for mode in modes[:1] if target.joint.possibly_improper else ():
+        if not (target.is_concave and _is_firm(target, mode)):
+            widest = np.linalg.svd(mode.factor)[0][:, :2]
+            require_proper(target, mode.point[:, None], np.column_stack([widest, mode.point]))
 
 
 def _is_firm(target: Target, mode: Mode) -> bool:

@@ -1,7 +1,7 @@
 """Places where a density may have peaks that a search from scattered starts would not meet."""
 
 from collections.abc import Callable, Iterator
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint, end_to_end
 from bayeslang.inference.mode_search.symmetries import (
     MAX_COMPONENTS,
+    angles_in,
     may_mix,
     reordered,
     sign_flips,
     signed,
+    waves_in,
 )
 from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
@@ -27,6 +29,7 @@ _MAX_STEPS = 200_000  # of one scan
 _SCANNED_AXES = 4
 _ANGLES = (1 / 8, 3 / 8, 5 / 8, 7 / 8)  # quantiles of their priors, at which other phases are held
 _MARKS, _TURN = 500, 0.5  # places where phases are read, and the radians between steps of a scan
+_HALF_TURNS = 12  # to either side, over which an angle's images are tried
 _AT_ONCE = 200  # residuals
 _MAX_COMBINED = 2048  # more peaks than a fit can follow
 _APART = 3  # standard deviations beyond which a point is on another peak
@@ -67,7 +70,7 @@ def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
 
 
 def phases_in(node: Node) -> list[Node]:
-    return [part.args[0] for part in g.walk([node]) if part.op in ("sin", "cos") and part.free]
+    return [wave.args[0] for wave in waves_in([node])]
 
 
 def _along(point: Array, axis: int, steps: Array) -> Array:
@@ -110,11 +113,12 @@ def symmetric_images(target: Target, mode: Mode) -> Array:
 def recombined(target: Target, mode: Mode, others: list[Mode]) -> Array:
     """Every combination of the changes that a coordinate can make alone, to land on another hill.
 
-    Each tries its other sign, and the values that it has at the other peaks.
+    Each tries its other sign, its images as an angle, and the values that it has at the other peaks.
     """
     values, widths = target.values(mode.point[:, None]), held_widths(mode)
     mirrored = target.points(values | {v: -values[v] for v in signed(values)})
-    moves = np.column_stack([mirrored, *[other.point for other in others]]) - mode.point[:, None]
+    images = [mirrored, *map(target.points, _turned(target.joint, values))]
+    moves = np.column_stack([*images, *[other.point for other in others]]) - mode.point[:, None]
     axes, donors = np.nonzero(np.abs(moves) > _APART * widths[:, None])
     points, gaps = mode.point[:, None], np.zeros(1)
     if target.size < 2 or not len(axes):
@@ -132,6 +136,13 @@ def recombined(target: Target, mode: Mode, others: list[Mode]) -> Array:
         kept = np.argsort(gaps, kind="stable")[:_MAX_COMBINED]
         points, gaps = points[:, kept], gaps[kept]
     return points[:, 1:]
+
+
+def _turned(joint: Joint, values: Values) -> Iterator[Values]:
+    for angles, side in product(angles_in(joint), (0, 1)):
+        image = values
+        for _ in range(_HALF_TURNS):
+            yield (image := image | {angles.variable: angles.mirrored(image, side)})
 
 
 def _relabelled(joint: Joint, values: Values) -> Iterator[Values]:

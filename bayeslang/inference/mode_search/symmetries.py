@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,13 @@ from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.points import Values
+from bayeslang.inference.rewrites.affine import one_element_each
 
 Involution = Callable[[Values], Values]
 MAX_COMPONENTS = 7  # of a mixture, or factors of a product, whose places are exchanged
 _MIXING = ("log_add_exp", "log_sum_exp", "opaque")
 _PRODUCTS = ("multiply", "times", "matmul")
+_CRESTS = {"sin": np.pi / 2, "cos": 0.0}  # and every pi from there, where a wave mirrors itself
 _VALLEY = 3  # nats by which the density dips between a point and its image, if they lie apart
 
 
@@ -84,9 +87,59 @@ def reordered(order: Array, values: Values) -> Values:
     }
 
 
+class Angles(NamedTuple):
+    """An array whose elements each turn a wave of their own."""
+
+    variable: Variable
+    wave: Node
+    read: Node  # for each element, the half turns of its wave since a crest, and their slope
+
+    def mirrored(self, values: Values, sides: Array) -> Array:
+        """Each element in its next crest or trough, before (side 0) or after (1). The other side
+        leads back."""
+        turns, slopes = g.evaluate([self.read], values)[0]
+        steps = 2 * (np.floor(turns) + sides - turns) / slopes
+        return values[self.variable] + np.nan_to_num(steps, posinf=0, neginf=0)
+
+
+def waves_in(nodes: Iterable[Node]) -> list[Node]:
+    return [node for node in g.walk(nodes) if node.op in _CRESTS and node.free]
+
+
+def angles_in(joint: Joint) -> Iterator[Angles]:
+    for wave in waves_in(joint.terms):
+        turns = g.flatten(wave.args[0] - _CRESTS[wave.op]) / np.pi
+        for v in g.in_order(wave.free):
+            is_plain = v.size > 1 and not v.discrete and not joint.supports[v].structure
+            if is_plain and g.is_affine(turns, [v]) and (found := one_element_each(turns, v)):
+                uses = np.broadcast_to(found[0], turns.shape) == np.arange(v.size)[:, None]
+                rows = uses.argmax(1).reshape(v.shape)
+                slopes = g.take(g.broadcast(found[1], turns.shape), rows)
+                slopes = slopes * uses.any(1).reshape(v.shape)
+                yield Angles(v, wave, g.stack([g.take(turns, rows), slopes]))
+
+
+def has_only_angles(joint: Joint) -> bool:
+    """Whether there are waves, and nothing but arrays of angles turns them."""
+    turned = {each.wave for each in angles_in(joint) if each.wave.free == {each.variable}}
+    return bool(turned) and turned == set(waves_in(joint.terms))
+
+
+def log_density_of(joint: Joint) -> Callable[[Values], Array]:
+    """Minus infinity at an image that lies outside the supports, where the terms take no care."""
+    coordinates = [g.total(joint.supports[v].unconstrain(v)) for v in joint.continuous]
+    program = g.Program(list(joint.supports), [g.add_all(map(g.total, joint.terms)), *coordinates])
+
+    def log_density(values: Values) -> Array:
+        log, *sums = program(*[values[v] for v in joint.supports])
+        return np.where(np.isnan([log, *sums]).any(0), -np.inf, log)
+
+    return log_density
+
+
 def involutions(joint: Joint, values: Values, reach: float) -> list[Involution]:
     """Those that lead from these values across a valley, to within `reach` nats of their height."""
-    log = joint.compiled()
+    log = log_density_of(joint)
     here = log(values)
 
     def leads_away(image: Values) -> bool:
