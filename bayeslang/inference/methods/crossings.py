@@ -31,6 +31,7 @@ from bayeslang.numerics.optimise import Batched, Mode
 Move = Callable[[Values, np.random.Generator], Values]
 Trial = Callable[[Values, np.random.Generator], tuple[Values, Array]]  # and its log Hastings ratio
 _GOVERNING = 8  # dimensions of the smallest variables, among which peaks are looked for
+_TURNED = 32  # angles in one move, which then costs about as much as a trajectory
 _APART = 6  # sds from the chains, at which a peak is another one
 _GATHERING_JUMPS, _GATHERING_ROUNDS = 8, 3  # after which nearly every chain has had its chance
 
@@ -65,13 +66,13 @@ class Crossings:
         self._involutions = involutions(joint, values, NEGLIGIBLE)
         self._jump = None if is_surveyed else self._jumps(values, budget)
         trials: list[Trial] = [partial(_mirrored, each) for each in self._involutions]
-        trials += [partial(_turned, each) for each in angles_in(joint)]
         trials += [
             partial(_redrawn, v, prior)
             for v, prior in joint.priors.items()
             if isinstance(prior, Mixture) and not prior.event_shape
         ]
         self.moves: list[Move] = [partial(self._tried, each) for each in trials]
+        self.moves += [partial(self._turned, each) for each in angles_in(joint)]
         self.moves += [self._jump] if self._jump else []
 
     def move(self, values: Values, rng: np.random.Generator) -> Values:
@@ -81,6 +82,16 @@ class Crossings:
         trial, log_ratio = propose(values, rng)
         gain = self._log(trial) - self._log(values) + log_ratio
         return _either(_accepts(gain, rng), trial, values)
+
+    def _turned(self, angles: Angles, values: Values, rng: np.random.Generator) -> Values:
+        """One angle after another is mirrored in a crest of its wave."""
+        v, here = angles.variable, self._log(values)
+        image = angles.mirrored(values, rng.integers(2, size=values[v].shape))
+        for element in rng.permutation(v.size)[:_TURNED]:
+            there = self._log(trial := _with_element(v, element, image, values))
+            moves = _accepts(there - here, rng)
+            values, here = _either(moves, trial, values), np.where(moves, there, here)
+        return values
 
     def gathered(self, values: Values, rng: np.random.Generator) -> Values:
         """With each chain at its image that is nearest to the best chain, if that is as likely."""
@@ -142,25 +153,19 @@ def _mirrored(
     return involution(values), rng.choice([0, -np.inf], g.batch_of(values.values()))
 
 
-def _turned(angles: Angles, values: Values, rng: np.random.Generator) -> tuple[Values, Array]:
-    """One angle of each chain is mirrored in a crest of its wave."""
-    image = angles.mirrored(values, rng.integers(2, size=g.batch_of(values.values())))
-    return _with_one_element(angles.variable, image, values, rng), np.zeros(())
-
-
-def _with_one_element(v: Variable, new: Array, values: Values, rng: np.random.Generator) -> Values:
-    chosen = rng.integers(v.size, size=new.shape[-1])
-    return values | {v: np.where(np.arange(v.size).reshape(*v.shape, 1) == chosen, new, values[v])}
-
-
 def _redrawn(
     v: Variable, prior: Mixture, values: Values, rng: np.random.Generator
 ) -> tuple[Values, Array]:
     """One element of each chain comes anew from its prior, and so may change its component."""
     noise, count = Noise(rng), g.batch_of(values.values())
-    trial = _with_one_element(v, noise.run(prior.draw(noise, v.shape), values, count), values, rng)
+    drawn = noise.run(prior.draw(noise, v.shape), values, count)
+    trial = _with_element(v, rng.integers(v.size, size=count), drawn, values)
     here, there = (g.evaluate([g.total(prior.log_density(v))], x)[0] for x in (values, trial))
     return trial, here - there
+
+
+def _with_element(v: Variable, element: Array, new: Array, values: Values) -> Values:
+    return values | {v: np.where(np.arange(v.size).reshape(*v.shape, 1) == element, new, values[v])}
 
 
 def _either(is_first: Array, first: Values, second: Values) -> Values:

@@ -113,7 +113,7 @@ def symmetric_images(target: Target, mode: Mode) -> Array:
 def recombined(target: Target, mode: Mode, others: list[Mode]) -> Array:
     """Every combination of the changes that a coordinate can make alone, to land on another hill.
 
-    Each tries its other sign, its images as an angle, and the values that it has at the other peaks.
+    Each tries its other sign, its images as an angle, and its values at the other peaks.
     """
     values, widths = target.values(mode.point[:, None]), held_widths(mode)
     mirrored = target.points(values | {v: -values[v] for v in signed(values)})
