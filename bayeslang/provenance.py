@@ -11,17 +11,19 @@ class Accuracy(IntEnum):
     """From the finest to the roughest."""
 
     EXACT = 0
-    QUADRATURE = 1
-    SIMULATED = 2  # independent draws from a distribution that is known accurately
-    SAMPLED = 3
-    APPROXIMATE = 4  # chosen by name; more work would not remove its error
-    UNCHECKED = 5  # from a fit that failed its checks
+    SOLVED = 1  # exact, but for the numerical solution of a differential equation
+    QUADRATURE = 2
+    SIMULATED = 3  # independent draws from a distribution that is known accurately
+    SAMPLED = 4
+    APPROXIMATE = 5  # chosen by name; more work would not remove its error
+    UNCHECKED = 6  # from a fit that failed its checks
 
 
 class Provenance(NamedTuple):
     accuracy: Accuracy
     name: str
     notes: tuple[str, ...] = ()  # what a reader of the number should also be told
+    least_error: float = 0.0  # relative: what a solver within the model adds to the method's own
 
     def __str__(self) -> str:
         return self.name
@@ -40,6 +42,7 @@ class Provenance(NamedTuple):
 
 
 EXACT = Provenance(Accuracy.EXACT, "exact")
+SOLVED = Provenance(Accuracy.SOLVED, "ode solver")
 QUADRATURE = Provenance(Accuracy.QUADRATURE, "quadrature")
 SIMULATION = Provenance(Accuracy.SIMULATED, "inverse (independent draws)")
 IMPORTANCE = Provenance(Accuracy.SAMPLED, "importance")
@@ -57,4 +60,5 @@ def roughest(methods: Iterable[Provenance | None]) -> Provenance:
     """An answer is named after the roughest method that it used, and keeps the notes of all."""
     used = [method for method in methods if method] or [EXACT]
     notes = [note for method in used for note in method.notes]
-    return max(used, key=lambda method: method.accuracy).noting(*notes)
+    named = max(used, key=lambda method: method.accuracy).noting(*notes)
+    return named._replace(least_error=max(method.least_error for method in used))

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bayeslang.errors import Problem
-from bayeslang.provenance import EXACT, Provenance, roughest
+from bayeslang.provenance import EXACT, SOLVED, Provenance, roughest
 
 Array: TypeAlias = Any  # an ndarray, or the scalar that NumPy makes of one
 Shape: TypeAlias = tuple[int, ...]
@@ -52,6 +52,7 @@ class Primitive(NamedTuple):
     truth: bool = False
     partials: tuple[Callable[..., Like] | None, ...] = ()  # an elementwise one's, for its pullback
     work: Callable[[Node], Work] | None = None  # beyond one call, and one operation an element
+    rougher: Callable[[Node], Callable[..., Array]] | None = None  # a kernel off by its error
 
 
 PRIMITIVES: dict[str, Primitive] = {}
@@ -160,6 +161,9 @@ class Constant(Node):
         self.is_truth = self.value.dtype == bool
         self.error = error
         self.method = method
+        if method and method.least_error and not self.is_truth:
+            least = method.least_error * np.nan_to_num(np.abs(self.value), posinf=0)
+            self.error = least if error is None else np.maximum(error, least)
 
     @functools.cached_property
     def bounds(self) -> Bounds:
@@ -315,23 +319,26 @@ def _build(
 def _fold(node: Node) -> Constant:
     """Evaluate an operation on constants, and carry their errors through it."""
     args: Any = node.args
-    kernel = node.primitive.kernel(node)
+    kernel, rougher = node.primitive.kernel(node), node.primitive.rougher
 
-    def run(values: Sequence[Array]) -> Array:
+    def run(values: Sequence[Array], kernel: Callable[..., Array] = kernel) -> Array:
         with np.errstate(all="ignore"):
             return kernel(*[value[..., None] for value in values])[..., 0]
 
     values = [arg.value for arg in args]
     result = run(values)
-    if not any(arg.method for arg in args):
+    methods = [SOLVED if rougher else None, *[arg.method for arg in args]]
+    if not any(methods):
         return shared(result)
     error = np.zeros(result.shape)
+    if rougher:
+        error += np.abs(run(values, rougher(node)) - result) + 4 * np.spacing(np.abs(result))
     for i, arg in enumerate(args):
         if arg.error is not None and np.any(arg.error) and not node.is_truth:
             shifted = run([*values[:i], np.asarray(arg.value + arg.error), *values[i + 1 :]])
             finite = np.isfinite(result) & np.isfinite(shifted)
             error += np.abs(np.where(finite, shifted, 0) - np.where(finite, result, 0))
-    return Constant(result, error, roughest(arg.method for arg in args))
+    return Constant(result, error, roughest(methods))
 
 
 def free_in(nodes: Iterable[Node]) -> frozenset[Variable]:

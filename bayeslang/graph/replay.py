@@ -74,7 +74,7 @@ class Replay:
                 recorder.add(node)
         results = recorder.joined(outputs, is_truth=False)
         self._calls = recorder.calls()
-        self._input, self.output = recorder.array(given), recorder.array(results)
+        self.input, self.output = recorder.array(given), recorder.array(results)
         self.inputs = [recorder.array(place) for place in places]
 
     def run(self) -> None:
@@ -84,7 +84,7 @@ class Replay:
 
     def __call__(self, inputs: Array) -> Array:
         """The result is overwritten by the next call."""
-        self._input[:] = inputs
+        self.input[:] = inputs
         self.run()
         return self.output
 

@@ -10,7 +10,7 @@ from bayeslang.graph import Node, Variable
 _COMPARISONS = ("less", "at_most", "equal")
 _CONNECTIVES = ("and", "or", "not")
 _CORNERS = ("where", "minimum", "maximum", "max", "min", "abs")
-_FLAT_SPOTS = {*_CORNERS, "concatenate", "times", "opaque", "scan", "affine_scan"}
+_FLAT_SPOTS = {*_CORNERS, "concatenate", "times", "opaque", "scan", "affine_scan", "ode"}
 
 
 class Region(NamedTuple):

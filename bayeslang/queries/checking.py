@@ -37,7 +37,7 @@ _LEAST_DRAWS, _MOST_DRAWS = 640, 4000
 _INTEGRATION_COST = 20  # of a row whose effect is integrated out, in plain rows
 # By the accuracy of the fit: the rows of a model so small that all are refitted, in a moment; and
 # the most that are refitted because their weights fail, in about a minute.
-_SMALL = {Accuracy.EXACT: 40, Accuracy.QUADRATURE: 10}
+_SMALL = {Accuracy.EXACT: 40, Accuracy.SOLVED: 10, Accuracy.QUADRATURE: 10}
 _MOST_REFITS, _MOST_SAMPLED_REFITS = 200, 30
 _GOOD_ENOUGH = 0.1  # nats of error in a refitted row, beyond which another estimate is tried too
 _WIDE = 0.4  # the variance of a log likelihood at which waic fails (Vehtari et al. 2017)

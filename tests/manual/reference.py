@@ -34,6 +34,7 @@ TOPICS = {
     "frames": "Tables and labels",
     "dates": "Tables and labels",
     "calculus": "Calculus",
+    "dynamics": "Calculus",
     "files": "Input and output",
     "chains": "Chains",
     "teaching": "Teaching",

@@ -52,7 +52,7 @@ def _has_only_corners(quantity: Node) -> bool:
     parts = [node for node in g.walk([quantity]) if node.free]
     limits = [arg for node in parts if node.op in ("minimum", "maximum") for arg in node.args]
     is_plain = not any(
-        node.op in ("times", "opaque", "scan", "affine_scan") or g.is_discrete(node)
+        node.op in ("times", "opaque", "scan", "affine_scan", "ode") or g.is_discrete(node)
         for node in parts
     )
     is_whole = all(arg.free for node in parts if node.op == "concatenate" for arg in node.args)

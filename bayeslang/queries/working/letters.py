@@ -89,7 +89,7 @@ class Letters:
             return self.unknowns.get(node.name) or sympy.Symbol(node.name)
         if node.op in _UNSEEN:
             return self.formula(args[0])
-        if node.op in ("opaque", "scan", "concatenate", "scatter"):
+        if node.op in ("opaque", "scan", "ode", "concatenate", "scatter"):
             raise Unwritable
         if g.is_guard(node) or (
             node.op == "where" and not args[2].free and np.isnan(g.value_of(args[2])).all()
