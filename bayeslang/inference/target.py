@@ -16,6 +16,7 @@ from bayeslang.inference.budget import CALL
 from bayeslang.inference.funnels import location_and_scale, standardise
 from bayeslang.inference.joint import Joint, differenced, guarded_sum, is_opaque, parents_first
 from bayeslang.inference.points import Values
+from bayeslang.numerics.ode import solutions_in, with_systems
 from bayeslang.numerics.rays import Axis
 from bayeslang.numerics.roots import EPSILON
 
@@ -37,7 +38,7 @@ class Target:
         plain: Collection[Variable] = (),
         guesses: Mapping[Variable, Array] = {},
     ) -> None:
-        self.joint = joint
+        self.joint, self._settings = joint, (centring, plain, guesses)
         self.funnels = [
             v
             for v, support in joint.supports.items()
@@ -92,6 +93,13 @@ class Target:
         """Where a funnel has a peak, and a scale that can shrink for ever shows as a level ray."""
         centring = {v: np.zeros(v.shape) for v in self.funnels}
         return Target(self.joint, centring) if centring else self
+
+    def hasty(self) -> Target:
+        """With any differential equations solved roughly, and not at all where that is slow."""
+        if not solutions_in(self.joint.terms):
+            return self
+        terms = with_systems(self.joint.terms, lambda system: system.hasty)
+        return Target(self.joint._replace(terms=tuple(terms)), *self._settings)
 
     def in_both_centrings(self) -> list[Target]:
         """Far out, an effect follows its scale if its data are weak, and stays put if not."""
@@ -156,6 +164,7 @@ class Target:
     def prefers_gradients(self) -> bool:
         """Whether a Hessian is cheaper from differences of gradients than of densities."""
         is_large = self.size > 8 or (self.size > 3 and self.size**2 * self.cost > 3e5)
+        is_large &= self.size > 8 or not solutions_in([self.node])  # sensitivities are no cheaper
         return is_large and self.has_gradient
 
     @cached_property

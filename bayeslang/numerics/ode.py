@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,7 @@ from bayeslang.numerics.stepping import Equations, Paths
 TOLERANCE = 1e-8  # of a step; what it leaves in the solution is usually ten times less
 STEPS = 2000  # for one draw, besides those that end at a stop: a few hundred cycles
 _FINER, _PATIENCE = 100, 10  # of the solution that checks another, in tolerance and in steps
+_ROUGHER = 1000  # the tolerance of a search
 _USUAL_STEPS = 20  # that the estimate of the work assumes, besides one for each time
 _BOOKKEEPING = Work(calls=70, operations=40)  # of a step, and for each element of the state
 _BLOCK = 200_000  # numbers in the largest working array, so that it stays in the cache
@@ -43,6 +44,7 @@ class System:
     breaks: Node  # times at which the solver should stop and start afresh
     tolerance: float
     steps: int
+    is_hasty: bool = False
 
     @functools.cached_property
     def patient(self) -> System:
@@ -51,6 +53,11 @@ class System:
     @functools.cached_property
     def finer(self) -> System:
         return replace(self.patient, tolerance=self.tolerance / _FINER)
+
+    @functools.cached_property
+    def hasty(self) -> System:
+        """For a search, which tries absurd values and needs few digits."""
+        return replace(self, tolerance=self.tolerance * _ROUGHER, is_hasty=True)
 
     @functools.cached_property
     def _breaks(self) -> g.Program:
@@ -79,7 +86,7 @@ class System:
         breaks = g.widen(self._breaks(*held)[0], times.shape[1])
         stops = np.vstack([times, np.fmin(np.fmax(breaks, origin), times.max(0))])
         order = np.argsort(stops, axis=0)
-        equations = Equations(self._compiled, self.jacobian.shape[0], self.tolerance, self.steps)
+        equations = Equations(self._compiled, self.jacobian.shape[0], self.tolerance, self.steps, self.is_hasty)
         parameters = np.vstack([origin[:0], *held])
         paths = Paths(equations, parameters, origin[0], start, np.take_along_axis(stops, order, 0))
         places = np.argsort(order, axis=0)[None, : len(times)]
@@ -119,9 +126,20 @@ def solved(system: System, *args: Node) -> Node:
     return g.apply("ode", *args, static=(system,))
 
 
-def refined(node: Node, args: Sequence[Node]) -> Node:
-    """The solution again, for these arguments and to a much smaller tolerance."""
-    return solved(node.static[0].finer, *args)
+def solutions_in(roots: Iterable[Node]) -> list[Node]:
+    return [node for node in g.walk(roots) if node.op == "ode"]
+
+
+def with_systems(roots: Sequence[Node], other: Callable[[System], System]) -> list[Node]:
+    """The roots, with each solution in them found in another way."""
+    new: dict[Node, Node] = {}
+    for node in g.walk(roots):
+        args = [new.get(arg, arg) for arg in node.args]
+        if node.op == "ode":
+            new[node] = solved(other(node.static[0]), *args)
+        elif any(arg in new for arg in node.args):
+            new[node] = g.rebuild(node, args)
+    return [new.get(root, root) for root in roots]
 
 
 def _kernel(node: Node, system: System) -> Callable[..., Array]:
@@ -149,9 +167,10 @@ def _shape(times: Shape, *rest: Shape | System) -> Shape:
 
 def _work(node: Node) -> Work:
     system, (length, size) = node.static[0], node.shape[-2:]
-    each, slopes = g.work_of([system.slope]), len(EXPLICIT.ends)
+    each, ways = g.work_of([system.slope]), EXPLICIT.ways
+    slopes = 2 * ways + 1
     steps = _USUAL_STEPS + length + system.breaks.size
-    operations = slopes * EXPLICIT.ways * (each.operations + size) + _BOOKKEEPING.operations * size
+    operations = slopes * ways * (each.operations + size) + _BOOKKEEPING.operations * size
     calls = slopes * each.calls + _BOOKKEEPING.calls
     return Work(steps * calls, steps * operations * (node.size // (length * size)))
 

@@ -19,6 +19,7 @@ _SHORTEST = 1e-13  # step, relative to the time
 _SAFETY, _SHRINK, _GROW = 0.8, 0.1, 6.0  # of the step that would just pass; its largest changes
 _REVIEW = 8  # steps between looks for stiffness and for problems without hope
 _STIFF = 300  # decay times that lie ahead; the explicit rule takes a step for every few
+_LAG = 2  # times the steps of the median problem, after which a hasty solver leaves the rest
 _FEWEST = 16  # problems, below which a smaller batch is no quicker
 
 
@@ -29,6 +30,7 @@ class Equations(NamedTuple):
     width: int  # of the state proper; the blocks after it are its derivatives
     tolerance: float
     steps: int
+    is_hasty: bool
 
 
 class _Problems(NamedTuple):
@@ -61,10 +63,12 @@ class Paths:
         self.states = np.full((len(start), self._last + 1, count), np.nan)
         self.reached, self.is_exhausted = origin.copy(), np.zeros(count, bool)
         first = (stops[-1] - origin) / 16
+        self._instant = _SHORTEST**2 * first  # the shortest step at the time 0
         problems = _Problems(
             np.arange(count), parameters, origin, start, first, np.abs(start), np.zeros(count, int)
         )
         is_sound = np.isfinite(start.sum(0) + first) & (origin <= stops[0])
+        self._allowed: float = equations.steps + self._last
         stiff = self._follow(EXPLICIT, problems.select(is_sound))
         self._follow(IMPLICIT, _Problems(*map(np.hstack, zip(*stiff, strict=True))))
         self.states = self.states[:, :-1]
@@ -102,7 +106,7 @@ class Paths:
         size = np.abs(after)
         higher = np.maximum(peak, size)
         excess, rough_excess = self._excess(np.abs(error), np.maximum(size, np.abs(y)), higher)
-        is_least = length <= _SHORTEST * np.abs(t) + 1e-300
+        is_least = length <= _SHORTEST * np.abs(t) + self._instant[number]
         is_taken = (np.where(is_least, rough_excess, excess) <= 1) & is_open
         arrives = is_taken & (stop - t <= h)
         if len(at := arrives.nonzero()[0]):
@@ -136,10 +140,11 @@ class Paths:
         return (rate * problems.h > 1) & (rate * ahead > _STIFF)
 
     def _gives_up(self, problems: _Problems, is_open: Array, taken: int) -> Array:
-        spent = (taken - problems.goal) / self._equations.steps
         origin, end = self._origin[problems.number], self._stops[-1, problems.number]
         done = np.maximum((problems.t - origin) / (end - origin), problems.goal / self._last)
-        is_crawling = (problems.h * 32 < problems.t - origin) & (done < spent**2) & (taken > 32)
-        is_hopeless = is_open & ((spent > 1) | is_crawling)
+        if self._equations.is_hasty and np.isfinite(self.states[0, -2]).mean() >= 0.5:
+            self._allowed = min(self._allowed, _LAG * taken)
+        is_crawling = (problems.h * taken < 4 * (problems.t - origin)) & (done < (taken / self._allowed) ** 2)
+        is_hopeless = is_open & ((taken > self._allowed) | is_crawling)
         self.is_exhausted[problems.number[is_hopeless]] = True
         return is_hopeless
