@@ -21,6 +21,7 @@ from bayeslang.inference.answers.laws import law
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
+from bayeslang.inference.answers.solver_check import density_error, method_of_known, solver_method
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.compound import compound
 from bayeslang.inference.engine import AUTO, Choice, Engine
@@ -35,7 +36,7 @@ from bayeslang.inference.resolving.equalities import marginal_density
 from bayeslang.inference.resolving.pieces import Part, Piece, independent, join, require_acyclic
 from bayeslang.inference.resolving.resolve import Resolver
 from bayeslang.inference.resolving.sufficiency import summarised, with_stand_ins
-from bayeslang.provenance import EXACT, Provenance, roughest
+from bayeslang.provenance import EXACT, SOLVED, Provenance, roughest
 
 T = TypeVar("T")
 Change = Callable[[Model], Model]
@@ -217,7 +218,16 @@ class Posterior:
         priors = {v: prior for joint in joints for v, prior in joint.priors.items()}
         priors |= {step.variable: Point(end_to_end(step.parts)) for step in steps if step.parts}
         network = Network(self.engine, self.choice, conditionals, fits, method, priors)
+        if self.is_checked:
+            known = self._known_solutions([piece for part in parts for piece in part.pieces])
+            network.method = roughest([method, known, solver_method(network, values)])
         return network, values, solutions
+
+    def _known_solutions(self, pieces: list[Piece]) -> Provenance:
+        """Read from the observations as written, since a piece has summed its known numbers."""
+        free = frozenset().union(*[piece.free for piece in pieces])
+        logs = [seen.log_likelihood for seen in self.model.observations if self.with_data]
+        return method_of_known([x for x in logs if not x.free or self.resolve(x).free & free])
 
     def _with_fallback(self, attempt: Callable[[int], T]) -> T:
         """If a fit lets a question down, ask it again of the next."""
@@ -322,7 +332,9 @@ class Posterior:
     def _log_integral(self, pieces: list[Piece], choice: Choice) -> Constant:
         def attempt(let_down: int) -> Constant:
             fit = self._solution(pieces, choice, let_down).fit
-            return Constant(*fit.log_evidence(), fit.method)
+            (value, error), shift = fit.log_evidence(), density_error(self.engine, fit)
+            methods = [fit.method, self._known_solutions(pieces), SOLVED if shift else None]
+            return Constant(value, error + shift, roughest(methods))
 
         return self._with_fallback(attempt)
 

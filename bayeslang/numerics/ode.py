@@ -81,12 +81,16 @@ class System:
 
         return field
 
-    def follow(self, times: Array, origin: Array, start: Array, *held: Array) -> tuple[Array, Paths]:
+    def follow(
+        self, times: Array, origin: Array, start: Array, *held: Array
+    ) -> tuple[Array, Paths]:
         """The states by element, time and problem, from arguments with a column for each."""
         breaks = g.widen(self._breaks(*held)[0], times.shape[1])
         stops = np.vstack([times, np.fmin(np.fmax(breaks, origin), times.max(0))])
         order = np.argsort(stops, axis=0)
-        equations = Equations(self._compiled, self.jacobian.shape[0], self.tolerance, self.steps, self.is_hasty)
+        equations = Equations(
+            self._compiled, self.jacobian.shape[0], self.tolerance, self.steps, self.is_hasty
+        )
         parameters = np.vstack([origin[:0], *held])
         paths = Paths(equations, parameters, origin[0], start, np.take_along_axis(stops, order, 0))
         places = np.argsort(order, axis=0)[None, : len(times)]

@@ -14,7 +14,7 @@ import numpy as np
 from bayeslang.graph import Array
 from bayeslang.numerics.extrapolation import EXPLICIT, IMPLICIT, Field, Rule
 
-_FAINT = 1e-8  # of the largest value so far; below it, an element's tolerance is absolute
+FAINT = 1e-8  # of the largest value so far; below it, an element's tolerance is absolute
 _SHORTEST = 1e-13  # step, relative to the time
 _SAFETY, _SHRINK, _GROW = 0.8, 0.1, 6.0  # of the step that would just pass; its largest changes
 _REVIEW = 8  # steps between looks for stiffness and for problems without hope
@@ -87,7 +87,10 @@ class Paths:
                 taken += 1
                 if taken % _REVIEW == 0:
                     is_open &= ~self._gives_up(problems, is_open, taken)
-                    if rule is EXPLICIT and (found := is_open & self._is_stiff(fields[1], problems)).any():
+                    if (
+                        rule is EXPLICIT
+                        and (found := is_open & self._is_stiff(fields[1], problems)).any()
+                    ):
                         stiff.append(problems.select(found))
                         is_open &= ~found
             self.reached[problems.number[:count]] = problems.t[:count]
@@ -130,7 +133,7 @@ class Paths:
         size[width:] = peak[width:]  # a derivative's zero is of no interest
         blocks = (-1, width, error.shape[1])
         error, largest = error.reshape(blocks), peak.reshape(blocks).max(1, keepdims=True) + 1e-290
-        excess = (error / (size.reshape(blocks) + _FAINT * largest)).max((0, 1))
+        excess = (error / (size.reshape(blocks) + FAINT * largest)).max((0, 1))
         return excess / tolerance, (error / largest).max((0, 1)) / tolerance
 
     def _is_stiff(self, jacobian: Field, problems: _Problems) -> Array:
@@ -144,7 +147,9 @@ class Paths:
         done = np.maximum((problems.t - origin) / (end - origin), problems.goal / self._last)
         if self._equations.is_hasty and np.isfinite(self.states[0, -2]).mean() >= 0.5:
             self._allowed = min(self._allowed, _LAG * taken)
-        is_crawling = (problems.h * taken < 4 * (problems.t - origin)) & (done < (taken / self._allowed) ** 2)
+        is_crawling = (problems.h * taken < 4 * (problems.t - origin)) & (
+            done < (taken / self._allowed) ** 2
+        )
         is_hopeless = is_open & ((taken > self._allowed) | is_crawling)
         self.is_exhausted[problems.number[is_hopeless]] = True
         return is_hopeless

@@ -22,7 +22,7 @@ _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
 _STARTS = 24  # fewer if the density is costly, unless those reach several peaks
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
 _ROUNDS = 4
-_HASTY = 0.05  # the precision of a search on a rough density, whose peaks are then refined
+_HASTY_NOISE = 1e-4  # nats, in a density whose differential equations are solved roughly
 _MAX_MODES = 1000
 
 
@@ -30,20 +30,25 @@ def find_modes(target: Target, precision: float = 1e-3, least_starts: int = 4) -
     """The peaks that hold mass, largest first. The search is the same on every run."""
     if (hasty := target.hasty()) is target:
         return _search(target, precision, least_starts)
-    starts = np.column_stack([mode.point for mode in _search(hasty, _HASTY, least_starts)])
-    return _weighty(_climbed(target, starts, precision, may_leap=False))
+    rough = _search(hasty, max(precision, _HASTY_NOISE), least_starts, _HASTY_NOISE)
+    modes = _climbed(target, np.column_stack([mode.point for mode in rough]), precision, False)
+    return _weighty(modes) if modes else _search(target, precision, least_starts)
 
 
-def _climbed(target: Target, starts: Array, precision: float, may_leap: bool) -> list[Mode]:
+def _climbed(
+    target: Target, starts: Array, precision: float, may_leap: bool, noise: float = 0.0
+) -> list[Mode]:
     gradient = target.gradient if target.prefers_gradients else None
-    return _genuine(target, newton(target.log_density, starts, gradient, precision, may_leap))
+    return _genuine(
+        target, newton(target.log_density, starts, gradient, precision, may_leap, noise)
+    )
 
 
-def _search(target: Target, precision: float, least_starts: int) -> list[Mode]:
+def _search(target: Target, precision: float, least_starts: int, noise: float = 0.0) -> list[Mode]:
     by_slope = target.prefers_gradients
     batch = 12 + (3 * target.size if by_slope else target.size * (target.size + 1))
     wanted = int(np.clip(_SEARCH_WORK / (target.cost * batch), least_starts, _STARTS))
-    climbed = partial(_climbed, target, precision=precision)
+    climbed = partial(_climbed, target, precision=precision, noise=noise)
 
     def joined(modes: list[Mode], starts: Array) -> list[Mode]:
         both = np.column_stack([*[mode.point for mode in modes], starts])
