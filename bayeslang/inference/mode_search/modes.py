@@ -1,6 +1,7 @@
 """Finding a density's peaks."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,11 +27,12 @@ _RUGGED = 4  # when the starts reach this many peaks, there are likely to be mor
 _ROUNDS = 4
 _MAX_MODES = 1000
 _UNFOLLOWED = 1e-7  # the share of the mass that the peaks beyond those may hold
-# A first climb may take three seconds or so, or as many evaluations as a fit by weights would.
-_CLIMB_WORK, _CLIMB_EVALUATIONS = 8e9, 1e4
+_HASTY_NOISE = 1e-4  # nats, in a density whose differential equations are solved roughly
+# A first climb is worth three seconds or so, or a thirtieth of the batches that chains would need.
+_CLIMB_WORK, _CLIMB_BATCHES, _CHAINS = 8e9, 100, 64
 _USUAL_STEPS = 20  # of Newton's method from a scattered start
 _GRADIENT = 3  # densities that cost as much as one gradient
-_RUGGED_ROOM = 6  # first climbs that the whole search may cost; chains cannot take its place
+_ROOM = 5  # times that, for the whole search
 _NECK = -8  # the log of a scale that has as good as vanished
 
 
@@ -50,16 +52,20 @@ def find_modes(
     A caller that gives a budget has chains to fall back on, and gets no peaks where those do
     better alone. But once the density is known to be rugged, a search that fails is a refusal.
     """
-    search = _Search(target, precision, least_starts, budget)
+    hasty, own = target.hasty(), budget or Budget()
+    noise = 0 if hasty is target else _HASTY_NOISE
+    search = _Search(hasty, max(precision, noise), own, is_bounded=bool(budget), noise=noise)
     try:
-        optima = search.first_climb()
-        return search.widened(optima) if optima else []
+        modes = search.everywhere(least_starts)
+        if modes and hasty is not target:
+            modes = (
+                _Search(target, precision, own).joined([], np.array([m.point for m in modes]).T)
+                or modes
+            )
+        return modes
     except _Exhausted:
-        effort = math.ceil(2 * budget.effort) if budget else 2
-        cause, hint = (
-            "too many peaks to search",
-            f"To go further, write use auto(effort = {effort}).",
-        )
+        cause = "too many peaks to search"
+        hint = f"To go further, write use auto(effort = {math.ceil(2 * own.effort)})."
     except _TooMany:
         if budget and has_only_angles(target.joint):  # chains turn each of them by itself
             return []
@@ -71,69 +77,65 @@ def find_modes(
     raise Problem("unreliable", f"The posterior of {target.joint.names} has {cause}.", hint)
 
 
+@dataclass
 class _Search:
-    def __init__(
-        self, target: Target, precision: float, least_starts: int, budget: Budget | None
-    ) -> None:
-        self.target, self.precision, self.budget = target, precision, budget or Budget()
-        size = target.size
-        self.batch = len(STRIDES) + (
-            _GRADIENT * size if target.prefers_gradients else size * (size + 1)
-        )
-        self.wanted = int(np.clip(_SEARCH_WORK / (target.cost * self.batch), least_starts, _STARTS))
-        self.allowance = self.budget.effort * max(_CLIMB_WORK, _CLIMB_EVALUATIONS * target.cost)
-        if budget is None or target.is_concave:  # one climb, which nothing else can match
-            self.allowance = math.inf
-        self.left = self.allowance
+    target: Target
+    precision: float
+    budget: Budget
+    is_bounded: bool = False
+    noise: float = 0.0
+    spent: float = 0.0
 
-    def first_climb(self) -> list[Mode]:
-        """From scattered starts; none if that is too dear, and no phase foretells many peaks."""
-        if phases_in(self.target.node):
-            self.left *= _RUGGED_ROOM
-            return self._from_scattered()
-        if _USUAL_STEPS * self.target.work(self.wanted * self.batch) > self.left:
+    @property
+    def _worth(self) -> float:
+        """Of a first climb. That of a concave density is the whole search, and always pays."""
+        if not self.is_bounded or self.target.is_concave:
+            return math.inf
+        return self.budget.effort * max(_CLIMB_WORK, _CLIMB_BATCHES * self.target.work(_CHAINS))
+
+    def everywhere(self, least_starts: int) -> list[Mode]:
+        target, size, is_periodic = self.target, self.target.size, phases_in(self.target.node)
+        batch = len(STRIDES) + (_GRADIENT * size if target.prefers_gradients else size * (size + 1))
+        wanted = int(np.clip(_SEARCH_WORK / (target.cost * batch), least_starts, _STARTS))
+        if _USUAL_STEPS * target.work(wanted * batch) > self._worth and not is_periodic:
             return []
         try:
-            optima = self._from_scattered()
+            optima = self._climbed(_starts(target, wanted), may_leap=True)
         except _Exhausted:
+            if is_periodic:
+                raise
             return []
-        self.left = _RUGGED_ROOM * self.allowance
-        return optima
-
-    def widened(self, optima: list[Mode]) -> list[Mode]:
-        if self.wanted < _STARTS and sum(mode.is_regular for mode in optima) > 1:
-            self.wanted = _STARTS  # more may lie unmet
-            optima = self._from_scattered()
+        if wanted < _STARTS and sum(mode.is_regular for mode in optima) > 1:  # more may lie unmet
+            optima = self._climbed(_starts(target, wanted := _STARTS), may_leap=True)
         modes = _weighty(optima)
-        for _ in range(0 if self.target.is_concave else _ROUNDS):
+        for _ in range(0 if target.is_concave else _ROUNDS):
             logp = modes[0].logp
-            starts, gaps = _further_starts(self.target, modes[0], optima)
-            modes = self._joined(modes, starts[:, : self.wanted])
+            starts, gaps = _further_starts(target, modes[0], optima)
+            modes = self.joined(modes, starts[:, :wanted])
             if modes[0].logp < logp + 1:  # otherwise, look again from the better peak
                 if np.exp(-gaps[_MAX_MODES:]).sum() > _UNFOLLOWED:
                     raise _TooMany
-                return self._joined(modes, starts[:, self.wanted : _MAX_MODES])
+                return self.joined(modes, starts[:, wanted:_MAX_MODES])
         return modes
 
-    def _from_scattered(self) -> list[Mode]:
-        return self._climbed(_starts(self.target, self.wanted), may_leap=True)
-
-    def _joined(self, modes: list[Mode], starts: Array) -> list[Mode]:
+    def joined(self, modes: list[Mode], starts: Array) -> list[Mode]:
         both = np.column_stack([*[mode.point for mode in modes], starts])
-        return _weighty(self._climbed(both, may_leap=False)) if starts.size else modes
+        optima = self._climbed(both, may_leap=False) if starts.size else []
+        return _weighty(optima) if optima else modes
 
     def _climbed(self, starts: Array, may_leap: bool) -> list[Mode]:
         target = self.target
         gradient = self._charged(target.gradient, _GRADIENT) if target.prefers_gradients else None
         value = self._charged(target.log_density, 1)
-        return _genuine(target, newton(value, starts, gradient, self.precision, may_leap))
+        optima = newton(value, starts, gradient, self.precision, may_leap, self.noise)
+        return _genuine(target, optima)
 
     def _charged(self, function: Batched, densities: int) -> Batched:
         def charged(points: Array) -> Array:
             work = densities * self.target.work(points.shape[1])
-            if work > self.left:
+            self.spent += work
+            if self.spent > _ROOM * self._worth:
                 raise _Exhausted
-            self.left -= work
             self.budget.spend(work)
             return function(points)
 
