@@ -15,11 +15,7 @@ def table(
     header: Sequence[str] | None, rows: Sequence[Sequence[str]], terminal: Terminal
 ) -> list[str]:
     """The first column names the rows. Columns that do not fit go on below, under it again."""
-    widest = min(max(_WIDEST_CELL, terminal.width // 2), terminal.width - 6)
-    cells = [
-        [clipped(cell, widest, terminal) for cell in row]
-        for row in ([header, *rows] if header else rows)
-    ]
+    cells = _clipped_cells([header, *rows] if header else rows, terminal)
     if terminal.is_page:
         start = HEADED if header else BARE
         return [start * (i == 0) + CELL + CELL.join(row) for i, row in enumerate(cells)]
@@ -29,6 +25,17 @@ def table(
         block = [_line(row, chosen, widths) for row in cells]
         lines += [terminal.paint(block[0], "faint"), *block[1:]] if header else block
     return lines
+
+
+def _clipped_cells(rows: Sequence[Sequence[str]], terminal: Terminal) -> list[list[str]]:
+    widest = min(max(_WIDEST_CELL, terminal.width // 2), terminal.width - 6)
+    return [[clipped(cell, widest, terminal) for cell in row] for row in rows]
+
+
+def width_needed(rows: Sequence[Sequence[str]], terminal: Terminal) -> int:
+    """For a table to have all its columns side by side."""
+    columns = list(zip(*_clipped_cells(rows, terminal), strict=True))
+    return sum(max(map(width_of, column)) + len(_BETWEEN) for column in columns) - len(_BETWEEN)
 
 
 def fields(pairs: Sequence[tuple[str, str]], terminal: Terminal) -> list[str]:

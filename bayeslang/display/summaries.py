@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import Any
 
-from bayeslang.display.layout import GAP, counted, ends, table
+from bayeslang.display.layout import GAP, clipped, counted, ends, fields, table, width_needed
 from bayeslang.display.numbers import number, to_step
-from bayeslang.display.terminal import Terminal
+from bayeslang.display.terminal import Terminal, width_of
 from bayeslang.provenance import Provenance
-
-if TYPE_CHECKING:
-    from bayeslang.queries.table import Row, Summary
+from bayeslang.queries.summary import Fold, Row, Summary
 
 MOST_ELEMENTS = 30  # of one parameter; the middle of a longer one is left out
+_LEAST_NAME = 24  # letters of a name that are kept, as long as a column can give way instead
+_GIVING_WAY = ("median", "R-hat", "ESS", "error", "sd", "95% HPD")  # in a narrow terminal
 _MOST_PIECES = 4  # of a region, likewise
 _WORDS = {"ess": "ESS", "rhat": "R-hat", "pareto_k": "Pareto k"}
 # The errors of a Normal's median and HPD limits, in errors of its mean.
@@ -24,13 +25,68 @@ _MEDIAN_ERROR, _LIMIT_ERROR = 1.25, 2.7
 def summary_lines(summary: Summary, terminal: Terminal) -> list[str]:
     if not summary.rows:
         return ["There are no parameters yet."]
-    cells = {name: _cells(row) for name, row in _shown(summary.rows).items()}
+    folded = {name for fold in summary.folds for name in fold.rows}
+    main = {name: row for name, row in summary.distinct_rows.items() if name not in folded}
+    cells = {name: _cells(row) for name, row in _shown(main).items()}
     header = [h for h in _cells(None) if any(row[h] for row in cells.values())]
-    rows = [[name.rstrip(), *[row[h] for h in header]] for name, row in cells.items()]
-    lines = table(["", *header], rows, terminal)
-    if left_out := len(summary.rows.keys() - cells.keys()):
-        lines += terminal.wrap(f"{left_out:,} more rows are left out; --json and save give all.")
+    lines, lacking = _fitted(header, cells, terminal) if cells else ([], [])
+    lines += _folded_lines(summary, terminal)
+    remarks = [f"No room for {', '.join(lacking)}."] * bool(lacking)
+    if left_out := len(main.keys() - cells.keys()) + len(folded):
+        remarks.append(f"{left_out:,} more rows are left out; --json and save give all.")
+    lines += terminal.wrap(" ".join(remarks), "faint") if remarks else []
+    if summary.priors:
+        lines += terminal.wrap("Priors:", "faint") + fields(summary.priors, terminal)
     return lines + method_lines(method_phrase(summary.method, summary.diagnostics), terminal)
+
+
+def _fitted(
+    header: list[str], cells: dict[str, dict[str, str]], terminal: Terminal
+) -> tuple[list[str], list[str]]:
+    """A table whose rows each stay on one line, and the columns that had to give way for that."""
+    spare = [h for h in _GIVING_WAY if h in header]
+    longest = max(width_of(name.rstrip()) for name in cells)
+    for count in range(len(spare) + 1):
+        kept = [h for h in header if h not in spare[:count]]
+        body = [["", *[row[h] for h in kept]] for row in cells.values()]
+        room = terminal.width - width_needed([["", *kept], *body], terminal)
+        if terminal.is_page or room >= min(longest, _LEAST_NAME, terminal.width // 2):
+            break
+    for name, row in zip(cells, body, strict=True):
+        row[0] = (
+            name.rstrip() if terminal.is_page else clipped(name.rstrip(), max(room, 4), terminal)
+        )
+    return table(["", *kept], body, terminal), spare[:count]
+
+
+def _folded_lines(summary: Summary, terminal: Terminal) -> list[str]:
+    names = [clipped(fold.name, terminal.width // 4, terminal) for fold in summary.folds]
+    room, pairs = terminal.width - max(map(width_of, names), default=0) - 2, []
+    for name, fold in zip(names, summary.folds, strict=True):
+        parts = _fold_parts(fold, [summary.rows[row] for row in fold.rows])
+        while len(", ".join(parts)) > room and len(parts) > 1:
+            parts.pop()
+        pairs.append((name, ", ".join(parts)))
+    return fields(pairs, terminal)
+
+
+def _fold_parts(fold: Fold, rows: list[Row]) -> list[str]:
+    """What is said of the rows together, the most important first."""
+    parts = [counted(fold.count, "value")]
+    if fold.settled is not None:
+        parts = [counted(fold.count, "discrete value"), f"{fold.settled:,} of them 95% sure"]
+    else:
+        for column in ("mean", "sd"):
+            if known := [row for row in rows if getattr(row, column) is not None]:
+                low, high = (
+                    _cells(end(known, key=attrgetter(column)))[column] for end in (min, max)
+                )
+                parts.append(f"{column}s {low}" + f" to {high}" * (low != high))
+    if sizes := [row.ess for row in rows if row.ess is not None]:
+        parts.append(f"least ESS {min(sizes):.0f}")
+    if rhats := [row.rhat for row in rows if row.rhat is not None]:
+        parts.append(f"largest R-hat {max(rhats):.3f}")
+    return parts
 
 
 def method_lines(method: str, terminal: Terminal) -> list[str]:
@@ -85,7 +141,9 @@ def _cells(row: Row | None) -> dict[str, str]:
     def written(value: float | None, errors: float = 1.0) -> str:
         if value is None:
             return "-"
-        if step == math.inf or (value % 1 == 0 and step < 1 and abs(value) < 1e15):
+        if value % 1 == 0 and step < 1 and abs(value) < 1e15:
+            return number(value)
+        if step == math.inf:
             return number(value, errors * error)
         return to_step(value, max(step, errors * error))
 

@@ -15,7 +15,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Span
 from bayeslang.inference.model import label_text
 from bayeslang.provenance import Provenance
-from bayeslang.queries.table import Summary
+from bayeslang.queries.summary import Summary
 from bayeslang.runtime import values as v
 from bayeslang.runtime.inquiries import is_belief
 

@@ -29,31 +29,14 @@ from bayeslang.numerics.series import Series, every_term
 from bayeslang.provenance import Accuracy, Provenance, roughest
 from bayeslang.queries.hpd import densest_intervals, likeliest_runs
 from bayeslang.queries.mixtures import Mixtures
+from bayeslang.queries.roles import repeated_cells
 from bayeslang.queries.sampled_hpd import densest_of_draws, in_order
+from bayeslang.queries.summary import Row, Summary
 
 LEVEL = 0.95
 _TOLERANCE = 1e-4
 _FEW, _MANY = 4, 200  # elements: a few each get their own density, and many never do
 _REMOTE = "A moment is left blank, as it comes from values too far out for any sampler to reach."
-
-
-class Row(NamedTuple):
-    """A number that does not apply or does not exist is None."""
-
-    mean: float | None
-    sd: float | None
-    median: float | None
-    hpd: tuple[float, float] | None  # from the first of the intervals to the last
-    ess: float | None = None
-    rhat: float | None = None
-    error: float | None = None  # of the mean
-    intervals: tuple[tuple[float, float], ...] = ()
-
-
-class Summary(NamedTuple):
-    rows: dict[str, Row]
-    method: Provenance
-    diagnostics: list[tuple[Provenance, dict[str, float]]]
 
 
 class _Rows(NamedTuple):
@@ -81,7 +64,8 @@ def summarise(posterior: Posterior, items: Sequence[tuple[list[str], Node]]) -> 
     for (names, _), part in zip(items, found, strict=True):
         rows.update(zip(names, part.rows, strict=True))
     diagnostics = posterior.diagnostics(g.concatenate(list(map(g.flatten, nodes)))) if nodes else []
-    return Summary(rows, roughest(part.method for part in found), diagnostics)
+    repeats = frozenset(names[i] for names, node in items for i in repeated_cells(node))
+    return Summary(rows, roughest(part.method for part in found), diagnostics, repeats=repeats)
 
 
 def _all(network: Network, nodes: Sequence[Node]) -> list[_Rows]:

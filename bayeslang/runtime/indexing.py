@@ -11,6 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
+from bayeslang.queries.summary import Summary
 from bayeslang.runtime import coerce, domains, operators, ranges, results, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.missing import has_gaps, missing_predictor, require_present
@@ -33,6 +34,7 @@ from bayeslang.runtime.values import (
     unlabelled,
     with_labels,
     with_levels,
+    word,
 )
 
 
@@ -44,6 +46,14 @@ def field(run: Context, value: Value, name: str) -> Value:
             return fields[name]
         case Result():
             return results.field(run, value, name)
+        case Summary():
+            columns = results.summary_table(value).fields
+            if name not in columns:
+                hint = (
+                    f'The columns are {", ".join(map(str, columns))}. For a row, write s["{name}"].'
+                )
+                raise Problem("name", f"A summary has no column {name}.", hint)
+            return columns[name]
         case Items(values):
             return operators.gather([field(run, item, name) for item in values], ragged=True)
         case Labelled(Items(), labels):
@@ -58,6 +68,8 @@ def subscript(run: Context, target: Value, indices: Sequence[Value | None]) -> V
     plain = unlabelled(target)
     if isinstance(plain, Record):
         return _in_record(run, plain, indices)
+    if isinstance(plain, Summary):
+        return _in_summary(run, plain, indices)
     if not isinstance(plain, Node | Text | Items | Distribution):
         raise coerce.wrong(target, "What is indexed", "a vector, a matrix or a record")
     if len(indices) > len(plain.shape):
@@ -213,6 +225,46 @@ def _in_record(run: Context, record: Record, indices: Sequence[Value | None]) ->
         return Record({keys[int(i)]: values[int(i)] for i in g.value_of(at).ravel()})
     found = _among(values, at)
     return with_labels(found, labels_of(indices[0])) if any(labels_of(indices[0])) else found
+
+
+def _in_summary(run: Context, summary: Summary, indices: Sequence[Value | None]) -> Value:
+    """Rows by name, by their parameter's name, by position or by a condition; and then columns."""
+    run.require_untraced()
+    if len(indices) > 2:
+        raise Problem("type", "A summary takes two indices at most.", 'Write s["mu", "mean"].')
+    key, *columns = indices
+    names, is_one = _summary_rows(run, summary, key)
+    chosen = Summary({name: summary.rows[name] for name in names}, *summary[1:3])
+    if not (is_one or columns):
+        return chosen
+    table = results.summary_table(chosen)
+    if is_one:
+        table = Record({k: subscript(run, x, [word(names[0])]) for k, x in table.fields.items()})
+    return table if not columns or columns[0] is None else _in_record(run, table, columns)
+
+
+def _summary_rows(run: Context, summary: Summary, key: Value | None) -> tuple[list[str], bool]:
+    """Their names, and whether one row alone was asked for."""
+    names = list(summary.distinct_rows)
+    if key is None:
+        return names, False
+    plain = unlabelled(key)
+    if not isinstance(plain, Text):
+        labels = tuple(names) if is_truth(plain) and isinstance(key, Labelled) else None
+        at = coerce.known(_positions(run, key, len(names), labels), "An index")
+        found = [names[int(i)] for i in at.ravel()]
+        is_one = not at.shape
+    else:
+        found, is_one = [], not plain.shape
+        for name in map(str, text.listed(key, "The rows")):
+            elements = [each for each in names if each.startswith((f"{name}[", f"{name} =="))]
+            if name not in summary.rows and not elements:
+                raise text.unknown_label(name, names, "row")
+            found += [name] if name in summary.rows else elements
+            is_one &= name in summary.rows
+    if not found:
+        raise Problem("value", "No row of the summary is chosen.")
+    return found, is_one
 
 
 def _rows(run: Context, table: Record, index: Value) -> Record:

@@ -11,7 +11,6 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
-from bayeslang.inference.model import Model
 from bayeslang.provenance import Provenance
 from bayeslang.runtime import coerce, domains, modelling, results
 from bayeslang.runtime.context import Context, blaming, handles
@@ -26,7 +25,6 @@ from bayeslang.runtime.values import (
     Labels,
     Record,
     Result,
-    TextUnknown,
     Value,
     is_belief,
     is_random,
@@ -92,27 +90,6 @@ def foreseen(run: Context, value: Conditioned) -> Distribution:
         hint = "Ask about one element, or about an event."
         raise coerce.wrong(value.subject, "What is asked given an unseen result", "a number", hint)
     return Foreseen(posterior, node, _queried(run, value.condition))
-
-
-def summary(run: Context, model: Model, with_data: bool = True) -> Value:
-    from bayeslang.queries.table import summarise
-
-    unknowns = [v for v in model.unknowns if not v.is_prediction] or model.unknowns
-    if not unknowns:
-        hint = "Declare one with param. For a model block, write posterior m."
-        raise Problem("value", "There are no parameters to summarise.", hint)
-    items: list[tuple[list[str], Node]] = []
-    for unknown in unknowns:
-        names = unknown.element_names()
-        if isinstance(unknown, TextUnknown):
-            for code, level in enumerate(unknown.levels):
-                items.append(([f'{name} == "{level}"' for name in names], g.equal(unknown, code)))
-        else:
-            items.append((names, unknown))
-    posterior = run.posterior()  # which counts what the script has observed about a `model` block
-    found = summarise(posterior if with_data else posterior.prior(), items)
-    run.method = found.method
-    return found
 
 
 def shown(run: Context, value: Value) -> Value:

@@ -13,6 +13,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import label_text
+from bayeslang.queries.summary import Summary
 from bayeslang.runtime import results
 from bayeslang.runtime.values import (
     Domain,
@@ -86,8 +87,8 @@ def to_plain(value: Value) -> Any:
             return value.signature
         case Domain():
             return _domain(value)
-    if hasattr(value, "rows"):
-        return {name: to_plain(row._asdict()) for name, row in value.rows.items()}
+        case Summary():
+            return {name: to_plain(row._asdict()) for name, row in value.rows.items()}
     if type(value) in (list, tuple):
         return [to_plain(each) for each in value]
     return describe(value)

@@ -13,6 +13,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.provenance import Provenance
+from bayeslang.queries.summary import Summary
 from bayeslang.runtime import coerce, operators, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.values import (
@@ -22,6 +23,7 @@ from bayeslang.runtime.values import (
     Text,
     Value,
     is_random,
+    with_labels,
     with_levels,
     word,
 )
@@ -34,6 +36,10 @@ _DECISION_FIELDS = {
     "admissible", "minimax", "rule", "bayes_risk", "evsi", "risk",
     "minimax_rule", "minimax_risk", "admissible_rules", "outcomes",
 }  # fmt: skip
+
+# In errors of a mean of plain draws: those of an sd or a median, and of a skewed region's limit.
+_SPREAD_ERROR, _LIMIT_ERROR = 1.5, 4.5
+_GRID_ERROR = 1e-3  # of the spread, in what a summary reads off a grid
 
 
 def field_names(result: Result) -> list[str]:
@@ -96,6 +102,32 @@ def _also_of_experiment(rule: Function, decision: Any) -> Function:
         return with_levels(*random_action(decision, coerce.codes_or_numbers(arguments[0])[0]))
 
     return rule._replace(call=apply)
+
+
+def summary_table(summary: Summary) -> Record:
+    """Its rows in the order shown, with the folded ones too. Each column is labelled by them."""
+    rows = summary.distinct_rows
+    cells = [(*row[:3], *(row.hpd or (None, None)), *row[4:7]) for row in rows.values()]
+    mean, sd, median, low, high, ess, rhat, error = np.array(cells, float).reshape(-1, 8).T
+
+    share = np.where(ess > 0, ess**-0.5, _GRID_ERROR * (not summary.method.is_exact))
+    plain_error = np.fmax(error, share * (high - low) / 4)
+
+    def inferred(values: g.Array, errors: g.Array) -> Node:
+        return g.Constant(values, np.nan_to_num(errors, posinf=0), summary.method)
+
+    columns = {
+        "name": text.label_vector(list(rows)),
+        "mean": inferred(mean, error),
+        "error": g.constant(error),
+        "sd": inferred(sd, _SPREAD_ERROR * plain_error),
+        "median": inferred(median, _SPREAD_ERROR * plain_error),
+        "hpd_low": inferred(low, _LIMIT_ERROR * plain_error),
+        "hpd_high": inferred(high, _LIMIT_ERROR * plain_error),
+        "ess": g.constant(ess),
+        "rhat": g.constant(rhat),
+    }
+    return Record({name: with_labels(x, (tuple(rows),)) for name, x in columns.items()})
 
 
 def lift(found: Any, method: Provenance | None = None) -> Value:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
+from bayeslang.queries.summary import Summary
 from bayeslang.runtime.values import (
     Items,
     Labelled,
@@ -64,6 +65,8 @@ def size_of(value: Value) -> int:
     plain = unlabelled(value)
     if isinstance(plain, Record):
         return rows_of(plain)
+    if isinstance(plain, Summary):
+        return len(plain.distinct_rows)
     if not isinstance(plain, Node | Text | Items) or not plain.shape:
         message = f"This must be a vector or a list, but it is {describe(value)}."
         raise Problem("type", message, "For the numbers from 1 to n, write 1..n.")

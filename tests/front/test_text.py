@@ -16,7 +16,7 @@ from bayeslang.display.summaries import summary_lines
 from bayeslang.display.terminal import Terminal, terminal_of, width_of
 from bayeslang.errors import Problem, Source, Span
 from bayeslang.provenance import sampler
-from bayeslang.queries.table import Row, Summary
+from bayeslang.queries.summary import Row, Summary
 
 COIN = "param p ~ Beta(2, 38)\nobserve 7 ~ Binomial(120, p)\n"
 
@@ -145,7 +145,7 @@ def test_a_sampled_number_names_its_method_and_error(script):
         ("[[1, 2], [3, 4.5]]", ["1 1 2 2 3 4.5"]),
         ("1..100000", ["…", "100000] (100,000 values)"]),
         ("2..1", ["[]"]),
-        ("param b[500] ~ Normal(0, 1)\nposterior", ["b[500]", "470 more rows"]),
+        ("param b[500] ~ Normal(0, 1)\nposterior b", ["b[500]", "470 more rows"]),
         ('print("mean", E(p))', ["mean 0.05625 (exact)"]),
         ("observe [1, missing] ~ Bernoulli(p)", ["Note: 1 missing outcome"]),
     ],

@@ -23,7 +23,8 @@ from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.table import Summary, summarise
+from bayeslang.queries.summary import Summary
+from bayeslang.queries.table import summarise
 
 _DRAWS, _FEWEST_DRAWS = 4000, 20  # of each element; a long vector gets fewer
 _DRAWN_ELEMENTS = 10_000_000  # over all of its draws

@@ -26,7 +26,7 @@ from bayeslang.display.plots.scales import categories, days_of, numbers_of, plac
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem, Span
 from bayeslang.inference.model import label_text
-from bayeslang.queries.table import Summary
+from bayeslang.queries.summary import Summary
 from bayeslang.runtime import values as v
 from bayeslang.runtime.plotting import Named
 

@@ -34,7 +34,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.queries.belief import Belief
-from bayeslang.queries.table import Summary
+from bayeslang.queries.summary import Summary
 
 _SQUEEZE = 4  # parameters share an axis while each spans a part in this many of it
 
@@ -83,6 +83,7 @@ def forest(
 
 def summary_forest(look: Look, summary: Summary) -> Chart:
     """Parameters of unlike scales each get an axis."""
+    summary = summary._replace(rows=summary.distinct_rows)
     require_few(len(summary.rows), MOST_ROWS, "quantities")
     if look.level != LEVEL:
         message = f"A summary holds {percent(LEVEL)} intervals only."

@@ -10,6 +10,7 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import label_text
+from bayeslang.queries.summary import Summary
 from bayeslang.runtime import coerce, inquiries, plain, results, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library import queries
@@ -71,8 +72,9 @@ def _columns(value: Value, name: str) -> dict[str, Any]:
     if isinstance(value, Result):
         fields = {key: results.field(None, value, key) for key in results.field_names(value)}
         value = Record({key: x for key, x in fields.items() if not isinstance(x, Function)})
-    if hasattr(value, "rows"):
-        return _summary_columns(value)
+    if isinstance(value, Summary):
+        columns = results.summary_table(value).fields
+        value = Record({key: unlabelled(column) for key, column in columns.items()})
     if isinstance(value, Record):
         table: dict[str, Any] = {}
         for key, field in value.fields.items():
@@ -97,15 +99,6 @@ def _columns(value: Value, name: str) -> dict[str, Any]:
             value, "What is saved", "a table, an array, a summary or a random quantity", hint
         )
     return {name: value.value}
-
-
-def _summary_columns(summary: Any) -> dict[str, Any]:
-    rows = [row._asdict() for row in summary.rows.values()]
-    for row in rows:
-        row["hpd_low"], row["hpd_high"] = row.pop("hpd") or (None, None)
-        del row["intervals"]
-    numbers = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
-    return _columns(text.label_vector(list(summary.rows)), "name") | numbers
 
 
 @built_in('print("The total is", 2 + 3)')

@@ -11,7 +11,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import Unknown, cells_of, label_text
-from bayeslang.runtime import coerce, domains, inquiries, shapes
+from bayeslang.runtime import coerce, domains, inquiries, shapes, summaries
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.inquiries import asked
 from bayeslang.runtime.library import statistics
@@ -49,18 +49,21 @@ def _answer(run: Context, found: Node) -> Node:
 
 def _knowledge(run: Context, e: Value, with_data: bool) -> Value:
     if e is None or isinstance(e, NamedModel):
-        return inquiries.summary(run, run.model if e is None else e.model, with_data)
-    if isinstance(e, Record):
+        model, layout = (run.model, None) if e is None else (e.model, e.layout)
+        return summaries.of_model(run, model, layout, with_data)
+    if isinstance(e, Record) and any(isinstance(x, NamedModel) for x in e.fields.values()):
         return Record({key: _knowledge(run, each, with_data) for key, each in e.fields.items()})
+    if isinstance(e.subject if isinstance(e, Conditioned) else e, Record):
+        return summaries.of_record(run, e, with_data)
     if isinstance(unlabelled(e), Distribution):
         hint = "Ask about a parameter, or a quantity declared with predict."
         raise Problem("type", "This is a distribution already.", hint)
     return inquiries.belief(run, e, with_data)
 
 
-@built_in(COIN + "posterior p")
+@built_in(COIN + "posterior p\nposterior {p: p, odds: odds(p)}")
 def posterior(run: Context, e: Subject = None) -> Value:
-    """The distribution of e given the data so far; alone, or of a model, a summary."""
+    """The distribution of e given the data so far; alone, or of a model or record, a summary."""
     return _knowledge(run, e, with_data=True)
 
 
