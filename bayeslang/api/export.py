@@ -104,7 +104,7 @@ def _groups(
 ) -> tuple[dict[str, dict[str, Any]], str]:
     """The arguments of each DataArray, group by group, and the method that made the draws."""
     nodes = [each.node for each in wanted.values()]
-    observed = observed_values(posterior.model)
+    observed = observed_values(posterior.model)[0]
     for group, node in rowwise.items():
         _require_room(group, node.size, posterior.draws(nodes).count)
     points = posterior.draws(drawn := [*nodes, *rowwise.values()])
@@ -139,7 +139,7 @@ def _with_replicates(posterior: Posterior) -> tuple[Posterior, Node]:
             model = model.declare(replicate).with_prior(Prior(replicate, observation.dist))
             replicates[observation] = g.flatten(replicate)
     sizes = [part.size for part in replicates.values()]
-    if not replicates or sum(sizes) != len(observed_values(model)):
+    if not replicates or sum(sizes) != len(observed_values(model)[0]):
         message = "Replicates need data that were all given as observe y ~ F."
         raise Problem("value", message, "Declare them with predict, and export its draws.")
     order = as_written(list(replicates), sizes)
@@ -149,7 +149,7 @@ def _with_replicates(posterior: Posterior) -> tuple[Posterior, Node]:
 def _row_logs(posterior: Posterior) -> dict[str, Node]:
     """The log likelihood of every row as one vector, if the model has rows."""
     try:
-        return {"log_likelihood": Rows(posterior).logs}
+        return {"log_likelihood": Rows(posterior, imputed=False).each}
     except Problem as problem:
         if problem.kind == "value":
             return {}

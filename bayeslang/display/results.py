@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslang.display.layout import GAP, ends, fields, table
+from bayeslang.display.layout import GAP, counted, ends, fields, table
 from bayeslang.display.naming import listed_in
 from bayeslang.display.numbers import DIGITS, digits_apart, number, percent
 from bayeslang.display.phrases import MOST_IN_LINE, cell, figure, level, origin_of, phrase
@@ -19,7 +19,7 @@ from bayeslang.graph import Constant, error_of
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import label_text
 from bayeslang.provenance import TIE, Provenance
-from bayeslang.runtime.values import Items, Result
+from bayeslang.runtime.values import Items, Labelled, Result
 
 if TYPE_CHECKING:
     from bayeslang.queries.foresight import Steps
@@ -230,10 +230,12 @@ def _are_tied(first: Constant, second: Constant) -> bool:
 
 def _score(sheet: _Sheet, result: Result) -> None:
     score = result.report
-    sheet.say(f"{result.kind.upper()} over {score.pointwise.size:,} rows")
+    noun = "group" if isinstance(score.pointwise, Labelled) else "row"
+    title = result.subject or result.kind.upper()
+    sheet.say(f"{title} over {counted(score.pointwise.shape[0], noun)}")
     meanings = {
         "elpd": "the expected log predictive density; higher is better",
-        "se": "its standard error over the rows",
+        "se": f"its standard error over the {noun}s",
         "effective_parameters": "",
     }
     sheet.fields(score, meanings)
@@ -301,6 +303,7 @@ _WRITERS: dict[str, Callable[[_Sheet, Result], None]] = {
     "test": _test,
     "decision": _decision,
     "loo": _score,
+    "kfold": _score,
     "waic": _score,
     "comparison": _comparison,
     "sensitivity": _sensitivity,

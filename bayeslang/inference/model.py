@@ -28,6 +28,7 @@ class Unknown(Variable):
         super().__init__(name, shape)
         self.domain, self.is_prediction = domain, is_prediction
         self.labels: tuple[tuple[Any, ...] | None, ...] = (None,) * len(shape)  # for each axis
+        self.is_imputed = False  # its cells that were seen are data
         self.home: Model | None = None  # the finished `model` block that declared it
         self.first_prior: Distribution | None = None  # the one in its declaration
 
@@ -192,6 +193,7 @@ class Observation(Cached):
         self.turns = turns  # along its first axis, if it holds only some passes of a loop
         self.name = name  # of the values, as the user wrote it
         self.weights = weights  # above 0, one for each row, and already in the log likelihood
+        self.is_kept: Array = None  # of the rows as written, if some were dropped
         # The values as independent draws, or ones that stand in for what statistics describe.
         self.sample = value if weights is None else None
 

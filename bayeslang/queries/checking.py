@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.errors import Improper, Problem, Unreliable
-from bayeslang.graph import Array, Constant, Node
+from bayeslang.errors import Problem
+from bayeslang.graph import Array, Node
 from bayeslang.inference.diagnostics import pareto_tail
 from bayeslang.inference.fit import TOLERANCE
-from bayeslang.inference.joint import listed
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
-from bayeslang.provenance import Accuracy, Provenance
-from bayeslang.queries.comparison import require_comparable
+from bayeslang.provenance import roughest
+from bayeslang.queries import folds
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.integrated_loo import (
     decisive_rows,
@@ -27,106 +22,75 @@ from bayeslang.queries.integrated_loo import (
     integrated,
     with_gaussians_integrated,
 )
+from bayeslang.queries.own_effects import OwnEffects
 from bayeslang.queries.rows import Rows
-from bayeslang.queries.states import most_accurate, states_of
+from bayeslang.queries.scores import DOUBTFUL, HEAVY_TAIL, Estimates, Score, draw_count, score_of
+from bayeslang.queries.states import states_of
 
-# Pareto k: past the first the weights have no variance, and past the second smoothing fails too.
-_DOUBTFUL, _HEAVY_TAIL = 0.5, 0.7
-_CELLS, _BLOCK = 20_000_000, 1_000_000  # rows by draws: in all, and smoothed at once
-_LEAST_DRAWS, _MOST_DRAWS = 640, 4000
-_INTEGRATION_COST = 20  # of a row whose effect is integrated out, in plain rows
-# By the accuracy of the fit: the rows of a model so small that all are refitted, in a moment; and
-# the most that are refitted because their weights fail, in about a minute.
-_SMALL = {Accuracy.EXACT: 40, Accuracy.SOLVED: 10, Accuracy.QUADRATURE: 10}
-_MOST_REFITS, _MOST_SAMPLED_REFITS = 200, 30
-_GOOD_ENOUGH = 0.1  # nats of error in a refitted row, beyond which another estimate is tried too
+_BLOCK = 1_000_000  # rows by draws that are smoothed at once
 _WIDE = 0.4  # the variance of a log likelihood at which waic fails (Vehtari et al. 2017)
 
 
-class Score(NamedTuple):
-    """The expected log predictive density of new rows like those observed."""
-
-    elpd: Constant
-    se: Constant  # over the rows; the numerical error is elpd's own
-    effective_parameters: Constant
-    pointwise: Constant
-    pareto_k: Constant | None  # for each row, where importance sampling was used
-    criterion: str  # "loo" or "waic"
-    notes: tuple[str, ...]
-
-
-class Ranking(NamedTuple):
-    """A table of models, the best first; differences are from the best."""
-
-    model: list[str]
-    elpd: Constant
-    se: Constant
-    difference: Constant
-    difference_se: Constant
-
-
-class _Estimates(NamedTuple):
-    """Of each row's score. The arrays are overwritten as better estimates are found."""
-
-    values: Array
-    gaps: Array  # their changes under each of the draws' other weights
-    extra: Array  # error that those do not show
-    shapes: Array  # Pareto k
-
-    def improve(self, rows: Array, new: _Estimates) -> None:
-        is_better = ~(new.shapes >= self.shapes[rows])
-        for own, better in zip(self, new, strict=True):
-            own[..., rows[is_better]] = better[..., is_better]
-
-
-def _draw_count(rows: int) -> int:
-    return int(np.clip(_CELLS // rows, _LEAST_DRAWS, _MOST_DRAWS))
-
-
-def loo(posterior: Posterior) -> Score:
+def loo(rows: Rows) -> Score:
     """By Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017). Where that fails,
-    a row's effect is integrated out; where that fails too, or it is cheap, the row is refitted."""
-    rows = Rows(posterior)
-    posterior, logs, unknowns = rows.posterior, rows.logs, unknowns_in(rows.logs)
+    a row's effects are integrated out; where that fails too, or it is cheap, it is refitted."""
+    posterior, logs = rows.posterior, rows.logs
     if not logs.free:  # nothing is learnt from the rows, so leaving one out changes nothing
-        return waic(posterior)._replace(criterion="loo")
+        return waic(rows)
     effects = list(effects_of(rows))
     is_own = np.any([np.zeros(logs.size), *[effect.is_own for effect in effects]], axis=0)
-    count = _draw_count(logs.size + _INTEGRATION_COST * is_own.sum())
-    states = posterior.draws(unknowns, count)
+    count = draw_count(rows.each.size, rows.each.size if rows.is_grouped else is_own.sum())
+    states = posterior.draws(unknowns_in(logs), count)
     found, fitted = _by_weights(posterior, logs, count)
     found.shapes[is_own | rows.is_event] = np.inf
+    if folds.is_small(rows, logs.size):
+        return _with_refits(rows, found, np.arange(logs.size), fitted, states)
+    together = OwnEffects(rows, count) if rows.is_grouped else None
+    if together and len(at := np.flatnonzero(together.has_any & ~rows.is_event)):
+        drawn = posterior.draws(together.unknowns, count)
+        found.put(at, _reweighted(together.log_likelihoods(at, drawn, saw_them=True), drawn)[0])
     for effect in effects:
-        if len(at := effect.sharing(found.shapes > _DOUBTFUL)):
+        is_done = together.covers(effect.z) if together else False
+        if not is_done and len(at := effect.sharing(found.shapes > DOUBTFUL)):
             found.improve(at, _by_weights(posterior, integrated(rows, effect, at), count)[0])
-    for at, closed in with_gaussians_integrated(rows) if (found.shapes > _HEAVY_TAIL).any() else ():
+    for at, closed in with_gaussians_integrated(rows) if (found.shapes > HEAVY_TAIL).any() else ():
         found.improve(at, _by_weights(posterior, closed, count)[0])
-    method = posterior.ask(unknowns, lambda net, *nodes: net.method_with(*net.fits_behind(nodes)))
-    redone = _rows_to_refit(posterior, found.shapes, method)
-    for row in redone:
-        score = _refitted(rows, row)
-        found.values[row], found.extra[row] = score.value, g.error_of(score)
-        found.gaps[:, row], found.shapes[row] = 0, np.nan
-    if len(redone) == logs.size and g.method_of(score).is_deterministic:
-        fitted = fitted + np.log(posterior.expect(g.exp(logs - fitted)).value)
-        states = replace(states, method=g.method_of(score), is_random=False)
-        return _score("loo", found, fitted, states)
-    shapes = Constant(found.shapes, None, states.method)
-    return _score("loo", found, fitted, states)._replace(pareto_k=shapes)
+    failed = np.flatnonzero(found.shapes > HEAVY_TAIL)
+    folds.require_few_refits(rows, failed, "Use kfold, or compare by bayes_factor.")
+    if together and not folds.fit_method(rows).is_deterministic:  # cheaper than two evidences
+        for row in failed:
+            gone = np.arange(logs.size) == row
+            found.improve(row[None], folds.by_draws(rows, gone, together, count))
+    return _with_refits(rows, found, np.flatnonzero(found.shapes > HEAVY_TAIL), fitted, states)
 
 
-def _by_weights(posterior: Posterior, logs: Node, count: int) -> tuple[_Estimates, Array]:
-    """Also the log of each row's mean likelihood, with no row left out."""
+def _with_refits(rows: Rows, found: Estimates, at: Array, fitted: Array, states: Points) -> Score:
+    every = np.arange(rows.logs.size)
+    scores = [folds.refitted(rows, 1 * (every == row), row, fitted[row]) for row in at]
+    for row, score in zip(at, scores, strict=True):
+        found.put(row, folds.as_estimate(score))
+    if len(at) == len(every):
+        fitted, states = folds.exactly(rows, fitted, states, roughest(map(g.method_of, scores)))
+    return score_of(found, rows.source, fitted, states)
+
+
+def _by_weights(posterior: Posterior, logs: Node, count: int) -> tuple[Estimates, Array]:
     states = posterior.draws(unknowns_in(logs), count)
-    table = states.evaluate(logs)
+    found, fitted = _reweighted(states.evaluate(logs), states)
+    if logs.free:
+        found.shapes[decisive_rows(posterior, logs)] = np.inf
+    return found, fitted
+
+
+def _reweighted(table: Array, states: Points) -> tuple[Estimates, Array]:
+    """From rows of log likelihoods. Also the log of each row's mean, with no row left out."""
     blocks = [_left_out(b, states) for b in np.array_split(table, -(-table.size // _BLOCK))]
     fitted, shapes, scores = map(np.hstack, zip(*blocks, strict=True))
-    if logs.free:
-        shapes[decisive_rows(posterior, logs) | ~np.isfinite(scores[0])] = np.inf
+    shapes[~np.isfinite(scores[0])] = np.inf
     # Heavy tails make every such row too high, so these errors add up rather than average out.
-    share = np.nan_to_num((shapes - _DOUBTFUL) / (1 - _DOUBTFUL)).clip(0, 1)
+    share = np.nan_to_num((shapes - DOUBTFUL) / (1 - DOUBTFUL)).clip(0, 1)
     bias = (fitted - scores[0]).clip(0) * share + TOLERANCE
-    return _Estimates(scores[0], scores[1:] - scores[0], bias, shapes), fitted
+    return Estimates(scores[0], scores[1:] - scores[0], bias, shapes), fitted
 
 
 def _left_out(logs: Array, states: Points) -> tuple[Array, Array, Array]:
@@ -154,41 +118,8 @@ def _smoothed(log_ratios: Array) -> tuple[Array, Array]:
     return ratios / ratios.sum(1, keepdims=True), shape
 
 
-def _rows_to_refit(posterior: Posterior, shapes: Array, method: Provenance) -> Array:
-    # Jeffreys's prior would be derived anew from the rows that are left.
-    is_derived = any(prior.kind == "jeffreys" for prior in posterior.model.priors)
-    if len(shapes) <= _SMALL.get(method.accuracy, 0) and not is_derived:
-        return np.arange(len(shapes))
-    failed = np.flatnonzero(shapes > _HEAVY_TAIL)
-    if len(failed) > (_MOST_REFITS if method.is_deterministic else _MOST_SAMPLED_REFITS):
-        raise Problem(
-            "unreliable",
-            f"The posterior changes so much without any one of {_rows_text(failed)} "
-            "that loo would need a new fit for each.",
-            "Hold out some rows and score the model on those, or compare by bayes_factor.",
-        )
-    return failed
-
-
-def _refitted(rows: Rows, row: int) -> Constant:
-    """A ratio of evidences, or the mean of the row's likelihood without it."""
-    whole, rest, found = rows.posterior, rows.posterior.with_model(rows.without(row)), []
-    if not any(prior.kind in ("empirical", "jeffreys") for prior in whole.model.priors):
-        with suppress(Improper, Unreliable):
-            ratio = whole.log_evidence(is_relative=True) - rest.log_evidence(is_relative=True)
-            if g.error_of(ratio) < _GOOD_ENOUGH:
-                return g.as_constant(ratio)
-            found.append(ratio)
-    try:
-        return most_accurate(*found, g.log(rest.expect(g.exp(g.take(rows.logs, row)))))
-    except Improper:
-        message = f"Without row {row + 1} the posterior is improper, so it cannot be predicted."
-        raise Problem("improper", message, "Use proper priors.") from None
-
-
-def waic(posterior: Posterior) -> Score:
+def waic(rows: Rows) -> Score:
     """Watanabe's criterion (2010), on the scale of a log density."""
-    rows = Rows(posterior)
     logs, count = _without_own_effects(rows)
     states = states_of(rows.posterior, [logs], count)
     table = states.evaluate(logs)
@@ -201,20 +132,19 @@ def waic(posterior: Posterior) -> Score:
     values, *others = (fitted - spread).T
     wide = np.flatnonzero(spread[:, 0] > _WIDE)
     note = (
-        f"The log likelihood has a posterior variance above {_WIDE} in {_rows_text(wide)}, "
+        f"The log likelihood has a posterior variance above {_WIDE} in {rows.text(wide)}, "
         "where waic is a poor guide; prefer loo."
     )
     gaps = np.reshape(others, (-1, logs.size)) - values
-    score = _score(
-        "waic", _Estimates(values, gaps, np.zeros(logs.size), None), fitted[:, 0], states
-    )
+    found = Estimates(values, gaps, np.zeros(logs.size), np.full(logs.size, np.nan))
+    score = score_of(found, rows.source, fitted[:, 0], states)
     return score._replace(notes=(note,) if len(wide) else ())
 
 
 def _without_own_effects(rows: Rows) -> tuple[Node, int]:
     """The rows' log likelihoods, and how many draws of them are affordable."""
     if rows.is_event.any():
-        message = f"The event in {_rows_text(np.flatnonzero(rows.is_event))} is not a plain range."
+        message = f"The event in {rows.text(np.flatnonzero(rows.is_event))} is not a plain range."
         raise Problem("value", f"{message} So waic has no likelihood for it.", "Use loo.")
     parts, places, is_left = [], [], np.ones(rows.logs.size, bool)
     for effect in effects_of(rows):
@@ -223,66 +153,7 @@ def _without_own_effects(rows: Rows) -> tuple[Node, int]:
             places.append(at)
             is_left[at] = False
     left = np.flatnonzero(is_left)
-    count = _draw_count(len(is_left) + _INTEGRATION_COST * (~is_left).sum())
+    count = draw_count(len(is_left), (~is_left).sum())
     if not parts:
         return rows.logs, count
     return g.assemble([*parts, g.take(rows.logs, left)], [*places, left], rows.logs.shape), count
-
-
-def _rows_text(rows: Array) -> str:
-    return f"row{'s' * (len(rows) > 1)} {listed(str(row + 1) for row in rows)}"
-
-
-def _spread_of_sum(values: Array) -> Array:
-    """The standard error of a sum over the rows; NaN when there is only one."""
-    count = values.shape[-1]
-    return np.sqrt(values.var(-1) * count**2 / np.float64(count - 1))
-
-
-def _score(criterion: str, found: _Estimates, fitted: Array, states: Points) -> Score:
-    values, gaps, extra, _ = found
-    error, method = states.error(gaps.sum(1)) + extra.sum(), states.method
-    each, se = states.error(gaps) + extra, _spread_of_sum(values)
-    return Score(
-        Constant(values.sum(), error, method),
-        Constant(se, states.error(_spread_of_sum(values + gaps) - se) + extra.max(), method),
-        Constant((fitted - values).sum(), error + 0.02 * states.is_random, method),
-        Constant(values, each, method),
-        None,
-        criterion,
-        (),
-    )
-
-
-def _paired(scores: list[Array], values: list[Array]) -> Array:
-    """The models' scores, with the same observation in each column."""
-    if len({len(row) for row in scores}) > 1:
-        raise Problem(
-            "value",
-            "These models divide their observations into rows differently.",
-            "Observe the same rows, in the same order, in each.",
-        )
-    order = np.argsort(values, kind="stable")
-    ordered = np.take_along_axis(np.array(values), order, 1)
-    are_matched = np.allclose(ordered, ordered[0], atol=0)
-    return np.take_along_axis(np.array(scores), order, 1) if are_matched else np.array(scores)
-
-
-def compare_predictions(posteriors: Mapping[str, Posterior]) -> Ranking:
-    require_comparable([posterior.model for posterior in posteriors.values()])
-    scores = [loo(posterior) for posterior in posteriors.values()]
-    values = [Rows(posterior).values for posterior in posteriors.values()]
-    rows = _paired([score.pointwise.value for score in scores], values)
-    order = np.argsort([-score.elpd.value for score in scores], kind="stable")
-    names, table = [list(posteriors)[i] for i in order], rows[order]
-    scores = [scores[i] for i in order]
-    errors = np.array([score.elpd.error for score in scores])
-    method = scores[int(errors.argmax())].elpd.method
-    between = np.hypot(errors, errors[0]) * (np.arange(len(errors)) > 0)
-    return Ranking(
-        names,
-        Constant(table.sum(1), errors, method),
-        Constant(_spread_of_sum(table), np.array([score.se.error for score in scores]), method),
-        Constant((table - table[0]).sum(1), between, method),
-        Constant(_spread_of_sum(table - table[0]), between / 2, method),
-    )

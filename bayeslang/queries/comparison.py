@@ -10,11 +10,13 @@ from bayeslang import graph as g
 from bayeslang.errors import Impossible, Problem
 from bayeslang.graph import Array, Constant
 from bayeslang.inference.joint import listed
-from bayeslang.inference.model import Model, as_written
+from bayeslang.inference.model import Model, Observation, as_written
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
 from bayeslang.provenance import EXACT
 from bayeslang.queries.shared_priors import shared_priors
+
+_ROUNDING = 1e-12  # relative; values and weights that differ by less are the same
 
 
 def bayes_factor(first: Posterior, second: Posterior) -> Constant:
@@ -60,35 +62,55 @@ def _log_evidences(posteriors: Sequence[Posterior], counted: Array = True) -> Co
     return Constant(values, errors, method)
 
 
-def observed_values(model: Model) -> Array:
+def copies_of(observation: Observation) -> Array:
+    """How many rows each of its terms stands for: its weight, if that is whole."""
+    if observation.weights is None:
+        return np.ones(observation.log_likelihood.size)
+    return np.where(observation.weights % 1, 1, observation.weights).ravel()
+
+
+def observed_values(model: Model, imputed: bool = False) -> tuple[Array, Array]:
+    """As they were written, and the weight of each."""
     known = {o: o.value for o in model.observations if o.value is not None and not o.value.free}
     parts = list(known.values())
-    parts += [value for unknown, value in model.seen if unknown.is_prediction]
-    values = np.concatenate([[], *[g.value_of(part).ravel() for part in parts]])
-    values = values[as_written(list(known), [part.size for part in parts])]
-    return values[~np.isnan(values)]
+    parts += [value for u, value in model.seen if u.is_prediction or (imputed and u.is_imputed)]
+    given = [o.weights for o in known] + [None] * (len(parts) - len(known))
+    weights = [np.ones(1) if each is None else each.ravel() for each in given]
+    cells = [np.repeat(w, part.size // w.size) for w, part in zip(weights, parts, strict=True)]
+    order = as_written(list(known), [part.size for part in parts])
+    values = np.concatenate([[], *[g.value_of(part).ravel() for part in parts]])[order]
+    return values[~np.isnan(values)], np.concatenate([[], *cells])[order][~np.isnan(values)]
 
 
-def require_comparable(models: Sequence[Model]) -> None:
+def require_comparable(models: Sequence[Model], imputed: bool = False) -> None:
     """They saw the same values, in any order. A `factor` or an observed event shows none."""
     if not models:
         raise Problem("value", "There are no models to compare.")
     shown = [
-        (number, np.sort(observed_values(model)))
+        (number, observed_values(model, imputed))
         for number, model in enumerate(models, 1)
         if all(observation.value is not None for observation in model.observations)
     ]
     for number, values in shown[1:]:
-        first, theirs = shown[0]
-        if len(values) != len(theirs):
-            gap = f"{len(theirs)} of them against {len(values)}"
-        elif len(at := np.flatnonzero(~np.isclose(values, theirs, rtol=1e-12, atol=0))):
-            gap = f"{theirs[at[0]]:.10g} against {values[at[0]]:.10g}"
-        else:
-            continue
-        raise Problem(
-            "value",
-            f"Models {first} and {number} observed different values ({gap}), "
-            "so comparing them means nothing.",
-            "Observe the same values in each: say, y ~ LogNormal(…) for log(y) ~ Normal(…).",
-        )
+        if gap := _difference(shown[0][1], values):
+            raise Problem(
+                "value",
+                f"Models {shown[0][0]} and {number} observed different values ({gap}), "
+                "so comparing them means nothing.",
+                "Observe the same values in each: say, y ~ LogNormal(…) for log(y) ~ Normal(…).",
+            )
+
+
+def _difference(*samples: tuple[Array, Array]) -> str:
+    """In words, the first one between two weighted samples."""
+    values = [np.sort(x) for x, _ in samples]
+    running = [np.cumsum(weights[np.argsort(x)]) for x, weights in samples]
+    first, second = (weights.sum() for _, weights in samples)
+    if not np.isclose(first, second, rtol=_ROUNDING):
+        return f"{second:.10g} of them against {first:.10g}"
+    places = np.concatenate(running) - _ROUNDING * first * 2
+    ours, theirs = (
+        x[np.searchsorted(upto, places)] for x, upto in zip(values, running, strict=True)
+    )
+    at = np.flatnonzero(~np.isclose(ours, theirs, rtol=_ROUNDING, atol=0))
+    return f"{theirs[at[0]]:.10g} against {ours[at[0]]:.10g}" if len(at) else ""

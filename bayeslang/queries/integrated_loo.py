@@ -42,11 +42,7 @@ class Effect(NamedTuple):
     z: Unknown
     law: Distribution  # of each element, given everything but the rows
     owner: Array  # the element that each row uses, or -1
-
-    @property
-    def is_own(self) -> Array:
-        """Whether each row is the only one to use its element."""
-        return (self.owner >= 0) & (np.bincount(self.owner + 1)[self.owner + 1] == 1)
+    is_own: Array  # whether each row is the only one to use it
 
     def sharing(self, is_chosen: Array) -> Array:
         """The chosen rows that use an element, and the others that use the same."""
@@ -57,9 +53,10 @@ def effects_of(rows: Rows) -> Iterator[Effect]:
     """The largest first, since its elements have the fewest rows each."""
     for z in sorted(unknowns_in(rows.logs), key=lambda z: -z.size):
         if z.shape or z.is_prediction:
-            first, owner = reach_of(rows.logs, z)
+            first, owner = rows.reach(z)
             if not (first < owner).any() and (law := _full_conditional(rows, z)):
-                yield Effect(z, law, owner)
+                users = np.bincount(owner + 1, rows.counts)[owner + 1]
+                yield Effect(z, law, owner, (owner >= 0) & (users == 1))
 
 
 def _full_conditional(rows: Rows, z: Unknown) -> Distribution | None:
@@ -138,8 +135,8 @@ def integrated(rows: Rows, effect: Effect, at: Array) -> Node:
         logs = g.substitute(g.take(rows.logs, at), {z: g.broadcast(value, z.shape)})
         prior = g.flatten(g.broadcast(log_prior, z.shape))
         floored = g.where(logs > _RULED_OUT, logs, _RULED_OUT)
-        with_row = g.take(prior + g.scatter(floored, owner, z.size), owner)
-        each = g.reshape(prior + g.scatter(logs, owner, z.size), z.shape)
+        with_row = g.take(prior + g.scatter(floored * rows.counts[at], owner, z.size), owner)
+        each = g.reshape(prior + g.scatter(logs * rows.counts[at], owner, z.size), z.shape)
         return [each, with_row, with_row - floored]
 
     each, *at_node = terms(x, law.log_density(x) + log_jacobian)
@@ -195,6 +192,8 @@ def with_gaussians_integrated(rows: Rows) -> Iterator[tuple[Array, Node]]:
     for observation, at in rows.observations:
         dist, value = observation.dist, observation.value
         if dist is None or value is None or dist.family is not Normal or len(at) > _MAX_DENSE:
+            continue
+        if rows.is_grouped or observation.weights is not None:
             continue
         others = [o.log_likelihood for o in posterior.model.observations if o is not observation]
         own = dist.free - g.free_in([*others, *dict(posterior.model.seen)]) - above

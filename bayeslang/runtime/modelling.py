@@ -198,6 +198,7 @@ def _param(run: Context, node: tree.Param, scope: Scope) -> None:
         if isinstance(dist := unlabelled(source), Distribution) and not dist.event_shape:
             with run.masked(~is_missing(values)):
                 require_support(run, values, dist)
+        run.model.unknowns[-len(declared)].is_imputed = True
         run.model = run.model.see(coerce.numbers(declared[0]), g.value_of(values))
 
 

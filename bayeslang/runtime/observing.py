@@ -171,13 +171,15 @@ def _observe_values(
         outcome = g.constant(g.value_of(outcome).astype(float))
     weights = None if weighting is None else g.value_of(weighting).astype(float)
     is_counted = np.True_ if weights is None else weights.ravel() > 0
+    is_kept = None
     if outcome.size and not (g.equals(gaps, False) and is_counted.all()):
         rows = outcome.shape[: outcome.ndim - len(dist.event_shape)]
         absent = g.value_of(gaps).reshape(math.prod(rows), -1)
         if (absent.any(1) != absent.all(1)).any():
             hint = "Drop such rows with dropna, or model them with param y = impute(v) ~ F."
             raise Problem("data", f"A draw from {dist.name} is missing in part.", hint)
-        kept = np.flatnonzero(~absent[:, 0] & is_counted)
+        is_kept = (~absent[:, 0] & is_counted).reshape(rows)
+        kept = np.flatnonzero(is_kept)
         run.left_out += int(absent[:, 0].sum())
         weights = None if weights is None else weights.ravel()[kept]
         outcome = g.take(g.reshape(outcome, (len(absent), *dist.event_shape)), kept)
@@ -192,7 +194,9 @@ def _observe_values(
         raise Problem("impossible", message)
     if weights is not None:
         log_density = g.constant(weights) * log_density
-    _add(run, Observation(log_density, outcome, dist, turns, name, weights))
+    observation = Observation(log_density, outcome, dist, turns, name, weights)
+    observation.is_kept = is_kept
+    _add(run, observation)
 
 
 def require_support(run: Context, outcome: Node, dist: Distribution) -> None:

@@ -18,6 +18,7 @@ from bayeslang.runtime import coerce, operators, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.values import (
     Function,
+    Labelled,
     Record,
     Result,
     Text,
@@ -29,7 +30,7 @@ from bayeslang.runtime.values import (
 )
 
 _INTERNAL = {
-    "levels", "contains", "notes", "hpd", "losses", "is_point", "basis", "criterion", "lines",
+    "levels", "contains", "notes", "hpd", "losses", "is_point", "basis", "lines",
 }  # fmt: skip
 # A decision that lacks one of these says why when it is asked for.
 _DECISION_FIELDS = {
@@ -132,7 +133,7 @@ def summary_table(summary: Summary) -> Record:
 
 def lift(found: Any, method: Provenance | None = None) -> Value:
     """The value for what the queries return: nodes, numbers, words, lists and dicts of them."""
-    if isinstance(found, Node | Distribution | Record):
+    if isinstance(found, Node | Distribution | Record | Labelled):
         return found
     if isinstance(found, str):
         return word(found, method)

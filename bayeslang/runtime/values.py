@@ -129,7 +129,16 @@ class Result(NamedTuple):
     """The answer of a query that has fields. `report` is the object from `bayeslang.queries`."""
 
     kind: Literal[
-        "hpd", "region", "test", "decision", "loo", "waic", "comparison", "sensitivity", "working"
+        "hpd",
+        "region",
+        "test",
+        "decision",
+        "loo",
+        "kfold",
+        "waic",
+        "comparison",
+        "sensitivity",
+        "working",
     ]
     report: Any
     subject: str = ""  # what was asked about, as the user wrote it

@@ -4,9 +4,15 @@ from queries.worlds import World, assert_close, dist
 from scipy import stats
 
 from bayeslang.errors import Problem
-from bayeslang.queries.checking import compare_predictions, loo, waic
+from bayeslang.queries import checking
 from bayeslang.queries.comparison import bayes_factor, compare
+from bayeslang.queries.ranking import compare_predictions
+from bayeslang.queries.rows import Rows
 from bayeslang.queries.sensitivity import sensitivity
+
+
+def loo(posterior):
+    return checking.loo(Rows(posterior))
 
 
 def normal_mean(*batches, centre=0.0, spread=3.0):
@@ -34,7 +40,9 @@ def test_the_same_values_may_be_split_and_ordered_differently():
     assert_close(bayes_factor(*models), evidence(Y, 3) / evidence(Y, 1))
     shares = np.array([evidence(Y, 3), 4 * evidence(Y, 1)])
     assert_close(compare(models, [1, 4]), shares / shares.sum())
-    ranking = compare_predictions(dict(zip(["wide", "narrow"], models, strict=True)))
+    ranking = compare_predictions(
+        dict(zip(["wide", "narrow"], map(Rows, models), strict=True)), checking.loo
+    )
     gaps = left_out(Y) - left_out(Y, 1)
     assert ranking.model == (["wide", "narrow"] if gaps.sum() > 0 else ["narrow", "wide"])
     assert_close(ranking.difference, [0, -abs(gaps.sum())])
@@ -80,7 +88,7 @@ def test_waic():
     mean, var = Y.sum() / precision, 1 / precision
     penalty = (Y - mean) ** 2 * var + var**2 / 2
     rows = stats.norm.logpdf(Y, mean, (1 + var) ** 0.5) - penalty
-    found = waic(normal_mean(Y))
+    found = checking.waic(Rows(normal_mean(Y)))
     assert_close(found.pointwise, rows)
     assert_close(found.se, rows.std(ddof=1) * 5**0.5)
     assert_close(found.effective_parameters, penalty.sum())

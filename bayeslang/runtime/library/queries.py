@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import Unknown, cells_of, label_text
-from bayeslang.runtime import coerce, domains, inquiries, shapes, summaries
+from bayeslang.runtime import coerce, domains, inquiries, shapes, summaries, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.inquiries import asked
 from bayeslang.runtime.library import statistics
@@ -21,6 +23,7 @@ from bayeslang.runtime.values import (
     Conditioned,
     Interval,
     Items,
+    Labelled,
     NamedModel,
     Record,
     Value,
@@ -31,6 +34,10 @@ from bayeslang.runtime.values import (
     with_labels,
     with_levels,
 )
+
+if TYPE_CHECKING:
+    from bayeslang.queries.rows import Rows
+    from bayeslang.queries.scores import Score
 
 COIN = "param p ~ Beta(2, 2)\nobserve 7 ~ Binomial(10, p)\n"
 PAIR = "param a ~ Normal(0, 1)\nparam b ~ Normal(a, 0.5)\n"
@@ -202,17 +209,58 @@ def compare(run: Context, models: Value, weights: Known | None = None) -> Value:
 
     listed = _models(models, "compare")
     found = _answer(run, comparison.compare([_of_model(run, m) for m in listed.values()], weights))
+    return _for_each_model(models, found)
+
+
+def _for_each_model(models: Value, found: Node) -> Value:
     if isinstance(models, Record):
         return Record({key: g.take(found, i) for i, key in enumerate(models.fields)})
     return found
 
 
-@built_in(_MEAN + "loo().elpd")
-def loo(run: Context, model: NamedModel | None = None) -> Value:
-    """How well each row is predicted from the others: .elpd, .se and .pointwise."""
-    from bayeslang.queries import checking
+def _rows(run: Context, model: NamedModel | None, by: Value) -> Rows:
+    from bayeslang.queries.rows import Rows
 
-    return inquiries.result(run, "loo", checking.loo(_of_model(run, model)))
+    if by is None:
+        return Rows(_of_model(run, model))
+    labels = text.distinct_labels(by, "The by of this query")
+    codes = coerce.known(text.positions_of(run, by, labels)).astype(int)
+    if model and model.kept and codes.shape == (model.kept[1],):
+        codes = codes[model.kept[0]]
+    return Rows(_of_model(run, model), codes)
+
+
+def _scorer(k: int | None) -> Callable[[Rows], Score]:
+    from bayeslang.queries import checking, folds
+
+    return checking.loo if k is None else partial(folds.kfold, k=k)
+
+
+def _validated(run: Context, model: NamedModel | None, by: Value, k: int | None) -> Value:
+    rows = _rows(run, model, by)
+    score: Any = _scorer(k)(rows)
+    if rows.labels is not None:
+        labels = text.distinct_labels(by)
+        groups = (tuple(labels[i] for i in rows.labels),)
+        each = {"pointwise": score.pointwise, "pareto_k": score.pareto_k}
+        score = score._replace(
+            **{key: Labelled(x, groups) for key, x in each.items() if x is not None}
+        )
+    if k is None:
+        return inquiries.result(run, "loo", score)
+    return inquiries.result(run, "kfold", score, f"{k}-fold cross-validation")
+
+
+@built_in(_MEAN + "loo().elpd\nloo(by = [1, 1, 2, 2, 3]).elpd")
+def loo(run: Context, model: NamedModel | None = None, by: Value = None) -> Value:
+    """How well each row, or each group, is predicted from the others: .elpd, .se and .pointwise."""
+    return _validated(run, model, by, None)
+
+
+@built_in(_MODELS + "kfold(near, 2).elpd")
+def kfold(run: Context, model: NamedModel | None = None, k: int = 10, by: Value = None) -> Value:
+    """As loo, from k new fits that each leave out a random fold of the rows, or of the groups."""
+    return _validated(run, model, by, k)
 
 
 @built_in(_MEAN + "waic().elpd")
@@ -220,16 +268,25 @@ def waic(run: Context, model: NamedModel | None = None) -> Value:
     """The widely applicable information criterion, as a log predictive density: .elpd and .se."""
     from bayeslang.queries import checking
 
-    return inquiries.result(run, "waic", checking.waic(_of_model(run, model)))
+    return inquiries.result(run, "waic", checking.waic(_rows(run, model, None)))
 
 
 @built_in(_MODELS + "compare_loo([near, far])")
-def compare_loo(run: Context, models: Value) -> Value:
-    """The models ranked by loo, with each one's difference from the best."""
-    from bayeslang.queries import checking
+def compare_loo(run: Context, models: Value, by: Value = None, k: int | None = None) -> Value:
+    """The models ranked by loo, or with k by kfold, with each one's difference from the best."""
+    from bayeslang.queries import ranking
 
-    named = {name: _of_model(run, m) for name, m in _models(models, "compare_loo").items()}
-    return inquiries.result(run, "comparison", checking.compare_predictions(named))
+    named = {name: _rows(run, m, by) for name, m in _models(models, "compare_loo").items()}
+    return inquiries.result(run, "comparison", ranking.compare_predictions(named, _scorer(k)))
+
+
+@built_in(_MODELS + "stacking([near, far])")
+def stacking(run: Context, models: Value, by: Value = None, k: int | None = None) -> Value:
+    """The weights of the mixture of the models that predicts best, by loo or with k by kfold."""
+    from bayeslang.queries import ranking
+
+    each = [_rows(run, m, by) for m in _models(models, "stacking").values()]
+    return _for_each_model(models, _answer(run, ranking.stacking(each, _scorer(k))))
 
 
 @built_in(COIN + "sensitivity(p)")

@@ -1,0 +1,130 @@
+"""Scoring rows by a new fit that has not seen them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.errors import Improper, Problem, Unreliable
+from bayeslang.graph import Array, Constant
+from bayeslang.inference.diagnostics import pareto_tail
+from bayeslang.inference.fit import TOLERANCE
+from bayeslang.inference.points import Points
+from bayeslang.provenance import Accuracy, Provenance, roughest
+from bayeslang.queries.dependence import unknowns_in
+from bayeslang.queries.own_effects import OwnEffects
+from bayeslang.queries.rows import Rows
+from bayeslang.queries.scores import HEAVY_TAIL, Estimates, Score, draw_count, score_of
+from bayeslang.queries.states import most_accurate
+
+# By the accuracy of the fit: the rows of a model so small that all are refitted, in a moment; and
+# the most that are refitted because their weights fail, in about a minute.
+_SMALL = {Accuracy.EXACT: 40, Accuracy.SOLVED: 10, Accuracy.QUADRATURE: 10}
+_MOST_REFITS, _MOST_SAMPLED_REFITS = 200, 30
+_GOOD_ENOUGH = 0.1  # nats of error in a refitted row, beyond which another estimate is tried too
+_BROAD = 0.1  # likelihoods that are worth this share of the draws have no tail that matters
+
+
+def fit_method(rows: Rows) -> Provenance:
+    return rows.posterior.ask(
+        unknowns_in(rows.logs), lambda net, *nodes: net.method_with(*net.fits_behind(nodes))
+    )
+
+
+def is_small(rows: Rows, count: int) -> bool:
+    """Whether that many refits take only a moment."""
+    # Jeffreys's prior would be derived anew from the rows that are left.
+    is_derived = any(prior.kind == "jeffreys" for prior in rows.posterior.model.priors)
+    return count <= _SMALL.get(fit_method(rows).accuracy, 0) and not is_derived
+
+
+def require_few_refits(rows: Rows, failed: Array, hint: str) -> None:
+    if len(failed) > (_MOST_REFITS if fit_method(rows).is_deterministic else _MOST_SAMPLED_REFITS):
+        message = f"The posterior changes so much without any one of {rows.text(failed)}"
+        raise Problem("unreliable", f"{message} that each would need a new fit.", hint)
+
+
+def refitted(rows: Rows, gone: Array, row: int, typical: float) -> Constant:
+    """The score of one row that is gone: a ratio of evidences, or else its mean likelihood.
+
+    `gone` has the number left out of each row, and `typical` is near the row's log likelihood.
+    """
+    rest, found = rows.without(gone), []
+    if not any(prior.kind in ("empirical", "jeffreys") for prior in rest.model.priors):
+        with suppress(Improper, Unreliable):
+            with_row = rows.without(gone - (np.arange(len(gone)) == row))
+            ratio = with_row.log_evidence(is_relative=True) - rest.log_evidence(is_relative=True)
+            if g.error_of(ratio) < _GOOD_ENOUGH:
+                return g.as_constant(ratio)
+            found.append(ratio)
+    with rows.predicting(gone):
+        mean = rest.expect(g.exp(g.take(rows.logs, row) - typical))
+    return most_accurate(*found, g.log(mean) + typical)
+
+
+def as_estimate(score: Constant) -> Estimates:
+    return Estimates(score.value, 0.0, g.error_of(score), np.nan)
+
+
+def by_draws(rows: Rows, gone: Array, effects: OwnEffects, count: int) -> Estimates:
+    """The scores of all that are gone, from draws of the posterior without them."""
+    at = np.flatnonzero(gone)
+    logs, own = g.take(rows.logs, at), effects.has_any[at]
+    with rows.predicting(gone):
+        states = rows.without(gone).draws([logs, *(effects.unknowns if own.any() else [])], count)
+    table = states.evaluate(logs).copy()
+    if own.any():
+        table[own] = effects.log_likelihoods(at[own], states, saw_them=False)
+    top = table.max(1)
+    chances = np.exp(table - top[:, None])
+    scores = np.log(np.array([states.weights, *states.others]) @ chances.T) + top
+    ess = np.square(chances.sum(1)) / np.square(chances).sum(1)
+    shapes = np.where(ess > _BROAD * count, 0, pareto_tail(chances)[0])
+    shapes[~np.isfinite(scores).all(0) | rows.is_event[at]] = np.inf
+    bias = (1 / ess - 1 / count) / 2 * count / min(states.ess, count)  # of the log of a mean
+    return Estimates(scores[0], scores[1:] - scores[0], bias + TOLERANCE, shapes)
+
+
+def log_mean_likelihoods(rows: Rows, states: Points) -> Array:
+    return g.log_total(states.evaluate(rows.logs) + np.log(states.weights), 1)
+
+
+def exactly(rows: Rows, fitted: Array, states: Points, method: Provenance) -> tuple[Array, Points]:
+    """The log mean likelihoods again, and states with no error, once no score rests on draws."""
+    if not method.is_deterministic:
+        return fitted, states
+    fitted = fitted + np.log(rows.posterior.expect(g.exp(rows.logs - fitted)).value)
+    return fitted, replace(states, method=method, is_random=False)
+
+
+def kfold(rows: Rows, k: int) -> Score:
+    """The rows are shuffled and dealt into folds; each is scored by the fit without its fold."""
+    posterior, size, source = rows.posterior, rows.logs.size, rows.source
+    if not 2 <= k <= len(source):
+        message = f"The number of folds must lie between 2 and that of the {rows.noun}s"
+        raise Problem("value", f"{message}, {len(source):,}, but it is {k:,}.")
+    fold = posterior.engine.rng("folds").permutation(len(source)) % k
+    pairs, places, counts = np.unique(source * k + fold, False, True, True)
+    row_of, fold_of = np.divmod(pairs, k)
+    count = draw_count(rows.each.size // k + 1, rows.each.size // k * rows.is_grouped)
+    states = posterior.draws(unknowns_in(rows.logs), draw_count(rows.each.size))
+    fitted = log_mean_likelihoods(rows, states)
+    gone = [np.bincount(row_of, counts * (fold_of == i), size) for i in range(k)]
+    gaps = np.zeros((len(states.others), len(pairs)))
+    found = Estimates(np.zeros(len(pairs)), gaps, np.zeros(len(pairs)), np.full(len(pairs), np.inf))
+    failed = np.arange(len(pairs))
+    if not is_small(rows, len(pairs)):
+        effects = OwnEffects(rows, states.count)
+        for i in range(k):
+            found.put(np.flatnonzero(fold_of == i), by_draws(rows, gone[i], effects, count))
+        failed = np.flatnonzero(found.shapes > HEAVY_TAIL)
+        require_few_refits(rows, row_of[failed], "Use more folds.")
+    scores = [refitted(rows, gone[fold_of[i]], row_of[i], fitted[row_of[i]]) for i in failed]
+    for i, score in zip(failed, scores, strict=True):
+        found.put(i, as_estimate(score))
+    if len(failed) == len(pairs):
+        fitted, states = exactly(rows, fitted, states, roughest(map(g.method_of, scores)))
+    return score_of(found, places, fitted[row_of], states)._replace(pareto_k=None)

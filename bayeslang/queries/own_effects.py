@@ -1,0 +1,215 @@
+"""The effects that a group has to itself, such as its intercept and slope, integrated out together.
+
+For each draw of the other unknowns, Newton's method finds the effects' conditional mode in all
+groups at once, and importance sampling about it corrects Laplace's approximation.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.distributions.support import REAL
+from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.joint import parents_first
+from bayeslang.inference.model import Unknown
+from bayeslang.inference.points import Points
+from bayeslang.queries.dependence import ancestors, parents, unknowns_in
+from bayeslang.queries.rows import Rows
+
+_SHARED, _UNUSED = -1, -2  # in place of a cell's owner
+_PROBES = 8  # draws at which ownership is tried
+_SAME = 1e-7  # a ratio of gradients this near a group's mark is that mark
+_MOST_EFFECTS = 40  # of one group; each Newton step takes a gradient for each
+_STEPS, _STRIDES = 3, (1.0, 0.3)  # of Newton's method; a poor mode adds noise but no bias
+_PROBE = 1e-4  # of an effect's spread, the step for a difference of gradients
+_TRIALS, _DEGREES = 8, 8  # from a Student proposal, whose degrees of freedom grow with its size
+_BLOCK = 2_000_000  # numbers in the Hessians that are held at once
+
+
+class OwnEffects:
+    def __init__(self, rows: Rows, count: int) -> None:
+        """`count` is that of the posterior draws which the caller uses too."""
+        self._rows, posterior = rows, rows.posterior
+        self.unknowns = g.in_order(ancestors(posterior, unknowns_in(rows.logs)))
+        drawn = posterior.draws(self.unknowns, count).evaluate_all(self.unknowns)
+        self._draws = dict(zip(self.unknowns, drawn, strict=True))
+        # Terms of the log density, each with the group that each of its elements belongs to.
+        self._terms = [(rows.each, np.where(rows.counts[rows.group] > 1, _SHARED, rows.group))]
+        self._owners: dict[Unknown, Array] = {}
+        self._find_owners()
+        sizes = np.bincount(self._all_owners() + 1, minlength=rows.logs.size + 1)[1:]
+        self.has_any = (sizes > 0) & (sizes <= _MOST_EFFECTS)
+
+    def covers(self, z: Unknown) -> bool:
+        """Whether every element of z is some group's own, and can be integrated out here."""
+        return (
+            z in self._owners
+            and (self._owners[z] >= 0).all()
+            and self.has_any[self._owners[z]].all()
+        )
+
+    def _all_owners(self) -> Array:
+        return np.concatenate([np.zeros(0, int), *self._owners.values()])
+
+    def _find_owners(self) -> None:
+        """Children come first, so that a school's effect belongs where its classes' effects do."""
+        posterior, model = self._rows.posterior, self._rows.posterior.model
+        used = ancestors(posterior, unknowns_in(self._rows.logs, *self._rows.penalties))
+        left = [p for p in posterior.whole_model(used)[1].priors if not used.isdisjoint(p.cells)]
+        barred = g.free_in([*self._rows.penalties, *dict(model.seen), *_steps_in(self._rows.each)])
+        barred = barred.union(*[u.domain.free for u in used if u.domain])
+        for z in reversed(parents_first(self.unknowns, lambda v: parents(posterior, [v]))):
+            law = posterior.prior_of(z)
+            if z in barred or z.domain or not law or law.support != REAL or not law.is_proper:
+                continue
+            if any(z in prior.source.free for prior in left):
+                continue
+            each = g.flatten(
+                g.broadcast(law.log_density(z), z.shape[: z.ndim - len(law.event_shape)])
+            )
+            cells = self._users(z).reshape(each.size, -1)
+            owner = cells.max(1)
+            is_own = ((cells == owner[:, None]) | (cells == _UNUSED)).all(1) & (owner >= 0)
+            if is_own.any():
+                self._terms.append((each, owner := np.where(is_own, owner, _SHARED)))
+                self._owners[z] = np.repeat(owner, cells.shape[1])
+                left = [prior for prior in left if z not in prior.cells]
+
+    def _users(self, z: Unknown) -> Array:
+        """The group that alone uses each cell: weighting every term by a mark of its group
+        multiplies the gradient there by that mark."""
+        count = self._rows.logs.size
+        marks = 1 + (np.arange(count + 1) + np.random.default_rng(0).random(count + 1) / 2) / count
+        plain = g.add_all(g.total(term) for term, _ in self._terms)
+        marked = g.add_all(g.total(term * marks[owner]) for term, owner in self._terms)
+        probes = {u: x[..., :: -(-x.shape[-1] // _PROBES)] for u, x in self._draws.items()}
+        gradients = [g.flatten(g.gradient(total, [z])[0]) for total in (plain, marked)]
+        slopes, scaled = g.evaluate(gradients, probes)
+        size = np.square(slopes).sum(1)
+        guess = np.floor(np.nan_to_num((slopes * scaled).sum(1) / size - 1) * count + 0.25)
+        guess = guess.clip(0, count).astype(int)
+        fits = np.square(scaled - marks[guess, None] * slopes).sum(1) < _SAME**2 * size
+        is_unused = ~scaled.any(1) & ~slopes.any(1)
+        return np.select([is_unused, fits & (guess < count)], [_UNUSED, guess], _SHARED)
+
+    def log_likelihoods(self, groups: Array, states: Points, saw_them: bool) -> Array:
+        """Estimates for these groups, at each state of the other unknowns.
+
+        If the states' posterior saw the groups, each state's own effects are one of the trials.
+        That makes the reciprocal unbiased (Andrieu, Doucet and Holenstein 2010), which is what
+        reweighting needs; otherwise the likelihood itself is.
+        """
+        density = _Conditional(self._terms, self._owners, groups)
+        start, spread = (
+            density.gathered({z: f(x, axis=-1, keepdims=True) for z, x in self._draws.items()})
+            for f in (np.mean, np.std)
+        )
+        drawn = dict(zip(self.unknowns, states.evaluate_all(self.unknowns), strict=True))
+        rng, step, found = np.random.default_rng(0), max(_BLOCK // density.hessian_size, 1), []
+        for first in range(0, states.count, step):
+            values = {u: x[..., first : first + step] for u, x in drawn.items()}
+            mode, factor = density.laplace(values, start, spread)
+            own = density.gathered(values) if saw_them else None
+            found.append(density.integral(values, mode, factor, own, rng))
+        return np.vstack(found).T
+
+
+def _steps_in(root: Node) -> Iterator[Node]:
+    """The parts through which unknowns act with no gradient to show it."""
+    for node in g.walk([root]):
+        if node.op in ("floor", "ceil", "sign", "argmax", "argsort"):
+            yield node
+        elif not (node.is_truth or g.is_guard(node)):
+            yield from (arg for arg in node.args if arg.is_truth)
+
+
+class _Conditional:
+    """The log density of some groups' effects and rows, given the other unknowns.
+
+    A point has the axes (state, group, effect). Groups with fewer effects are padded with standard
+    Normal ones, which integrate to 1.
+    """
+
+    def __init__(
+        self, terms: list[tuple[Node, Array]], owners: dict[Unknown, Array], groups: Array
+    ) -> None:
+        def among(owner: Array) -> tuple[Array, Array]:
+            """The elements that belong to the groups, and to which of them."""
+            at = np.flatnonzero(np.isin(owner, groups))
+            return at, np.searchsorted(groups, owner[at])
+
+        cells, group = among(np.concatenate(list(owners.values())))
+        order, sizes = np.argsort(group, kind="stable"), np.bincount(group)
+        self._is_real = np.arange(sizes.max()) < sizes[:, None]
+        self._cells = np.zeros(self._is_real.shape, int)
+        self._cells[self._is_real] = cells[order]
+        self._effects, point = list(owners), Variable("effects", self._cells.shape)
+        self.hessian_size = point.size * sizes.max()
+
+        flat = g.concatenate([g.flatten(z) for z in owners])
+        source = np.arange(flat.size)
+        source[cells[order]] = flat.size + np.flatnonzero(self._is_real)
+        both, moved, done = g.concatenate([flat, g.flatten(point)]), {}, 0
+        for z in owners:
+            moved[z] = g.take(both, source[done : (done := done + z.size)].reshape(z.shape))
+        parts = [g.sum_last(~self._is_real * (-g.square(point) / 2 - g.LOG_ROOT_TAU))]
+        for term, owner in terms:
+            at, group = among(owner)
+            parts.append(g.scatter(g.substitute(g.take(term, at), moved), group, len(groups)))
+        log = g.add_all(parts)
+        self._inputs = g.in_order(log.free - {point})
+        self._log = g.Program([point, *self._inputs], [log])
+        self._gradient = g.Program([point, *self._inputs], g.gradient(log, [point]))
+
+    def gathered(self, values: dict[Variable, Array]) -> Array:
+        flat = np.vstack([values[z].reshape(z.size, -1) for z in self._effects])
+        return np.moveaxis(flat[self._cells], -1, 0)
+
+    def _run(self, program: g.Program, point: Array, values: dict[Variable, Array]) -> Array:
+        (found,) = program(np.moveaxis(point, 0, -1), *[values[v] for v in self._inputs])
+        return np.moveaxis(found, -1, 0)
+
+    def laplace(
+        self, values: dict[Variable, Array], start: Array, spread: Array
+    ) -> tuple[Array, Array]:
+        """The modes, and factors of the covariances there."""
+        point = np.repeat(start * self._is_real, g.batch_of(values.values()), axis=0)
+        spread, log = np.where(self._is_real, spread, 1), self._run(self._log, point, values)
+        for _ in range(_STEPS):
+            gradient = self._run(self._gradient, point, values)
+            moves = [_PROBE * spread * unit for unit in np.eye(point.shape[-1])]
+            slopes = [gradient - self._run(self._gradient, point + x, values) for x in moves]
+            hessian = np.nan_to_num(spread[..., None] * np.stack(slopes, -1) / _PROBE)
+            curvatures, axes = np.linalg.eigh(hessian)
+            factor = spread[..., None] * axes / np.abs(curvatures[..., None, :]).clip(_PROBE) ** 0.5
+            step = (factor @ (gradient[..., None, :] @ factor).swapaxes(-1, -2))[..., 0]
+            for trial in [point + stride * step for stride in _STRIDES]:
+                is_better = (higher := self._run(self._log, trial, values)) > log
+                point = np.where(is_better[..., None], trial, point)
+                log = np.where(is_better, higher, log)
+        return point, factor
+
+    def integral(
+        self, values: dict[Variable, Array], mode: Array, factor: Array, own: Array | None,
+        rng: np.random.Generator,
+    ) -> Array:  # fmt: skip
+        """The log of the mean importance weight."""
+        size = mode.shape[-1]
+        df, total = _DEGREES + 2 * size, np.full(mode.shape[:-1], -np.inf)
+        for trial in range(_TRIALS):
+            scales = np.sqrt(df / rng.chisquare(df, (*total.shape, 1)))
+            standard = (rng.standard_normal(mode.shape) * scales)[..., None]
+            if own is not None and not trial:
+                offset = np.where(self._is_real, own, rng.standard_normal(mode.shape)) - mode
+                standard = np.linalg.solve(factor, offset[..., None])
+            log = self._run(self._log, mode + (factor @ standard)[..., 0], values)
+            log = log + (df + size) / 2 * np.log1p(np.square(standard).sum((-1, -2)) / df)
+            total = np.logaddexp(total, np.fmax(log, -np.inf))
+        peak = (
+            math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
+        )
+        return total + np.linalg.slogdet(factor)[1] - peak - math.log(_TRIALS)
