@@ -81,6 +81,8 @@ class Rehearsal(Interpreter):
                     known.add(bound.name)
             pairs = (*getattr(node, "keywords", ()), *getattr(node, "options", ()))
             labels |= {id(key) for key, _ in pairs} | {id(getattr(node, "method", None))}
+            if any(isinstance(each, tree.Formula) for each in getattr(node, "arguments", ())):
+                labels |= set(map(id, descendants(node)))  # any of them may be a column
         used = [node for node in nodes if isinstance(node, tree.Name) and id(node) not in labels]
         for name in sorted(used, key=lambda name: name.span.start):
             if name.name not in known:

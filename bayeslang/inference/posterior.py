@@ -85,9 +85,11 @@ class Posterior:
         """The model together with the `model` blocks that it, or the nodes, reach into."""
         model, homes = self.model, {}
         own, asked = set(model.unknowns), g.free_in([*nodes, *[n for _, n in self._conditions]])
-        for v in g.in_order(model.free | asked):
-            if isinstance(v, Unknown) and v not in own and v.home is not None:
+        reached = g.in_order(model.free | asked)
+        for v in reached:  # which grows, since a regression's predictions build on its block
+            if isinstance(v, Unknown) and v not in own and v.home and id(v.home) not in homes:
                 homes[id(v.home)] = v.home
+                reached += g.in_order(v.home.free)
         for home in homes.values():
             model = model.joined(home)
         samples = summarised(model, asked) if self.with_data else {}

@@ -12,7 +12,7 @@ from bayeslang.resources import STDLIB
 from bayeslang.runtime import coerce, domains, synonyms
 from bayeslang.runtime.context import MAX_CALL_DEPTH, Context, blaming, handles
 from bayeslang.runtime.scope import Scope
-from bayeslang.runtime.values import Conditioned, Function, Value, describe, unknowns_in
+from bayeslang.runtime.values import Conditioned, Function, Quoted, Value, describe, unknowns_in
 from bayeslang.signatures import match_arguments
 from bayeslang.syntax import tree
 
@@ -42,13 +42,21 @@ def _is_unseen_result(run: Context, value: Value) -> bool:
     )
 
 
+@handles(tree.Formula)
+def _quoted(run: Context, node: tree.Expression, scope: Scope) -> Quoted:
+    return Quoted(node, scope)
+
+
 @handles(tree.Call)
 def _call(run: Context, node: tree.Call, scope: Scope) -> Value:
     function = callee(run, node.function, scope)
     masks = run.masks if len(node.arguments) >= function.elementwise_from else run.scalar_masks()
     with run.within(masks=masks, written=node.arguments):
         arguments = [run.evaluate(argument, scope) for argument in node.arguments]
-        named = {name.name: run.evaluate(value, scope) for name, value in node.keywords}
+        named = {
+            key: Quoted(value, scope) if key in function.quoted else run.evaluate(value, scope)
+            for (_, key), value in node.keywords
+        }
         for place, value in enumerate([*arguments, *named.values()]):
             if isinstance(value, Conditioned) and (place or not function.takes_condition):
                 hint = "Write it in a query, as in P(a given b) or posterior e given b."

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Support
 from bayeslang.distributions.discrete import Categorical
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
-from bayeslang.inference.model import Inherited, Prior, Special, Unknown
+from bayeslang.inference.model import Inherited, Model, Prior, Special, Unknown
 from bayeslang.runtime import coerce, domains, names, text
 from bayeslang.runtime.context import Context, Untraceable, handles
 from bayeslang.runtime.missing import admitted, is_missing
@@ -35,6 +38,20 @@ from bayeslang.runtime.values import (
 )
 from bayeslang.runtime.walking import mentions
 from bayeslang.syntax import tree
+
+
+@contextmanager
+def own_model(run: Context, is_closed: bool = True) -> Iterator[None]:
+    """The statements run in here make a model of their own. A closed one builds on no other."""
+    run.require_untraced()
+    start = g.Variable("start").serial if is_closed else -1
+    # A module may declare unknowns, so a model imports it anew. Cycles are still seen.
+    modules = {path: module for path, module in run.modules.items() if module is None}
+    fresh = {"model": Model(), "choice": run.choice, "masks": (), "modules": modules}
+    with run.within(model_start=start, in_function=False, **fresh):
+        yield
+        for unknown in run.model.unknowns:
+            unknown.home = run.model
 
 
 def _law(value: Distribution) -> Distribution | Inherited:

@@ -58,7 +58,8 @@ def subject_of(run: Context, node: tree.Expression | None, scope: Scope) -> Valu
         return Picture("model", (run.model,), {})
     value = run.evaluate(node, scope)
     if isinstance(value, NamedModel):
-        return Picture("model", (value.model,), {})
+        effects = value.regression and value.names["picture"].call(run, [], {})
+        return effects or Picture("model", (value.model,), {})
     if not is_random(value):
         return value
     shaded = _shaded(run, node, scope) if is_truth(value) and not value.shape else None

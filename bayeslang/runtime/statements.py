@@ -11,9 +11,8 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem, Source, did_you_mean
 from bayeslang.graph import Node
 from bayeslang.inference.engine import Choice
-from bayeslang.inference.model import Model
 from bayeslang.resources import STDLIB
-from bayeslang.runtime import calls, coerce, domains, inquiries, names, plotting
+from bayeslang.runtime import calls, coerce, domains, inquiries, modelling, names, plotting
 from bayeslang.runtime.context import Context, blaming, handles
 from bayeslang.runtime.missing import is_missing
 from bayeslang.runtime.scope import Scope
@@ -40,6 +39,8 @@ def _let(run: Context, node: tree.Let, scope: Scope) -> None:
         run.gaps[plain] = run.gap
     if isinstance(value, Function) and value.name == "fn":
         value = value._replace(name=name)
+    if isinstance(value, NamedModel) and value.regression and isinstance(node.value, tree.Call):
+        value = value._replace(name=name)
     names.declare(run, scope, node.name, value, node.is_data)
 
 
@@ -58,19 +59,12 @@ def _log_density(run: Context, node: tree.LogDensity, scope: Scope) -> None:
 @handles(tree.Model)
 def _model(run: Context, node: tree.Model, scope: Scope) -> None:
     def build(run: Context, inner: Scope) -> NamedModel:
-        run.require_untraced()
         name = node.name.name
         if node.formals is not None and len(written := _arguments_text(inner)) < 30:
             name += f"({written})"
-        start = g.Variable("start").serial
-        # A module may declare unknowns, so a model imports it anew. Cycles are still seen.
-        modules = {path: module for path, module in run.modules.items() if module is None}
-        fresh = {"model": Model(), "choice": run.choice, "masks": (), "modules": modules}
-        with run.within(model_start=start, in_function=False, **fresh):
+        with modelling.own_model(run):
             for statement in node.body:
                 run.evaluate(statement, inner)
-            for unknown in run.model.unknowns:
-                unknown.home = run.model
             return NamedModel(name, run.model, inner.functions | inner.values)
 
     if node.formals is None:

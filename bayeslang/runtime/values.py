@@ -97,6 +97,14 @@ class Function(NamedTuple):
     # From this many arguments on, the elements of its result match theirs one to one.
     elementwise_from: float = 0
     takes_condition: bool = False  # its first argument may be `a given b`
+    quoted: Collection[str] = ()  # the named arguments that it receives as they were written
+
+
+class Quoted(NamedTuple):
+    """A formula, or another expression that waits for the columns of a table."""
+
+    node: Any
+    scope: Any
 
 
 class Conditioned(NamedTuple):
@@ -123,6 +131,7 @@ class NamedModel(NamedTuple):
     names: dict[str, Value]
     layout: Layout | None = None  # of its summary, in place of its own parameters
     kept: tuple[g.Array, int] | None = None  # the rows of a table that it observed, out of how many
+    regression: Any = None  # what `regress` knows of it, if that made it
 
 
 class Result(NamedTuple):
@@ -272,5 +281,5 @@ def describe(value: Value) -> str:
             return "text"
         case None:
             return "nothing"
-    nouns = {Items: "a list", NamedModel: "a model"}
+    nouns = {Items: "a list", NamedModel: "a model", Quoted: "a formula"}
     return nouns.get(type(value), f"a {type(value).__name__.lower()}")

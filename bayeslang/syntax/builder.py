@@ -291,6 +291,23 @@ def field(parts: Parts) -> tree.Field:
     return tree.Field(_span(parts), parts[0], variable(parts[2:]))
 
 
+# Regressions
+
+
+def regression_formula(parts: Parts) -> tree.Formula:
+    return tree.Formula(_span(parts), parts[0], parts[2])
+
+
+def grouped_terms(parts: Parts) -> tree.Expression:
+    """A predictor's span is its name, so only an operation takes in its parentheses."""
+    inner = parts[1]
+    return inner._replace(span=_span(parts)) if isinstance(inner, tree.Binary) else inner
+
+
+def varying_terms(parts: Parts) -> tree.Binary:
+    return binary(parts[1:4])._replace(span=_span(parts))
+
+
 # Values
 
 

@@ -11,6 +11,7 @@ from bayeslang.syntax.lexer import (
     CLAUSE_WORDS,
     CLOSERS,
     KEYWORDS,
+    OPERATOR_WORDS,
     OPERATORS,
     QUERY_WORDS,
     RESERVED,
@@ -106,15 +107,43 @@ class _Scene:
 
 def diagnose(tokens: list[Token], index: int, expected: set[str]) -> Problem:
     scene = _Scene(tokens, index, expected)
-    for cause in (_foreign, _brackets, _opening, _keyword, _sign, _adjacent_values):
+    for cause in (_terms, _foreign, _brackets, _opening, _keyword, _sign, _adjacent_values):
         if problem := cause(scene):
             return problem
     return _unexpected(scene)
 
 
+def _terms(scene: _Scene) -> Problem | None:
+    """A slip among the terms of a regression, outside the arguments of any function."""
+    token, kind = scene.token, scene.token.kind
+    if kind == "|" and scene.bracket == "(" and not token.formula and _precedes_tilde(token):
+        hint = "Say more of the outcome with trials =, weights = or censored =, after the table."
+        return scene.problem("`|` cannot stand before the `~` of a formula.", hint)
+    if not token.formula or "[" in scene.expected and scene.wants_value or ".." in scene.expected:
+        return None
+    if kind in ("|", "||") and scene.after_value:
+        message = f"`{kind}` needs a pair of parentheses of its own."
+        return scene.problem(message, f"Write the term as `(1 + x {kind} group)`.")
+    if kind in OPERATORS | OPERATOR_WORDS | {"if"} and kind not in ("=", "~", "+"):
+        hint = "Put a calculation inside I(…), as in `I(x > 3)` or `I(-x)`."
+        return scene.problem(f"`{kind}` cannot stand here among the terms of a formula.", hint)
+    if scene.after_value and kind in ("NAME", "NUMBER", "STRING"):
+        message = f"Something is missing between {_quote(scene.previous)} and {_quote(token)}."
+        return scene.problem(message, 'Join terms with `+`, and quote a name like "body mass".')
+    if scene.wants_value and kind in (",", ")", ".", "+"):
+        message = f"Here comes {_quote(token)}, where a term should be."
+        return scene.problem(message, "Name each predictor, as in `y ~ x + z`, or write `y ~ 1`.")
+    return None
+
+
+def _precedes_tilde(token: Token) -> bool:
+    return "~" in token.span.source.text[token.span.end :].partition("\n")[0]
+
+
 def _foreign(scene: _Scene) -> Problem | None:
     token = scene.token
-    if token.kind == "FOREIGN" or (token.kind == "|" and scene.opening.kind != "logdensity"):
+    is_bar = token.kind == "||" or (token.kind == "|" and scene.opening.kind != "logdensity")
+    if token.kind == "FOREIGN" or is_bar:
         return foreign_text(token)
     return None
 

@@ -119,6 +119,8 @@ def _is_spaced(left: Token, right: Token) -> bool:
         return right.ends_block and left.kind != "BLOCK"
     if right.kind == ":":
         return left.kind == ","
+    if left.kind == ":" and left.within and left.within.kind == "(":  # an interaction, `a:b`
+        return False
     if left.kind in ("(", "[", "{", ".", "..") or right.kind in (")", "]", ",", ";", ".", ".."):
         return False
     if right.kind in ("(", "["):

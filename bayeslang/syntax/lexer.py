@@ -26,7 +26,7 @@ RESERVED = CONSTANTS | STATEMENT_WORDS | QUERY_WORDS | OPERATOR_WORDS | {"fn", "
 KEYWORDS = RESERVED | CLAUSE_WORDS
 
 OPERATORS = frozenset({
-    "+", "-", "*", "/", "@", "^", "..", "<", "<=", ">", ">=", "==", "!=", "=", "~", "|",
+    "+", "-", "*", "/", "@", "^", "..", "<", "<=", ">", ">=", "==", "!=", "=", "~", "|", "||",
 })  # fmt: skip
 OPENERS = frozenset({"(", "[", "{", "BLOCK"})
 CLOSERS = frozenset({")", "]", "}"})
@@ -34,6 +34,7 @@ VALUE_ENDS = CLOSERS | {"NAME", "NUMBER", "STRING", "CONSTANT"}
 LAYOUT = frozenset({"COMMENT", "BREAK"})  # BREAK is a line end that separates nothing
 
 _CONTINUING = OPERATORS | OPERATOR_WORDS | CLAUSE_WORDS | OPENERS | {"then", "else", ",", ":"}
+_COLUMN_WORDS = (STATEMENT_WORDS | QUERY_WORDS) - {"for"}  # names in a formula, as `plot` may be
 _CALLS = {"test": "TEST_CALL", "decide": "DECIDE_CALL"}
 
 _NUMBER = r"(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?%?"
@@ -44,8 +45,8 @@ _TOKEN = re.compile(
     rf"""[^\S\n]*+(?:
       (?P<NUMBER>{_NUMBER}) | (?P<WORD>{_WORD}) | (?P<STRING>{_STRING})
     | (?P<NEWLINE>\n) | (?P<COMMENT>\#.*)
-    | (?P<SYMBOL>(?!<-|\*\*|//|/\*|\|\||[-+*/]=(?!=))(?:\.\.|[<>=!]=|[-+*/@^<>=~|.,:;()\[\]{{}}]))
-    | (?P<FOREIGN><-|\*\*|//|/\*|\|\||&&|%\*%|[-+*/]=|".*|.) | \Z)""",
+    | (?P<SYMBOL>(?!<-|\*\*|//|/\*|[-+*/]=(?!=))(?:\.\.|\|\||[<>=!]=|[-+*/@^<>=~|.,:;()\[\]{{}}]))
+    | (?P<FOREIGN><-|\*\*|//|/\*|&&|%\*%|[-+*/]=|".*|.) | \Z)""",
     re.VERBOSE,
 )
 
@@ -53,7 +54,7 @@ _TOKEN = re.compile(
 class Token:
     """A piece of text. Its kind is its spelling, or a class such as NAME."""
 
-    __slots__ = ("closer", "depth", "kind", "span", "text", "within")
+    __slots__ = ("closer", "depth", "formula", "kind", "span", "text", "within")
 
     def __init__(self, kind: str, span: Span, within: Token | None = None) -> None:
         self.kind = kind
@@ -62,6 +63,7 @@ class Token:
         self.within = within  # the innermost open bracket; for a closing one, its partner
         self.depth: int = within.depth + 1 if within else 0
         self.closer: Token | None = None
+        self.formula: Token | None = None  # the `~` of the regression whose terms it is among
 
     @property
     def awaits_more(self) -> bool:
@@ -88,6 +90,7 @@ def tokenize(source: Source) -> list[Token]:
         group = match.lastgroup
         start = match.start(group) if group else match.end()
         token = Token(group or "NEWLINE", Span(source, start, match.end()), within)
+        token.formula = _formula_around(token, previous)
         if group == "WORD":
             token.kind = _word_kind(token, previous, earlier)
         elif group == "SYMBOL":
@@ -119,6 +122,14 @@ def foreign_offset(word: str) -> int | None:
     return next((offset for offset, fit in enumerate(fits) if not fit), None)
 
 
+def _formula_around(token: Token, previous: Token) -> Token | None:
+    """The terms run from a `~` between parentheses to the end of that argument."""
+    is_start = previous.kind == "~" and previous.within and previous.within.kind == "("
+    tilde = previous.formula or (previous if is_start else None)
+    is_over = tilde and previous.within is tilde.within and previous.kind in (",", ")")
+    return None if is_over else tilde
+
+
 def _separates(line_end: Token, previous: Token) -> bool:
     if line_end.within and line_end.within.kind in ("(", "["):
         return False
@@ -129,7 +140,7 @@ def _word_kind(token: Token, previous: Token, earlier: Token) -> str:
     word = token.text
     if word not in KEYWORDS:
         return "NAME" if word.isascii() or foreign_offset(word) is None else "FOREIGN"
-    if previous.kind == "." or _is_label(token, previous):
+    if previous.kind == "." or _is_label(token, previous) or _is_column(token, previous):
         return "NAME"
     if word in CLAUSE_WORDS:
         return word if _starts_clause(token, previous, earlier) else "NAME"
@@ -145,6 +156,12 @@ def _is_label(token: Token, previous: Token) -> bool:
     if token.within.kind == "{":
         return _is_followed_by(token, r"\s*:")
     return token.within.kind == "(" and _is_followed_by(token, r"\s*=(?!=)")
+
+
+def _is_column(token: Token, previous: Token) -> bool:
+    if token.text not in _COLUMN_WORDS or token.within is None or token.within.kind != "(":
+        return False
+    return bool(token.formula) or (previous.kind == "(" and _is_followed_by(token, r"\s*~"))
 
 
 def _starts_clause(token: Token, previous: Token, earlier: Token) -> bool:

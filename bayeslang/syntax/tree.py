@@ -149,6 +149,15 @@ class Given(NamedTuple):
     condition: Expression
 
 
+class Formula(NamedTuple):
+    """`y ~ terms`, an argument of a call. Among the terms, a Binary is one of `+ - * / : ^ | ||`
+    and a Unary is `-`, each with the meaning that it has in a regression."""
+
+    span: Span
+    outcome: Expression
+    terms: Expression
+
+
 class Test(NamedTuple):
     span: Span
     hypothesis: Expression
@@ -301,7 +310,7 @@ class Show(NamedTuple):
 Expression: TypeAlias = (
     Number | Truth | String | Name | Vector | Interval | Set | Record | Comprehension | Unary
     | Binary | Membership | Conditional | Call | Subscript | Field | Lambda | Block | Given
-    | Test | Decide
+    | Formula | Test | Decide
 )  # fmt: skip
 Statement: TypeAlias = (
     Let | Param | Prior | Observe | Predict | Factor | For | If | Function | LogDensity | Model

@@ -25,6 +25,7 @@ KINDS = {"statement": "Statements", "prior": "Priors", "family": "Families", "me
 # The functions, by the module that defines them.
 TOPICS = {
     "queries": "Queries",
+    "regressions": "Regression",
     "statistics": "Statistics and distributions",
     "maths": "Numbers",
     "arrays": "Vectors",

@@ -14,8 +14,8 @@ from bayeslang.runtime.values import Domain
 
 # Each adds its definitions to BUILT_INS.
 _TOPICS = """
-    arrays calculus chains curves dates files frames maths matrices pictures queries statistics
-    tables teaching
+    arrays calculus chains curves dates files frames maths matrices pictures queries regressions
+    statistics tables teaching
 """
 for _name in _TOPICS.split():
     import_module(f"{__name__}.{_name}")

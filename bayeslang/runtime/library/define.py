@@ -32,6 +32,7 @@ Definition = TypeVar("Definition", bound=Callable[..., Value])
 _CONVERSIONS: dict[str, Callable[[Value, str], Any]] = {
     "Value": lambda value, _: value,
     "Subject": lambda value, _: value,
+    "Quoted": lambda value, _: value,
     "Node": coerce.numbers,
     "Square": coerce.square,
     "Known": coerce.present,
@@ -56,13 +57,14 @@ class BuiltIn:
         is_family = name[0].isupper() and len(name) > 1
         self.kind: Literal["family", "function"] = "family" if is_family else "function"
         code = body.__code__
-        declared = code.co_varnames[: code.co_argcount]
+        declared = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self.takes_context = declared[:1] == ("run",)
         self.formals = {each.rstrip("_"): each for each in declared[self.takes_context :]}
         has_rest = code.co_flags & inspect.CO_VARARGS
-        self.rest = code.co_varnames[code.co_argcount] if has_rest else None
+        self.rest = code.co_varnames[len(declared)] if has_rest else None
+        self.places = code.co_argcount - self.takes_context  # the formals after them need a name
         self.takes_any_name = bool(code.co_flags & inspect.CO_VARKEYWORDS)
-        defaults = body.__defaults__ or ()
+        defaults = (*(body.__defaults__ or ()), *(body.__kwdefaults__ or {}).values())
         self.defaults = dict(zip(reversed(self.formals), reversed(defaults), strict=False))
         self.required = [each for each in self.formals if each not in self.defaults]
 
@@ -74,7 +76,8 @@ class BuiltIn:
             default = self.defaults[name]
             return f"{name} =" if default is None else f"{name} = {str(default).lower()}"
 
-        parts = [*map(spelled, self.formals), *([f"{self.rest}…"] if self.rest else [])]
+        parts = [*map(spelled, self.formals)]
+        parts[self.places : self.places] = [f"{self.rest}…"] if self.rest else []
         parts += ["axis ="] * self.has_axis + ["name = …"] * self.takes_any_name
         return f"{self.name}({', '.join(parts)})"
 
@@ -87,6 +90,7 @@ class BuiltIn:
             self.kind,
             elementwise_from=elementwise_from if self.elementwise else math.inf,
             takes_condition="Subject" in self.body.__annotations__.values(),
+            quoted=[key for key, kind in self.body.__annotations__.items() if "Quoted" in kind],
         )
 
     def _converted(self, formal: str, value: Value) -> Any:
@@ -101,13 +105,16 @@ class BuiltIn:
                 run, x, named["axis"], lambda v: self.call(run, [v, *others], options)
             )
         named, extra = ({}, named) if self.takes_any_name else (named, {})
-        listed = arguments[: len(self.formals)] if self.rest else arguments
+        listed = arguments[: self.places] if self.rest else arguments
         given = match_arguments(self.signature, list(self.formals), self.required, listed, named)
         values = [
             self._converted(formal, given[name]) if name in given else self.defaults[name]
             for name, formal in self.formals.items()
         ]
-        values += [self._converted(self.rest or "", x) for x in arguments[len(listed) :]]
+        extra |= dict(list(zip(self.formals.values(), values, strict=True))[self.places :])
+        values[self.places :] = [
+            self._converted(self.rest or "", x) for x in arguments[len(listed) :]
+        ]
         return self.body(*[run] * self.takes_context, *values, **extra)
 
 

@@ -1,0 +1,1 @@
+"""`regress`: from formulas and a table to ordinary statements, and from those to predictions."""

@@ -1,0 +1,115 @@
+"""Design matrices: the columns that terms stand for, and the directions of their default prior."""
+
+from __future__ import annotations
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.errors import Problem
+from bayeslang.graph import Array
+from bayeslang.inference.model import label_text
+from bayeslang.runtime import coerce, text
+from bayeslang.runtime.context import blaming
+from bayeslang.runtime.regression.frame import Frame
+from bayeslang.runtime.regression.script import column, spelled
+from bayeslang.runtime.regression.terms import INTERCEPT, Terms, name_of
+from bayeslang.runtime.scope import Scope
+from bayeslang.runtime.values import Text
+from bayeslang.signatures import match_arguments
+from bayeslang.syntax import tree
+
+MAX_COLUMNS = 5000  # the design is dense, and its prior takes their cube
+_ALIASED = 1e-10  # the share of a column that is left by rounding, where others add up to it
+
+
+class Column(NamedTuple):
+    label: str
+    code: str
+
+
+ONES = Column("Intercept", "1")
+
+
+def arguments_of(call: tree.Call, signature: str, required: int = 1) -> dict[str, tree.Expression]:
+    """Those of a word that has a meaning in formulas, as they were written."""
+    formals = [part.split()[0] for part in signature[:-1].partition("(")[2].split(",")]
+    named = {key.name: value for key, value in call.keywords}
+    return match_arguments(signature, formals, formals[:required], call.arguments, named)
+
+
+def variable(frame: Frame, node: tree.Expression, scope: Scope) -> str:
+    """Adds a predictor to the frame, and gives its key."""
+    match node:
+        case tree.Call(_, tree.Name(_, "I")):
+            return frame.add(arguments_of(node, "I(e)")["e"], scope, name_of(node))
+        case tree.Call(_, tree.Name(_, "C")):
+            return frame.add(arguments_of(node, "C(x, base =)")["x"], scope, name_of(node))
+    return frame.add(node, scope)
+
+
+def coded(
+    frame: Frame, node: tree.Expression, scope: Scope, has_base: bool = False
+) -> list[Column]:
+    """The columns of one predictor."""
+    key = variable(frame, node, scope)
+    value, code = frame.rows[key], column(key)
+    is_declared = isinstance(node, tree.Call) and name_of(node.function) == "C"
+    if is_declared or (isinstance(value, Text) and not value.stray):
+        levels = list(frame.levels(key))
+        base = 0
+        if isinstance(node, tree.Call) and is_declared:
+            if chosen := arguments_of(node, "C(x, base =)").get("base"):
+                at = text.positions_of(frame.run, frame.run.evaluate(chosen, scope), levels)
+                base = coerce.count(at, "The base of C")
+                key = f"C({name_of(arguments_of(node, 'C(x, base =)')['x'])})"
+        del levels[base : base + has_base]
+        return [Column(f"{key}[{label_text(x)}]", f"({code} == {spelled(x)})") for x in levels]
+    if coerce.numbers(value).ndim == 1:
+        return [Column(key, code)]
+    return [Column(f"{key}[{j}]", f"{code}[:, {j}]") for j in range(1, value.shape[1] + 1)]
+
+
+def columns_of(frame: Frame, terms: Terms, scope: Scope) -> list[Column]:
+    """A category loses its base level where the term without it stands for that level."""
+    found, present = [], set(terms)
+    for names, term in terms.items():
+        factors = []
+        for node in term:
+            with blaming(node.span):
+                factors.append(coded(frame, node, scope, names - {name_of(node)} in present))
+        if len(term) == 1 and variable(frame, term[0], scope) in frame.categories:
+            present.add(INTERCEPT)  # its columns add up to one
+        if len(found) + math.prod(map(len, factors)) > MAX_COLUMNS:
+            message = f"This formula has more than {MAX_COLUMNS:,} coefficients."
+            raise Problem("limit", message, "Give many levels group effects, as in (1 | g).")
+        found += [times(*parts) for parts in product(*factors)]
+    g.require_size([frame.size, len(found)])
+    return found
+
+
+def times(*parts: Column) -> Column:
+    if not parts:
+        return ONES
+    return Column(":".join(part.label for part in parts), " * ".join(part.code for part in parts))
+
+
+def orthogonalising(design: Array, weights: Array) -> tuple[Array, Array]:
+    """Which columns the earlier ones do not add up to, and the matrix that turns those into
+    orthogonal columns with a mean square of 1.
+
+    Equal, independent priors on the coefficients of these are Zellner's (1986) g-prior, which is
+    the same whatever the predictors' units, origins and base levels.
+    """
+    triangle = np.linalg.qr(design * np.sqrt(weights / weights.sum())[:, None], "r")
+    basis, kept = np.zeros((len(triangle), 0)), []
+    for j, whole in enumerate(triangle.T):
+        rest = whole - basis @ (whole @ basis)
+        rest -= basis @ (rest @ basis)  # twice is enough for Gram-Schmidt
+        if np.linalg.norm(rest) > _ALIASED * np.linalg.norm(whole):
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+            kept.append(j)
+    return np.array(kept, int), np.linalg.inv(np.triu(basis.T @ triangle[:, kept]))

@@ -1,0 +1,175 @@
+"""What a regression offers once its statements have run: fields, predictions and effects."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.errors import Problem
+from bayeslang.graph import Array
+from bayeslang.runtime import coerce, text
+from bayeslang.runtime.context import Context
+from bayeslang.runtime.modelling import own_model
+from bayeslang.runtime.regression import groups
+from bayeslang.runtime.regression.lowering import Lowering
+from bayeslang.runtime.regression.new_rows import variables_at
+from bayeslang.runtime.regression.predictor import Predictor
+from bayeslang.runtime.regression.script import ROWS, Script, keys_in
+from bayeslang.runtime.values import (
+    Label,
+    Labelled,
+    Layout,
+    Record,
+    Text,
+    Value,
+    is_truth,
+    unlabelled,
+    with_labels,
+    with_levels,
+)
+
+MOST_LEVELS = 100  # of a column whose effect is taken level by level
+_STEP = 1e-5  # of a central difference, in sds; about the cube root of the rounding error
+
+
+class Regression:
+    def __init__(self, lowered: Lowering) -> None:
+        self.lowered, self.frame, self.script = lowered, lowered.frame, lowered.script
+        blocks = [block for each in lowered.predictors for block in each.effects]
+        self._levels = [(block, groups.Levels(self.script, block)) for block in blocks]
+
+    def fields(self) -> dict[str, Value]:
+        lowered = self.lowered
+        if lowered.family.outcomes == "unordered":
+            parts = {each.part: Record(_fields(each)) for each in lowered.main}
+            fields = {"outcomes": Record({**parts})}
+            if (labels := getattr(lowered.main[0].coef, "labels", None)) is not None:
+                matrix = g.stack_last([unlabelled(each.coef) for each in lowered.main])
+                fields["coef"] = Labelled(matrix, (*labels, tuple(lowered.levels[1:])))
+        else:
+            fields = _fields(lowered.main[0])
+        others = {name: Record(_fields(each)) for name, each in lowered.others.items()}
+        return fields | self._arguments() | others | {ROWS: self.script.value(ROWS)}
+
+    def _arguments(self) -> dict[str, Value]:
+        """Those that have no formula."""
+        lowered, main = self.lowered, self.lowered.main[0]
+        names = [name for name in lowered.family.arguments if name not in lowered.others]
+        found = {name: self.script.value(name) for name in names}
+        if main.has_cuts:
+            shift = g.dot(main.centres, main.coefficients[0][1]) if main.centres.size else 0
+            found["cuts"] = self.script.value("cuts") + shift
+        return found
+
+    def layout(self) -> Layout:
+        main = {each.part: each.coef for each in self.lowered.predictors if each.coefficients}
+        folded = {}
+        for each in self.lowered.predictors:
+            for group, record in groups.fields_of(each).items():
+                main[each.title(f"sd({group})")] = record.fields["sd"]
+                if unlabelled(corr := record.fields["corr"]).free:
+                    main[each.title(f"corr({group})")] = corr
+                folded[each.title(group)] = record.fields["effects"]
+            main |= each.shown
+            folded |= each.folded
+        return Layout(main | self._arguments(), folded, tuple(self.lowered.priors.listed.items()))
+
+    def needed(self, with_groups: bool) -> list[str]:
+        """The keys of the variables that a prediction takes."""
+        return keys_in([*self.lowered.lines_for_rows(with_groups), self.lowered.law])
+
+    def script_for(self, run: Context, table: Record | None, with_groups: bool) -> Script:
+        """One in which the law's arguments are those of other rows."""
+        script = Script(run, self.script.scope)
+        rows, size = self.frame.rows, self.frame.size
+        if table is not None:
+            rows, size = variables_at(run, self.frame, table, self.needed(with_groups))
+        script.give(ROWS, Record({**rows}))
+        script.give("n", g.constant(size))
+        for each in self.lowered.predictors:
+            for key, (low, high) in each.reach.items():
+                if ((x := coerce.known(rows[key], key)) < low).any() or (x > high).any():
+                    message = f"gp({key}) predicts only from {low:.4g} to {high:.4g}."
+                    raise Problem("value", message, "Further out, use squared_exponential.")
+        for block, levels in self._levels if with_groups else ():
+            script.give(block.name, levels.effects_for(run, rows[block.group]))
+        with run.within(model_start=-1):
+            script.say(*self.lowered.lines_for_rows(with_groups))
+        return script
+
+    def expected(self, run: Context, table: Record | None, with_groups: bool = True) -> Value:
+        """For categories with no order, a row of probabilities; ordered words count from 1."""
+        script, levels = self.script_for(run, table, with_groups), self.lowered.levels
+        size = int(script.numbers("n"))
+        if not levels:
+            return g.broadcast(script.value(self.lowered.mean), (size,))
+        law = script.value(self.lowered.law)
+        logs = [law.log_density(g.constant(np.full(size, k + 1.0))) for k in range(len(levels))]
+        shares = g.exp(g.stack_last(logs))
+        if self.lowered.family.outcomes == "unordered":
+            return Labelled(shares, (None, tuple(levels)))
+        return g.matmul(shares, self.scores)
+
+    @property
+    def scores(self) -> Array:
+        levels = self.lowered.levels
+        return np.arange(1.0, len(levels) + 1) if isinstance(levels[0], str) else np.array(levels)
+
+    def predict(self, run: Context, table: Record | None, with_groups: bool = True) -> Value:
+        script = self.script_for(run, table, with_groups)
+        with own_model(run, is_closed=False):
+            script.say(f"predict prediction[n] ~ {self.lowered.law}")
+        drawn = script.value("prediction")
+        if not self.lowered.levels:
+            return drawn
+        node, words = coerce.codes_or_numbers(text.label_vector(self.lowered.levels))
+        return with_levels(g.take(node, drawn - 1), words)
+
+    def levels_of(self, name: str) -> tuple[Label, ...] | None:
+        """The values of a column, if the model takes it in steps rather than by degrees."""
+        frame = self.frame
+        values = text.distinct_labels(frame.columns[name])
+        keys = [key for key in self.needed(True) if name in frame.sources([key])]
+        steps = {*frame.categories, *[block.group for block, _ in self._levels]}
+        is_stepped = any(key in steps or is_truth(frame.rows[key]) for key in keys)
+        is_words = isinstance(frame.columns[name], Text)
+        return values if is_stepped or is_words or values == (0, 1) else None
+
+    def effect(self, run: Context, name: str) -> Value:
+        """The average marginal effect over the fitted rows."""
+        names = self.frame.sources(self.needed(True))
+        if name not in names:
+            raise text.unknown_label(name, names, "predictor")
+        column = self.frame.columns[name]
+        coerce.vector(coerce.codes_or_numbers(column)[0], name)
+
+        def at(value: Value) -> Value:
+            return self.expected(run, Record({**self.frame.columns, name: value}))
+
+        labels = (
+            (tuple(self.lowered.levels),) if self.lowered.family.outcomes == "unordered" else ()
+        )
+        shares = self.frame.weights / self.frame.weights.sum()
+        if (levels := self.levels_of(name)) is None:
+            x = coerce.known(column)
+            step = _STEP * self.frame.spread(x)
+            step = np.where(x == 0, step, np.minimum(step, np.abs(x) / 100))  # log(x) must exist
+            above, below = (unlabelled(at(g.constant(x + each))) for each in (step, -step))
+            return with_labels(g.matmul(shares / ((x + step) - (x - step)), above - below), labels)
+        if len(levels) > MOST_LEVELS:
+            message = f"The model takes {name} in steps, and it has {len(levels):,} values."
+            raise Problem("limit", message, "Compare m.expected at the values that matter.")
+        node, words = coerce.codes_or_numbers(text.label_vector(levels))
+        base, *others = (
+            g.matmul(shares, unlabelled(at(with_levels(g.take(node, k), words))))
+            for k in range(len(levels))
+        )
+        if levels == (0, 1) and name not in self.frame.sources(self.frame.categories):
+            return with_labels(others[0] - base, labels)
+        return Labelled(g.stack([each - base for each in others]), (tuple(levels[1:]), *labels))
+
+
+def _fields(predictor: Predictor) -> dict[str, Value]:
+    terms = {title.removeprefix(predictor.title("")): x for title, x in predictor.shown.items()}
+    found = {"coef": predictor.coef, "groups": Record({**groups.fields_of(predictor)})}
+    return found | ({"terms": Record({**terms})} if terms else {})
