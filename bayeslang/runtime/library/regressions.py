@@ -25,7 +25,7 @@ def regress(
     weights: Quoted | None = None, censored: Quoted | None = None, priors: Value = None,
 ) -> NamedModel:  # fmt: skip
     """A regression model, from a formula such as y ~ x + (1 | g), formulas for the family's other
-    arguments, and a table. It has .coef, .groups, .expected(rows), .predict(rows) and .effect(x)."""
+    arguments, and a table. It has .coef, .groups, .expected(rows), .predict(rows), .effect(x)."""
     from bayeslang.runtime.regression import requests
     from bayeslang.runtime.regression.fitted import Regression
     from bayeslang.runtime.regression.lowering import Lowering

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from bayeslang.runtime import coerce, text
 from bayeslang.runtime.context import blaming
 from bayeslang.runtime.regression.frame import Frame
 from bayeslang.runtime.regression.script import column, spelled
-from bayeslang.runtime.regression.terms import INTERCEPT, Terms, name_of
+from bayeslang.runtime.regression.terms import INTERCEPT, Terms, name_of, word_of
 from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Text
 from bayeslang.signatures import match_arguments
@@ -34,43 +34,41 @@ class Column(NamedTuple):
 ONES = Column("Intercept", "1")
 
 
-def arguments_of(call: tree.Call, signature: str, required: int = 1) -> dict[str, tree.Expression]:
-    """Those of a word that has a meaning in formulas, as they were written."""
+def arguments_of(call: Any, signature: str) -> dict[str, tree.Expression]:
+    """Those of a word that has a meaning in formulas, as written. Only the first is required."""
     formals = [part.split()[0] for part in signature[:-1].partition("(")[2].split(",")]
     named = {key.name: value for key, value in call.keywords}
-    return match_arguments(signature, formals, formals[:required], call.arguments, named)
+    return match_arguments(signature, formals, formals[:1], call.arguments, named)
+
+
+def _arguments_of_c(node: tree.Expression) -> dict[str, tree.Expression]:
+    return arguments_of(node, "C(x, base =)") if word_of(node) == "C" else {}
 
 
 def variable(frame: Frame, node: tree.Expression, scope: Scope) -> str:
     """Adds a predictor to the frame, and gives its key."""
-    match node:
-        case tree.Call(_, tree.Name(_, "I")):
-            return frame.add(arguments_of(node, "I(e)")["e"], scope, name_of(node))
-        case tree.Call(_, tree.Name(_, "C")):
-            return frame.add(arguments_of(node, "C(x, base =)")["x"], scope, name_of(node))
-    return frame.add(node, scope)
+    inner = arguments_of(node, "I(e)")["e"] if word_of(node) == "I" else node
+    return frame.add(_arguments_of_c(node).get("x", inner), scope, name_of(node))
 
 
 def coded(
     frame: Frame, node: tree.Expression, scope: Scope, has_base: bool = False
 ) -> list[Column]:
     """The columns of one predictor."""
-    key = variable(frame, node, scope)
-    value, code = frame.rows[key], column(key)
-    is_declared = isinstance(node, tree.Call) and name_of(node.function) == "C"
-    if is_declared or (isinstance(value, Text) and not value.stray):
-        levels = list(frame.levels(key))
-        base = 0
-        if isinstance(node, tree.Call) and is_declared:
-            if chosen := arguments_of(node, "C(x, base =)").get("base"):
-                at = text.positions_of(frame.run, frame.run.evaluate(chosen, scope), levels)
-                base = coerce.count(at, "The base of C")
-                key = f"C({name_of(arguments_of(node, 'C(x, base =)')['x'])})"
-        del levels[base : base + has_base]
-        return [Column(f"{key}[{label_text(x)}]", f"({code} == {spelled(x)})") for x in levels]
-    if coerce.numbers(value).ndim == 1:
-        return [Column(key, code)]
-    return [Column(f"{key}[{j}]", f"{code}[:, {j}]") for j in range(1, value.shape[1] + 1)]
+    title = key = variable(frame, node, scope)
+    value, code, base = frame.rows[key], column(key), 0
+    declared = _arguments_of_c(node)
+    if not declared and (not isinstance(value, Text) or value.stray):
+        if coerce.numbers(value).ndim == 1:
+            return [Column(key, code)]
+        return [Column(f"{key}[{j}]", f"{code}[:, {j}]") for j in range(1, value.shape[1] + 1)]
+    levels = list(frame.levels(key))
+    if "base" in declared:
+        at = text.positions_of(frame.run, frame.run.evaluate(declared["base"], scope), levels)
+        title, base = f"C({name_of(declared['x'])})", coerce.count(at, "The base of C")
+    if has_base:
+        del levels[base]
+    return [Column(f"{title}[{label_text(x)}]", f"({code} == {spelled(x)})") for x in levels]
 
 
 def columns_of(frame: Frame, terms: Terms, scope: Scope) -> list[Column]:

@@ -6,11 +6,12 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
-from bayeslang.graph import Array
+from bayeslang.graph import Array, Node
 from bayeslang.runtime import coerce, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.modelling import own_model
 from bayeslang.runtime.regression import groups
+from bayeslang.runtime.regression.frame import picked
 from bayeslang.runtime.regression.lowering import Lowering
 from bayeslang.runtime.regression.new_rows import variables_at
 from bayeslang.runtime.regression.predictor import Predictor
@@ -25,7 +26,6 @@ from bayeslang.runtime.values import (
     is_truth,
     unlabelled,
     with_labels,
-    with_levels,
 )
 
 MOST_LEVELS = 100  # of a column whose effect is taken level by level
@@ -120,10 +120,8 @@ class Regression:
         with own_model(run, is_closed=False):
             script.say(f"predict prediction[n] ~ {self.lowered.law}")
         drawn = script.value("prediction")
-        if not self.lowered.levels:
-            return drawn
-        node, words = coerce.codes_or_numbers(text.label_vector(self.lowered.levels))
-        return with_levels(g.take(node, drawn - 1), words)
+        levels = self.lowered.levels
+        return picked(text.label_vector(levels), drawn - 1) if levels else drawn
 
     def levels_of(self, name: str) -> tuple[Label, ...] | None:
         """The values of a column, if the model takes it in steps rather than by degrees."""
@@ -137,36 +135,32 @@ class Regression:
 
     def effect(self, run: Context, name: str) -> Value:
         """The average marginal effect over the fitted rows."""
-        names = self.frame.sources(self.needed(True))
-        if name not in names:
+        frame, lowered = self.frame, self.lowered
+        if name not in (names := frame.sources(self.needed(True))):
             raise text.unknown_label(name, names, "predictor")
-        column = self.frame.columns[name]
-        coerce.vector(coerce.codes_or_numbers(column)[0], name)
+        coerce.vector(coerce.codes_or_numbers(frame.columns[name])[0], name)
+        outcomes = (tuple(lowered.levels),) if lowered.family.outcomes == "unordered" else ()
+        shares = frame.weights / frame.weights.sum()
 
-        def at(value: Value) -> Value:
-            return self.expected(run, Record({**self.frame.columns, name: value}))
+        def expected(value: Value) -> Node:
+            return unlabelled(self.expected(run, Record({**frame.columns, name: value})))
 
-        labels = (
-            (tuple(self.lowered.levels),) if self.lowered.family.outcomes == "unordered" else ()
-        )
-        shares = self.frame.weights / self.frame.weights.sum()
         if (levels := self.levels_of(name)) is None:
-            x = coerce.known(column)
-            step = _STEP * self.frame.spread(x)
+            x = coerce.known(frame.columns[name])
+            step = _STEP * frame.spread(x)
             step = np.where(x == 0, step, np.minimum(step, np.abs(x) / 100))  # log(x) must exist
-            above, below = (unlabelled(at(g.constant(x + each))) for each in (step, -step))
-            return with_labels(g.matmul(shares / ((x + step) - (x - step)), above - below), labels)
+            low, high = x - step, x + step
+            rise = expected(g.constant(high)) - expected(g.constant(low))
+            return with_labels(g.matmul(shares / (high - low), rise), outcomes)
         if len(levels) > MOST_LEVELS:
             message = f"The model takes {name} in steps, and it has {len(levels):,} values."
             raise Problem("limit", message, "Compare m.expected at the values that matter.")
-        node, words = coerce.codes_or_numbers(text.label_vector(levels))
-        base, *others = (
-            g.matmul(shares, unlabelled(at(with_levels(g.take(node, k), words))))
-            for k in range(len(levels))
-        )
-        if levels == (0, 1) and name not in self.frame.sources(self.frame.categories):
-            return with_labels(others[0] - base, labels)
-        return Labelled(g.stack([each - base for each in others]), (tuple(levels[1:]), *labels))
+        base, *others = (picked(text.label_vector(levels), k) for k in range(len(levels)))
+        start = expected(base)
+        contrasts = [g.matmul(shares, expected(each) - start) for each in others]
+        if levels == (0, 1) and name not in frame.sources(frame.categories):
+            return with_labels(contrasts[0], outcomes)
+        return Labelled(g.stack(contrasts), (tuple(levels[1:]), *outcomes))
 
 
 def _fields(predictor: Predictor) -> dict[str, Value]:

@@ -26,8 +26,8 @@ from bayeslang.runtime.values import (
     is_random,
     is_truth,
     unlabelled,
+    with_levels,
 )
-from bayeslang.runtime.walking import descendants
 from bayeslang.syntax import tree
 
 Columns = dict[str, Value]
@@ -86,7 +86,7 @@ class Frame:
     def _find_columns(self, written: Quoted) -> None:
         def note(node: Any) -> Any:
             key, value = self._column_at(node, written.scope)
-            if not isinstance(value, g.Node | Text) or value.shape[:1] != (self.given,):
+            if not _has_rows(value, self.given):
                 return None
             if is_random(value):
                 message = f"The variables of a regression must be known, but {key} is random."
@@ -155,32 +155,21 @@ class Frame:
             sources[self._keys[part.span]] = None
             return tree.Name(part.span, self._keys[part.span])
 
-        self._require_names(node, scope)
-        variable = Variable(rewritten(node, as_name), scope, ())
-        if not sources and getattr(whole := variable.at(self.run, {}), "shape", ())[:1] == (
-            self.given,
-        ):
-            self.columns[key := name_of(node)] = self._kept(whole)
-            return Variable(tree.Name(node.span, key), scope, (key,))
-        return variable._replace(sources=tuple(sources))
+        variable = Variable(rewritten(node, as_name), scope, tuple(sources))
+        if sources:
+            return variable
+        if isinstance(node, tree.String) or self._is_stray_name(node, scope):
+            raise text.unknown_label(name_of(node), list(self._table.fields), "column")
+        whole = variable.at(self.run, {})
+        if not _has_rows(whole, self.given):
+            return variable
+        self.columns[key := name_of(node)] = self._kept(whole)  # a column that is spelt out
+        return Variable(tree.Name(node.span, key), scope, (key,))
 
-    def _require_names(self, node: tree.Expression, scope: Scope) -> None:
-        """A name that is found nowhere was most likely meant as a column."""
-        names = list(self._table.fields)
-        if isinstance(node, tree.String) and node.span not in self._keys:
-            raise text.unknown_label(node.value, names, "column")
-        parts = list(descendants(node))
-        if any(isinstance(part, tree.Lambda | tree.Comprehension) for part in parts):
-            return
-
-        def require(part: Any) -> None:
-            if isinstance(part, tree.Name) and part.name not in names and names:
-                if scope.value(part.name) is None and not _is_argument(part, node, scope):
-                    problem = text.unknown_label(part.name, names, "column")
-                    problem.span = part.span
-                    raise problem
-
-        rewritten(node, require)
+    def _is_stray_name(self, node: tree.Expression, scope: Scope) -> bool:
+        """One that was surely meant as a column, even if a function has it."""
+        is_name = isinstance(node, tree.Name) and bool(self._table.fields)
+        return is_name and scope.value(name_of(node)) is None
 
     def numbers(self, key: str) -> Array:
         return coerce.known(coerce.vector(self.rows[key], key), key)
@@ -232,6 +221,12 @@ def positions(value: Value, labels: tuple[Label, ...]) -> Array:
     return g.value_of(node).astype(int)
 
 
+def picked(column: Value, at: g.Like) -> Value:
+    """Numbers or words at positions from 0."""
+    node, levels = coerce.codes_or_numbers(column)
+    return with_levels(g.take(node, at), levels)
+
+
 def crossed(parts: list[Value]) -> Text:
     labels = [text.distinct_labels(part) for part in parts]
     found, codes = np.unique(list(map(positions, parts, labels)), return_inverse=True, axis=1)
@@ -239,9 +234,8 @@ def crossed(parts: list[Value]) -> Text:
     return Text(g.constant(codes.ravel()), tuple(map(":".join, zip(*words, strict=True))))
 
 
-def _is_argument(name: tree.Name, whole: tree.Expression, scope: Scope) -> bool:
-    """Whether it is a function that is passed to another."""
-    return name is not whole and scope.function(name.name) is not None
+def _has_rows(value: Value, count: int) -> bool:
+    return isinstance(value, g.Node | Text) and value.shape[:1] == (count,)
 
 
 def _has_gap(value: Value) -> Array:

@@ -233,7 +233,7 @@ def _add_terms(to: Predictor, formula: Quoted, guess: Array, has_units: bool = F
             hint = "For a curve in each group, write g + s(x, by = g)."
             raise Problem("type", "This cannot be part of an interaction.", hint, node.span)
     for node in special:
-        if _word(node) == "offset":
+        if terms.word_of(node) == "offset":
             with blaming(node.span):
                 key = design.variable(frame, design.arguments_of(node, "offset(e)")["e"], scope)
                 guess = guess - frame.numbers(key)
@@ -250,12 +250,8 @@ def _add_terms(to: Predictor, formula: Quoted, guess: Array, has_units: bool = F
     to.script.say(to.lines()[-1])
 
 
-def _word(node: tree.Expression) -> str:
-    return terms.name_of(node.function) if isinstance(node, tree.Call) else ""
-
-
 def _is_special(node: tree.Expression) -> bool:
-    return isinstance(node, tree.Binary) or _word(node) in (*SPECIAL_TERMS, "offset")
+    return isinstance(node, tree.Binary) or terms.word_of(node) in (*SPECIAL_TERMS, "offset")
 
 
 def _add_special(to: Predictor, node: tree.Expression, scope: Scope) -> list[design.Column]:
@@ -264,7 +260,7 @@ def _add_special(to: Predictor, node: tree.Expression, scope: Scope) -> list[des
             for inner in filter(_is_special, term):
                 raise Problem("type", "Only plain terms can vary by group.", "", inner.span)
         groups.add_effects(to, node, scope)
-    elif isinstance(node, tree.Call) and _word(node) in SPECIAL_TERMS:
-        signature, definition = SPECIAL_TERMS[_word(node)]
-        return definition(Use(to, scope, _word(node), design.arguments_of(node, signature))) or []
+    elif (word := terms.word_of(node)) in SPECIAL_TERMS:
+        signature, definition = SPECIAL_TERMS[word]
+        return definition(Use(to, scope, word, design.arguments_of(node, signature))) or []
     return []

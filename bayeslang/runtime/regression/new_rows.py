@@ -9,7 +9,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.inference.model import label_text
-from bayeslang.runtime import coerce, indexing, shapes, text
+from bayeslang.runtime import coerce, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.regression.frame import (
     Columns,
@@ -17,11 +17,12 @@ from bayeslang.runtime.regression.frame import (
     Variable,
     checked,
     crossed,
+    picked,
     positions,
     rewritten,
 )
 from bayeslang.runtime.regression.terms import name_of
-from bayeslang.runtime.values import Label, Record, Text, Value, unlabelled, with_levels
+from bayeslang.runtime.values import Label, Record, Text, Value, unlabelled
 from bayeslang.syntax import tree
 
 _ROUNDING = 1e-9  # of a variable's range; a larger change is more than a shift and a scale
@@ -62,8 +63,7 @@ def _recoded(key: str, value: Value, levels: tuple[Label, ...]) -> Value:
             message = f"No fitted row has {key} equal to {label_text(label)}, so it has no effect."
             raise Problem("value", message, f"Its levels are {text.listing(levels)}.")
     at = np.array([places[label_text(label)] for label in own])[positions(value, own)]
-    node, words = coerce.codes_or_numbers(text.label_vector(levels))
-    return with_levels(g.take(node, at), words)
+    return picked(text.label_vector(levels), at)
 
 
 def _carried(run: Context, frame: Frame, variable: Variable, new: Columns, size: int) -> Value:
@@ -92,7 +92,7 @@ def _carried(run: Context, frame: Frame, variable: Variable, new: Columns, size:
         return whole
     if whole.shape[:1] != (frame.size + size,):
         raise _depends_on_other_rows(name_of(variable.node))
-    return indexing.subscript(run, whole, [g.constant(frame.size + 1 + np.arange(size))])
+    return picked(whole, frame.size + np.arange(size))
 
 
 def _stacked(run: Context, name: str, fitted: Value, new: Value) -> Value:

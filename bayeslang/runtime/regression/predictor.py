@@ -62,16 +62,15 @@ class Predictor:
         return [start + key for start in self.keys for key in keys]
 
     def given_for_coefficient(self, label: str) -> str:
-        """`coef` is for the main formula; each other argument's own name is for its formula."""
-        keys = self.places(label, "coef")
-        law = self.priors.law(*(keys if self.is_main else [*keys[:2], self.part]))
-        if law and not self.is_main and not self.priors.allows_negatives(law):
-            if law == self.priors.law(self.part):
-                message = f"{self.part} has a formula, so its prior is for that one's coefficients."
-                raise Problem("value", message, "They are logs or log odds: try Normal(0, 2).")
-        if law:
-            is_shared = law != self.priors.law(*keys[::2][: 2 if self.is_main else 1])
-            self.priors.note(self.title("coef" if is_shared else label), law)
+        """`coef` covers the main formula, and each other argument's name covers its formula."""
+        own = self.places(label) if self.is_main else [f"{self.part}.{label}"]
+        shared = self.places("coef") if self.is_main else [f"{self.part}.coef", self.part]
+        single, common = self.priors.law(*own), self.priors.law(*shared)
+        if common and not self.is_main and not self.priors.allows_negatives(common):
+            message = f"{self.part} has a formula, so its prior is for that one's coefficients."
+            raise Problem("value", message, "They are logs or log odds: try Normal(0, 2).")
+        if law := single or common:
+            self.priors.note(self.title(label if single else "coef"), law)
         return law or ""
 
     def say_for_rows(self, line: str) -> None:

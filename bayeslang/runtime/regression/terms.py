@@ -21,6 +21,11 @@ def name_of(predictor: tree.Expression) -> str:
     return " ".join(predictor.span.text.split())
 
 
+def word_of(predictor: tree.Expression) -> str:
+    """The name of the function, if it is a call."""
+    return name_of(predictor.function) if isinstance(predictor, tree.Call) else ""
+
+
 def with_intercept(node: tree.Expression) -> Terms:
     """The terms of a formula's right side, with the main effects before the interactions."""
     terms = _added({INTERCEPT: ()}, node)
