@@ -35,6 +35,7 @@ TOPICS = {
     "frames": "Tables and labels",
     "dates": "Tables and labels",
     "calculus": "Calculus",
+    "dynamics": "Calculus",
     "files": "Input and output",
     "chains": "Chains",
     "teaching": "Teaching",

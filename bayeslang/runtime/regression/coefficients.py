@@ -7,6 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
+from bayeslang.numerics.rules import triangle
 from bayeslang.runtime import text
 from bayeslang.runtime.regression.design import ONES, Column, orthogonalising
 from bayeslang.runtime.regression.predictor import Predictor
@@ -65,7 +66,7 @@ def _defaults(to: Predictor, design: Array, labels: list[str], laws: list[str]) 
     means = inverse @ (to.centre * frame.mean(design[:, distinct]) @ inverse)
     is_open = np.array([not law for law in laws])
     own, rows = distinct[is_open[distinct]], is_open[distinct]
-    root = inverse if rows.all() else np.linalg.qr(inverse[rows].T, "r").T
+    root = inverse if rows.all() else triangle(inverse[rows].T).T
     mixing, centres = np.eye(len(laws)), np.zeros(len(laws))
     mixing[np.ix_(own, own)] = root
     centres[own] = np.linalg.solve(root, means[rows])

@@ -12,6 +12,7 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.model import label_text
+from bayeslang.numerics.rules import triangle
 from bayeslang.runtime import coerce, text
 from bayeslang.runtime.context import blaming
 from bayeslang.runtime.regression.frame import Frame
@@ -73,7 +74,8 @@ def coded(
 
 def columns_of(frame: Frame, terms: Terms, scope: Scope) -> list[Column]:
     """A category loses its base level where the term without it stands for that level."""
-    found, present = [], set(terms)
+    found: list[Column] = []
+    present = set(terms)
     for names, term in terms.items():
         factors = []
         for node in term:
@@ -102,12 +104,12 @@ def orthogonalising(design: Array, weights: Array) -> tuple[Array, Array]:
     Equal, independent priors on the coefficients of these are Zellner's (1986) g-prior, which is
     the same whatever the predictors' units, origins and base levels.
     """
-    triangle = np.linalg.qr(design * np.sqrt(weights / weights.sum())[:, None], "r")
-    basis, kept = np.zeros((len(triangle), 0)), []
-    for j, whole in enumerate(triangle.T):
+    upper = triangle(design * np.sqrt(weights / weights.sum())[:, None])
+    basis, kept = np.zeros((len(upper), 0)), []
+    for j, whole in enumerate(upper.T):
         rest = whole - basis @ (whole @ basis)
         rest -= basis @ (rest @ basis)  # twice is enough for Gram-Schmidt
         if np.linalg.norm(rest) > _ALIASED * np.linalg.norm(whole):
             basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
             kept.append(j)
-    return np.array(kept, int), np.linalg.inv(np.triu(basis.T @ triangle[:, kept]))
+    return np.array(kept, int), np.linalg.inv(np.triu(basis.T @ upper[:, kept]))

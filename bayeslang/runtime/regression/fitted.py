@@ -11,7 +11,7 @@ from bayeslang.runtime import coerce, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.modelling import own_model
 from bayeslang.runtime.regression import groups
-from bayeslang.runtime.regression.frame import picked
+from bayeslang.runtime.regression.frame import Columns, picked
 from bayeslang.runtime.regression.lowering import Lowering
 from bayeslang.runtime.regression.new_rows import variables_at
 from bayeslang.runtime.regression.predictor import Predictor
@@ -41,8 +41,8 @@ class Regression:
     def fields(self) -> dict[str, Value]:
         lowered = self.lowered
         if lowered.family.outcomes == "unordered":
-            parts = {each.part: Record(_fields(each)) for each in lowered.main}
-            fields = {"outcomes": Record({**parts})}
+            parts: Columns = {each.part: Record(_fields(each)) for each in lowered.main}
+            fields: Columns = {"outcomes": Record(parts)}
             if (labels := getattr(lowered.main[0].coef, "labels", None)) is not None:
                 matrix = g.stack_last([unlabelled(each.coef) for each in lowered.main])
                 fields["coef"] = Labelled(matrix, (*labels, tuple(lowered.levels[1:])))
@@ -84,7 +84,7 @@ class Regression:
         rows, size = self.frame.rows, self.frame.size
         if table is not None:
             rows, size = variables_at(run, self.frame, table, self.needed(with_groups))
-        script.give(ROWS, Record({**rows}))
+        script.give(ROWS, Record(rows))
         script.give("n", g.constant(size))
         for each in self.lowered.predictors:
             for key, (low, high) in each.reach.items():
@@ -147,8 +147,8 @@ class Regression:
 
         if (levels := self.levels_of(name)) is None:
             x = coerce.known(frame.columns[name])
-            step = _STEP * frame.spread(x)
-            step = np.where(x == 0, step, np.minimum(step, np.abs(x) / 100))  # log(x) must exist
+            room = np.where(x == 0, np.inf, np.abs(x) / 100)  # so that log(x) still exists
+            step = np.minimum(_STEP * frame.spread(x), room)
             low, high = x - step, x + step
             rise = expected(g.constant(high)) - expected(g.constant(low))
             return with_labels(g.matmul(shares / (high - low), rise), outcomes)
@@ -163,7 +163,9 @@ class Regression:
         return Labelled(g.stack(contrasts), (tuple(levels[1:]), *outcomes))
 
 
-def _fields(predictor: Predictor) -> dict[str, Value]:
-    terms = {title.removeprefix(predictor.title("")): x for title, x in predictor.shown.items()}
-    found = {"coef": predictor.coef, "groups": Record({**groups.fields_of(predictor)})}
-    return found | ({"terms": Record({**terms})} if terms else {})
+def _fields(predictor: Predictor) -> Columns:
+    terms: Columns = {
+        title.removeprefix(predictor.title("")): x for title, x in predictor.shown.items()
+    }
+    found = {"coef": predictor.coef, "groups": Record(groups.fields_of(predictor))}
+    return found | ({"terms": Record(terms)} if terms else {})

@@ -30,7 +30,7 @@ from bayeslang.runtime.values import (
 )
 from bayeslang.syntax import tree
 
-Columns = dict[str, Value]
+Columns = dict[Any, Value]  # by name
 
 
 class Variable(NamedTuple):

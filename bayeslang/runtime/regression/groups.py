@@ -13,6 +13,7 @@ from bayeslang.runtime.context import Context
 from bayeslang.runtime.modelling import own_model
 from bayeslang.runtime.regression import design, terms
 from bayeslang.runtime.regression.design import ONES, Column
+from bayeslang.runtime.regression.frame import Columns
 from bayeslang.runtime.regression.predictor import Effects, Predictor
 from bayeslang.runtime.regression.script import Script, column, remark, spelled
 from bayeslang.runtime.scope import Scope
@@ -78,7 +79,7 @@ def _declared(to: Predictor, group: str, columns: list[Column]) -> Effects:
     )
 
 
-def fields_of(to: Predictor) -> dict[str, Record]:
+def fields_of(to: Predictor) -> Columns:
     """For each grouping: `sd`, `corr` and `effects`, over all the terms that vary by it."""
     found = {}
     for group in dict.fromkeys(each.group for each in to.effects):

@@ -41,7 +41,7 @@ class Lowering:
         written = [request.formula, *_right_sides(request.others), *request.options.values()]
         self.frame = frame = Frame(run, request.table, written)
         self.priors = Priors(script, request.priors)
-        script.give(ROWS, Record(frame.rows))  # type: ignore[arg-type]
+        script.give(ROWS, Record(frame.rows))
         for name in ("n", "cuts", "sigma", "shape", *ZERO_PARTS):
             script.name(name)
         self.options = {
@@ -222,7 +222,8 @@ def _right_sides(formulas: dict[str, Quoted]) -> list[Quoted]:
 
 def _add_terms(to: Predictor, formula: Quoted, guess: Array, has_units: bool = False) -> None:
     frame, scope = to.frame, formula.scope
-    plain, special = {}, []
+    plain: terms.Terms = {}
+    special: list[tree.Expression] = []
     for names, term in terms.with_intercept(formula.node.terms).items():
         if not any(map(_is_special, term)):
             plain[names] = term

@@ -75,7 +75,8 @@ def _link(run: Context, written: Quoted | None, family: str) -> str:
 def _by_argument(formulas: list[Quoted], family: str) -> dict[str, Quoted]:
     response = FAMILIES[family]
     has_zeros = getattr(response.outcomes, "allows_zero_part", False)
-    allowed, found = [*response.arguments, *ZERO_PARTS * has_zeros], {}
+    allowed = [*response.arguments, *ZERO_PARTS * has_zeros]
+    found: dict[str, Quoted] = {}
     for each in formulas:
         assert isinstance(each.node, tree.Formula)
         name, span = name_of(each.node.outcome), each.node.outcome.span

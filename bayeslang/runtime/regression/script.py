@@ -85,11 +85,11 @@ def column(key: str) -> str:
 
 def keys_in(lines: Iterable[str]) -> list[str]:
     """Those of the columns that the lines mention: `column` undone."""
-    keys = []
+    keys: list[Any] = []
     for node in descendants(parsed("\n".join(lines))):
         if isinstance(node, tree.Field | tree.Subscript) and node.target.span.text == ROWS:
-            keys.append(name_of(node.field if isinstance(node, tree.Field) else node.indices[0]))
-    return list(dict.fromkeys(reversed(keys)))
+            keys.append(node.field if isinstance(node, tree.Field) else node.indices[0])
+    return list(dict.fromkeys(map(name_of, reversed(keys))))
 
 
 def remark(words: Iterable[str]) -> str:
