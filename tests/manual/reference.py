@@ -25,6 +25,7 @@ KINDS = {"statement": "Statements", "prior": "Priors", "family": "Families", "me
 # The functions, by the module that defines them.
 TOPICS = {
     "queries": "Queries",
+    "regressions": "Regression",
     "statistics": "Statistics and distributions",
     "maths": "Numbers",
     "arrays": "Vectors",
@@ -34,6 +35,7 @@ TOPICS = {
     "frames": "Tables and labels",
     "dates": "Tables and labels",
     "calculus": "Calculus",
+    "dynamics": "Calculus",
     "files": "Input and output",
     "chains": "Chains",
     "teaching": "Teaching",

@@ -10,6 +10,7 @@ from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 
+_AXES = 40  # that are followed, evenly chosen; the elements of an array behave alike
 _UNDERFLOW = 700  # nats
 
 
@@ -28,16 +29,14 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
 
     If the density stays level for ever along one, a tube around it has infinite mass.
     """
-    possibly_improper = sorted(target.rows_of(target.joint.possibly_improper))
-    if not possibly_improper:
+    rows = np.sort(target.rows_of(target.joint.possibly_improper))
+    if not len(rows):
         return
-    possibly_improper, logarithmic = (
-        possibly_improper[:: -(-len(possibly_improper) // 40)],
-        target.logarithmic,
-    )
+    axes = np.arange(target.size)[:, None] == rows[:: -(-len(rows) // _AXES)]
+    logarithmic = target.logarithmic
     # Directions are split by kind of axis: a mixed ray can still be climbing where it is probed.
     parts = [directions * logarithmic, directions * ~logarithmic]
-    rays = np.column_stack([np.eye(target.size)[:, possibly_improper], *parts])
+    rays = np.column_stack([axes, *parts])
     rays = rays[:, np.isfinite(rays).all(0) & rays.any(0)]
     rays = np.column_stack([rays, -rays])
     rays /= np.abs(rays).max(0)
@@ -59,10 +58,10 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
 
 
 def require_proper_around(target: Target, modes: list[Mode]) -> None:
-    mode = modes[0]
-    if target.joint.possibly_improper and not (target.is_concave and _is_firm(target, mode)):
-        widest = np.linalg.svd(mode.factor)[0][:, :2]
-        require_proper(target, mode.point[:, None], np.column_stack([widest, mode.point]))
+    for mode in modes[:1] if target.joint.possibly_improper else ():
+        if not (target.is_concave and _is_firm(target, mode)):
+            widest = np.linalg.svd(mode.factor)[0][:, :2]
+            require_proper(target, mode.point[:, None], np.column_stack([widest, mode.point]))
 
 
 def _is_firm(target: Target, mode: Mode) -> bool:
