@@ -116,16 +116,24 @@ def linear_spread(rows: Node, v: Variable, dist: Distribution, full: bool) -> No
         index, slope = found
         scalar, each = g.scalar_and_array(dist.variance())
         return g.broadcast(slope**2 * g.elements(each, index, v.shape), rows.shape) * scalar
-    widest = max(node.size for node in g.walk([rows], lambda n: v in n.free) if v in node.free)
-    if min(rows.size, v.size) * widest > _MAX_JACOBIAN:
-        return None
-    slopes = slopes_of(rows, v)
     if isinstance(dist, ImplicitNormal) and not full:
-        return dist.variances(slopes) * dist.spread**2
+        spread, left = dist.sparse_variances(rows, v)
+        if len(left):
+            if (slopes := _slopes(g.take(rows, left), v)) is None:
+                return None
+            spread = spread + g.scatter(dist.variances(slopes), left, rows.size)
+        return spread * dist.spread**2
+    if (slopes := _slopes(rows, v)) is None:
+        return None
     loadings, scalar = _loadings(slopes, dist)
     loadings = g.reshape(loadings, (rows.size, loadings.size // rows.size))
     spread = g.matmul(loadings, g.transpose(loadings)) if full else g.sum_last(g.square(loadings))
     return spread * scalar
+
+
+def _slopes(rows: Node, v: Variable) -> Node | None:
+    widest = max(node.size for node in g.walk([rows], lambda n: v in n.free) if v in node.free)
+    return None if min(rows.size, v.size) * widest > _MAX_JACOBIAN else slopes_of(rows, v)
 
 
 def _loadings(slopes: Node, dist: Distribution) -> tuple[Node, Node]:

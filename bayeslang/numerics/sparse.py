@@ -142,7 +142,14 @@ class Pattern:
         self._keys = np.insert(self._keys, places[new], asked[new])
         self._slots = np.insert(self._slots, places[new], self.slots + np.arange(len(new)))
         self.slots += len(new)
-        found = np.append(self._slots, 0)[np.searchsorted(self._keys, keys)]
+        return self.find(rows, columns)
+
+    def find(self, rows: Array, columns: Array) -> Array:
+        """The slots of these entries; one past the last for an entry that has none."""
+        keys = np.maximum(rows, columns) * self.size + np.minimum(rows, columns)
+        places = np.searchsorted(self._keys, keys)
+        is_there = np.append(self._keys, -1)[places] == keys
+        found = np.where(is_there, np.append(self._slots, 0)[places], self.slots)
         return np.where(rows == columns, rows, found)
 
     def _links(self, left: Array) -> tuple[Array, Array, Array]:

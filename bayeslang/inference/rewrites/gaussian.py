@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from bayeslang.numerics.sparse import Factorised, Pattern
 _SMALL = 40  # up to this many unknowns, a dense QR factorisation is both fast and the most stable
 WIDE = 60  # rows with more terms than this make a sparse factorisation pointless
 FAR = 1e3  # a solution beyond this is solved again, as a change from the first
+_FEW_TERMS = 24  # in a row whose variance is summed from covariances, pair by pair
 _LEAST_PIVOT = 1e-13  # relative to its column
 
 
@@ -56,7 +58,8 @@ class _Dense:
     def colour(self, z: Array) -> Array:
         return (self.inverse @ z.T[:, :, None])[..., 0].T
 
-    def variances(self) -> Array:
+    def selected_inverse(self) -> Array:
+        """Only the diagonal."""
         return (self.inverse**2).sum(-1).T
 
     def integral(self) -> Array:
@@ -105,21 +108,35 @@ class ImplicitNormal(Distribution):
         """The diagonal of Z Z'."""
         return g.sum_last(g.square(self.loadings(rows)))
 
+    def sparse_variances(self, rows: Node, v: Variable) -> tuple[Node, Array]:
+        """The same for a vector that is affine in v, where no Jacobian is needed for that; and
+        the rows that do need one, which are left at zero."""
+        return g.broadcast(0.0, rows.shape), np.arange(rows.size)
+
 
 class GaussianBlock(ImplicitNormal):
     """One that is given by its linear system."""
 
-    def __init__(self, factorise: Callable[[Array], Any], size: int, system: Node, spread: Node):
+    def __init__(self, pattern: Pattern | None, system: Node, spread: Node):
+        """With no pattern, the system is a table of rows."""
         self.args, self.ranks = (system, spread), (system.ndim, 0)
-        self.event_shape, self.system, self.spread = (size,), system, spread
-        self._factorise = factorise
+        self.pattern, self.system, self.spread = pattern, system, spread
+        size = pattern.size if pattern else system.shape[1] - 1
+        self.event_shape = (size,)
+        self._factorise: Callable[[Array], Any] = partial(_Sparse, pattern) if pattern else _Dense
         if not system.free:
-            fixed = factorise(g.value_of(system)[..., None])
+            fixed = self._factorise(g.value_of(system)[..., None])
             self._factorise = lambda _: fixed
-        self._moments = self.read(lambda f: np.stack([f.colour(f.shift), f.variances()]), (2, size))
 
     def with_args(self, args: Sequence[Node]) -> GaussianBlock:
-        return GaussianBlock(self._factorise, self.event_shape[0], *args)
+        return self if tuple(args) == self.args else GaussianBlock(self.pattern, *args)
+
+    @cached_property
+    def _moments(self) -> Node:
+        """The means, and then the covariances in the pattern's slots."""
+        (size,) = self.event_shape
+        shape = (size + (self.pattern.given if self.pattern else size),)
+        return self.read(lambda f: np.vstack([f.colour(f.shift), f.selected_inverse()]), shape)
 
     def read(self, what: Callable[..., Array], shape: Shape, *more: Node, **traits: Any) -> Node:
         def run(system: Array, *rest: Array) -> Array:
@@ -139,10 +156,28 @@ class GaussianBlock(ImplicitNormal):
         return self.read(lambda f: f.integral(), (length,), pullback=pullback)
 
     def mean(self) -> Node:
-        return g.take(self._moments, 0)
+        return g.take(self._moments, np.arange(self.event_shape[0]))
 
     def variance(self) -> Node:
-        return g.take(self._moments, 1) * self.spread**2
+        (size,) = self.event_shape
+        return g.take(self._moments, size + np.arange(size)) * self.spread**2
+
+    def sparse_variances(self, rows: Node, v: Variable) -> tuple[Node, Array]:
+        """Elements that share a row of the system have their covariance in the pattern."""
+        terms = affine_terms(rows, lambda node: v in node.free)
+        terms = [t for t in terms if t.atom is not None and v in t.atom.free]
+        if not self.pattern or len(terms) > _FEW_TERMS or any(t.atom is not v for t in terms):
+            return super().sparse_variances(rows, v)
+        pairs, is_lacking = [], np.zeros(rows.size, bool)
+        for a, b in combinations_with_replacement(terms, 2):
+            weight = np.broadcast_to(a.weight * b.weight * (1 if a is b else 2), rows.shape)
+            slots = np.broadcast_to(self.pattern.find(a.index, b.index), rows.shape)
+            is_lacking |= (weight != 0) & (slots >= self.pattern.given)
+            pairs.append(
+                (weight, v.size + slots.clip(0, self.pattern.given - 1), a.scale * b.scale)
+            )
+        parts = [~is_lacking * w * g.take(self._moments, at) * x for w, at, x in pairs if w.any()]
+        return g.broadcast(g.maximum(g.add_all(parts), 0), rows.shape), np.flatnonzero(is_lacking)
 
     def loadings(self, rows: Node) -> Node:
         return g.transpose(self.read(lambda f, b: f.whiten(b), rows.shape[::-1], g.transpose(rows)))
@@ -170,7 +205,7 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
     is_wide = widest > size / 2 or widest > max(WIDE, size / 8)  # not just a long season
     has_roots = not any(squares.is_signed for squares, _ in rows)
     if (size <= _SMALL or is_wide) and height * size < 2e7 and has_roots:
-        block = GaussianBlock(_Dense, size, _table(rows, starts, size), common**-0.5)
+        block = GaussianBlock(None, _table(rows, starts, size), common**-0.5)
         found = block.integral(2)
         misfit, log_det = g.take(found, 0), g.take(found, 1)
     else:
@@ -183,7 +218,7 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
             rows = [(s, _moved(terms, starts, origin, s.residual.size)) for s, terms in rows]
             pattern, system = _normal_equations(rows, starts, size)
             parts = shared_out(flat + origin, variables)
-        block = GaussianBlock(lambda x: _Sparse(pattern, x), size, system, common**-0.5)
+        block = GaussianBlock(pattern, system, common**-0.5)
         found = block.integral(size + 1)
         log_det = g.take(found, size)
         misfit = g.add_all(_misfit(squares, terms, starts, found) for squares, terms in rows)
