@@ -35,7 +35,7 @@ class Program:
         work = [node for node in nodes if node.args]
         assert free_in(outputs) <= set(inputs), free_in(outputs) - set(inputs)
         self._steps = _steps(work, slot, set(outputs))
-        calls, self.cost = _work_in(nodes)
+        calls, self.cost = self.work = _work_in(nodes)
         widest = max([node.size for node in work] + [16])
         # An opaque function moves whole rows of the batch about, which is slow when they are short.
         least = 12 if widest < 8 * _BLOCK and any(node.op == "opaque" for node in work) else 1

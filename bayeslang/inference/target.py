@@ -12,7 +12,7 @@ from bayeslang.distributions import Distribution, Member, Noise, Support
 from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.support import between
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.budget import CALL
+from bayeslang.inference.budget import work_for
 from bayeslang.inference.funnels import location_and_scale, standardise
 from bayeslang.inference.joint import Joint, differenced, guarded_sum, is_opaque, parents_first
 from bayeslang.inference.points import Values
@@ -107,13 +107,16 @@ class Target:
         return lambda points: program(*[points[at].reshape(*shape, -1) for at, shape in cuts])
 
     @cached_property
+    def _program(self) -> g.Program:
+        return g.Program(list(self.coordinates.values()), [self.node])
+
+    @property
     def cost(self) -> int:
         """Element operations for one point."""
-        return g.Program(list(self.coordinates.values()), [self.node]).cost
+        return self._program.cost
 
     def work(self, batch: int) -> float:
-        """Element operations for one evaluation, the fixed cost of its calls included."""
-        return CALL * g.work_of([self.node]).calls + batch * self.cost
+        return work_for(self._program, batch)
 
     @cached_property
     def _density(self) -> Callable[[Array], list[Array]]:

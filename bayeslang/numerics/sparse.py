@@ -7,6 +7,8 @@ hierarchy go in one level, and a chain halves at every level. What is left goes 
 
 import math
 from collections.abc import Callable, Iterator
+from copy import copy
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -237,11 +239,22 @@ class Factorised:
             multiplier = links / values[level.pivot]
             level.products.fill(values, multiplier, links)
             self.multipliers.append(multiplier)
-        self.pivots = values[: pattern.size]
         self.blocks = [self._eliminate(front, values) for front in pattern.fronts]
-        sound = (self.pivots > _LEAST_PIVOT * entries[: pattern.size]).all(0)
-        self.pivots = np.where(sound, self.pivots, np.nan)
-        self.log_det = np.log(self.pivots).sum(0)
+        pivots = values[: pattern.size]
+        sound = (pivots > _LEAST_PIVOT * entries[: pattern.size]).all(0)
+        self.scales = np.where(sound, 1 / np.sqrt(pivots), np.nan)  # sds, given the later unknowns
+        self.log_det = np.log(pivots).sum(0) + np.where(sound, 0, np.nan)
+
+    def parts(self) -> list[Array]:
+        """Its numbers, which change smoothly with Q. Any others of these shapes are some Q's."""
+        return [np.log(self.scales), *self.multipliers, *chain(*self.blocks)]
+
+    def with_parts(self, parts: list[Array]) -> "Factorised":
+        other, split = copy(self), 1 + len(self.multipliers)
+        other.scales, other.log_det = np.exp(parts[0]), -2 * parts[0].sum(0, dtype=float)
+        other.multipliers = parts[1:split]
+        other.blocks = list(zip(parts[split::2], parts[split + 1 :: 2], strict=True))
+        return other
 
     @staticmethod
     def _eliminate(front: _Front, values: Array) -> tuple[Array, Array]:
@@ -257,17 +270,17 @@ class Factorised:
     def whiten(self, b: Array) -> Array:
         """z with z'z = b' inverse(Q) b. A middle axis of b holds several vectors for each point."""
         each = np.s_[:, None] if np.ndim(b) == 3 else np.s_[:]
-        z = b + np.zeros(self.pivots[each].shape)
+        z = np.add(b, np.zeros_like(self.scales[each]), dtype=self.scales.dtype)
         for level, multiplier in zip(self.pattern.levels, self.multipliers, strict=True):
             level.to_neighbours.subtract(z, multiplier[each] * z[level.pivot])
         for front, (unmix, below) in zip(self.pattern.fronts, self.blocks, strict=True):
             z[front.pivots] = own = _times(unmix, z[front.pivots])
             z[front.neighbours] -= _times(below, own)
-        return z / np.sqrt(self.pivots[each])
+        return z * self.scales[each]
 
     def colour(self, z: Array) -> Array:
         """The transpose of `whiten`: it turns white noise into a draw with precision Q."""
-        pattern, x = self.pattern, z / np.sqrt(self.pivots)
+        pattern, x = self.pattern, np.multiply(z, self.scales, dtype=self.scales.dtype)
         for front, (unmix, below) in zip(pattern.fronts[::-1], self.blocks[::-1], strict=True):
             own = x[front.pivots] - _times(below.swapaxes(1, 2), x[front.neighbours])
             x[front.pivots] = _times(unmix.swapaxes(1, 2), own)
@@ -278,12 +291,12 @@ class Factorised:
     def selected_inverse(self) -> Array:
         """The inverse of Q in the given slots, by Takahashi's recursion over the pattern."""
         pattern = self.pattern
-        inverse = np.zeros((pattern.slots, self.pivots.shape[1]))
-        inverse[: pattern.size] = 1 / self.pivots
+        inverse = np.zeros((pattern.slots, self.scales.shape[1]))
+        inverse[: pattern.size] = self.scales**2
         for front, (unmix, below) in zip(pattern.fronts[::-1], self.blocks[::-1], strict=True):
             multiplier = below @ unmix
             links = -_stacked(inverse[front.shared]) @ multiplier
-            scaled = unmix / self.pivots[front.pivots].T[:, :, None]
+            scaled = unmix * self.scales[front.pivots].T[:, :, None] ** 2
             own = unmix.swapaxes(1, 2) @ scaled - multiplier.swapaxes(1, 2) @ links
             inverse[front.links] = links.transpose(1, 2, 0)
             inverse[front.own] = own.transpose(1, 2, 0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -25,20 +26,27 @@ _ADVICE = (
 )
 
 
+class Recourse(Enum):
+    """What comes next for a question that a route's fit lets down."""
+
+    NONE = auto()
+    NEXT_ROUTE = auto()
+    MORE_DRAWS = auto()
+
+
 class Route(NamedTuple):
     name: str
     reason: str  # why it suits, for `explain`
     plan: Plan
     cost: float  # element operations, if all goes well
     take: Take
-    is_last_word: bool = True  # if not, a question that its fit lets down goes on to the next
-    may_lengthen: bool = False  # the next is the same route, for more draws
+    recourse: Recourse = Recourse.NONE
 
     def lengthened(self) -> Route:
         def take(rng: np.random.Generator, goal: Goal) -> Fit:
             return self.take(rng, goal._replace(ess=_LONGER * goal.ess))
 
-        return self._replace(take=take, is_last_word=True, may_lengthen=False)
+        return self._replace(take=take, recourse=Recourse.NONE)
 
 
 class Solution(NamedTuple):
@@ -46,7 +54,7 @@ class Solution(NamedTuple):
     fit: Fit
     reason: str = ""  # why this route, for `explain`
     failures: tuple[Handover, ...] = ()  # of the routes before it
-    is_last_word: bool = True
+    recourse: Recourse = Recourse.NONE
     solved: Mapping[Variable, Node] = {}  # by observed equalities, before the plan was made
 
     @property
@@ -74,9 +82,9 @@ class Attempts:
         self.unchecked: Solution | None = None  # the last that ran to its end, and failed
 
     def solution(self, let_down: int = 0, is_checked: bool = True) -> Solution:
-        """After so many fits have let a question down; the last, if it is the last word."""
+        """After so many fits have let a question down; the last, if it leaves no recourse."""
         found = self._solutions
-        while not found or (len(found) <= let_down and not found[-1].is_last_word):
+        while not found or (len(found) <= let_down and found[-1].recourse is not Recourse.NONE):
             solution = self._next()
             if solution is None and (is_checked or self.unchecked is None):
                 raise self._refusal()
@@ -91,7 +99,7 @@ class Attempts:
             route = self._routes[0]()
             solution = self._take(route) if route else None
             del self._routes[0]  # only now, so that an interrupted route is taken again
-            if route and solution and route.may_lengthen:
+            if route and solution and route.recourse is Recourse.MORE_DRAWS:
                 self._routes.insert(0, route.lengthened)
             if solution:
                 return solution
@@ -100,7 +108,7 @@ class Attempts:
     def _take(self, route: Route) -> Solution | None:
         def solution(fit: Fit) -> Solution:
             plan = route.plan._replace(core=fit.joint, steps=route.plan.steps + fit.steps)
-            return Solution(plan, fit, route.reason, tuple(self.failures), route.is_last_word)
+            return Solution(plan, fit, route.reason, tuple(self.failures), route.recourse)
 
         try:
             if not self._goal.budget.open(route.cost):

@@ -18,7 +18,7 @@ from bayeslang.inference.engine import AUTO
 from bayeslang.inference.fit import Fit
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
-from bayeslang.inference.methods.attempts import Attempts, Route, Take
+from bayeslang.inference.methods.attempts import Attempts, Recourse, Route, Take
 from bayeslang.inference.methods.crossed.structure import crossed_effects
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.latent.structure import (
@@ -155,7 +155,7 @@ def _crossed(at: Situation) -> Route | None:
 
     reason = f"crossed effects fall into {len(crossed.blocks)} blocks, each integrated out in turn"
     plan = Plan(at.joint)
-    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take, False)
+    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take, Recourse.NEXT_ROUTE)
 
 
 def _sum(at: Situation) -> Route | None:
@@ -189,7 +189,7 @@ def _quadrature(at: Situation) -> Route | None:
 
     applies = at.size <= 2 and not at.core.discrete
     return (
-        Route("quadrature", at.left, at.plan, _cost(at.plan, _NODES), take, False)
+        Route("quadrature", at.left, at.plan, _cost(at.plan, _NODES), take, Recourse.NEXT_ROUTE)
         if applies
         else None
     )
@@ -204,7 +204,7 @@ def _importance(at: Situation) -> Route | None:
     if at.core.discrete or at.is_mixed or not at.modes:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
-    return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)
+    return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, Recourse.NEXT_ROUTE)
 
 
 def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
@@ -213,7 +213,7 @@ def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
     latent, hyper = (sum(u.size for u in x) for x in at.structure[:2])
     reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
     cost = evaluations * at.whole_target.cost
-    return Route("nested Laplace", reason, at.whole, cost, take, is_last_word=False)
+    return Route("nested Laplace", reason, at.whole, cost, take, Recourse.NEXT_ROUTE)
 
 
 def _latent_by_weights(at: Situation) -> Route | None:
@@ -221,7 +221,7 @@ def _latent_by_weights(at: Situation) -> Route | None:
         from bayeslang.inference.methods.latent import surrogate, weights, whitened
 
         assert at.structure
-        fitted = surrogate.Surrogate(at.whole_target, at.structure)
+        fitted = surrogate.Surrogate(at.whole_target, at.structure, goal.budget)
         at.whitened = whitened.Whitened(fitted, rng, goal.budget)
         return weights.by_weights(at.whitened, goal)
 
@@ -237,7 +237,7 @@ def _latent_by_chains(at: Situation) -> Route | None:
         return by_chains(at.whitened, goal)
 
     route = _latent(at, take, _CHAIN_DRAWS / 4) if at.whitened else None
-    return route and route._replace(may_lengthen=True)
+    return route and route._replace(recourse=Recourse.MORE_DRAWS)
 
 
 def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
@@ -248,7 +248,7 @@ def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
         outline = (Target(plan.core), modes) if modes else survey(plan.core, rough=True)
         return hmc(*outline, rng, goal)
 
-    return Route("hmc", reason, plan, cost_of_chains(plan), take, False, may_lengthen=True)
+    return Route("hmc", reason, plan, cost_of_chains(plan), take, Recourse.MORE_DRAWS)
 
 
 def _hmc_on_core(at: Situation) -> Route | None:

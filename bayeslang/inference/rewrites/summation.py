@@ -1,5 +1,8 @@
 """Summing out a discrete variable: all elements at once, when each has rows of its own."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from bayeslang import graph as g
@@ -8,6 +11,7 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.step import Step
 
+Labels = Mapping[Variable, Array]  # the group of each element, from 0; or -1 for none
 MAX_WORK = 20_000_000  # elements in the largest array, for one point
 
 
@@ -16,22 +20,33 @@ def reach_of(root: Node, x: Variable) -> tuple[Array, Array]:
 
     One that depends on none has the last -1.
     """
-    places = np.arange(x.size).reshape(x.shape)
-    first = x.size - 1 - _largest(root, x, x.size - 1 - places)
-    return first.ravel(), _largest(root, x, places).ravel()
+    return _reach(root, _own_labels(x), x.size)
 
 
-def _largest(root: Node, x: Variable, marks: Array) -> Array:
-    found: dict[Node, Array] = {x: marks}
-    for node in g.walk([root], lambda n: x in n.free):
-        if node in found or x not in node.free:
+def _own_labels(x: Variable) -> Labels:
+    return {x: np.arange(x.size).reshape(x.shape)}
+
+
+def _reach(root: Node, labels: Labels, count: int) -> tuple[Array, Array]:
+    mirrored = {v: np.where(at < 0, -1, count - 1 - at) for v, at in labels.items()}
+    first, last = (_largest(root, each, count).ravel() for each in (mirrored, labels))
+    return count - 1 - first, last
+
+
+def _largest(root: Node, labels: Labels, count: int) -> Array:
+    def is_marked(node: Node) -> bool:
+        return not node.free.isdisjoint(labels)
+
+    found: dict[Any, Array] = dict(labels)
+    for node in g.walk([root], is_marked):
+        if node in found or not is_marked(node):
             continue
         each = [found.get(arg, np.full(arg.shape, -1)) for arg in node.args]
         moves = node.primitive.moves
         if node.primitive.elementwise or node.op == "lookup":
             layers = each if node.primitive.elementwise else each[:1]
             found[node] = np.max([np.broadcast_to(o, node.shape) for o in layers], axis=0)
-        elif node.op == "take" and x not in node.args[0].free:
+        elif node.op == "take" and not is_marked(node.args[0]):
             found[node] = np.broadcast_to(each[1].T, node.shape[::-1]).T
         elif moves and not g.free_in(node.args[moves.stop or len(each) :]):
             moved = range(len(each))[moves]
@@ -39,18 +54,24 @@ def _largest(root: Node, x: Variable, marks: Array) -> Array:
             found[node] = g.value_of(g.rebuild(node, args))
         elif node.op in ("sum", "max", "min", "log_sum_exp"):
             found[node] = each[0].max(node.static[0])
+        elif node.op == "scatter" and not node.args[1].free:
+            found[node] = np.full(node.shape, -1)
+            np.maximum.at(found[node], g.value_of(node.args[1]).astype(int), each[0])
+        elif node.op == "matmul":
+            rows, columns = each[0].max(-1, keepdims=True), each[1].max(-2, keepdims=True)
+            found[node] = np.maximum(rows, columns)
         else:
-            found[node] = np.full(node.shape, x.size - 1)
+            found[node] = np.full(node.shape, count - 1)
     return found.get(root, np.full(root.shape, -1))
 
 
-def scaled_sum(term: Node, x: Variable) -> tuple[Node, Node] | None:
-    """The two factors of a scalar term, when just one holds x: first the other, then that."""
+def scaled_sum(term: Node, *x: Variable) -> tuple[Node, Node] | None:
+    """The two factors of a scalar term, when just one holds any x: first the other, then that."""
     known, powers = g.powers_of(term)
-    inside = [base for base in powers if x in base.free]
+    inside = [base for base in powers if not base.free.isdisjoint(x)]
     if term.shape or [powers[base] for base in inside] != [1] or inside[0] is term:
         return None
-    return known * g.product_of({b: p for b, p in powers.items() if x not in b.free}), inside[0]
+    return known * g.product_of({b: p for b, p in powers.items() if b not in inside}), inside[0]
 
 
 def by_element(terms: list[Node], x: Variable, back: int = 0) -> tuple[Node, Node] | None:
@@ -60,27 +81,35 @@ def by_element(terms: list[Node], x: Variable, back: int = 0) -> tuple[Node, Nod
     """
     if not x.shape and sum(v.discrete for v in g.free_in(terms)) <= 1:
         return g.add_all(terms), g.constant(0)
+    split = by_label(terms, _own_labels(x), x.size, back)
+    return split and (g.reshape(split[0], x.shape), split[1])
+
+
+def by_label(
+    terms: list[Node], labels: Labels, count: int, back: int = 0
+) -> tuple[Node, Node] | None:
+    """Likewise among so many groups of elements."""
     total = g.Sum(terms)
     shares: list[Node] = []
     rest: list[Node] = [g.constant(total.constant)]
     for term, weight in total.terms.items():
-        if found := scaled_sum(term, x):
-            factor, inner = weight * found[0], by_element([found[1]], x, back)
+        if found := scaled_sum(term, *labels):
+            factor, inner = weight * found[0], by_label([found[1]], labels, count, back)
             if inner is None:
                 return None
-            shares.append(factor * g.flatten(inner[0]))
+            shares.append(factor * inner[0])
             rest.append(factor * inner[1])
             continue
-        first, owner = reach_of(term, x)
+        first, owner = _reach(term, labels, count)
         if (owner - first > back).any():
             return None
         values = g.flatten(g.times(weight, term))
         mine, others = np.flatnonzero(owner >= 0), np.flatnonzero(owner < 0)
         if len(mine):
-            shares.append(g.scatter(g.take(values, mine), owner[mine], x.size))
+            shares.append(g.scatter(g.take(values, mine), owner[mine], count))
         if len(others):
             rest.append(g.total(g.take(values, others)))
-    return g.reshape(g.broadcast(g.add_all(shares), (x.size,)), x.shape), g.add_all(rest)
+    return g.broadcast(g.add_all(shares), (count,)), g.add_all(rest)
 
 
 def sum_out(joint: Joint, x: Variable) -> Step | None:

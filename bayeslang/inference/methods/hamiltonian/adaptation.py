@@ -79,14 +79,14 @@ class Chains:
         return report
 
     def run(self, stage: Stage) -> Window:
-        """Move while tuning the step by stochastic approximation (Andrieu and Thoms 2008)."""
+        """Move while tuning the step."""
         states, steps = [], []
         self.tune(most=stage.most)
         for i in range(stage.moves):
             acceptance = self.move().acceptance
-            miss = (acceptance.mean() if stage.is_shared else acceptance) - stage.acceptance
-            gain = 2 / math.sqrt(1 + i) if stage.is_shared else 1.6
-            self.tune(step=self.tuning.step * np.exp(gain * miss))
+            # A chain that is still climbing meets ever new scales, so its gain does not fall.
+            rate, moves = (acceptance.mean(), 1 + i) if stage.is_shared else (acceptance, 2)
+            self.tuning = self.tuning.adapted(rate - stage.acceptance, moves)
             states.append(self.state)
             steps.append(np.median(self.tuning.step))
         early = stage.moves // 3

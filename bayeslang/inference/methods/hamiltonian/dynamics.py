@@ -17,6 +17,7 @@ DIVERGENCE = 50.0  # an energy error in nats that no accurate trajectory makes
 _DIVERGENT_SHARE = 0.002  # more than this, and part of the posterior may be out of reach
 _STEP_SIZES = (0.8, 1.2)  # jitter, which keeps trajectories from resonating
 _SHORT_STEP, _SHORT_SHARE = 0.3, 0.1  # now and then; it lets a chain into and out of a narrow place
+_GAIN = 2  # the change of the log step for a whole miss of the acceptance, at first
 _OVERFLOW = 1e30  # a trajectory that ends beyond this blew up
 
 
@@ -40,6 +41,11 @@ class Tuning(NamedTuple):
     @property
     def steps(self) -> int:
         return min(math.ceil(self.duration / float(np.median(self.step))), MAX_STEPS)
+
+    def adapted(self, miss: Array, moves: int) -> Tuning:
+        """After so many moves, of which the last was accepted `miss` more often than is wanted; by
+        stochastic approximation (Andrieu and Thoms 2008)."""
+        return self._replace(step=self.step * np.exp(_GAIN * miss / math.sqrt(moves)))
 
 
 class Report(NamedTuple):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from copy import copy
 
 import numpy as np
 
+from bayeslang.inference.methods.latent.weights import Weigher
 from bayeslang.graph import Array
 from bayeslang.inference.budget import CALL, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS
@@ -19,7 +19,7 @@ from bayeslang.inference.methods.importance import (
     bridged,
 )
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
-from bayeslang.inference.methods.latent.whitened import Whitened
+from bayeslang.inference.methods.latent.whitened import Whitened, log_normal
 from bayeslang.inference.points import Values
 from bayeslang.provenance import sampler
 
@@ -32,19 +32,19 @@ _MOVES = 0.7  # of the hyperparameters, that should succeed for each draw
 
 def by_chains(whitened: Whitened, goal: Goal) -> MonteCarlo:
     goal.budget.report(_Chains.method, "warming up")
-    return run_chains(_Chains(copy(whitened)), goal, whitened.rng)  # they refit its proposal
+    return run_chains(_Chains(whitened), goal, whitened.rng)
 
 
 class _Given:
     """The potential of z, given each chain's hyperparameters."""
 
-    def __init__(self, surrogate: Surrogate, whole: Potential, theta: Array) -> None:
-        self.surrogate, self.whole, self.theta, self.chains = surrogate, whole, theta, whole.chains
-        self.gaussian: Gaussian = surrogate.at(theta)
+    def __init__(self, surrogate: Surrogate, whole: Potential, gaussian: Gaussian) -> None:
+        self.surrogate, self.whole, self.chains = surrogate, whole, whole.chains
+        self.gaussian = gaussian
         self.points: Array = None  # the target's, at the last gradient
 
     def gradient(self, z: Array) -> Array:
-        self.points = self.surrogate.points(self.theta, self.gaussian.draw(z))
+        self.points = self.surrogate.points(self.gaussian.theta, self.gaussian.draw(z))
         return self.gaussian.whiten(self.whole.gradient(self.points)[self.surrogate.latent])
 
     def logp(self, z: Array) -> Array:
@@ -67,27 +67,31 @@ class _Chains(Sampler):
             Metric.diagonal(np.ones(whitened.size)), 0.5, math.pi / 2, lengths=(1, 1)
         )
         self.reports, self.rates = Reports(), list[float]()
-        theta = whitened.proposal.draw(rng, 2 * self.count)
+        self.proposal = whitened.first_proposal()
+        theta = self.proposal.draw(rng, 2 * self.count)
         z = rng.standard_normal((whitened.size, 2 * self.count))
-        logp = whitened.place(theta, z)[1]
+        logp = whitened.place(whitened.at(theta), z)[1]
         starts = np.repeat(
-            np.argsort(whitened.log_proposal(theta, z) - logp)[:SUPERCHAINS],
+            np.argsort(self._log_proposal(theta, z) - logp)[:SUPERCHAINS],
             self.count // SUPERCHAINS,
         )
         self.theta, self.z, self.logp = theta[:, starts], z[:, starts], logp[starts]
         self.tries = min(len(hyper), 1)  # moves of the hyperparameters for each draw
         self._warm_up()
 
+    def _log_proposal(self, theta: Array, z: Array) -> Array:
+        return self.proposal.log_density(theta) + log_normal(z)
+
     def _warm_up(self) -> None:
-        whitened, hyper, seen = self.whitened, self.whitened.surrogate.hyper, []
+        hyper, seen = self.whitened.surrogate.hyper, []
         for window in range(_WINDOWS):
             for i in range(_WINDOW):
                 seen.append(self.advance()[hyper])
                 miss = self.reports[-1].acceptance.mean() - _ACCEPTANCE
-                step = self.tuning.step * math.exp(2 * miss / math.sqrt(1 + i + window))
+                step = self.tuning.adapted(miss, 1 + i + window).step
                 self.tuning = self.tuning._replace(step=min(step, self.tuning.duration))
             later = np.hstack(seen[len(seen) // 4 :])
-            whitened.proposal = whitened.proposal.refit(later, np.ones(later.shape[1]))
+            self.proposal = self.proposal.refit(later, np.ones(later.shape[1]))
         rate = np.mean(self.rates[-_WINDOW:] or [1])
         if rate < _SELDOM or self.tuning.steps > _MOST_STEPS:
             raise Handover("the latent values are too far from their Gaussian approximation")
@@ -97,9 +101,9 @@ class _Chains(Sampler):
         self.rates.clear()
 
     def _move_hyperparameters(self) -> None:
-        proposal, rng, theta = self.whitened.proposal, self.rng, self.theta
+        proposal, rng, theta = self.proposal, self.rng, self.theta
         trial, back = proposal.trial(rng, theta)
-        logp = self.whitened.place(trial, self.z)[1]
+        logp = self.whitened.place(self.whitened.at(trial), self.z)[1]
         moved = np.log(rng.random(self.count)) < logp - self.logp + back
         self.theta, self.logp = np.where(moved, trial, theta), np.where(moved, logp, self.logp)
         self.rates.append(moved.mean())
@@ -109,23 +113,24 @@ class _Chains(Sampler):
         surrogate = self.whitened.surrogate
         for _ in range(self.tries):
             self._move_hyperparameters()
-        given = _Given(surrogate, self.whole, self.theta)
+        given = _Given(surrogate, self.whole, self.whitened.at(self.theta))
         state, before = State(self.z, self.logp, given.gradient(self.z)), given.points
         (self.z, logp, _), report = lockstep(given, self.tuning, state, self.rng, split)
         points, self.logp = np.where(logp != self.logp, given.points, before), logp
         self.reports.append(report)
         self.whitened.budget.spend(
-            (1 + report.steps) * (self.whole.work + surrogate.work(self.count) / 2)
+            (1 + report.steps) * (self.whole.work + 2 * surrogate.work(self.count))
         )
-        return np.vstack([points, logp - self.whitened.log_proposal(self.theta, self.z)])
+        return np.vstack([points, logp - self._log_proposal(self.theta, self.z)])
 
     def read(self, draws: Array) -> Values:
         self._log_weights = draws[-1]
         return self.target.values(draws[:-1])
 
     def evidence(self, values: Values, rng: np.random.Generator) -> Estimate:
-        own = self._log_weights
-        return bridged(own, self.whitened.weighed(len(own))[1], self.target.constant)
+        theta = self.proposal.draw(rng, len(self._log_weights))
+        fresh = Weigher(self.whitened).weighed(theta)[1] - self.proposal.log_density(theta)
+        return bridged(self._log_weights, fresh, self.target.constant)
 
     def report(self) -> dict[str, float]:
         return self.reports.figures() | {"jumps": float(np.mean(self.rates or [1]))}

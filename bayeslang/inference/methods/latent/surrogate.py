@@ -7,13 +7,13 @@ the hyperparameters and then kept, so that another value costs one factorisation
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.budget import CALL
+from bayeslang.inference.budget import CALL, Budget, work_for
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.joint import end_to_end, places_of, shared_out
 from bayeslang.inference.methods.latent.structure import Structure
@@ -29,42 +29,59 @@ _NEWTON_STEPS = 60
 _STRIDES = 0.5 ** np.array([0, 1, 2, 4, 6, 9, 12, 16])
 _SETTLED = 0.1  # the change, in its sds, of a predictor whose parabola is fitted
 _DEAREST = 100  # evaluations of the density; if a matrix costs more, plain chains are quicker
+_CALLS_A_STAGE, _SOLVES = 15, 4  # of a solve; and the solves that cost one factorisation
 _NARROW = 3  # terms; the curvature of a predictor with more is too costly to follow
 
 
-class Gaussian:
-    """One for each column of hyperparameters: u = colour(shift + z) for a standard Normal z."""
+class Gaussian(NamedTuple):
+    """One for each column of hyperparameters: u = mean + colour(shift + z) for a Normal z."""
 
-    def __init__(self, pattern: Pattern, numbers: Array, *wide: Array) -> None:
+    theta: Array
+    factor: Factorised
+    updates: list[Array]  # for each wide row, the whitened direction along which it shrinks z
+    shift: Array = 0.0
+    mean: Array = 0.0
+
+    @staticmethod
+    def of(theta: Array, pattern: Pattern, numbers: Array, *wide: Array) -> Gaussian:
         entries = numbers[: pattern.given].copy() if wide else numbers[: pattern.given]
         for row in wide:
             entries[: pattern.size] += _RIDGE * row**2
-        self._factor = Factorised(pattern, entries)
-        self.log_det = self._factor.log_det
-        self._updates: list[tuple[Array, Array]] = []
-        for row in wide:  # each shrinks the whitened coordinates along one direction
-            direction = self.whiten(row)
-            length = (direction**2).sum(0)
-            self._updates.append((direction, (1 - (1 + length) ** -0.5) / length))
-            self.log_det = self.log_det + np.log1p(length)
-        self.shift = self.whiten(numbers[pattern.given :])
+        gaussian = Gaussian(theta, Factorised(pattern, entries), [])
+        for row in wide:
+            gaussian.updates.append(gaussian.whiten(row))
+        return gaussian._replace(shift=gaussian.whiten(numbers[pattern.given :]))
+
+    @property
+    def log_det(self) -> Array:
+        return self.factor.log_det + sum(np.log1p((x**2).sum(0)) for x in self.updates)
 
     def whiten(self, gradient: Array) -> Array:
-        return _shrunk(self._factor.whiten(gradient), self._updates)
+        return _shrunk(self.factor.whiten(gradient), self.updates)
 
     def draw(self, z: Array) -> Array:
-        return self._factor.colour(_shrunk(self.shift + z, self._updates[::-1]))
+        return self.mean + self.factor.colour(_shrunk(self.shift + z, self.updates[::-1]))
+
+    def parts(self) -> list[Array]:
+        """The mean comes first."""
+        return [self.draw(0.0), *self.updates, *self.factor.parts()]
+
+    def with_parts(self, theta: Array, parts: list[Array]) -> Gaussian:
+        split = 1 + len(self.updates)
+        return Gaussian(theta, self.factor.with_parts(parts[split:]), parts[1:split], 0.0, parts[0])
 
 
-def _shrunk(z: Array, updates: list[tuple[Array, Array]]) -> Array:
-    for direction, share in updates:
-        z = z - direction * (share * (direction * z).sum(0))
+def _shrunk(z: Array, directions: list[Array]) -> Array:
+    for direction in directions:
+        length = (direction**2).sum(0)
+        z = z - direction * ((1 - (1 + length) ** -0.5) / length * (direction * z).sum(0))
     return z
 
 
 class Surrogate:
-    def __init__(self, target: Target, structure: Structure) -> None:
-        self.target, latent, hyper = target, structure.latent, structure.hyper
+    def __init__(self, target: Target, structure: Structure, budget: Budget) -> None:
+        self.target, self._budget = target, budget
+        latent, hyper = structure.latent, structure.hyper
         by_coordinate = {u: v for v, u in target.coordinates.items()}
         self.latent, self.hyper = (
             target.rows_of([by_coordinate[u] for u in x]) for x in (latent, hyper)
@@ -79,8 +96,9 @@ class Surrogate:
         samples = self._predictors(rng.random((target.size, 1)))[0][:-1, 0]
         parabolas = _parabolas(structure, mean, sd, shared_out(at, hyper), samples)
         parts = structure.quadratics + parabolas
-        starts = {u: int(places.flat[0]) for u, places in places_of(latent).items()}
-        self.pattern, numbers, wide = normal_equations(parts, starts, len(self.latent), _WIDEST)
+        self.starts = {u: int(places.flat[0]) for u, places in places_of(latent).items()}
+        size = len(self.latent)
+        self.pattern, numbers, wide = normal_equations(parts, self.starts, size, _WIDEST)
         if not self.pattern.is_practical:
             raise Handover("the precision matrix of the latent values fills in too far")
         self._theta, self._system = (
@@ -88,20 +106,14 @@ class Surrogate:
             g.substitute_all([numbers, *wide], shared_out(theta, hyper)),
         )
         self._unfitted = g.Program([theta, *self._state], self._system)
-        self._fitted: Callable[[Array], list[Array]]
+        self._fitted = self._unfitted
         self._noise = rng.standard_normal((len(self.latent), _PROBES))
         self._sd = np.full((predictors.size, 1), _FIRST_SD)
-        self.is_refined = False  # by a Newton step of its own at each value of the hyperparameters
         self.centre = np.zeros((len(self.latent), 1))  # of the latent values, where last fitted
 
-    @property
-    def cost(self) -> float:
-        """Element operations for one draw; a Newton step of its own takes several times as many."""
-        return (self.pattern.cost + 10 * len(self.latent)) * (5 if self.is_refined else 1)
-
     def work(self, batch: int) -> float:
-        """Element operations for a factorisation, or for a few solves."""
-        return 30 * CALL * self.pattern.stages + batch * self.pattern.cost
+        """Element operations for a solve. A factorisation takes as many as `_SOLVES` of them."""
+        return _CALLS_A_STAGE * CALL * self.pattern.stages + batch * self.pattern.cost / 2
 
     def points(self, theta: Array, u: Array) -> Array:
         points = np.empty((self.target.size, max(theta.shape[1], u.shape[1])))
@@ -109,18 +121,25 @@ class Surrogate:
         return points
 
     def at(self, theta: Array) -> Gaussian:
-        gaussian = Gaussian(self.pattern, *self._fitted(theta))
-        if self.is_refined:
-            (mean,) = self._predictors(self.points(theta, gaussian.draw(0.0)))
-            gaussian = Gaussian(self.pattern, *self._unfitted(theta, mean, self._sd, theta))
-        return gaussian
+        self._budget.spend(_SOLVES * self.work(theta.shape[1]) + work_for(self._fitted, theta.shape[1]))
+        return Gaussian.of(theta, self.pattern, *self._fitted(theta))
+
+    def refined_at(self, theta: Array) -> Gaussian:
+        """After a Newton step of its own for each column."""
+        (mean,) = self._predictors(self.points(theta, self.at(theta).draw(0.0)))
+        return self._around(theta, mean, self._sd)
+
+    def _around(self, theta: Array, mean: Array, sd: Array) -> Gaussian:
+        batch = theta.shape[1]
+        self._budget.spend(_SOLVES * self.work(batch) + work_for(self._unfitted, batch))
+        return Gaussian.of(theta, self.pattern, *self._unfitted(theta, mean, sd, theta))
 
     def refit(self, theta: Array) -> None:
         """By Newton's method in the latent values, at one column of hyperparameters."""
         u, sd = self.centre, self._sd
         (mean,) = self._predictors(self.points(theta, u))
         for _ in range(_NEWTON_STEPS):
-            gaussian = Gaussian(self.pattern, *self._unfitted(theta, mean, sd, theta))
+            gaussian = self._around(theta, mean, sd)
             trials = u + (gaussian.draw(0.0) - u) * np.append(_STRIDES, 0)
             logps = self.target.log_density(self.points(theta, trials))
             # The mean lies off the mode, so a step may lose a little for each value.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,11 +10,10 @@ from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.fit import Handover
-from bayeslang.inference.methods.importance import (
-    Proposal,
-)
+from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.methods.latent.skewing import Skewed
-from bayeslang.inference.methods.latent.surrogate import Surrogate
+from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
+from bayeslang.inference.methods.latent.interpolation import Interpolant
 from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.numerics.optimise import Mode, newton
 
@@ -28,8 +27,9 @@ _RAY = np.array([0, 1, 2, 3, 4.5, 6, 9])  # distances along a hyperparameter, mo
 _LINES, _SHARES = 8, np.linspace(0, 1.5, 13)  # where other peaks of the latent values are sought
 _VALLEY = 5  # nats by which the density rises again, on the way to another
 _NEGLIGIBLE = 15  # nats of mass below the best mode
-_BLOCK = 300_000  # latent values that are drawn at a time
-_PROBES = 96  # draws from which the scatter of the latent values' log weights is judged
+_AT_ONCE, _FEWEST = 400_000, 8  # entries of the factorisations in one batch, and its least columns
+_RADII = np.array([2, 4, 7])  # sds from the mode, at which an interpolant is checked
+_LOSS = 0.12  # nats that it may lose at the mode, and as much more for each nat of depth
 
 
 class Whitened:
@@ -38,35 +38,42 @@ class Whitened:
     def __init__(self, surrogate: Surrogate, rng: np.random.Generator, budget: Budget) -> None:
         self.surrogate, self.rng, self.budget = surrogate, rng, budget
         self.target, self.size = surrogate.target, len(surrogate.latent)
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
-        self._z = signs, -signs
+        self._signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
+        self.at: Callable[[Array], Gaussian] = surrogate.at
         self.modes = self._modes()
         self._require_one_peak()
-        self.proposal = Skewed(Proposal.at(self.modes)._replace(layers=_LAYERS))
+        self._interpolate_if_faithful()
 
-    def placed(self, theta: Array, *zs: Array) -> Iterator[tuple[Array, Array]]:
-        """For each z, the target's points and the log density there in these coordinates."""
-        gaussian, spend = self.surrogate.at(theta), self.budget.spend
-        spend(self.surrogate.work(theta.shape[1]))
-        for z in zs:
-            points = self.surrogate.points(theta, gaussian.draw(z))
-            log = self.target.log_density(points) - gaussian.log_det / 2
-            spend(self.target.work(len(log)))
-            yield points, np.where(log < np.inf, log, -np.inf)
+    def first_proposal(self, shared: int = 0) -> Skewed:
+        """For the hyperparameters, and for so many rows of z after them."""
 
-    def place(self, theta: Array, z: Array) -> tuple[Array, Array]:
-        return next(self.placed(theta, z))
+        def widened(mode: Mode) -> Mode:
+            factor = np.eye(len(mode.point) + shared)
+            factor[: len(mode.point), : len(mode.point)] = mode.factor
+            return mode._replace(point=np.pad(mode.point, (0, shared)), factor=factor)
 
-    def _blocks(self, count: int) -> list[Array]:
-        return np.array_split(np.arange(count), min(-(-count * self.size // _BLOCK), count))
+        return Skewed(Proposal.at([*map(widened, self.modes)])._replace(layers=_LAYERS))
 
-    def _bound(self, theta: Array) -> Array:
+    def place(self, gaussian: Gaussian, z: Array) -> tuple[Array, Array]:
+        """The target's points, and the log density there in these coordinates."""
+        points = self.surrogate.points(gaussian.theta, gaussian.draw(z))
+        log = self.target.log_density(points) - gaussian.log_det / 2
+        self.budget.spend(self.target.work(len(log)) + self.surrogate.work(len(log)))
+        return points, np.where(log < np.inf, log, -np.inf)
+
+    def batches(self, count: int) -> list[slice]:
+        most = max(_AT_ONCE // self.surrogate.pattern.slots, _FEWEST)
+        return [slice(start, min(start + most, count)) for start in range(0, count, most)]
+
+    def _bound(self, theta: Array, at: Callable[[Array], Gaussian] | None = None) -> Array:
         """The evidence lower bound of the latent values. Unlike Laplace's formula it cannot be
-        high where the surrogate is poor. The same few z serve for all, so that it is smooth."""
-        parts = [theta[:, at] for at in self._blocks(theta.shape[1])]
-        return np.concatenate(
-            [np.mean([log for _, log in self.placed(part, *self._z)], 0) for part in parts]
-        )
+        high where the surrogate is poor. The same two z serve for all, so that it is smooth."""
+        bounds = np.zeros(theta.shape[1])
+        for part in self.batches(len(bounds)):
+            gaussian = (at or self.at)(theta[:, part])
+            for z in (self._signs, -self._signs):
+                bounds[part] += self.place(gaussian, z)[1] / 2
+        return bounds
 
     def _modes(self) -> list[Mode]:
         """Of the hyperparameters. The search from the priors needs a surrogate that is fitted."""
@@ -126,33 +133,28 @@ class Whitened:
             raise Handover("the latent values have several peaks, which a Gaussian would hide")
 
     def _refine_if_needed(self, mode: Mode) -> None:
-        if mode.is_regular and not self.surrogate.is_refined:
-            steps = np.column_stack([0 * mode.point, mode.factor, -mode.factor])
-            ends = mode.point[:, None] + 2 * steps
-            plain = self._bound(ends)
-            self.surrogate.is_refined = True
-            gains = self._bound(ends) - plain
-            self.surrogate.is_refined = (gains - gains[0]).max() > _GAIN
+        if mode.is_regular and self.at == self.surrogate.at:
+            ends = _around(mode, np.array([2]))
+            gains = self._bound(ends, self.surrogate.refined_at) - self._bound(ends)
+            if (gains - gains[0]).max() > _GAIN:
+                self.at = self.surrogate.refined_at
 
-    def scatter(self) -> float:
-        """The sd of the log weights that is due to the latent values alone."""
-        z = self.rng.standard_normal((self.size, _PROBES))
-        theta = self.modes[0].point[:, None]
-        logs = self.place(theta, z)[1] - self.log_proposal(theta, z)
-        return float(np.nan_to_num(logs.std(), nan=np.inf))
+    def _interpolate_if_faithful(self) -> None:
+        """If that lowers the bound nowhere that has mass, with the same z."""
+        mode = self.modes[0]
+        if len(self.modes) == 1 and len(mode.point):
+            interpolant, probes = Interpolant(self.surrogate.refined_at, mode), _around(mode, _RADII)
+            exact, rough = self._bound(probes), self._bound(probes, interpolant)
+            depth = exact.max() - exact
+            if ((exact - rough < _LOSS * (1 + depth)) | (depth > _NEGLIGIBLE)).all():
+                self.at = interpolant
 
-    def log_proposal(self, theta: Array, z: Array) -> Array:
-        normal = -0.5 * np.einsum("ij,ij->j", z, z) - self.size * g.LOG_ROOT_TAU
-        return normal + self.proposal.log_density(theta)
 
-    def weighed(self, count: int) -> tuple[Array, Array]:
-        """Draws of the target's points from the surrogate, and their log weights."""
-        points, log = np.empty((self.target.size, count)), np.empty(count)
-        for at in self._blocks(count):
-            theta = self.proposal.draw(self.rng, len(at))
-            z = self.rng.standard_normal((self.size, len(at)))
-            points[:, at[0] : at[-1] + 1], found = self.place(theta, z)
-            log[at] = found - self.log_proposal(theta, z)
-        if log.max() == -np.inf:
-            raise Handover("no draw from the Laplace approximation is possible under the model")
-        return points, log
+def log_normal(z: Array) -> Array:
+    return -0.5 * np.einsum("ij,ij->j", z, z) - len(z) * g.LOG_ROOT_TAU
+
+
+def _around(mode: Mode, radii: Array) -> Array:
+    """The mode, and points so many sds either way along each of its axes."""
+    steps = np.hstack([mode.factor, -mode.factor])
+    return mode.point[:, None] + np.column_stack([0 * mode.point, *[r * steps for r in radii]])
