@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from bayeslang.graph import Program
 
 CALL = 2000  # what one NumPy call costs, in element operations
-_LEAST_WORK = 1e11  # element operations that any fit may take: some twenty seconds
+_LEAST_WORK = 4e10  # element operations that any fit may take: some twenty seconds
 _ROOM = 12  # a large model may take this many times what an easy one of its size would
 _SHARE = 0.6  # of what is left, the most that one route may spend, so that the next has a chance
 

@@ -8,6 +8,7 @@ from bayeslang.graph import Array
 
 SUPERCHAINS = 4  # groups of chains that share their start
 _TAIL = 1.645  # the Normal score beyond which a twentieth of the draws lie
+_IN_CACHE = 100_000  # draws that are worked on at a time
 
 
 def effective_size(chains: Array) -> Array:
@@ -44,16 +45,15 @@ def _scores(count: int) -> Array:
 def ranked(chains: Array) -> Array:
     """Each draw's Normal score; equal draws share one."""
     flat = chains.reshape(len(chains), -1)
-    order = np.argsort(flat, axis=1)
-    ordered = np.take_along_axis(flat, order, 1)
-    fresh = np.ones(flat.shape, bool)
-    fresh[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    first = np.maximum.accumulate(fresh * np.arange(flat.shape[1]), axis=1)
-    last = np.minimum.accumulate(
-        np.where(np.roll(fresh, -1, 1), np.arange(flat.shape[1]), flat.shape[1])[:, ::-1], axis=1
-    )[:, ::-1]
-    scores = np.empty(flat.shape, np.float32)
-    np.put_along_axis(scores, order, _scores(flat.shape[1])[(first + last) // 2], 1)
+    count = flat.shape[1]
+    order = (np.argsort(flat, axis=1) + count * np.arange(len(flat))[:, None]).ravel()
+    ordered = flat.take(order)
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    is_new[::count] = True
+    firsts = np.flatnonzero(is_new)
+    ties = np.diff(firsts, append=flat.size)
+    scores = np.empty(flat.size, np.float32)
+    scores[order] = np.tile(_scores(count), len(flat))[firsts + (ties - 1) // 2].repeat(ties)
     return scores.reshape(chains.shape)
 
 
@@ -67,15 +67,25 @@ def nested_rhat(scores: Array) -> Array:
 def convergence(chains: Array, tails: bool = True) -> tuple[Array, Array, Array]:
     """The bulk and tail effective sizes of each quantity, and its nested R-hat, also folded."""
     found = []
-    for part in np.array_split(chains, -(-chains.size // 300_000)):
-        if len(part):
-            scores = ranked(part)
-            bulk = effective_size(scores)
-            edges = [scores < -_TAIL, scores > _TAIL] if tails else []
-            tail = np.min([effective_size(edge.astype(np.float32)) for edge in edges] or [bulk], 0)
-            found.append((bulk, tail, np.fmax(nested_rhat(scores), nested_rhat(np.abs(scores)))))
+    for part in _in_parts(chains):
+        scores = ranked(part)
+        bulk = effective_size(scores)
+        edges = [scores < -_TAIL, scores > _TAIL] if tails else []
+        tail = np.min([effective_size(edge.astype(np.float32)) for edge in edges] or [bulk], 0)
+        found.append((bulk, tail, np.fmax(nested_rhat(scores), nested_rhat(np.abs(scores)))))
     bulk, tail, rhat = (np.concatenate(column).astype(float) for column in zip(*found, strict=True))
     return bulk, tail, rhat
+
+
+def spread_error(chains: Array) -> Array:
+    """The relative error of each quantity's sd. Ranks do not show one chain's trip into a tail."""
+    parts = (np.square(x - x.mean((1, 2), keepdims=True)).mean(2) for x in _in_parts(chains))
+    squares = np.concatenate(list(parts))
+    return np.nan_to_num(squares.std(1) / squares.mean(1) / (2 * np.sqrt(squares.shape[1])))
+
+
+def _in_parts(chains: Array) -> list[Array]:
+    return np.array_split(chains, min(-(-chains.size // _IN_CACHE), len(chains)))
 
 
 def kish_ess(weights: Array) -> float:

@@ -8,7 +8,7 @@ import bayeslang
 from bayeslang.display.progress import _doing
 from bayeslang.inference import budget
 from bayeslang.inference.budget import Budget
-from bayeslang.inference.methods import chains
+from bayeslang.inference.methods import running
 
 MODEL = "param x[3] ~ StudentT(5, 0, 1); observe 1 ~ Normal(sum(x), 0.3)\n"
 
@@ -21,7 +21,7 @@ def test_a_fit_that_ran_out_of_budget_stays_open_and_says_how_to_go_on(monkeypat
     with pytest.raises(bayeslang.Problem, match="ran out of budget") as refusal:
         session.run("E(x[1])")
     with monkeypatch.context() as patch:
-        patch.setattr(chains._Record, "extend", lambda *_: pytest.fail("it sampled again"))
+        patch.setattr(running._Record, "extend", lambda *_: pytest.fail("it sampled again"))
         assert "ran out of budget" in str(session.run("explain")[-1])
         session.run('plot trace(x[1]) to "trace.svg"')
         assert (tmp_path / "trace.svg").exists()

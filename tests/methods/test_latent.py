@@ -67,6 +67,37 @@ def test_pairs_of_binary_outcomes_where_laplace_is_poor(prior, request):
     assert_close(bayeslang.run(script, data={"y": y}).answers[-1], moments(scales, logs)[0])
 
 
+def test_hundreds_of_tiny_groups_are_integrated_and_weighed():
+    counts, z, scales = [310, 170, 320], np.linspace(-9, 9, 601), np.linspace(0.5, 5, 300)
+    script = """param s ~ HalfNormal(2); param a[800] ~ Normal(0, s)
+    observe y ~ Binomial(2, logit = a); E(s); log_evidence(); E(a[800] ^ 2)"""
+    s, evidence, square = bayeslang.run(script, data={"y": np.repeat([0, 1, 2], counts)}).answers
+    chances = stats.binom.pmf(np.arange(3)[:, None, None], 2, special.expit(np.outer(scales, z)))
+    weights = special.softmax(-(z**2) / 2)
+    logs = counts @ np.log(chances @ weights) + stats.halfnorm.logpdf(scales, scale=2)
+    squares = scales**2 * (chances[2] @ (weights * z**2)) / (chances[2] @ weights)
+    assert s.method == "importance"
+    assert_close(s, moments(scales, logs)[0])
+    assert_close(evidence, moments(scales, logs)[1])
+    assert_close(square, special.softmax(logs) @ squares)
+
+
+def test_correlated_pairs_of_effects_are_integrated_together():
+    script = """param s ~ HalfNormal(2); param a[150, 2] ~ MvNormal([0, 0], s ^ 2 * [[1, 0.6], [0.6, 1]])
+    observe y ~ Binomial(2, logit = a); E(s); log_evidence()"""
+    lower, rng = np.linalg.cholesky([[1, 0.6], [0.6, 1]]), np.random.default_rng(2)
+    y = rng.binomial(2, special.expit(2 * rng.normal(size=(150, 2)) @ lower.T))
+    z, scales = np.mgrid[-6:6:81j, -6:6:81j].reshape(2, -1), np.linspace(0.5, 5, 80)
+    p = special.expit(scales[:, None, None] * (lower @ z))
+    first, second = (stats.binom.pmf(np.arange(3)[:, None, None], 2, p[:, k]) for k in (0, 1))
+    table = np.einsum("isz,jsz,z->ijs", first, second, special.softmax(-(z**2).sum(0) / 2))
+    logs = np.log(table[y[:, 0], y[:, 1]]).sum(0) + stats.halfnorm.logpdf(scales, scale=2)
+    answers = bayeslang.run(script, data={"y": y}).answers
+    assert answers[0].method == "importance"
+    for answer, right in zip(answers, moments(scales, logs), strict=True):
+        assert_close(answer, right)
+
+
 def test_latent_values_with_no_hyperparameter():
     script = """param a[300] ~ Normal(0, 1); observe rep(3, 300) ~ Poisson(log_rate = a)
     param b ~ Normal(mean(a), 1); observe 0.5 ~ StudentT(4, b, 1000); E(mean(a))"""

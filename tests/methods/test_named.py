@@ -13,7 +13,7 @@ from bayeslang.errors import Problem
 from bayeslang.inference.fit import Handover
 
 RULES = ["quadrature", "grid", "hermite"]
-SAMPLERS = ["inverse", "rejection", "importance", "metropolis", "gibbs", "hmc", "smc"]
+SAMPLERS = ["inverse", "rejection", "importance", "metropolis", "gibbs", "hmc", "nuts", "smc"]
 SMALL = [joints.counts, joints.outlier, joints.line, joints.nested, joints.shares]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
-from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,19 +19,10 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 
 Take = Callable[[np.random.Generator, Goal], Fit]  # raises `Handover` if it is not accurate
-_LONGER = 6  # times as many draws, for a question that turns on a tail
 _ADVICE = (
     "Tighter priors, centred and scaled predictors, or `in ordered` for labels that can be "
     "swapped often help."
 )
-
-
-class Recourse(Enum):
-    """What comes next for a question that a route's fit lets down."""
-
-    NONE = auto()
-    NEXT_ROUTE = auto()
-    MORE_DRAWS = auto()
 
 
 class Route(NamedTuple):
@@ -40,13 +31,10 @@ class Route(NamedTuple):
     plan: Plan
     cost: float  # element operations, if all goes well
     take: Take
-    recourse: Recourse = Recourse.NONE
+    is_last_word: bool = False  # otherwise, a question that its fit lets down goes on to the next
 
-    def lengthened(self) -> Route:
-        def take(rng: np.random.Generator, goal: Goal) -> Fit:
-            return self.take(rng, goal._replace(ess=_LONGER * goal.ess))
-
-        return self._replace(take=take, recourse=Recourse.NONE)
+    def continued(self, longer: Callable[[], Fit]) -> Route:
+        return self._replace(cost=0, take=lambda *_: longer(), is_last_word=True)
 
 
 class Solution(NamedTuple):
@@ -54,7 +42,7 @@ class Solution(NamedTuple):
     fit: Fit
     reason: str = ""  # why this route, for `explain`
     failures: tuple[Handover, ...] = ()  # of the routes before it
-    recourse: Recourse = Recourse.NONE
+    is_last_word: bool = True
     solved: Mapping[Variable, Node] = {}  # by observed equalities, before the plan was made
 
     @property
@@ -82,9 +70,9 @@ class Attempts:
         self.unchecked: Solution | None = None  # the last that ran to its end, and failed
 
     def solution(self, let_down: int = 0, is_checked: bool = True) -> Solution:
-        """After so many fits have let a question down; the last, if it leaves no recourse."""
+        """After so many fits have let a question down; the last, if it is the last word."""
         found = self._solutions
-        while not found or (len(found) <= let_down and found[-1].recourse is not Recourse.NONE):
+        while not found or (len(found) <= let_down and not found[-1].is_last_word):
             solution = self._next()
             if solution is None and (is_checked or self.unchecked is None):
                 raise self._refusal()
@@ -99,8 +87,8 @@ class Attempts:
             route = self._routes[0]()
             solution = self._take(route) if route else None
             del self._routes[0]  # only now, so that an interrupted route is taken again
-            if route and solution and route.recourse is Recourse.MORE_DRAWS:
-                self._routes.insert(0, route.lengthened)
+            if route and solution and solution.fit.longer:
+                self._routes.insert(0, partial(route.continued, solution.fit.longer))
             if solution:
                 return solution
         return None
@@ -108,7 +96,7 @@ class Attempts:
     def _take(self, route: Route) -> Solution | None:
         def solution(fit: Fit) -> Solution:
             plan = route.plan._replace(core=fit.joint, steps=route.plan.steps + fit.steps)
-            return Solution(plan, fit, route.reason, tuple(self.failures), route.recourse)
+            return Solution(plan, fit, route.reason, tuple(self.failures), route.is_last_word)
 
         try:
             if not self._goal.budget.open(route.cost):

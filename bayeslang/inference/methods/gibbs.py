@@ -9,15 +9,14 @@ from bayeslang.inference.budget import CALL, Budget, Goal
 from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.methods.chains import (
-    Sampler,
     has_settled,
     jump,
     require_proper_at,
     restarts,
-    run_chains,
     starting_points,
     superchain_starts,
 )
+from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.methods.sites import Sites
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
@@ -30,7 +29,7 @@ from bayeslang.provenance import sampler
 _WINDOW = 40
 _MAX_WINDOWS = 25
 _TUNING = 200  # sweeps in which a single chain finds its step sizes
-_OVERHEAD = 2  # an update does about as much work around its evaluations as in them
+_OVERHEAD = 3.5  # the work of an update, over that of its evaluations alone
 
 
 class _Conditional:

@@ -12,16 +12,15 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.methods.chains import (
-    Sampler,
     has_settled,
     jump,
     require_proper_at,
     restarts,
-    run_chains,
     starting_points,
     superchain_starts,
 )
 from bayeslang.inference.methods.declared import Declared
+from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.methods.textbook import having_visited
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode

@@ -21,7 +21,7 @@ from bayeslang.inference.methods.attempts import Attempts, Route
 from bayeslang.inference.methods.chains import survey
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.gibbs import gibbs, plain_gibbs
-from bayeslang.inference.methods.hamiltonian.hmc import hmc, plain_hmc
+from bayeslang.inference.methods.hamiltonian.hmc import hmc, nuts, plain_hmc
 from bayeslang.inference.methods.importance import importance
 from bayeslang.inference.methods.laplace import Laplace
 from bayeslang.inference.methods.metropolis import metropolis, plain_metropolis
@@ -109,7 +109,7 @@ def by_name(joint: Joint, choice: Choice, rng: Generator) -> Attempts:
         return chosen.run(plan.core, Request(choice.options, rng, goal))
 
     reason = f"{choice.name} was chosen by name" if plan.core.supports else ""
-    route = Route(choice.name, reason, plan, cost_of_chains(plan), take)
+    route = Route(choice.name, reason, plan, cost_of_chains(plan), take, is_last_word=True)
     return Attempts(joint, [lambda: route], choice, rng, Goal.of(choice.options))
 
 
@@ -209,6 +209,13 @@ def use_hmc(joint: Joint, request: Request) -> Fit:
         return textbook.run(plain_hmc, joint, request)
     (options, rng, goal), (target, modes) = request, survey(joint)
     return hmc(target, modes, rng, goal, start_of(options, target))
+
+
+@method("draws", "start", "effort", rewrite=_without_funnels)
+def use_nuts(joint: Joint, request: Request) -> Fit:
+    """The no-U-turn sampler: like hmc, but each chain chooses the length of each trajectory."""
+    (options, rng, goal), (target, modes) = request, survey(joint)
+    return nuts(target, modes, rng, goal, start_of(options, target))
 
 
 @method("draws", rewrite=_without_funnels, most=300)  # random walks in more do not settle

@@ -18,7 +18,7 @@ from bayeslang.inference.engine import AUTO
 from bayeslang.inference.fit import Fit
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
-from bayeslang.inference.methods.attempts import Attempts, Recourse, Route, Take
+from bayeslang.inference.methods.attempts import Attempts, Route, Take
 from bayeslang.inference.methods.crossed.structure import crossed_effects
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.methods.latent.structure import (
@@ -155,7 +155,7 @@ def _crossed(at: Situation) -> Route | None:
 
     reason = f"crossed effects fall into {len(crossed.blocks)} blocks, each integrated out in turn"
     plan = Plan(at.joint)
-    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take, Recourse.NEXT_ROUTE)
+    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take)
 
 
 def _sum(at: Situation) -> Route | None:
@@ -163,7 +163,7 @@ def _sum(at: Situation) -> Route | None:
         return None
     reason = f"a finite sum over {at.core.names} is left"
     reason = reason if at.core.supports else "nothing is left to integrate"
-    return Route("exact", reason, at.plan, 0, lambda *_: FiniteSum(at.core))
+    return Route("exact", reason, at.plan, 0, lambda *_: FiniteSum(at.core), is_last_word=True)
 
 
 def _window(at: Situation) -> Route | None:
@@ -178,7 +178,9 @@ def _window(at: Situation) -> Route | None:
 
         return summed_in_window(plan.core, v, lambda rest: automatic(rest, rng, goal).solution())
 
-    return Route("exact", f"{v.name} is summed as far as it has mass", plan, 0, take)
+    return Route(
+        "exact", f"{v.name} is summed as far as it has mass", plan, 0, take, is_last_word=True
+    )
 
 
 def _quadrature(at: Situation) -> Route | None:
@@ -188,11 +190,7 @@ def _quadrature(at: Situation) -> Route | None:
         return Quadrature(at.core)
 
     applies = at.size <= 2 and not at.core.discrete
-    return (
-        Route("quadrature", at.left, at.plan, _cost(at.plan, _NODES), take, Recourse.NEXT_ROUTE)
-        if applies
-        else None
-    )
+    return Route("quadrature", at.left, at.plan, _cost(at.plan, _NODES), take) if applies else None
 
 
 def _importance(at: Situation) -> Route | None:
@@ -204,7 +202,7 @@ def _importance(at: Situation) -> Route | None:
     if at.core.discrete or at.is_mixed or not at.modes:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
-    return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, Recourse.NEXT_ROUTE)
+    return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take)
 
 
 def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
@@ -213,7 +211,7 @@ def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
     latent, hyper = (sum(u.size for u in x) for x in at.structure[:2])
     reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
     cost = evaluations * at.whole_target.cost
-    return Route("nested Laplace", reason, at.whole, cost, take, Recourse.NEXT_ROUTE)
+    return Route("nested Laplace", reason, at.whole, cost, take)
 
 
 def _latent_by_weights(at: Situation) -> Route | None:
@@ -236,19 +234,18 @@ def _latent_by_chains(at: Situation) -> Route | None:
 
         return by_chains(at.whitened, goal)
 
-    route = _latent(at, take, _CHAIN_DRAWS / 4) if at.whitened else None
-    return route and route._replace(recourse=Recourse.MORE_DRAWS)
+    return _latent(at, take, _CHAIN_DRAWS / 4) if at.whitened else None
 
 
-def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
+def _hmc(reason: str, plan: Plan, modes: list[Mode], name: str = "hmc") -> Route:
     def take(rng: np.random.Generator, goal: Goal) -> Fit:
         from bayeslang.inference.methods.chains import survey
-        from bayeslang.inference.methods.hamiltonian.hmc import hmc
+        from bayeslang.inference.methods.hamiltonian.hmc import hmc, nuts
 
         outline = (Target(plan.core), modes) if modes else survey(plan.core, rough=True)
-        return hmc(*outline, rng, goal)
+        return (hmc if name == "hmc" else nuts)(*outline, rng, goal)
 
-    return Route("hmc", reason, plan, cost_of_chains(plan), take, Recourse.MORE_DRAWS)
+    return Route(name, reason, plan, cost_of_chains(plan), take)
 
 
 def _hmc_on_core(at: Situation) -> Route | None:
@@ -296,6 +293,11 @@ def _gibbs(at: Situation) -> Route | None:
     return Route("gibbs", reason, plan, cost_of_chains(plan), take)
 
 
+def _nuts(at: Situation) -> Route | None:
+    reason = "trajectories of one length for all chains did not do"
+    return _hmc(reason, at.whole, [], "nuts") if at.is_smooth else None
+
+
 ROUTES: list[Callable[[Situation], Route | None]] = [
     _crossed,
     _sum,
@@ -309,6 +311,7 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
     _hmc_on_whole,
     _hmc_on_innovations(is_short=False),
     _gibbs,
+    _nuts,
 ]
 
 

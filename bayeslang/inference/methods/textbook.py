@@ -12,13 +12,12 @@ from bayeslang.errors import Improper
 from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.chains import (
-    Sampler,
     require_proper_at,
-    run_chains,
     starting_points,
     survey,
 )
 from bayeslang.inference.methods.options import Request, start_of
+from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.rules import normalised

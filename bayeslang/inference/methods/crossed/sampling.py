@@ -15,10 +15,11 @@ from bayeslang.inference.budget import CALL, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.chains import Sampler, require_proper_at, run_chains
+from bayeslang.inference.methods.chains import require_proper_at
 from bayeslang.inference.methods.crossed.forms import Forms
 from bayeslang.inference.methods.crossed.structure import Crossed
 from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import FAR, starts_of
 from bayeslang.inference.target import Target

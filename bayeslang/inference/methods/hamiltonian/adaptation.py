@@ -12,7 +12,13 @@ from bayeslang.inference.budget import Budget
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.chains import restarts, superchain_starts
 from bayeslang.inference.methods.crossings import Crossings
-from bayeslang.inference.methods.hamiltonian.dynamics import MAX_STEPS, Report, Transition, Tuning
+from bayeslang.inference.methods.hamiltonian.dynamics import (
+    MAX_STEPS,
+    Report,
+    Transition,
+    Tuning,
+    lockstep,
+)
 from bayeslang.inference.methods.hamiltonian.metric import Metric, estimate_metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential
 from bayeslang.numerics.rules import leading_directions
@@ -34,7 +40,9 @@ class Stage(NamedTuple):
 
 
 _APPROACH = Stage(12, 0.7, 24, is_shared=False)
+_ROUGH_APPROACH = _APPROACH._replace(most=6)
 _CENTRING, _METRIC, _LENGTH = Stage(14, 0.8, 32), Stage(20, 0.8, 32), Stage(12, 0.84)
+_CAREFUL_METRIC, _CAUTION = Stage(24, 0.9), 0.6  # after divergences, from this share of the step
 
 
 class Window(NamedTuple):
@@ -46,17 +54,16 @@ class Window(NamedTuple):
 
 
 class Chains:
-    """A transition, with the state and the tuning that it works on."""
+    """The state and the tuning that a transition works on."""
 
     def __init__(
         self,
         potential: Potential,
         points: Array,
-        transition: Transition,
         rng: np.random.Generator,
         budget: Budget,
     ) -> None:
-        self.transition, self.rng, self.budget = transition, rng, budget
+        self.rng, self.budget = rng, budget
         self.tuning = Tuning(Metric.diagonal(np.ones(len(points))), _FIRST_STEP)
         self.aim(potential, points)
         self.check_precision()
@@ -73,8 +80,8 @@ class Chains:
     def tune(self, **settings: Array) -> None:
         self.tuning = self.tuning._replace(**settings)
 
-    def move(self) -> Report:
-        self.state, report = self.transition(self.potential, self.tuning, self.state, self.rng)
+    def move(self, transition: Transition = lockstep) -> Report:
+        self.state, report = transition(self.potential, self.tuning, self.state, self.rng)
         self.budget.spend(report.steps * self.potential.work)
         return report
 
@@ -117,13 +124,21 @@ def warm_up(chains: Chains, recentre: bool, is_surveyed: bool) -> Crossings:
         chains.aim(chains.potential, chains.target.points(crossings.gathered(values, chains.rng)))
         _approach(chains, recentre=False)
     points, gradients, _ = chains.run(_CENTRING)
-    fit_metric(chains, *_recentre(chains, points, gradients) if recentre else (points, gradients))
+    _fit_metric(chains, *_recentre(chains, points, gradients) if recentre else (points, gradients))
     chains.check_precision()
     whitened = chains.tuning.metric.whiten(chains.state.points)
     chains.state = chains.state.select(superchain_starts(whitened))
-    fit_metric(chains, *chains.run(_METRIC)[:2])
-    lengthen(chains, chains.run(_LENGTH).points)
+    _fit_metric(chains, *chains.run(_METRIC)[:2])
+    _lengthen(chains, chains.run(_LENGTH).points)
     return crossings
+
+
+def take_care(chains: Chains, acceptance: float) -> None:
+    """Tune again, for shorter steps in full precision."""
+    chains.aim(chains.potential.in_double(), chains.state.points)
+    chains.tune(step=_CAUTION * chains.tuning.step)
+    _fit_metric(chains, *chains.run(_CAREFUL_METRIC._replace(acceptance=acceptance))[:2])
+    _lengthen(chains, chains.run(_LENGTH._replace(acceptance=acceptance)).points)
 
 
 def _approach(chains: Chains, recentre: bool) -> None:
@@ -131,7 +146,7 @@ def _approach(chains: Chains, recentre: bool) -> None:
     size, rng = chains.target.size, chains.rng
     for window in range(_MAX_APPROACHES):
         is_rough = window < _ROUGH_APPROACHES
-        points, gradients, logps = chains.run(_APPROACH._replace(most=6) if is_rough else _APPROACH)
+        points, gradients, logps = chains.run(_ROUGH_APPROACH if is_rough else _APPROACH)
         if recentre and window == 0:
             points, gradients = _recentre(chains, points, gradients)
         metric = estimate_metric(points, gradients, rng, full=not is_rough)
@@ -141,7 +156,7 @@ def _approach(chains: Chains, recentre: bool) -> None:
             break
 
 
-def fit_metric(chains: Chains, points: Array, gradients: Array) -> None:
+def _fit_metric(chains: Chains, points: Array, gradients: Array) -> None:
     """And make a trajectory a quarter turn of the slowest direction."""
     metric = estimate_metric(points, gradients, chains.rng, full=True)
     z = metric.whiten(points - points.mean(1, keepdims=True))
@@ -151,7 +166,7 @@ def fit_metric(chains: Chains, points: Array, gradients: Array) -> None:
     chains.tune(metric=metric, duration=Tuning(metric, 0).duration * min(max(widest, 1), _WIDEST))
 
 
-def lengthen(chains: Chains, points: Array) -> None:
+def _lengthen(chains: Chains, points: Array) -> None:
     """Longer trajectories, if some coordinate still moves like a random walk."""
     count = chains.potential.chains
     jumps = ((points[:, count:] - points[:, :-count]) ** 2).mean(1)

@@ -15,6 +15,7 @@ from bayeslang.inference.methods.hamiltonian.potential import Potential, State
 MAX_STEPS = 256
 DIVERGENCE = 50.0  # an energy error in nats that no accurate trajectory makes
 _DIVERGENT_SHARE = 0.002  # more than this, and part of the posterior may be out of reach
+_BY_CHANCE = 2  # further divergences, so that a short run does not fail by one
 _STEP_SIZES = (0.8, 1.2)  # jitter, which keeps trajectories from resonating
 _SHORT_STEP, _SHORT_SHARE = 0.3, 0.1  # now and then; it lets a chain into and out of a narrow place
 _GAIN = 2  # the change of the log step for a whole miss of the acceptance, at first
@@ -54,20 +55,31 @@ class Report(NamedTuple):
     steps: int
 
 
-class Reports(list[Report]):
+class Reports:
+    """The running totals of a run's reports."""
+
+    def __init__(self) -> None:
+        self.moves = self.chains = self.divergences = self.steps = 0
+        self.acceptance = 0.0
+
+    def add(self, report: Report) -> None:
+        self.moves, self.chains = self.moves + 1, len(report.acceptance)
+        self.acceptance += float(report.acceptance.mean())
+        self.divergences += int(report.is_divergent.sum())
+        self.steps += report.steps
+
     def figures(self) -> dict[str, float]:
-        acceptance, is_divergent, steps = map(np.array, zip(*self, strict=True))
         return {
-            "acceptance": float(acceptance.mean()),
-            "divergences": int(is_divergent.sum()),
-            "leapfrog_steps": round(steps.mean()),
+            "acceptance": self.acceptance / self.moves,
+            "divergences": self.divergences,
+            "leapfrog_steps": round(self.steps / self.moves),
         }
 
-    def fault(self) -> str:
-        moves, divergent = len(self) * len(self[0].acceptance), self.figures()["divergences"]
-        if divergent > _DIVERGENT_SHARE * moves + 2:
-            share = f"{divergent / moves:.1%} of the trajectories of hmc"
-            return f"{share} diverged, as happens in a narrow funnel"
+    def fault(self, method: object, length: int) -> str:
+        """If more have diverged than a run of this length may have."""
+        if self.divergences > _DIVERGENT_SHARE * max(length, self.moves) * self.chains + _BY_CHANCE:
+            share = f"{self.divergences / self.moves / self.chains:.1%} of the trajectories"
+            return f"{share} of {method} diverged, as happens in a narrow funnel"
         return ""
 
 

@@ -1,6 +1,7 @@
-"""Hamiltonian Monte Carlo: many chains in lockstep, which share one warm-up."""
+"""Hamiltonian Monte Carlo: many chains at once, which share one warm-up."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,60 +9,70 @@ from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.methods.chains import (
-    Sampler,
     jump,
     require_proper_at,
-    run_chains,
     starting_points,
 )
 from bayeslang.inference.methods.crossings import Crossings
 from bayeslang.inference.methods.hamiltonian.adaptation import (
     Chains,
-    Stage,
-    fit_metric,
-    lengthen,
+    take_care,
     warm_up,
 )
 from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Transition, lockstep
 from bayeslang.inference.methods.hamiltonian.metric import Metric
+from bayeslang.inference.methods.hamiltonian.nuts import no_u_turn
 from bayeslang.inference.methods.hamiltonian.potential import Potential
+from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
-from bayeslang.provenance import sampler
+from bayeslang.provenance import Provenance, sampler
 
-HMC = sampler("hmc")
 _FEWEST_CHAINS, _MOST_CHAINS = 8, 64
 _SETTLING = 20  # moves in which jumps share the chains out among the modes
-_CAREFUL = (0.93, 0.985)  # the acceptances that are tuned for, in turn, while trajectories diverge
+_DRAWS_A_MOVE = 40  # a typical run's draws, over the moves of its warm-up
 
 
-def hmc(
-    target: Target,
-    modes: list[Mode],
-    rng: np.random.Generator,
-    goal: Goal,
-    start: Array = None,
-    transition: Transition = lockstep,
-) -> MonteCarlo:
-    goal.budget.report(HMC, "warming up")
-    count = _chain_count(target)
-    points = starting_points(target, modes, rng, count, start)
-    chains = Chains(Potential(target, count), points, transition, rng, goal.budget)
-    if modes and modes[0].is_regular:
-        chains.tune(metric=Metric.diagonal(np.linalg.norm(modes[0].factor, axis=1)))
-    crossings = warm_up(chains, len(modes) < 2 and bool(target.funnels), is_surveyed=bool(modes))
-    run = _Run(chains, modes if len(modes) > 1 else [], crossings)
-    require_proper_at(target.joint, run.read(chains.state.points), rng)
-    for _ in range(_SETTLING * bool(run.modes or crossings.moves)):
-        run.advance()
-    for acceptance in _CAREFUL:
-        try:
-            return run_chains(run, goal, rng)
-        except Handover:
-            if not run.fault() or goal.budget.left < 0:
-                raise
-        run.take_care(acceptance)
-    return run_chains(run, goal, rng)
+class Hamiltonian(NamedTuple):
+    """A sampler. All warm up in lockstep, which costs least."""
+
+    method: Provenance
+    transition: Transition
+    cares: tuple[float, ...]  # the acceptances that are tuned for, in turn, after divergences
+
+    def __call__(
+        self,
+        target: Target,
+        modes: list[Mode],
+        rng: np.random.Generator,
+        goal: Goal,
+        start: Array = None,
+    ) -> MonteCarlo:
+        goal.budget.report(self.method, "warming up")
+        count = _chain_count(target)
+        points = starting_points(target, modes, rng, count, start)
+        chains = Chains(Potential(target, count), points, rng, goal.budget)
+        if modes and modes[0].is_regular:
+            chains.tune(metric=Metric.diagonal(modes[0].sds))
+        recentre = len(modes) < 2 and bool(target.funnels)
+        crossings = warm_up(chains, recentre, is_surveyed=bool(modes))
+        run = _Run(self, chains, modes if len(modes) > 1 else [], crossings)
+        require_proper_at(target.joint, run.read(chains.state.points), rng)
+        for _ in range(_SETTLING * bool(run.modes or crossings.moves)):
+            run.advance()
+        for acceptance in self.cares:
+            try:
+                return run_chains(run, goal, rng)
+            except Handover:
+                if not run.fault(0) or goal.budget.left < 0:
+                    raise
+            take_care(chains, acceptance)
+            run.reports = Reports()
+        return run_chains(run, goal, rng)
+
+
+hmc = Hamiltonian(sampler("hmc"), lockstep, (0.93, 0.985))
+nuts = Hamiltonian(sampler("nuts"), no_u_turn, (0.95, 0.995))
 
 
 def plain_hmc(
@@ -70,29 +81,30 @@ def plain_hmc(
     """From these points, with a step and a metric that were tuned on other chains."""
     count = _chain_count(target)
     others = starting_points(target, modes, rng, count)
-    chains = Chains(Potential(target, count), others, lockstep, rng, goal.budget)
+    chains = Chains(Potential(target, count), others, rng, goal.budget)
     crossings = warm_up(chains, recentre=False, is_surveyed=True)
     crossings.moves = []
     chains.aim(Potential(target, points.shape[1]).in_double(), points)
-    return _Run(chains, [], crossings)
+    return _Run(hmc, chains, [], crossings)
 
 
 def _chain_count(target: Target) -> int:
-    """Chains are added until their arithmetic outweighs the fixed cost of the calls."""
-    balanced = 2 ** round(math.log2(3 * target.work(0) / target.cost))
+    """More chains share the fixed cost of the calls, but each must warm up."""
+    balanced = 2 ** round(math.log2(_DRAWS_A_MOVE * target.work(0) / target.cost) / 2)
     return int(np.clip(balanced, _FEWEST_CHAINS, _MOST_CHAINS))
 
 
 class _Run(Sampler):
-    method = HMC
-
-    def __init__(self, chains: Chains, modes: list[Mode], crossings: Crossings) -> None:
+    def __init__(
+        self, kind: Hamiltonian, chains: Chains, modes: list[Mode], crossings: Crossings
+    ) -> None:
         super().__init__(chains.target, modes, chains.potential.chains)
+        self.method, self.transition = kind.method, kind.transition
         self.chains, self.reports, self.crossings = chains, Reports(), crossings
 
     def advance(self) -> Array:
         chains = self.chains
-        self.reports.append(chains.move())
+        self.reports.add(chains.move(self.transition))
         if self.modes:
             points = jump(self.target, self.modes, chains.rng, chains.state.points)
             chains.aim(chains.potential, points)
@@ -104,13 +116,5 @@ class _Run(Sampler):
     def report(self) -> dict[str, float]:
         return self.reports.figures()
 
-    def fault(self) -> str:
-        return self.reports.fault()
-
-    def take_care(self, acceptance: float) -> None:
-        chains = self.chains
-        chains.aim(chains.potential.in_double(), chains.state.points)
-        chains.tune(step=0.6 * chains.tuning.step)
-        fit_metric(chains, *chains.run(Stage(30, acceptance))[:2])
-        lengthen(chains, chains.run(Stage(15, acceptance)).points)
-        self.reports.clear()
+    def fault(self, length: int) -> str:
+        return self.reports.fault(self.method, length)

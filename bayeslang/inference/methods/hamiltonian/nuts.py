@@ -77,7 +77,9 @@ class _Trajectories:
     def joined(self, first: _Tree, second: _Tree, log_rival: Array) -> _Tree:
         """The second's draw is taken with the chance of its weight over the rival one."""
         chance = np.exp(second.log_weight - log_rival)
-        draw = first.draw.unless(second.is_open & (self.rng.random(len(chance)) < chance), second.draw)
+        draw = first.draw.unless(
+            second.is_open & (self.rng.random(len(chance)) < chance), second.draw
+        )
         back, front = first.back, second.front
         span = self.metric.whiten(front.state.points - back.state.points)
         spreads = ((span * front.momentum).sum(0) > 0) & ((span * back.momentum).sum(0) < 0)
@@ -85,7 +87,7 @@ class _Trajectories:
         return _Tree(back, front, draw, log_weight, second.is_open & spreads)
 
 
-def nuts(
+def no_u_turn(
     potential: Potential, tuning: Tuning, state: State, rng: np.random.Generator
 ) -> tuple[State, Report]:
     count, momentum = potential.chains, rng.normal(size=state.points.shape)

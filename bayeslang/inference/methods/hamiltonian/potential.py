@@ -12,6 +12,10 @@ from bayeslang.inference.budget import CALL
 from bayeslang.inference.target import Target
 
 _HARMLESS = 1e-4  # the relative error of a gradient that does not lower the acceptance
+_SINGLE_PRICE, _DOUBLE_PRICE = (
+    0.8,
+    1.0,
+)  # of a replayed gradient, in plain evaluations of the density
 
 
 class State(NamedTuple):
@@ -40,8 +44,8 @@ class Potential:
         )
         self._logp = Replay(inputs, [target.node], chains)
         self._gradient = Replay(inputs, target.gradients, chains, precision)
-        # A gradient costs about two densities, or one for each coordinate by differences.
-        self.work = 2 * target.work(chains) * (1 if target.has_gradient else target.size)
+        price = _SINGLE_PRICE if self.is_single else _DOUBLE_PRICE
+        self.work = price * target.work(chains) * (1 if target.has_gradient else target.size)
 
     def gradient(self, points: Array) -> Array:
         """The result is overwritten by the next call."""

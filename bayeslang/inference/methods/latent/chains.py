@@ -6,12 +6,11 @@ import math
 
 import numpy as np
 
-from bayeslang.inference.methods.latent.weights import Weigher
+from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.budget import CALL, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
-from bayeslang.inference.methods.chains import Sampler, run_chains
 from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Tuning, lockstep, split
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential, State
@@ -19,7 +18,9 @@ from bayeslang.inference.methods.importance import (
     bridged,
 )
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
+from bayeslang.inference.methods.latent.weights import Weigher
 from bayeslang.inference.methods.latent.whitened import Whitened, log_normal
+from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.points import Values
 from bayeslang.provenance import sampler
 
@@ -67,6 +68,7 @@ class _Chains(Sampler):
             Metric.diagonal(np.ones(whitened.size)), 0.5, math.pi / 2, lengths=(1, 1)
         )
         self.reports, self.rates = Reports(), list[float]()
+        self._log_weights: list[Array] = []  # of the draws under the proposal, for the evidence
         self.proposal = whitened.first_proposal()
         theta = self.proposal.draw(rng, 2 * self.count)
         z = rng.standard_normal((whitened.size, 2 * self.count))
@@ -86,8 +88,9 @@ class _Chains(Sampler):
         hyper, seen = self.whitened.surrogate.hyper, []
         for window in range(_WINDOWS):
             for i in range(_WINDOW):
+                self.reports = Reports()
                 seen.append(self.advance()[hyper])
-                miss = self.reports[-1].acceptance.mean() - _ACCEPTANCE
+                miss = self.reports.acceptance - _ACCEPTANCE
                 step = self.tuning.adapted(miss, 1 + i + window).step
                 self.tuning = self.tuning._replace(step=min(step, self.tuning.duration))
             later = np.hstack(seen[len(seen) // 4 :])
@@ -97,8 +100,7 @@ class _Chains(Sampler):
             raise Handover("the latent values are too far from their Gaussian approximation")
         self.tuning = self.tuning._replace(step=1.001 * self.tuning.duration / self.tuning.steps)
         self.tries *= math.ceil(_MOVES / rate)
-        self.reports.clear()
-        self.rates.clear()
+        self.reports, self.rates, self._log_weights = Reports(), [], []
 
     def _move_hyperparameters(self) -> None:
         proposal, rng, theta = self.proposal, self.rng, self.theta
@@ -109,7 +111,6 @@ class _Chains(Sampler):
         self.rates.append(moved.mean())
 
     def advance(self) -> Array:
-        """The target's points, and in a last row their log importance weights."""
         surrogate = self.whitened.surrogate
         for _ in range(self.tries):
             self._move_hyperparameters()
@@ -117,23 +118,21 @@ class _Chains(Sampler):
         state, before = State(self.z, self.logp, given.gradient(self.z)), given.points
         (self.z, logp, _), report = lockstep(given, self.tuning, state, self.rng, split)
         points, self.logp = np.where(logp != self.logp, given.points, before), logp
-        self.reports.append(report)
+        self.reports.add(report)
         self.whitened.budget.spend(
             (1 + report.steps) * (self.whole.work + 2 * surrogate.work(self.count))
         )
-        return np.vstack([points, logp - self._log_proposal(self.theta, self.z)])
-
-    def read(self, draws: Array) -> Values:
-        self._log_weights = draws[-1]
-        return self.target.values(draws[:-1])
+        self._log_weights.append(logp - self._log_proposal(self.theta, self.z))
+        return points
 
     def evidence(self, values: Values, rng: np.random.Generator) -> Estimate:
-        theta = self.proposal.draw(rng, len(self._log_weights))
-        fresh = Weigher(self.whitened).weighed(theta)[1] - self.proposal.log_density(theta)
-        return bridged(self._log_weights, fresh, self.target.constant)
+        own = np.ravel(self._log_weights[: g.batch_of(values.values()) // self.count], "F")
+        theta = self.proposal.draw(rng, len(own))
+        fresh = Weigher(self.whitened, rng).weighed(theta)[1] - self.proposal.log_density(theta)
+        return bridged(own, fresh, self.target.constant)
 
     def report(self) -> dict[str, float]:
         return self.reports.figures() | {"jumps": float(np.mean(self.rates or [1]))}
 
-    def fault(self) -> str:
-        return self.reports.fault()
+    def fault(self, length: int) -> str:
+        return self.reports.fault(self.method, length)

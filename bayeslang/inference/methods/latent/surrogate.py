@@ -121,7 +121,9 @@ class Surrogate:
         return points
 
     def at(self, theta: Array) -> Gaussian:
-        self._budget.spend(_SOLVES * self.work(theta.shape[1]) + work_for(self._fitted, theta.shape[1]))
+        self._budget.spend(
+            _SOLVES * self.work(theta.shape[1]) + work_for(self._fitted, theta.shape[1])
+        )
         return Gaussian.of(theta, self.pattern, *self._fitted(theta))
 
     def refined_at(self, theta: Array) -> Gaussian:

@@ -33,8 +33,8 @@ _WORST_SHAPE, _WORST_SHAPE_IF_CHEAP = 0.4, 0.15
 class Weigher:
     """Draws from the surrogate. With a `rule`, its independent blocks are integrated."""
 
-    def __init__(self, whitened: Whitened) -> None:
-        self.whitened = whitened
+    def __init__(self, whitened: Whitened, rng: np.random.Generator) -> None:
+        self.whitened, self.rng = whitened, rng
         self.blocks: Blocks | None = None
         self.rule: Rule | None = None
         self.shared: Array = np.arange(0)  # the rows of z that are given, not drawn from a Normal
@@ -71,10 +71,10 @@ class Weigher:
         points, log = np.empty((whitened.target.size, count)), log_normal(shared)
         for at in whitened.batches(count):
             gaussian = whitened.at(theta[:, at])
-            z = whitened.rng.standard_normal((whitened.size, len(log[at])))
+            z = self.rng.standard_normal((whitened.size, len(log[at])))
             z[self.shared], log_ratio = shared[:, at], 0.0
             if self.blocks and self.rule:
-                z, log_ratio = self.blocks.redrawn(gaussian, z, self.rule, whitened.rng)
+                z, log_ratio = self.blocks.redrawn(gaussian, z, self.rule, self.rng)
                 whitened.budget.spend(self.rule.nodes * self.blocks.cost * z.shape[1])
             points[:, at], found = whitened.place(gaussian, z)
             log[at] += found - log_normal(z) - log_ratio
@@ -86,12 +86,12 @@ def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
     the mixture of all proposals so far."""
     target, ess = whitened.target, goal.ess
     wanted = np.clip(CHEAP / (target.cost + 2 * whitened.surrogate.pattern.cost), ess, 4 * ess)
-    weigher, is_cheap = Weigher(whitened), wanted > 2 * ess
+    weigher, is_cheap = Weigher(whitened, whitened.rng), wanted > 2 * ess
     if (scatter := weigher.choose_rule(is_cheap)) > _ROUGHEST:
         raise Handover(f"the log weights of the latent values scatter by {scatter:.1f}")
     proposal = whitened.first_proposal(len(weigher.shared))
     size = len(whitened.surrogate.hyper) + len(weigher.shared)
-    given, batches, numerators, used = np.empty((size, 0)), [], np.empty(0), []
+    given, batches, numerators, used = np.empty((size, 0)), list[Array](), np.empty(0), []
     count = _PILOT + _PILOT_EACH * size
     worst_shape = _WORST_SHAPE_IF_CHEAP if is_cheap else _WORST_SHAPE
     while True:

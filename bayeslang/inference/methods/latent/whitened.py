@@ -11,9 +11,9 @@ from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.methods.latent.interpolation import Interpolant
 from bayeslang.inference.methods.latent.skewing import Skewed
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
-from bayeslang.inference.methods.latent.interpolation import Interpolant
 from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.numerics.optimise import Mode, newton
 
@@ -117,7 +117,7 @@ class Whitened:
         )
 
     def _require_one_peak(self) -> None:
-        """The density must not rise again on the way from the latent values' centre to draws of
+        """The density must not fall and rise again on the way from the latent values' centre to draws of
         their priors, or to the centre with one sign changed."""
         surrogate, theta, rng = (
             self.surrogate,
@@ -129,7 +129,8 @@ class Whitened:
         ends = np.hstack([mirrored, self.target.scatter(rng, _LINES)[surrogate.latent]])
         lines = (surrogate.points(theta, u + share * (ends - u)) for share in _SHARES)
         logs = np.array([self.target.log_density(points) for points in lines])
-        if (logs > np.minimum.accumulate(logs) + _VALLEY).any() and logs[0, 0] > -np.inf:
+        before, after = np.fmax.accumulate(logs), np.fmax.accumulate(logs[::-1])[::-1]
+        if (logs < np.minimum(before, after) - _VALLEY).any():
             raise Handover("the latent values have several peaks, which a Gaussian would hide")
 
     def _refine_if_needed(self, mode: Mode) -> None:
@@ -143,7 +144,10 @@ class Whitened:
         """If that lowers the bound nowhere that has mass, with the same z."""
         mode = self.modes[0]
         if len(self.modes) == 1 and len(mode.point):
-            interpolant, probes = Interpolant(self.surrogate.refined_at, mode), _around(mode, _RADII)
+            interpolant, probes = (
+                Interpolant(self.surrogate.refined_at, mode),
+                _around(mode, _RADII),
+            )
             exact, rough = self._bound(probes), self._bound(probes, interpolant)
             depth = exact.max() - exact
             if ((exact - rough < _LOSS * (1 + depth)) | (depth > _NEGLIGIBLE)).all():
