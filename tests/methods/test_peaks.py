@@ -165,3 +165,11 @@ def test_a_search_that_is_too_dear_gives_way_unless_the_density_is_rugged():
     assert len(find_modes(target(g.exp), budget=rich)) == 1 and rich.spent > 0
     with pytest.raises(bayeslang.Problem, match="too many peaks"):
         find_modes(target(g.sin), budget=poor)
+
+
+@pytest.mark.parametrize("scale", ["let s = 0.15", "param s ~ Uniform(0.149, 0.151)"])
+def test_angles_seen_only_through_their_sines(scale):
+    y, angle = np.array([0.5, -0.2, 0.1, 0.7, 0]), np.linspace(-12, 12, 4001)
+    script = f"param a[5] ~ Normal(0, 2); {scale}; observe y ~ Normal(sin(a), s); E(sum(a ^ 2))"
+    logs = stats.norm.logpdf(y[:, None], np.sin(angle), 0.15) + stats.norm.logpdf(angle, 0, 2)
+    assert_close(script, (special.softmax(logs, 1) @ angle**2).sum(), y=y)

@@ -6,12 +6,12 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array
-from bayeslang.inference.budget import Goal
+from bayeslang.inference.budget import Budget, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS, convergence
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.methods.centring import recentred
-from bayeslang.inference.methods.importance import Proposal, bridge, log_weights
+from bayeslang.inference.methods.importance import Proposal, bridge
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, not_found
 from bayeslang.inference.mode_search.propriety import require_proper, require_proper_around
 from bayeslang.inference.mode_search.starts import held_widths
@@ -33,7 +33,9 @@ _NEARLY = 0.6  # of the accuracy: a run that has come so far is all but done
 _OVERDRAFT, _HOPEFUL_OVERDRAFT = 2, 4  # times its share of the budget, if that will finish a run
 
 
-def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
+def survey(
+    joint: Joint, rough: bool = False, budget: Budget | None = None
+) -> tuple[Target, list[Mode]]:
     """A target without funnels, and its peaks as far as they can be found.
 
     With `rough`, the caller fits the centring itself unless there are several peaks.
@@ -41,12 +43,12 @@ def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
     target = Target(joint).uncentred()
     if joint.discrete or target.size > DENSE:
         return target, []
-    modes = find_modes(target)
+    modes = find_modes(target, budget=budget)
     require_proper_around(target, modes)
-    if target.funnels and (len(modes) > 1 or not rough or _is_pinched(target, modes[0])):
+    if modes and target.funnels and (len(modes) > 1 or not rough or _is_pinched(target, modes[0])):
         rng, points = np.random.default_rng(0), np.tile(modes[0].point[:, None], 64)
         target = recentred(target, points, target.gradient(points), rng)
-        modes = find_modes(target)
+        modes = find_modes(target, budget=budget)
     smooth = [mode for mode in modes if mode.is_regular]
     return target, smooth if len(smooth) > 1 else modes[:1]
 
@@ -113,16 +115,6 @@ def starting_points(
             return pool[:, np.resize(usable, count)]
         pool = np.column_stack([target.scatter(rng, 20 * count), *[mode.point for mode in modes]])
     raise not_found(target)
-
-
-def jump(target: Target, modes: list[Mode], rng: np.random.Generator, points: Array) -> Array:
-    """An independence move, which lets chains cross between peaks in the right proportions."""
-    if len(modes) < 2 or not all(mode.is_regular for mode in modes):
-        return points
-    proposal = Proposal.at(modes)
-    both = np.column_stack([points, proposal.draw(rng, points.shape[1])])
-    here, there = np.split(log_weights(target, both, proposal.log_density(both)), 2)
-    return np.where(np.log(rng.random(len(here))) < there - here, both[:, len(here) :], points)
 
 
 class Sampler:

@@ -59,9 +59,7 @@ class Crossings:
     """Symmetries, changes of a prior's component, and jumps of the few variables that govern the
     rest among their own peaks."""
 
-    def __init__(
-        self, joint: Joint, values: Values, is_surveyed: bool, budget: Budget | None = None
-    ) -> None:
+    def __init__(self, joint: Joint, values: Values, is_surveyed: bool, budget: Budget) -> None:
         self._joint, self._log = joint, log_density_of(joint)
         self._involutions = involutions(joint, values, NEGLIGIBLE)
         self._jump = None if is_surveyed else self._jumps(values, budget)
@@ -112,7 +110,7 @@ class Crossings:
         chain = self._log(values).argmax()
         return {v: x[..., [chain]] for v, x in values.items()}
 
-    def _jumps(self, values: Values, budget: Budget | None) -> Move | None:
+    def _jumps(self, values: Values, budget: Budget) -> Move | None:
         """The peaks are those given the best chain's values of the other variables."""
         joint, best = self._joint, self._best(values)
         by_size = sorted(joint.supports, key=lambda v: v.size)

@@ -11,13 +11,13 @@ from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.methods.chains import (
     Sampler,
     has_settled,
-    jump,
     require_proper_at,
     restarts,
     run_chains,
     starting_points,
     superchain_starts,
 )
+from bayeslang.inference.methods.crossings import jump
 from bayeslang.inference.methods.sites import Sites
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import integrate_gaussian
@@ -139,7 +139,9 @@ class _Chains(Sampler):
     def advance(self) -> Array:
         self.sweep()
         if len(self.modes) > 1:
-            points = jump(self.target, self.modes, self.rng, self.target.points(self.state))
+            points = jump(
+                self.target.log_density, self.modes, self.rng, self.target.points(self.state)
+            )
             self.state = self.target.values(points)
         return self._flat()
 

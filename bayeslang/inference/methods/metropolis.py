@@ -14,13 +14,13 @@ from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.methods.chains import (
     Sampler,
     has_settled,
-    jump,
     require_proper_at,
     restarts,
     run_chains,
     starting_points,
     superchain_starts,
 )
+from bayeslang.inference.methods.crossings import jump
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.textbook import having_visited
 from bayeslang.inference.target import Target
@@ -151,7 +151,7 @@ class _Chains(Sampler):
         for _ in range(self.spacing):
             self.move()
         if len(self.modes) > 1 and not isinstance(self.walk, _Stated):
-            self.place(jump(self.target, self.modes, self.rng, self.points))
+            self.place(jump(self.target.log_density, self.modes, self.rng, self.points))
         return self.points
 
     def report(self) -> dict[str, float]:

@@ -13,7 +13,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
-from bayeslang.inference.budget import Goal
+from bayeslang.inference.budget import Budget, Goal
 from bayeslang.inference.engine import AUTO
 from bayeslang.inference.fit import Fit
 from bayeslang.inference.funnels import location_and_scale
@@ -50,8 +50,8 @@ _NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
 class Situation:
     """What the routes ask about a joint. `plan` has everything eliminated that can be."""
 
-    def __init__(self, joint: Joint) -> None:
-        self.joint = joint
+    def __init__(self, joint: Joint, budget: Budget) -> None:
+        self.joint, self.budget = joint, budget
         self.whitened: Any = None  # the coordinates of a latent model, once they are fitted
 
     @cached_property
@@ -99,7 +99,7 @@ class Situation:
         is_costly = target.is_opaque and self.size**2 * target.cost > _HESSIAN_WORK
         if self.size > (_OPAQUE if is_costly else DENSE) and not target.is_concave:
             return []
-        modes = find_modes(target, precision=0.02)
+        modes = find_modes(target, precision=0.02, budget=self.budget)
         require_proper_around(target, modes)
         is_mixed = len(modes) > 1 and not all(mode.is_regular for mode in modes)
         return [] if is_mixed or any(is_neck(target, mode) for mode in modes) else modes
@@ -245,7 +245,7 @@ def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
         from bayeslang.inference.methods.chains import survey
         from bayeslang.inference.methods.hamiltonian.hmc import hmc
 
-        outline = (Target(plan.core), modes) if modes else survey(plan.core, rough=True)
+        outline = (Target(plan.core), modes) if modes else survey(plan.core, True, goal.budget)
         return hmc(*outline, rng, goal)
 
     return Route("hmc", reason, plan, cost_of_chains(plan), take, False, may_lengthen=True)
@@ -314,5 +314,5 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
 
 def automatic(joint: Joint, rng: np.random.Generator, goal: Goal) -> Attempts:
     require_proper_scales(joint)
-    situation = Situation(joint)
+    situation = Situation(joint, goal.budget)
     return Attempts(joint, [partial(route, situation) for route in ROUTES], AUTO, rng, goal)

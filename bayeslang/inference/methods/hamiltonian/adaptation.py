@@ -112,7 +112,7 @@ def warm_up(chains: Chains, recentre: bool, is_surveyed: bool) -> Crossings:
     """The tuning suits one peak, so chains that can cross between several first gather there."""
     _approach(chains, recentre)
     values = chains.target.values(chains.state.points)
-    crossings = Crossings(chains.target.joint, values, is_surveyed)
+    crossings = Crossings(chains.target.joint, values, is_surveyed, chains.budget)
     if crossings.moves:
         chains.aim(chains.potential, chains.target.points(crossings.gathered(values, chains.rng)))
         _approach(chains, recentre=False)

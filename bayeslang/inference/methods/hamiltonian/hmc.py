@@ -9,12 +9,11 @@ from bayeslang.inference.budget import Goal
 from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.methods.chains import (
     Sampler,
-    jump,
     require_proper_at,
     run_chains,
     starting_points,
 )
-from bayeslang.inference.methods.crossings import Crossings
+from bayeslang.inference.methods.crossings import Crossings, jump
 from bayeslang.inference.methods.hamiltonian.adaptation import (
     Chains,
     Stage,
@@ -94,7 +93,7 @@ class _Run(Sampler):
         chains = self.chains
         self.reports.append(chains.move())
         if self.modes:
-            points = jump(self.target, self.modes, chains.rng, chains.state.points)
+            points = jump(self.target.log_density, self.modes, chains.rng, chains.state.points)
             chains.aim(chains.potential, points)
         if self.crossings.moves:
             values = self.crossings.move(self.read(chains.state.points), chains.rng)
