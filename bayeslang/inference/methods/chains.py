@@ -1,14 +1,15 @@
-"""What every Markov chain method shares: where to start, and how to cross between peaks."""
+"""What every Markov chain method shares: where to start, and when a chain lags."""
 
 import math
 
 import numpy as np
 
 from bayeslang.graph import Array
+from bayeslang.inference.budget import Budget
 from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.centring import recentred
-from bayeslang.inference.methods.importance import Proposal, log_weights
+from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, not_found
 from bayeslang.inference.mode_search.propriety import require_proper, require_proper_around
 from bayeslang.inference.mode_search.starts import held_widths
@@ -24,7 +25,9 @@ _NEAR_PEAK = 0.1  # the spread of starts around a peak that has no width
 _POOLS, _POOL = 4, 20  # tries at finding a possible start, and the points in one for each chain
 
 
-def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
+def survey(
+    joint: Joint, rough: bool = False, budget: Budget | None = None
+) -> tuple[Target, list[Mode]]:
     """A target without funnels, and its peaks as far as they can be found.
 
     With `rough`, the caller fits the centring itself unless there are several peaks.
@@ -32,12 +35,12 @@ def survey(joint: Joint, rough: bool = False) -> tuple[Target, list[Mode]]:
     target = Target(joint).uncentred()
     if joint.discrete or target.size > DENSE:
         return target, []
-    modes = find_modes(target)
+    modes = find_modes(target, budget=budget)
     require_proper_around(target, modes)
-    if target.funnels and (len(modes) > 1 or not rough or _is_pinched(target, modes[0])):
+    if modes and target.funnels and (len(modes) > 1 or not rough or _is_pinched(target, modes[0])):
         rng, points = np.random.default_rng(0), np.tile(modes[0].point[:, None], 64)
         target = recentred(target, points, target.gradient(points), rng)
-        modes = find_modes(target)
+        modes = find_modes(target, budget=budget)
     smooth = [mode for mode in modes if mode.is_regular]
     return target, smooth if len(smooth) > 1 else modes[:1]
 
@@ -106,13 +109,3 @@ def starting_points(
             [target.scatter(rng, _POOL * count), *[mode.point for mode in modes]]
         )
     raise not_found(target)
-
-
-def jump(target: Target, modes: list[Mode], rng: np.random.Generator, points: Array) -> Array:
-    """An independence move, which lets chains cross between peaks in the right proportions."""
-    if len(modes) < 2 or not all(mode.is_regular for mode in modes):
-        return points
-    proposal = Proposal.at(modes)
-    both = np.column_stack([points, proposal.draw(rng, points.shape[1])])
-    here, there = np.split(log_weights(target, both, proposal.log_density(both)), 2)
-    return np.where(np.log(rng.random(len(here))) < there - here, both[:, len(here) :], points)

@@ -10,12 +10,12 @@ from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.joint import Joint, places_of
 from bayeslang.inference.methods.chains import (
     has_settled,
-    jump,
     require_proper_at,
     restarts,
     starting_points,
     superchain_starts,
 )
+from bayeslang.inference.methods.crossings import jump
 from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.methods.sites import Sites
 from bayeslang.inference.points import Values
@@ -138,7 +138,9 @@ class _Chains(Sampler):
     def advance(self) -> Array:
         self.sweep()
         if len(self.modes) > 1:
-            points = jump(self.target, self.modes, self.rng, self.target.points(self.state))
+            points = jump(
+                self.target.log_density, self.modes, self.rng, self.target.points(self.state)
+            )
             self.state = self.target.values(points)
         return self._flat()
 

@@ -9,11 +9,10 @@ from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.methods.chains import (
-    jump,
     require_proper_at,
     starting_points,
 )
-from bayeslang.inference.methods.crossings import Crossings
+from bayeslang.inference.methods.crossings import Crossings, jump
 from bayeslang.inference.methods.hamiltonian.adaptation import (
     Chains,
     take_care,
@@ -106,7 +105,7 @@ class _Run(Sampler):
         chains = self.chains
         self.reports.add(chains.move(self.transition))
         if self.modes:
-            points = jump(self.target, self.modes, chains.rng, chains.state.points)
+            points = jump(self.target.log_density, self.modes, chains.rng, chains.state.points)
             chains.aim(chains.potential, points)
         if self.crossings.moves:
             values = self.crossings.move(self.read(chains.state.points), chains.rng)
