@@ -13,7 +13,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
-from bayeslang.inference.budget import Goal
+from bayeslang.inference.budget import Budget, Goal
 from bayeslang.inference.engine import AUTO
 from bayeslang.inference.fit import Fit
 from bayeslang.inference.funnels import location_and_scale
@@ -50,8 +50,8 @@ _NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
 class Situation:
     """What the routes ask about a joint. `plan` has everything eliminated that can be."""
 
-    def __init__(self, joint: Joint) -> None:
-        self.joint = joint
+    def __init__(self, joint: Joint, budget: Budget) -> None:
+        self.joint, self.budget = joint, budget
         self.whitened: Any = None  # the coordinates of a latent model, once they are fitted
 
     @cached_property
@@ -99,7 +99,7 @@ class Situation:
         is_costly = target.is_opaque and self.size**2 * target.cost > _HESSIAN_WORK
         if self.size > (_OPAQUE if is_costly else DENSE) and not target.is_concave:
             return []
-        modes = find_modes(target, precision=0.02)
+        modes = find_modes(target, precision=0.02, budget=self.budget)
         require_proper_around(target, modes)
         is_mixed = len(modes) > 1 and not all(mode.is_regular for mode in modes)
         return [] if is_mixed or any(is_neck(target, mode) for mode in modes) else modes
@@ -155,7 +155,7 @@ def _crossed(at: Situation) -> Route | None:
 
     reason = f"crossed effects fall into {len(crossed.blocks)} blocks, each integrated out in turn"
     plan = Plan(at.joint)
-    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take, False)
+    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take)
 
 
 def _sum(at: Situation) -> Route | None:
@@ -163,7 +163,7 @@ def _sum(at: Situation) -> Route | None:
         return None
     reason = f"a finite sum over {at.core.names} is left"
     reason = reason if at.core.supports else "nothing is left to integrate"
-    return Route("exact", reason, at.plan, 0, lambda *_: FiniteSum(at.core))
+    return Route("exact", reason, at.plan, 0, lambda *_: FiniteSum(at.core), is_last_word=True)
 
 
 def _window(at: Situation) -> Route | None:
@@ -178,7 +178,9 @@ def _window(at: Situation) -> Route | None:
 
         return summed_in_window(plan.core, v, lambda rest: automatic(rest, rng, goal).solution())
 
-    return Route("exact", f"{v.name} is summed as far as it has mass", plan, 0, take)
+    return Route(
+        "exact", f"{v.name} is summed as far as it has mass", plan, 0, take, is_last_word=True
+    )
 
 
 def _quadrature(at: Situation) -> Route | None:
@@ -188,11 +190,7 @@ def _quadrature(at: Situation) -> Route | None:
         return Quadrature(at.core)
 
     applies = at.size <= 2 and not at.core.discrete
-    return (
-        Route("quadrature", at.left, at.plan, _cost(at.plan, _NODES), take, False)
-        if applies
-        else None
-    )
+    return Route("quadrature", at.left, at.plan, _cost(at.plan, _NODES), take) if applies else None
 
 
 def _importance(at: Situation) -> Route | None:
@@ -204,7 +202,7 @@ def _importance(at: Situation) -> Route | None:
     if at.core.discrete or at.is_mixed or not at.modes:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
-    return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)
+    return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take)
 
 
 def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
@@ -213,7 +211,7 @@ def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
     latent, hyper = (sum(u.size for u in x) for x in at.structure[:2])
     reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
     cost = evaluations * at.whole_target.cost
-    return Route("nested Laplace", reason, at.whole, cost, take, is_last_word=False)
+    return Route("nested Laplace", reason, at.whole, cost, take)
 
 
 def _latent_by_weights(at: Situation) -> Route | None:
@@ -221,7 +219,7 @@ def _latent_by_weights(at: Situation) -> Route | None:
         from bayeslang.inference.methods.latent import surrogate, weights, whitened
 
         assert at.structure
-        fitted = surrogate.Surrogate(at.whole_target, at.structure)
+        fitted = surrogate.Surrogate(at.whole_target, at.structure, goal.budget)
         at.whitened = whitened.Whitened(fitted, rng, goal.budget)
         return weights.by_weights(at.whitened, goal)
 
@@ -236,19 +234,18 @@ def _latent_by_chains(at: Situation) -> Route | None:
 
         return by_chains(at.whitened, goal)
 
-    route = _latent(at, take, _CHAIN_DRAWS / 4) if at.whitened else None
-    return route and route._replace(may_lengthen=True)
+    return _latent(at, take, _CHAIN_DRAWS / 4) if at.whitened else None
 
 
-def _hmc(reason: str, plan: Plan, modes: list[Mode]) -> Route:
+def _hmc(reason: str, plan: Plan, modes: list[Mode], name: str = "hmc") -> Route:
     def take(rng: np.random.Generator, goal: Goal) -> Fit:
         from bayeslang.inference.methods.chains import survey
-        from bayeslang.inference.methods.hamiltonian.hmc import hmc
+        from bayeslang.inference.methods.hamiltonian.hmc import hmc, nuts
 
-        outline = (Target(plan.core), modes) if modes else survey(plan.core, rough=True)
-        return hmc(*outline, rng, goal)
+        outline = (Target(plan.core), modes) if modes else survey(plan.core, True, goal.budget)
+        return (hmc if name == "hmc" else nuts)(*outline, rng, goal)
 
-    return Route("hmc", reason, plan, cost_of_chains(plan), take, False, may_lengthen=True)
+    return Route(name, reason, plan, cost_of_chains(plan), take)
 
 
 def _hmc_on_core(at: Situation) -> Route | None:
@@ -296,6 +293,11 @@ def _gibbs(at: Situation) -> Route | None:
     return Route("gibbs", reason, plan, cost_of_chains(plan), take)
 
 
+def _nuts(at: Situation) -> Route | None:
+    reason = "trajectories of one length for all chains did not do"
+    return _hmc(reason, at.whole, [], "nuts") if at.is_smooth else None
+
+
 ROUTES: list[Callable[[Situation], Route | None]] = [
     _crossed,
     _sum,
@@ -309,10 +311,11 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
     _hmc_on_whole,
     _hmc_on_innovations(is_short=False),
     _gibbs,
+    _nuts,
 ]
 
 
 def automatic(joint: Joint, rng: np.random.Generator, goal: Goal) -> Attempts:
     require_proper_scales(joint)
-    situation = Situation(joint)
+    situation = Situation(joint, goal.budget)
     return Attempts(joint, [partial(route, situation) for route in ROUTES], AUTO, rng, goal)
