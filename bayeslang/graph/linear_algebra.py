@@ -1,6 +1,6 @@
 """Matrix primitives. They work on the last two axes and broadcast over the others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +17,7 @@ from bayeslang.graph.arrays import (
     transpose,
     unbroadcast,
 )
-from bayeslang.graph.mapping import heavy_work
+from bayeslang.graph.mapping import heavy_work, opaque
 from bayeslang.graph.node import (
     Array,
     Like,
@@ -30,9 +30,12 @@ from bayeslang.graph.node import (
     define,
     equals,
     numbers,
+    rebuild,
+    walk,
 )
 
 _SMALL_MATRIX = 3  # rows, up to which arithmetic on the whole batch beats LAPACK on each point
+_LARGE_MATRIX = 64  # rows, from which the arithmetic on one matrix outweighs a call for it
 _PRODUCTS_A_POINT = 6  # of one pair of matrices, for each point of the batch; with more, BLAS wins
 
 
@@ -210,7 +213,25 @@ def _small_log_det(x: Array) -> Array:
     return 2 * np.log(_small_lower(x).diagonal(0, -3, -2)).sum(-1)
 
 
+def _each_large(function: Callable[..., Array], *stacks: Array) -> Array:
+    """For LAPACK's own routines, which take one matrix and spare NumPy's copies."""
+    batch = np.broadcast_shapes(*[x.shape[:-2] for x in stacks])
+    wide = [np.broadcast_to(x, batch + x.shape[-2:]) for x in stacks]
+    found = [function(*[x[at] for x in wide]) for at in np.ndindex(batch)]
+    whole = found[0] if len(found) == 1 else np.array(found)
+    return whole.reshape(batch + stacks[-1].shape[-2:])
+
+
+def _large_lower(x: Array) -> Array:
+    from scipy.linalg.lapack import dpotrf
+
+    lower, failed = dpotrf(x.T, lower=True)
+    return np.full(x.shape, np.nan) if failed else lower
+
+
 def _lower(x: Array) -> Array:
+    if x.shape[-1] >= _LARGE_MATRIX:
+        return _each_large(_large_lower, x)
     with suppress(np.linalg.LinAlgError):
         return np.linalg.cholesky(x)
     # Where many matrices fail, it is quicker to pick them out than to find them by halving.
@@ -231,6 +252,45 @@ def inverted_lower(x: Array) -> Array:
     from scipy.linalg.lapack import dtrtri
 
     return np.reshape([dtrtri(each.T)[0].T for each in x.reshape(-1, *x.shape[-2:])], x.shape)
+
+
+def _whitened_rows(lower: Array, rows: Array) -> Array:
+    from scipy.linalg.blas import dtrsm
+
+    stacks = (np.moveaxis(numbers(x), -1, 0) for x in (lower, rows))
+    return np.moveaxis(_each_large(lambda a, b: dtrsm(1, a, b.T, lower=True).T, *stacks), 0, -1)
+
+
+def _inverted_factor(lower: Array) -> Array:
+    return inverted_lower(np.moveaxis(lower, -1, 0)).T
+
+
+def _factor_log_det(lower: Array) -> Array:
+    return 2 * np.log(np.diagonal(lower)).sum(-1)
+
+
+def with_shared_factors(roots: Sequence[Node]) -> list[Node]:
+    """For evaluation only: a large matrix is factorised once for its determinant and its whitener,
+    and a few rows are whitened by substitution, with no inverse."""
+
+    def is_large(node: Node, name: str) -> bool:
+        matrix = node.args[0].shape if node.op == name else ()
+        return len(matrix) == 2 and matrix[0] >= _LARGE_MATRIX
+
+    new: dict[Node, Node] = {}
+    for node in walk(roots):
+        args = [new.get(arg, arg) for arg in node.args]
+        # Substitution for a third as many rows as columns costs what the inverse does.
+        has_few_rows = node.op == "matmul" and node.ndim == 2 and 3 * node.shape[0] < node.shape[1]
+        if is_large(node, "log_det"):
+            new[node] = opaque(_factor_log_det, (), cholesky(args[0]))
+        elif is_large(node, "whitener"):
+            new[node] = opaque(_inverted_factor, node.shape, cholesky(args[0]))
+        elif has_few_rows and is_large(node.args[1], "whitener"):
+            new[node] = opaque(_whitened_rows, node.shape, args[1].args[0], args[0])
+        elif any(arg in new for arg in node.args):
+            new[node] = rebuild(node, args)
+    return [new.get(root, root) for root in roots]
 
 
 def _through_factor(white: Node, inner: Node) -> Node:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayeslang.graph.arrays import batch_of, widen
+from bayeslang.graph.linear_algebra import with_shared_factors
 from bayeslang.graph.node import Array, Node, Variable, Work, free_in, in_order, value_of, walk
 from bayeslang.graph.replay import NO_POSITIONAL_OUT
 
@@ -28,6 +29,9 @@ class Program:
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Node]) -> None:
         nodes = walk([*inputs, *outputs])
+        if any(node.op in ("whitener", "log_det") for node in nodes):
+            outputs = with_shared_factors(outputs)
+            nodes = walk([*inputs, *outputs])
         slot = {node: i for i, node in enumerate(nodes)}
         self._start = [None if n.free else value_of(n)[..., None] for n in nodes]
         self._inputs = len(inputs)
@@ -38,7 +42,9 @@ class Program:
         calls, self.cost = self.work = _work_in(nodes)
         widest = max([node.size for node in work] + [16])
         # An opaque function moves whole rows of the batch about, which is slow when they are short.
-        least = 12 if widest < 8 * _BLOCK and any(node.op == "opaque" for node in work) else 1
+        # One of a matrix takes each point by itself.
+        by_rows = (n.op == "opaque" and all(arg.ndim < 2 for arg in n.args) for n in work)
+        least = 12 if widest < 8 * _BLOCK and any(by_rows) else 1
         repays_calls = min(_ENOUGH_A_CALL * calls // self.cost, _LARGEST_BLOCK // widest)
         # Threads take turns at the calls themselves, so each needs enough arithmetic between them.
         self._worth_threads = max(_WORTH_THREADS, 2 * _ENOUGH_A_CALL * calls)

@@ -7,7 +7,7 @@ but for rounding. For a wide regression, or a running sum, it would factorise a 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from bayeslang.distributions import Distribution, Noise
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
-from bayeslang.graph import Node, Shape, Variable
+from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.affine import one_element_each, slopes_of, widest_product
 from bayeslang.inference.rewrites.gaussian import WIDE, ImplicitNormal
@@ -80,27 +80,85 @@ def _process(
 ) -> tuple[Node, Distribution] | None:
     """The log density of the rows, but for its power of 2π, and v given them."""
     residual, noise, _ = seen
-    cells = one_element_each(residual, v)
+    cells, at = one_element_each(residual, v), None
     if cells is None:
         slopes = slopes_of(residual, v)
-        shared = g.matmul(slopes, covariance)
-        spread = g.matmul(shared, g.transpose(slopes))
+        spread = g.matmul(g.matmul(slopes, covariance), g.transpose(slopes))
     else:  # each row measures one element, so no product of matrices is needed
-        at, slope = np.broadcast_to(cells[0], residual.shape), g.broadcast(cells[1], residual.shape)
-        shared = g.take(covariance, at) * g.expand(slope)
-        spread = g.take_last(shared, at) * slope
+        at, slopes = (
+            np.broadcast_to(cells[0], residual.shape),
+            g.broadcast(cells[1], residual.shape),
+        )
+        spread = g.take_last(g.take(covariance, at), at)
+        spread = spread * (g.expand(cells[1]) * cells[1])
     if _is_swamped(g.diagonal(spread) / noise):
         return None
-    spread = spread + np.eye(residual.size) * noise
-    gap = g.substitute(residual, {v: mean})
-    white = g.whitener(spread)
-    loadings = g.matmul(g.transpose(shared), white)
-    conditional = MvNormal(
-        mean - g.matmul(loadings, g.matmul(gap, white)),
-        covariance - g.matmul(loadings, g.transpose(loadings)),
-    )
-    log_density = MvNormal(np.zeros(gap.size), spread).log_density(gap)
-    return log_density + gap.size * g.LOG_ROOT_TAU, conditional
+    gap, root = g.substitute(residual, {v: mean}), g.broadcast(g.sqrt(noise), residual.shape)
+    marginal = MvNormal(np.zeros(gap.size), spread + np.eye(gap.size) * noise)
+    design = slopes / (root if cells else g.expand(root))
+    conditional = _Process(at, mean, covariance, design, gap / root)
+    return marginal.log_density(gap) + gap.size * g.LOG_ROOT_TAU, conditional
+
+
+class _Process(ImplicitNormal):
+    """mean + F z for a standard Normal z, given that gap + design @ F z is standard Normal noise.
+
+    F is the pivoted Cholesky factor of the covariance, which for a smooth process has few columns
+    (Harbrecht, Peters and Schneider 2012). With `at`, row i of the design has one slope, there.
+    """
+
+    spread = g.constant(1)
+
+    def __init__(self, at: Array | None, *args: Node) -> None:
+        self._at, self.args, self.ranks = at, args, tuple(arg.ndim for arg in args)
+        self.event_shape = args[0].shape
+        self._moments = self._read(
+            lambda shift, loadings: np.array([shift, np.square(loadings).sum(1)]), (2, *self.shape)
+        )
+
+    def with_args(self, args: Sequence[Node]) -> _Process:
+        return self if tuple(args) == self.args else _Process(self._at, *args)
+
+    def _given_rows(self, covariance: Array, design: Array, gap: Array) -> tuple[Array, Array]:
+        """The change in the mean, and a factor of the covariance that is left."""
+        from scipy.linalg import blas, lapack
+
+        lower, order, rank, _ = lapack.dpstrf(covariance.T, lower=True)
+        factor = np.tril(lower[:, : max(rank, 1)])[np.argsort(order)]
+        rows = design @ factor if self._at is None else design[:, None] * factor[self._at]
+        upper = lapack.dpotrf(np.eye(rows.shape[1]) + rows.T @ rows)[0]
+        loadings = blas.dtrsm(1, upper, factor.T, trans_a=True).T
+        return -loadings @ blas.dtrsv(upper, gap @ rows, trans=True), loadings
+
+    def _read(self, what: Callable[..., Array], shape: Shape, *more: Node) -> Node:
+        def run(*values: Array) -> Array:
+            given, rest = values[:3], values[3:]
+            found = np.empty((*shape, batch := g.batch_of(values)))
+            for i in range(batch):
+                if i < g.batch_of(given):
+                    factors = self._given_rows(*[x[..., i % x.shape[-1]] for x in given])
+                found[..., i] = what(*factors, *[x[..., i % x.shape[-1]] for x in rest])
+            return found
+
+        return g.opaque(run, shape, *self.args[1:], *more)
+
+    def mean(self) -> Node:
+        return self.args[0] + g.take(self._moments, 0)
+
+    def variance(self) -> Node:
+        return g.take(self._moments, 1)
+
+    def loadings(self, rows: Node) -> Node:
+        def padded(_: Array, loadings: Array, rows: Array) -> Array:
+            return np.pad(rows @ loadings, [(0, 0), (0, len(loadings) - loadings.shape[1])])
+
+        return self._read(padded, rows.shape, rows)
+
+    def draw(self, noise: Noise, shape: Shape) -> Node:
+        def drawn(shift: Array, loadings: Array, z: Array) -> Array:
+            return shift + loadings @ z[: loadings.shape[1]]
+
+        return self.args[0] + self._read(drawn, self.shape, noise.normal(self.shape))
 
 
 def _ridge(

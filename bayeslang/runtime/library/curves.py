@@ -15,7 +15,8 @@ from bayeslang.runtime.library.define import Known, built_in
 from bayeslang.runtime.missing import require_present
 
 _CUBIC = 4  # the B-splines that cover each point
-_NEAR = 1e-9  # a shorter distance counts as this, which keeps a gradient finite at zero
+_TINY = 1e-300  # stands for a squared distance of zero, where the root has no gradient
+_NEAR = 1e-9  # a shorter distance counts as this for the Bessel function, which has a pole at zero
 _MAX_NU = 30  # beyond it, the Bessel function overflows at that distance
 # At these orders, Matérn's function is exp(-r) times a polynomial.
 _HALF_ORDERS = {0.5: [1.0], 1.5: [1.0, 1.0], 2.5: [1.0, 1.0, 1 / 3]}
@@ -73,11 +74,12 @@ def _gaps(run: Context, name: str, x: Node, other: Node | None, **scales: Node) 
     return g.reshape(rows, (rows.shape[0], 1, rows.shape[1])) - columns
 
 
-def _squared_length(gaps: Node, length: Node) -> Node:
-    """Known gaps are summed first, where one length serves all coordinates."""
+def _squared_length(gaps: Node, length: Node, times: float) -> Node:
+    """A multiple of it. Known gaps are summed first, where one length serves all coordinates."""
+    weights = times / g.square(length)
     if length.shape:
-        return g.sum_last(g.square(gaps) / g.square(length))
-    return g.sum_last(g.square(gaps)) * (1 / g.square(length))
+        return g.sum_last(g.square(gaps) * weights)
+    return g.sum_last(g.square(gaps)) * weights
 
 
 @built_in("squared_exponential([0, 1], 2, 3)\nsquared_exponential([0, 1], 2, 3, other = [4])")
@@ -87,7 +89,7 @@ def squared_exponential(
     """The covariances sd² exp(-r² / 2), where r is the distance in units of `length`: among the
     points x (a vector, or rows), or from those to the `other` points."""
     gaps = _gaps(run, "squared_exponential", x, other, length=length, sd=sd)
-    return g.square(sd) * g.exp(_squared_length(gaps, length) * -0.5)
+    return g.square(sd) * g.exp(_squared_length(gaps, length, -0.5))
 
 
 def _scaled_bessel(order: Array, r: Array) -> Array:
@@ -110,13 +112,15 @@ def matern(
         message = f"The nu of matern must be positive and at most {_MAX_NU}, but it is {nu:.10g}."
         raise Problem("value", message, "For the smoothest functions, use squared_exponential.")
     gaps = _gaps(run, "matern", x, other, length=length, sd=sd)
-    squares = 2 * nu * _squared_length(gaps, length)
-    r = g.sqrt(g.maximum(squares, _NEAR**2))
+    squares = _squared_length(gaps, length, 2 * nu)
+    scale, squares = g.scalar_and_array(squares)
+    r = g.sqrt(scale) * g.sqrt(g.maximum(squares, _TINY))
     if nu in _HALF_ORDERS:
         shape = g.add_all(c * r**power for power, c in enumerate(_HALF_ORDERS[nu])) * g.exp(-r)
     else:
-        shape = 2 ** (1 - nu) / math.gamma(nu) * scaled_bessel(nu, r)
-    return g.square(sd) * g.where(squares > 0, shape, 1.0)
+        shape = 2 ** (1 - nu) / math.gamma(nu) * scaled_bessel(nu, g.maximum(r, _NEAR))
+        shape = g.where(squares > 0, shape, 1.0)
+    return g.square(sd) * shape
 
 
 @built_in("periodic([0, 1], 2, 3, 12)")
@@ -126,4 +130,4 @@ def periodic(
     """The covariances sd² exp(-2 sin²(π gap / period) / length²) of a function that repeats, as
     in squared_exponential."""
     gaps = _gaps(run, "periodic", x, other, length=length, sd=sd, period=period)
-    return g.square(sd) * g.exp(_squared_length(g.sin(math.pi * gaps / period), length) * -2)
+    return g.square(sd) * g.exp(_squared_length(g.sin(math.pi * gaps / period), length, -2))
