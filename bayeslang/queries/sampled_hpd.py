@@ -1,21 +1,27 @@
 """Highest-density regions of a batch of quantities that are known only by draws.
 
-The spacings of the sorted draws say where a region breaks. Each piece is then a shortest interval
+A region breaks where the sorted draws are surely sparser than somewhere on both sides, by bounds on
+their spacing at several scales (Dümbgen and Walther 2008). Each piece is then a shortest interval
 (Chen and Shao 1999), since smoothing the draws would blur a steep side.
 """
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang.graph import Array, Bounds
 from bayeslang.inference.points import error_from, resample
 
-_CELLS = 400  # of equal probability, into which the draws are cut
-_WINDOWS = (1, 3, 8)  # cells on either side, over which a spacing is taken
-_REAL_DIP, _LIKELY_DIP = 1.0, -1.0  # see `_dips`
-_LEAST_PIECE = 0.01  # of the probability: a smaller interval is not reported
-_LEAST_GAP = 0.06  # of the wider piece beside it; draws cannot tell a smaller one from chance
+_IN_CELL, _FEWEST_CELLS, _MOST_CELLS = 10, 100, 4000  # the draws are cut into equal cells
+_WINDOWS, _WIDEST = 3 ** np.arange(6), 0.07  # cells that a spacing is taken over; and their share
+_EDGE_WINDOW = 1 / 130  # of the cells, over which the spacing at the region's edge is taken
+_SHARED_CELLS = 400  # in which the probability is shared among the pieces
+_REAL_DIP, _LIKELY_DIP = 1.0, -1.0  # standard errors beyond what chance gives in so many places
+_SURE_COUNT = 9  # independent draws, which are three errors from none
+_SURE_SHARE = 3.0  # standard errors of the probability outside the region, that a gap holds
+_SURE_LACK = 4.0  # standard errors; more than three, as a gap is sought where draws are fewest
 _ATOM = 0.02  # a value that holds this share of the draws is no chain that merely stood still
 _AT_LIMIT = 0.02  # of its width; an interval that ends so near a limit of the support reaches it
 
@@ -32,7 +38,12 @@ def densest_of_draws(
 ) -> list[Array]:
     """For each row of sorted draws of equal weight, its intervals. An atom may be one by itself."""
     found = list(_shortest(ordered, level, bounds)[:, None])
-    has_gap = _dips(*_scale(ordered, level, ess)).max(1) > dip
+    has_gap = _dips(_cells(ordered, level, ess), dip).max(1) > 1
+    if has_gap.any():  # repeats only weaken a dip, and are slow to count
+        suspects = ordered[has_gap]
+        has_gap[has_gap] = (
+            _dips(_cells(suspects, level, ess).with_repeats(suspects), dip).max(1) > 1
+        )
     run = max(int(_ATOM * ordered.shape[1]), 2)
     has_atom = (ordered[:, run:] == ordered[:, :-run]).any(1)
     for row in np.flatnonzero(has_gap | has_atom):
@@ -44,8 +55,8 @@ def densest_of_draws(
             found[row] = heaviest(atoms, shares, level)
         else:
             own = (level - shares.sum()) / (1 - shares.sum())
-            cuts = _cuts(rest, own, ess * len(rest) / len(draws), dip)
-            found[row] = with_atoms(_in_pieces(rest, cuts, own, bounds), atoms)
+            cells = _cells(rest[None], own, ess * len(rest) / len(draws)).with_repeats(rest[None])
+            found[row] = with_atoms(_in_pieces(rest, cells, dip, own, bounds), atoms)
     return found
 
 
@@ -123,66 +134,128 @@ def _marks(ordered: Array, cells: int) -> Array:
     return ordered[..., np.linspace(0, ordered.shape[-1] - 1, cells + 1).round().astype(int)]
 
 
-def _dips(marks: Array, sparse: Array, draws_in_cell: float) -> Array:
-    """For each mark where the spacing is `sparse` or wider, by how many standard errors the draws
-    are denser somewhere on both sides, beyond what chance gives in so many places."""
-    depths = np.full(marks.shape, -np.inf)
-    for window in [w for w in _WINDOWS if 2 * w < marks.shape[1]]:
-        spacing = (marks[:, 2 * window :] - marks[:, : -2 * window]) / (2 * window)
-        left = np.minimum.accumulate(spacing, axis=1)
-        right = np.minimum.accumulate(spacing[:, ::-1], axis=1)[:, ::-1]
-        errors = np.log(spacing / np.maximum(left, right)) * np.sqrt(window * draws_in_cell)
-        beyond_chance = errors - 2 * np.sqrt(np.log(_CELLS / (2 * window)))
-        inner = depths[:, window:-window]
-        np.fmax(inner, np.where(spacing > sparse, beyond_chance, -np.inf), out=inner)
+class _Cells(NamedTuple):
+    """Rows of sorted draws, cut into cells of equal probability."""
+
+    places: Array  # of the draws between the cells
+    marks: Array  # those draws
+    repeats: Array  # up to each, the sum of the squared number of times that a value occurs
+    steps: Array  # the largest from one draw to the next, in each cell
+    sparse: Array  # the width of a cell at the edge of the region
+    worth: float  # of a draw, in independent ones
+    count: int
+
+    def between(self, start: int, stop: int) -> _Cells:
+        places, marks, repeats = (x[..., start : stop + 1] for x in self[:3])
+        return _Cells(places, marks, repeats, self.steps[:, start:stop], *self[4:])
+
+    def with_repeats(self, ordered: Array) -> _Cells:
+        """A heavy weight, or a chain that stood still, repeats a value: one draw, and no peak."""
+        at = np.arange(1, ordered.shape[1], dtype=np.int32)
+        earlier = at - np.maximum.accumulate(at * (np.diff(ordered) > 0), axis=1)
+        squares = np.add.reduceat(2 * earlier + 1, self.places[:-1], axis=1, dtype=float)
+        return self._replace(repeats=np.pad(np.cumsum(squares, axis=1), ((0, 0), (1, 0))))
+
+    def windows(self, size: int) -> tuple[Array, Array]:
+        """The mean width of every so many cells, and how many independent draws they are worth."""
+        draws, width, repeats = (x[..., size:] - x[..., :-size] for x in self[:3])
+        return width / size, np.minimum(self.worth * draws, draws**2 / repeats)
+
+
+def _cells(ordered: Array, level: float, ess: float) -> _Cells:
+    total = ordered.shape[1]
+    count = min(int(np.clip(total // _IN_CELL, _FEWEST_CELLS, _MOST_CELLS)), total - 1)
+    places, steps = _marks(np.arange(total), count), np.diff(ordered)
+    marks, size = ordered[:, places], min(max(int(_EDGE_WINDOW * count), _WINDOWS[1]), count)
+    widths = np.sort(marks[:, size:] - marks[:, :-size], axis=1) / size
+    return _Cells(
+        places,
+        marks,
+        places,
+        np.maximum.reduceat(steps, places[:-1], axis=1),
+        widths[:, [int(level * widths.shape[1])]],
+        # Counts in a narrow cell are less correlated along a chain than the draws themselves.
+        np.sqrt(min(ess / total, 1)),
+        count,
+    )
+
+
+def _gamma_quantile(shape: Array, errors: float) -> Array:
+    """Of a Gamma variable over its mean, as a spacing is (Wilson and Hilferty 1931)."""
+    root = (1 - 1 / (9 * shape) + errors / (3 * np.sqrt(shape))).clip(0)
+    return root * root * root
+
+
+def _dips(cells: _Cells, dip: float) -> Array:
+    """For each cell outside the region, its least likely width over the greatest likely one of the
+    densest place on either side. Above 1, it is a dip."""
+    before, after = (np.full(cells.steps.shape, np.inf) for _ in range(2))
+
+    def errors(places: float) -> float:
+        """For each of the two bounds that are compared."""
+        return (2 * np.sqrt(np.log(places)) + dip) / np.sqrt(2)
+
+    # A narrow hole shows in a single step.
+    hole = cells.steps * cells.windows(1)[1] / _gamma_quantile(1, errors(cells.count * _IN_CELL))
+    least = [hole * (hole > cells.sparse)]
+    for size in _WINDOWS[(_WIDEST * cells.count > _WINDOWS) & (hole.shape[1] > _WINDOWS)]:
+        (width, draws), reach = cells.windows(size), errors(cells.count / size)
+        least.append(width * (width > cells.sparse) / _gamma_quantile(draws, reach))
+        most = width / _gamma_quantile(draws, -reach)
+        np.fmin(before[:, size:], most[:, :-1], out=before[:, size:])
+        np.fmin(after[:, :-size], most[:, 1:], out=after[:, :-size])
+    before, depths = np.minimum.accumulate(before, axis=1), np.zeros(hole.shape)
+    after = np.minimum.accumulate(after[:, ::-1], axis=1)[:, ::-1]
+    for width in least:
+        count = width.shape[1]
+        middle = depths[:, (hole.shape[1] - count) // 2 :][:, :count]
+        np.fmax(middle, width / np.maximum(before[:, :count], after[:, -count:]), out=middle)
     return depths
 
 
-def _scale(ordered: Array, level: float, ess: float) -> tuple[Array, Array, float]:
-    """The marks between cells, the spacing at the edge of the region, and the draws in a cell.
-
-    Counts in a narrow cell are less correlated along a chain than the draws themselves.
-    """
-    marks, window, count = _marks(ordered, _CELLS), _WINDOWS[1], ordered.shape[1]
-    spacing = np.sort(marks[:, window:] - marks[:, :-window], axis=1) / window
-    sparse = spacing[:, [int(level * spacing.shape[1])]]
-    return marks, sparse, np.sqrt(min(ess, count) * count) / _CELLS
-
-
-def _cuts(draws: Array, level: float, ess: float, dip: float) -> list[int]:
+def _cuts(draws: Array, cells: _Cells, dip: float) -> list[int]:
     """Where to part the draws: in the deepest dip, and then likewise on either side of it."""
-    marks, *scale = _scale(draws[None], level, ess)
-    places, steps = _marks(np.arange(len(draws)), _CELLS), np.diff(draws)
-
-    def within(start: int, stop: int) -> list[int]:
-        (depths,) = _dips(marks[:, start:stop], *scale)
-        if not depths.max(initial=-np.inf) > dip:
-            return []
-        mark = start + int(depths.argmax())
-        low, high = places[[max(mark - _WINDOWS[-1], start), min(mark + _WINDOWS[-1], stop - 1)]]
-        cut = 1 + low + int(steps[low:high].argmax())
-        after = int(np.searchsorted(places, cut))
-        return [*within(start, after), cut, *within(after, stop)]
-
-    return within(0, _CELLS + 1)
+    if not cells.steps.size or not (depths := _dips(cells, dip)[0]).max() > 1:
+        return []
+    deepest, reach = int(depths.argmax()), int(_WIDEST * cells.count / 2)
+    near = np.flatnonzero(depths > 1)
+    near = near[np.abs(near - deepest) <= reach]
+    cell = near[cells.steps[0, near].argmax()]
+    low, high = cells.places[cell : cell + 2]
+    cut = 1 + low + int(np.diff(draws[low : high + 1]).argmax())
+    sides = cells.between(0, cell), cells.between(cell + 1, len(depths))
+    return [*_cuts(draws, sides[0], dip), cut, *_cuts(draws, sides[1], dip)]
 
 
-def _in_pieces(draws: Array, cuts: list[int], level: float, bounds: Bounds) -> Array:
+def _in_pieces(draws: Array, cells: _Cells, dip: float, level: float, bounds: Bounds) -> Array:
     """The probability goes, cell by cell, to the piece whose interval it widens least."""
-    parts = np.split(draws, cuts)
-    costs = []
+    parts, costs = np.split(draws, _cuts(draws, cells, dip)), []
+    count = min(cells.count, _SHARED_CELLS)
     for part in parts:
-        marks = _marks(part, max(round(_CELLS * len(part) / len(draws)), 1))
-        widths = [(marks[cells:] - marks[:-cells]).min() for cells in range(1, len(marks))]
-        costs.append(np.diff(widths, prepend=0))
-    dearest = np.quantile(np.concatenate(costs), level)
+        marks = _marks(part, max(round(count * len(part) / len(draws)), _WINDOWS[1]))
+        widths = [(marks[size:] - marks[:-size]).min() for size in range(1, len(marks))]
+        costs.append(np.diff(widths, prepend=0) * len(widths) / len(part))  # for each draw
+    sizes = np.concatenate(
+        [np.full(len(x), len(part) / len(x)) for part, x in zip(parts, costs, strict=True)]
+    )
+    dearest = -level_at(-np.concatenate(costs), sizes, level * len(draws))
     held = np.array(
         [len(part) * np.mean(cost <= dearest) for part, cost in zip(parts, costs, strict=True)]
     )
-    held *= held >= min(_LEAST_PIECE * len(draws), held.max())
+    held *= held >= min(_SURE_COUNT / cells.worth, held.max())
     held *= level * len(draws) / held.sum()
     pieces = zip(parts, held, strict=True)
     ends = np.vstack([_shortest(part[None], n / len(part), bounds) for part, n in pieces if n])
-    widths = ends[:, 1] - ends[:, 0]
-    is_gap = ends[1:, 0] - ends[:-1, 1] > _LEAST_GAP * np.maximum(widths[1:], widths[:-1])
+    is_gap = _are_gaps(draws, ends[:-1, 1], ends[1:, 0], level, cells.worth)
     return np.column_stack([ends[np.append(True, is_gap), 0], ends[np.append(is_gap, True), 1]])
+
+
+def _are_gaps(draws: Array, lows: Array, highs: Array, level: float, worth: float) -> Array:
+    """Whether each stretch surely holds some probability, or surely lacks what its sides hold."""
+    first, last = np.searchsorted(draws, lows, "right") - 1, np.searchsorted(draws, highs)
+    left, right = draws.take([first - _IN_CELL, last + _IN_CELL], mode="clip")
+    expected = 2 * _IN_CELL * (highs - lows) / (lows - left + right - highs)
+    # The root of a count has an error of one half.
+    lack = 2 * np.sqrt(worth) * (np.sqrt(expected) - np.sqrt(last - first))
+    noise = np.sqrt(level * (1 - level) * len(draws) / worth)  # in the number left outside
+    return (last - first > _SURE_SHARE * noise) | (lack > _SURE_LACK)

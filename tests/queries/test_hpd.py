@@ -8,6 +8,7 @@ from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.results import Empirical, with_variants
 from bayeslang.errors import Problem
 from bayeslang.queries.hpd import hpd
+from bayeslang.queries.sampled_hpd import densest_of_draws, in_order
 
 
 def true_region(parts, level):
@@ -83,3 +84,32 @@ def test_an_end_near_zero_has_its_own_digits():
     """The ends of a log-Normal's region lie equally far from its mode, on the log scale."""
     ((low, high),) = hpd(dist("LogNormal", 0, 3), 0.9).intervals.value
     assert low * high == pytest.approx(np.exp(-18), rel=1e-5, abs=0)
+
+
+def pieces_in(draws, weights):
+    weights = weights / weights.sum()
+    with np.errstate(all="ignore"):
+        ordered = in_order(draws, weights)
+        regions = densest_of_draws(ordered, 0.95, (-np.inf, np.inf), 1 / (weights @ weights))
+    return regions, np.array([len(region) for region in regions])
+
+
+def test_heavy_weights_add_no_slivers():
+    rng = np.random.default_rng(0)
+    counts = pieces_in(rng.normal(size=(500, 1400)), rng.lognormal(0, 1.1, 1400))[1]
+    assert (counts > 1).sum() <= 2
+
+
+def test_enough_draws_show_a_narrow_gap_and_a_light_piece():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20, 10_000))
+    regions, counts = pieces_in(x + 0.05 * np.sign(x), np.ones(10_000))
+    assert (counts == 2).all()
+    np.testing.assert_allclose(
+        np.reshape(regions, (20, 4))[:, 1:3], [[-0.05, 0.05]] * 20, atol=0.01
+    )
+    regions, counts = pieces_in(
+        np.where(rng.random(x.shape) < 0.007, 6 + x / 100, x), np.ones(10_000)
+    )
+    assert (counts == 2).all()
+    np.testing.assert_allclose(np.array(regions)[:, 1], 6, atol=0.06)
