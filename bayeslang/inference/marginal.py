@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,17 +11,19 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.joint import Joint, listed
 from bayeslang.inference.methods.importance import Proposal
-from bayeslang.inference.mode_search.modes import find_modes
-from bayeslang.inference.points import Values
+from bayeslang.inference.mode_search.modes import find_modes, is_neck
+from bayeslang.inference.points import Values, average
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.inference.target import Target
-from bayeslang.numerics.optimise import Mode, evolution_strategy, newton
+from bayeslang.numerics.optimise import Mode, evolution_strategy, newton, quasi_newton
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
-from bayeslang.numerics.rules import log_sum_exp
+from bayeslang.numerics.rules import log_sum_exp, normalised
 from bayeslang.provenance import EXACT, IMPORTANCE, QUADRATURE
 
 _INNER_DRAWS = 3000
+_MOST_FOR_HESSIAN = 8  # variables; by differences, a Hessian takes their square in integrals
+_DIFFERENCE = 1e-3  # standard deviations, the step for a gradient of integrals
 _FAR = 1e4  # a coordinate beyond this may have slid along a ridge
 _MODES = 4  # of the joint density, from which the marginal is integrated and climbed
 _PRECISION = 1e-7  # of a maximiser, in standard deviations; and of a maximum, in nats
@@ -46,7 +48,16 @@ class Marginal:
         self.own = Target(Joint({v: core.supports[v] for v in keep}, ()))
         self.kept = self.target.rows_of(self.own.variables)
         self.rest = np.delete(np.arange(self.target.size), self.kept)
-        self.modes = find_modes(self.target, precision=1e-9, least_starts=12)
+        # Where effects coincide, a scale that is integrated out leaves a spike with no mass.
+        modes = find_modes(self.target, precision=1e-9, least_starts=12)
+        self.modes = [mode for mode in modes if not is_neck(self.target, mode, but=keep)]
+        if not self.modes:
+            raise Problem(
+                "undefined",
+                f"The density of {self.own.joint.names} has no peak: it grows without limit as "
+                "effects draw together and their scale shrinks.",
+                "Fix the scale with given, or ask for the mean or the median.",
+            )
         self.method = _METHODS[min(len(self.rest), 2)]
 
     def log_density(self, points: Array) -> Array:
@@ -54,10 +65,13 @@ class Marginal:
             return self._whole(points, points[:0])
         return self._integrated(points) if len(self.rest) == 1 else self._sampled(points)
 
-    def _whole(self, kept: Array, rest: Array) -> Array:
+    def _joined(self, kept: Array, rest: Array) -> Array:
         points = np.empty((self.target.size, kept.shape[1]))
         points[self.kept], points[self.rest] = kept, rest
-        return self.target.log_density(points) + self.target.constant
+        return points
+
+    def _whole(self, kept: Array, rest: Array) -> Array:
+        return self.target.log_density(self._joined(kept, rest)) + self.target.constant
 
     def _integrated(self, points: Array) -> Array:
         (other,), modes, each = self.rest, self.modes[:_MODES], np.ones(points.shape[1])
@@ -72,17 +86,56 @@ class Marginal:
         ).integrals.log
 
     def _sampled(self, points: Array, part: slice = slice(None)) -> Array:
-        """One fixed set of draws, moved with the kept variables, makes this smooth in them."""
+        return log_sum_exp(self._weighted_draws(points, part)[1], 1)
+
+    def _weighted_draws(self, points: Array, part: slice) -> tuple[Array, Array]:
+        """Draws of the rest for each point, and their log weights, which add up to its density.
+
+        One fixed set of draws, moved with the kept variables, makes this smooth in them.
+        """
         mode, size = self.modes[0], len(self.kept)
-        lower = mode.lower(np.append(self.kept, self.rest))
-        proposal = Proposal(np.ones(1), mode.point[None, self.rest], lower[None, size:, size:])
+        proposal = Proposal(
+            np.ones(1), mode.point[None, self.rest], self._lower[None, size:, size:]
+        )
         draws = proposal.draw(np.random.default_rng(0), _INNER_DRAWS)[:, part]
-        standard = np.linalg.solve(lower[:size, :size], points - mode.point[self.kept, None])
-        shift = lower[size:, :size] @ standard
+        standard = np.linalg.solve(self._lower[:size, :size], points - mode.point[self.kept, None])
+        shift = self._lower[size:, :size] @ standard
         rest = (shift[:, :, None] + draws[:, None, :]).reshape(len(draws), -1)
         log = self._whole(np.repeat(points, draws.shape[1], 1), rest).reshape(points.shape[1], -1)
         log = np.nan_to_num(log - proposal.log_density(draws), nan=-np.inf, neginf=-np.inf)
-        return log_sum_exp(log, 1) - np.log(draws.shape[1])
+        return rest, log - np.log(draws.shape[1])
+
+    @cached_property
+    def _lower(self) -> Array:
+        """The covariance factor at the joint mode, with the kept coordinates first."""
+        return self.modes[0].lower(np.append(self.kept, self.rest))
+
+    def _with_gradient(self, point: Array, part: slice) -> tuple[float, Array]:
+        """The log density at a column, and its slopes along the kept columns of the factor."""
+        size = len(self.kept)
+        if self.method.is_deterministic:
+            steps = _DIFFERENCE * self._lower[:size, :size]
+            logs = self.log_density(np.hstack([point, point + steps, point - steps]))
+            return logs[0], (logs[1 : size + 1] - logs[size + 1 :]) / (2 * _DIFFERENCE)
+        rest, (log,) = self._weighted_draws(point, part)
+        slopes = self.target.gradient(self._joined(np.repeat(point, len(log), 1), rest))
+        mean = average(slopes[np.append(self.kept, self.rest)], normalised(log))
+        return float(log_sum_exp(log, 0)), mean @ self._lower[:, :size]
+
+    def _highest(self, starts: Array, part: slice = slice(None)) -> Mode:
+        """Among many variables a Hessian costs too much, and the joint mode's serves for it."""
+        if (
+            len(self.kept) > _MOST_FOR_HESSIAN
+            and self.target.has_gradient
+            and self.modes[0].is_regular
+        ):
+            factor = self._lower[: len(self.kept), : len(self.kept)]
+            slope = partial(self._with_gradient, part=part)
+            return max((quasi_newton(slope, x, factor) for x in starts.T), key=lambda top: top.logp)
+        value = (
+            self.log_density if self.method.is_deterministic else partial(self._sampled, part=part)
+        )
+        return newton(value, starts, precision=_PRECISION)[0]
 
     def require_sound(self, point: Array) -> None:
         if not self.method.is_deterministic:
@@ -102,7 +155,7 @@ class Marginal:
         top = top._replace(point=top.point[self.kept], logp=top.logp + self.target.constant)
         if len(self.rest):
             starts = np.column_stack([mode.point[self.kept] for mode in self.modes[:_MODES]])
-            top = newton(self.log_density, starts, precision=_PRECISION)[0]
+            top = self._highest(starts)
             self.require_sound(top.point)
         if not top.is_regular:
             top = evolution_strategy(self.log_density, top)
@@ -111,7 +164,7 @@ class Marginal:
             self._require_no_drift(top)
         point = top.point[:, None]
         if not self.method.is_deterministic:
-            tops = [newton(partial(self._sampled, part=part), point)[0].point for part in _QUARTERS]
+            tops = [self._highest(point, part).point for part in _QUARTERS]
             spread = np.std(tops, axis=0, ddof=1)
         both = self.own.values(np.column_stack([top.point, top.point + spread]))
         values = {v: x[..., 0] for v, x in both.items()}

@@ -20,6 +20,7 @@ _MAX_STEPS = 150
 _MAX_IDLE = 8  # steps without a gain, after which a search has stalled at a corner or on a ridge
 _OFF_SADDLE = 0.3  # standard deviations to move along an axis that curves upwards
 _SAME_PEAK = 0.5  # standard deviations within which two searches have met
+_LEVEL = 1e-5  # nats to a standard deviation; a point with less slope is the top
 _SMOOTH = 0.1  # the share by which a curvature may change when the step doubles
 
 
@@ -109,6 +110,21 @@ def newton(
         moving &= alive
     order = [i for i in np.argsort(-logp) if alive[i]]
     return [Mode(x[i], float(logp[i]), factors[i], bool(is_regular[i])) for i in order]
+
+
+def quasi_newton(
+    slope: Callable[[Array], tuple[float, Array]], start: Array, factor: Array
+) -> Mode:
+    """By L-BFGS, from a value and its slopes along the columns of a good covariance factor."""
+    from scipy.optimize import minimize
+
+    def negated(z: Array) -> tuple[float, Array]:
+        logp, gradient = slope((start + factor @ z)[:, None])
+        return -logp, -gradient
+
+    limits = {"ftol": 0, "gtol": _LEVEL / 100, "maxfun": _MAX_STEPS}
+    found = minimize(negated, 0 * start, method="L-BFGS-B", jac=True, options=limits)
+    return Mode(start + factor @ found.x, -found.fun, factor, np.abs(found.jac).max() < _LEVEL)
 
 
 def evolution_strategy(value: Batched, start: Mode) -> Mode:

@@ -1,11 +1,12 @@
 """Finding a density's peaks."""
 
+from collections.abc import Collection
 from functools import partial
 
 import numpy as np
 
 from bayeslang.errors import Problem
-from bayeslang.graph import Array
+from bayeslang.graph import Array, Variable
 from bayeslang.inference.mode_search.starts import (
     NEGLIGIBLE,
     line_scans,
@@ -132,10 +133,11 @@ def _weighty(modes: list[Mode]) -> list[Mode]:
     ]
 
 
-def is_neck(target: Target, mode: Mode) -> bool:
+def is_neck(target: Target, mode: Mode, but: Collection[Variable] = ()) -> bool:
     """Whether the search ran down a funnel, where the density grows as a scale shrinks to zero."""
     scales = [v for v, s in target.joint.supports.items() if s.has_low and not s.has_high]
-    return not mode.is_regular and bool((mode.point[target.rows_of(scales)] < -8).any())
+    rows = target.rows_of(v for v in scales if v not in but)
+    return not mode.is_regular and bool((mode.point[rows] < -8).any())
 
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:
