@@ -56,13 +56,14 @@ class _Sheet:
         gap = [GAP] * len(rows[0] or []) if rows else []
         self.lines += table(header, [cells or gap for cells in rows], self.terminal)
 
-    def fields(self, report: Any, meanings: dict[str, str]) -> None:
+    def fields(self, report: Any, meanings: dict[str, str], digits: int = _DIGITS) -> None:
         """Fields that are computed when read; one that cannot be shows why not."""
         pairs = []
         for name, meaning in meanings.items():
             try:
                 value = getattr(report, name)
-                text = ", ".join(map(self.figure, value if type(value) is list else [value]))
+                each = value if type(value) is list else [value]
+                text = ", ".join(self.figure(x, digits=digits) for x in each)
                 pairs.append((name, f"{text}  ({meaning})" if meaning else text))
             except Problem as problem:
                 pairs.append((name, f"{problem.kind}: {problem.message}"))
@@ -238,7 +239,12 @@ def _score(sheet: _Sheet, result: Result) -> None:
         "se": f"its standard error over the {noun}s",
         "effective_parameters": "",
     }
-    sheet.fields(score, meanings)
+    sheet.fields(score, meanings, _digits_for(score.elpd))
+
+
+def _digits_for(scores: Constant) -> int:
+    """Scores matter by their differences, so they keep a decimal however large they are."""
+    return max(_DIGITS, len(f"{np.abs(scores.value).max():.0f}") + 1)
 
 
 def _comparison(sheet: _Sheet, result: Result) -> None:
@@ -257,7 +263,14 @@ def _comparison(sheet: _Sheet, result: Result) -> None:
     else:
         doubt = f", but within two standard errors of {within(2)}" if within(2) else ""
         sheet.say(f"{names[0]} predicts best{doubt}.")
-    _columns(sheet, "model", names, ranking, ["elpd", "se", "difference", "difference_se"])
+    _columns(
+        sheet,
+        "model",
+        names,
+        ranking,
+        ["elpd", "se", "difference", "difference_se"],
+        _digits_for(ranking.elpd),
+    )
 
 
 def _sensitivity(sheet: _Sheet, result: Result) -> None:
@@ -278,12 +291,19 @@ def _sensitivity(sheet: _Sheet, result: Result) -> None:
     sheet.lines += fields(verdicts[:_MOST_ROWS], sheet.terminal)
 
 
-def _columns(sheet: _Sheet, title: str, names: list[str], report: Any, header: list[str]) -> None:
+def _columns(
+    sheet: _Sheet,
+    title: str,
+    names: list[str],
+    report: Any,
+    header: list[str],
+    digits: int = _DIGITS,
+) -> None:
     columns = [getattr(report, name) for name in header]
 
     def row(i: int) -> list[str]:
         at = tuple(map(int, np.unravel_index(i, columns[0].shape)))
-        return [names[i], *[sheet.figure(column, at) for column in columns]]
+        return [names[i], *[sheet.figure(column, at, digits) for column in columns]]
 
     sheet.table([title, *header], len(names), row)
 

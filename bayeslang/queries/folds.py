@@ -57,12 +57,16 @@ def refitted(rows: Rows, gone: Array, row: int, typical: float) -> Constant:
         with suppress(Improper, Unreliable):
             with_row = rows.without(gone - (np.arange(len(gone)) == row))
             ratio = with_row.log_evidence(is_relative=True) - rest.log_evidence(is_relative=True)
-            if g.error_of(ratio) < _GOOD_ENOUGH:
+            # A few draws rule the mean likelihood of a whole group.
+            if g.error_of(ratio) < _GOOD_ENOUGH or rows.is_grouped:
                 return g.as_constant(ratio)
             found.append(ratio)
-    with rows.predicting(gone):
-        mean = rest.expect(g.exp(g.take(rows.logs, row) - typical))
-    return most_accurate(*found, g.log(mean) + typical)
+    with rows.predicting(gone), suppress(Unreliable):
+        found.append(g.log(rest.expect(g.exp(g.take(rows.logs, row) - typical))) + typical)
+    if not found:
+        message = f"The fit without {rows.text(np.array([row]))} cannot score it accurately."
+        raise Problem("unreliable", message, "Try another method, or tighter priors.")
+    return most_accurate(*found)
 
 
 def as_estimate(score: Constant) -> Estimates:
@@ -70,7 +74,10 @@ def as_estimate(score: Constant) -> Estimates:
 
 
 def by_draws(rows: Rows, gone: Array, effects: OwnEffects, count: int) -> Estimates:
-    """The scores of all that are gone, from draws of the posterior without them."""
+    """The scores of all that are gone, from draws of the posterior without them.
+
+    No weights are used, so the shape is NaN; or infinite, where a few draws rule a score.
+    """
     at = np.flatnonzero(gone)
     logs, own = g.take(rows.logs, at), effects.has_any[at]
     with rows.predicting(gone):
@@ -82,8 +89,8 @@ def by_draws(rows: Rows, gone: Array, effects: OwnEffects, count: int) -> Estima
     chances = np.exp(table - top[:, None])
     scores = np.log(np.array([states.weights, *states.others]) @ chances.T) + top
     ess = np.square(chances.sum(1)) / np.square(chances).sum(1)
-    shapes = np.where(ess > _BROAD * count, 0, pareto_tail(chances)[0])
-    shapes[~np.isfinite(scores).all(0) | rows.is_event[at]] = np.inf
+    is_poor = (ess < _BROAD * count) & (pareto_tail(chances)[0] > HEAVY_TAIL)
+    shapes = np.where(is_poor | ~np.isfinite(scores).all(0) | rows.is_event[at], np.inf, np.nan)
     bias = (1 / ess - 1 / count) / 2 * count / min(states.ess, count)  # of the log of a mean
     return Estimates(scores[0], scores[1:] - scores[0], bias + TOLERANCE, shapes)
 
@@ -127,4 +134,4 @@ def kfold(rows: Rows, k: int) -> Score:
         found.put(i, as_estimate(score))
     if len(failed) == len(pairs):
         fitted, states = exactly(rows, fitted, states, roughest(map(g.method_of, scores)))
-    return score_of(found, places, fitted[row_of], states)._replace(pareto_k=None)
+    return score_of(found, places, fitted[row_of], states)

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions.support import REAL
+from bayeslang.distributions import Distribution
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import parents_first
 from bayeslang.inference.model import Unknown
-from bayeslang.inference.points import Points
+from bayeslang.inference.points import Points, Values
 from bayeslang.queries.dependence import ancestors, parents, unknowns_in
 from bayeslang.queries.rows import Rows
 
@@ -30,71 +31,41 @@ _TRIALS, _DEGREES = 8, 8  # from a Student proposal, whose degrees of freedom gr
 _BLOCK = 2_000_000  # numbers in the Hessians that are held at once
 
 
+class _Term(NamedTuple):
+    logs: Node
+    owner: Array  # the group that each element belongs to
+
+
 class OwnEffects:
     def __init__(self, rows: Rows, count: int) -> None:
         """`count` is that of the posterior draws which the caller uses too."""
-        self._rows, posterior = rows, rows.posterior
-        self.unknowns = g.in_order(ancestors(posterior, unknowns_in(rows.logs)))
-        drawn = posterior.draws(self.unknowns, count).evaluate_all(self.unknowns)
-        self._draws = dict(zip(self.unknowns, drawn, strict=True))
-        # Terms of the log density, each with the group that each of its elements belongs to.
-        self._terms = [(rows.each, np.where(rows.counts[rows.group] > 1, _SHARED, rows.group))]
-        self._owners: dict[Unknown, Array] = {}
-        self._find_owners()
-        sizes = np.bincount(self._all_owners() + 1, minlength=rows.logs.size + 1)[1:]
+        self.unknowns = g.in_order(ancestors(rows.posterior, unknowns_in(rows.logs)))
+        self._states = rows.posterior.draws(self.unknowns, count)
+        self._terms, self._owners = _ownership(rows, self.unknowns, self._states)
+        owners = np.concatenate([[_SHARED], *self._owners.values()])
+        sizes = np.bincount(owners + 1, minlength=rows.logs.size + 1)[1:]
         self.has_any = (sizes > 0) & (sizes <= _MOST_EFFECTS)
+        # From here on, each effect stands for its unconstrained coordinate.
+        self._coordinates: dict[Variable, Node] = {u: u for u in self.unknowns}
+        values, jacobians = {}, []
+        for z, owner in self._owners.items():
+            law = rows.posterior.prior_of(z)
+            assert law
+            values[z], log_jacobian = law.support.constrain(z)
+            self._coordinates[z] = law.support.unconstrain(z)
+            jacobians.append(_Term(g.flatten(log_jacobian), owner))
+        self._terms = [
+            _Term(g.substitute(logs, values), at) for logs, at in self._terms
+        ] + jacobians
 
     def covers(self, z: Unknown) -> bool:
         """Whether every element of z is some group's own, and can be integrated out here."""
-        return (
-            z in self._owners
-            and (self._owners[z] >= 0).all()
-            and self.has_any[self._owners[z]].all()
-        )
+        owner = self._owners.get(z, np.array([_SHARED]))
+        return bool((owner >= 0).all() and self.has_any[owner].all())
 
-    def _all_owners(self) -> Array:
-        return np.concatenate([np.zeros(0, int), *self._owners.values()])
-
-    def _find_owners(self) -> None:
-        """Children come first, so that a school's effect belongs where its classes' effects do."""
-        posterior, model = self._rows.posterior, self._rows.posterior.model
-        used = ancestors(posterior, unknowns_in(self._rows.logs, *self._rows.penalties))
-        left = [p for p in posterior.whole_model(used)[1].priors if not used.isdisjoint(p.cells)]
-        barred = g.free_in([*self._rows.penalties, *dict(model.seen), *_steps_in(self._rows.each)])
-        barred = barred.union(*[u.domain.free for u in used if u.domain])
-        for z in reversed(parents_first(self.unknowns, lambda v: parents(posterior, [v]))):
-            law = posterior.prior_of(z)
-            if z in barred or z.domain or not law or law.support != REAL or not law.is_proper:
-                continue
-            if any(z in prior.source.free for prior in left):
-                continue
-            each = g.flatten(
-                g.broadcast(law.log_density(z), z.shape[: z.ndim - len(law.event_shape)])
-            )
-            cells = self._users(z).reshape(each.size, -1)
-            owner = cells.max(1)
-            is_own = ((cells == owner[:, None]) | (cells == _UNUSED)).all(1) & (owner >= 0)
-            if is_own.any():
-                self._terms.append((each, owner := np.where(is_own, owner, _SHARED)))
-                self._owners[z] = np.repeat(owner, cells.shape[1])
-                left = [prior for prior in left if z not in prior.cells]
-
-    def _users(self, z: Unknown) -> Array:
-        """The group that alone uses each cell: weighting every term by a mark of its group
-        multiplies the gradient there by that mark."""
-        count = self._rows.logs.size
-        marks = 1 + (np.arange(count + 1) + np.random.default_rng(0).random(count + 1) / 2) / count
-        plain = g.add_all(g.total(term) for term, _ in self._terms)
-        marked = g.add_all(g.total(term * marks[owner]) for term, owner in self._terms)
-        probes = {u: x[..., :: -(-x.shape[-1] // _PROBES)] for u, x in self._draws.items()}
-        gradients = [g.flatten(g.gradient(total, [z])[0]) for total in (plain, marked)]
-        slopes, scaled = g.evaluate(gradients, probes)
-        size = np.square(slopes).sum(1)
-        guess = np.floor(np.nan_to_num((slopes * scaled).sum(1) / size - 1) * count + 0.25)
-        guess = guess.clip(0, count).astype(int)
-        fits = np.square(scaled - marks[guess, None] * slopes).sum(1) < _SAME**2 * size
-        is_unused = ~scaled.any(1) & ~slopes.any(1)
-        return np.select([is_unused, fits & (guess < count)], [_UNUSED, guess], _SHARED)
+    def _at(self, states: Points) -> Values:
+        found = states.evaluate_all(list(self._coordinates.values()))
+        return dict(zip(self._coordinates, found, strict=True))
 
     def log_likelihoods(self, groups: Array, states: Points, saw_them: bool) -> Array:
         """Estimates for these groups, at each state of the other unknowns.
@@ -104,11 +75,8 @@ class OwnEffects:
         reweighting needs; otherwise the likelihood itself is.
         """
         density = _Conditional(self._terms, self._owners, groups)
-        start, spread = (
-            density.gathered({z: f(x, axis=-1, keepdims=True) for z, x in self._draws.items()})
-            for f in (np.mean, np.std)
-        )
-        drawn = dict(zip(self.unknowns, states.evaluate_all(self.unknowns), strict=True))
+        effects, drawn = density.gathered(self._at(self._states)), self._at(states)
+        start, spread = effects.mean(0, keepdims=True), effects.std(0, keepdims=True)
         rng, step, found = np.random.default_rng(0), max(_BLOCK // density.hessian_size, 1), []
         for first in range(0, states.count, step):
             values = {u: x[..., first : first + step] for u, x in drawn.items()}
@@ -116,6 +84,61 @@ class OwnEffects:
             own = density.gathered(values) if saw_them else None
             found.append(density.integral(values, mode, factor, own, rng))
         return np.vstack(found).T
+
+
+def _plain_law(rows: Rows, z: Unknown) -> Distribution | None:
+    """Its prior, if that is a proper density between limits that are known."""
+    law = rows.posterior.prior_of(z)
+    if law is None or z.domain or not law.is_proper or law.atoms():
+        return None
+    support = law.support
+    return None if support.discrete or support.structure or support.free else law
+
+
+def _ownership(
+    rows: Rows, unknowns: list[Unknown], states: Points
+) -> tuple[list[_Term], dict[Unknown, Array]]:
+    """The terms of the rows and of the effects' priors, and the owner of each effect's cells.
+
+    Children come first, so that a school's effect belongs where its classes' effects do.
+    """
+    posterior, owners = rows.posterior, {}
+    used = ancestors(posterior, unknowns_in(rows.logs, *rows.penalties))
+    left = [p for p in posterior.whole_model(used)[1].priors if not used.isdisjoint(p.cells)]
+    barred = g.free_in([*rows.penalties, *dict(posterior.model.seen), *_steps_in(rows.each)])
+    barred = barred.union(*[u.domain.free for u in used if u.domain])
+    draws = zip(unknowns, states.evaluate_all(unknowns), strict=True)
+    probes: Values = {u: x[..., :: -(-states.count // _PROBES)] for u, x in draws}
+    terms = [_Term(rows.each, np.where(rows.counts[rows.group] > 1, _SHARED, rows.group))]
+    for z in reversed(parents_first(unknowns, lambda v: parents(posterior, [v]))):
+        law = None if z in barred else _plain_law(rows, z)
+        if law is None or any(z in prior.source.free for prior in left):
+            continue
+        logs = g.flatten(law.log_density(z))
+        cells = _users(z, terms, rows.logs.size, probes).reshape(logs.size, -1)
+        owner = cells.max(1)
+        is_own = ((cells == owner[:, None]) | (cells == _UNUSED)).all(1) & (owner >= 0)
+        if is_own.any():
+            terms.append(_Term(logs, np.where(is_own, owner, _SHARED)))
+            owners[z] = np.repeat(terms[-1].owner, cells.shape[1])
+            left = [prior for prior in left if z not in prior.cells]
+    return terms, owners
+
+
+def _users(z: Unknown, terms: list[_Term], count: int, probes: Values) -> Array:
+    """The group that alone uses each cell: weighting every term by a mark of its group multiplies
+    the gradient there by that mark. The last mark is for shared terms."""
+    marks = 1 + (np.arange(count + 1) + np.random.default_rng(0).random(count + 1) / 2) / count
+    plain = g.add_all(g.total(logs) for logs, _ in terms)
+    marked = g.add_all(g.total(logs * marks[owner]) for logs, owner in terms)
+    gradients = [g.flatten(g.gradient(total, [z])[0]) for total in (plain, marked)]
+    slopes, scaled = g.evaluate(gradients, probes)
+    size = np.square(slopes).sum(1)
+    guess = np.floor(np.nan_to_num((slopes * scaled).sum(1) / size - 1) * count + 0.25)
+    guess = guess.clip(0, count).astype(int)
+    fits = np.square(scaled - marks[guess, None] * slopes).sum(1) < _SAME**2 * size
+    is_unused = ~scaled.any(1) & ~slopes.any(1)
+    return np.select([is_unused, fits & (guess < count)], [_UNUSED, guess], _SHARED)
 
 
 def _steps_in(root: Node) -> Iterator[Node]:
@@ -134,9 +157,7 @@ class _Conditional:
     Normal ones, which integrate to 1.
     """
 
-    def __init__(
-        self, terms: list[tuple[Node, Array]], owners: dict[Unknown, Array], groups: Array
-    ) -> None:
+    def __init__(self, terms: list[_Term], owners: dict[Unknown, Array], groups: Array) -> None:
         def among(owner: Array) -> tuple[Array, Array]:
             """The elements that belong to the groups, and to which of them."""
             at = np.flatnonzero(np.isin(owner, groups))
@@ -165,17 +186,15 @@ class _Conditional:
         self._log = g.Program([point, *self._inputs], [log])
         self._gradient = g.Program([point, *self._inputs], g.gradient(log, [point]))
 
-    def gathered(self, values: dict[Variable, Array]) -> Array:
+    def gathered(self, values: Values) -> Array:
         flat = np.vstack([values[z].reshape(z.size, -1) for z in self._effects])
         return np.moveaxis(flat[self._cells], -1, 0)
 
-    def _run(self, program: g.Program, point: Array, values: dict[Variable, Array]) -> Array:
+    def _run(self, program: g.Program, point: Array, values: Values) -> Array:
         (found,) = program(np.moveaxis(point, 0, -1), *[values[v] for v in self._inputs])
         return np.moveaxis(found, -1, 0)
 
-    def laplace(
-        self, values: dict[Variable, Array], start: Array, spread: Array
-    ) -> tuple[Array, Array]:
+    def laplace(self, values: Values, start: Array, spread: Array) -> tuple[Array, Array]:
         """The modes, and factors of the covariances there."""
         point = np.repeat(start * self._is_real, g.batch_of(values.values()), axis=0)
         spread, log = np.where(self._is_real, spread, 1), self._run(self._log, point, values)
@@ -194,7 +213,7 @@ class _Conditional:
         return point, factor
 
     def integral(
-        self, values: dict[Variable, Array], mode: Array, factor: Array, own: Array | None,
+        self, values: Values, mode: Array, factor: Array, own: Array | None,
         rng: np.random.Generator,
     ) -> Array:  # fmt: skip
         """The log of the mean importance weight."""

@@ -258,9 +258,11 @@ def loo(run: Context, model: NamedModel | None = None, by: Value = None) -> Valu
 
 
 @built_in(_MODELS + "kfold(near, 2).elpd")
-def kfold(run: Context, model: NamedModel | None = None, k: int = 10, by: Value = None) -> Value:
+def kfold(run: Context, model: Value = None, k: int = 10, by: Value = None) -> Value:
     """As loo, from k new fits that each leave out a random fold of the rows, or of the groups."""
-    return _validated(run, model, by, k)
+    if isinstance(model, Node):  # kfold(5) is about the script's own model
+        model, k = None, coerce.count(model, "The k of kfold")
+    return _validated(run, model and coerce.named_model(model, "The model of kfold"), by, k)
 
 
 @built_in(_MEAN + "waic().elpd")
