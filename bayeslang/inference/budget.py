@@ -11,14 +11,29 @@ from typing import Any, NamedTuple
 from bayeslang.graph import Program
 
 CALL = 2000  # what one NumPy call costs, in element operations
-_LEAST_WORK = 4e10  # element operations that any fit may take: some twenty seconds
-_ROOM = 12  # a large model may take this many times what an easy one of its size would
+_LEAST_WORK = 3.2e10  # element operations that any fit may take: some fifteen seconds
+_ROOM = 12  # times its estimate, for a route whose work can be foreseen
+_WORK_A_ROW = 4e6  # for chains, whose work cannot: as much again for every 8,000 rows
+_LEAST_GRADIENTS = 3e4  # that chains need, even on an easy posterior
 _SHARE = 0.6  # of what is left, the most that one route may spend, so that the next has a chance
 
 
 def work_for(program: Program, batch: int) -> float:
     """Element operations for one run, the fixed cost of its calls included."""
     return CALL * program.work.calls + batch * program.work.operations
+
+
+class Cost(NamedTuple):
+    least: float = 0  # element operations, if all goes well
+    room: float = 0  # the budget that a model of this size is owed
+
+    @staticmethod
+    def foreseen(work: float) -> Cost:
+        return Cost(work, _ROOM * work)
+
+    @staticmethod
+    def of_chains(evaluation: float, rows: int) -> Cost:
+        return Cost(_LEAST_GRADIENTS * evaluation, _WORK_A_ROW * rows)
 
 
 class Status(NamedTuple):
@@ -32,25 +47,26 @@ class Budget:
 
     def __init__(self, effort: float = 1.0) -> None:
         self.effort, self.total, self.spent = effort, effort * _LEAST_WORK, 0.0
-        self._limit = self.total
+        self.share = self._limit = self.total  # of the route that is being taken, and its end
 
     @property
     def left(self) -> float:
         """For the route that is being taken."""
         return self._limit - self.spent
 
-    def open(self, cost: float) -> bool:
-        """Begin a route that is expected to cost this much; False if too little is left."""
-        self.total = max(self.total, self.effort * _ROOM * cost)
-        self._limit = self.spent + _SHARE * (self.total - self.spent)
-        return cost <= self.left
+    def open(self, cost: Cost) -> bool:
+        """Begin a route; False if too little is left for it."""
+        self.total = max(self.total, self.effort * cost.room)
+        self.share = _SHARE * max(self.total - self.spent, 0)
+        self._limit = self.spent + self.share
+        return cost.least <= self.left
 
     def spend(self, work: float) -> None:
         self.spent += work
 
     def effort_for(self, work: float) -> float:
         """The `effort` under which this much more would have been allowed."""
-        return self.effort * max(2, (self.spent + work) / self._limit)
+        return self.effort * max(2, (self.spent + work) / (_SHARE * self.total))
 
     @staticmethod
     def report(method: object, stage: str, done: float | None = None) -> None:

@@ -12,13 +12,14 @@ import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
-from bayeslang.inference.budget import Budget, Goal
+from bayeslang.inference.budget import Budget, Cost, Goal
 from bayeslang.inference.engine import Choice
 from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 
 Take = Callable[[np.random.Generator, Goal], Fit]  # raises `Handover` if it is not accurate
+_UNLUCKY = 5  # times its least cost, what a route is likely to take
 _ADVICE = (
     "Tighter priors, centred and scaled predictors, or `in ordered` for labels that can be "
     "swapped often help."
@@ -29,12 +30,12 @@ class Route(NamedTuple):
     name: str
     reason: str  # why it suits, for `explain`
     plan: Plan
-    cost: float  # element operations, if all goes well
+    cost: Cost
     take: Take
     is_last_word: bool = False  # otherwise, a question that its fit lets down goes on to the next
 
     def continued(self, longer: Callable[[], Fit]) -> Route:
-        return self._replace(cost=0, take=lambda *_: longer(), is_last_word=True)
+        return self._replace(cost=Cost(), take=lambda *_: longer(), is_last_word=True)
 
 
 class Solution(NamedTuple):
@@ -99,8 +100,11 @@ class Attempts:
             return Solution(plan, fit, route.reason, tuple(self.failures), route.is_last_word)
 
         try:
-            if not self._goal.budget.open(route.cost):
-                return None
+            if not (budget := self._goal.budget).open(route.cost):
+                if self.unchecked or any(failure.effort for failure in self.failures):
+                    return None  # the budget went on a failure that says more
+                effort = budget.effort_for(_UNLUCKY * route.cost.least)
+                raise Handover(f"{route.name} would need more than the budget", effort=effort)
             Budget.report(route.name, "fitting")
             return solution(route.take(deepcopy(self._rng), self._goal))
         except Handover as failure:

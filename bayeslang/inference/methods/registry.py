@@ -109,7 +109,8 @@ def by_name(joint: Joint, choice: Choice, rng: Generator) -> Attempts:
         return chosen.run(plan.core, Request(choice.options, rng, goal))
 
     reason = f"{choice.name} was chosen by name" if plan.core.supports else ""
-    route = Route(choice.name, reason, plan, cost_of_chains(plan), take, is_last_word=True)
+    cost = cost_of_chains(plan, joint)._replace(least=0)  # it was asked for, so it is begun
+    route = Route(choice.name, reason, plan, cost, take, is_last_word=True)
     return Attempts(joint, [lambda: route], choice, rng, Goal.of(choice.options))
 
 

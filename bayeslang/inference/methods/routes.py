@@ -13,7 +13,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
-from bayeslang.inference.budget import Budget, Goal
+from bayeslang.inference.budget import Budget, Cost, Goal
 from bayeslang.inference.engine import AUTO
 from bayeslang.inference.fit import Fit
 from bayeslang.inference.funnels import location_and_scale
@@ -44,7 +44,8 @@ _CONCAVE = 250  # dimensions up to which a concave density is near enough to its
 _OPAQUE = 12  # dimensions up to which a core with a costly gradient, as a block's, is worth it
 _HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences may cost in more
 # The evaluations of the density that an easy fit takes, by which a route estimates its cost.
-_NODES, _WEIGHTED_DRAWS, _CHAIN_DRAWS = 2e3, 6e3, 2e5
+_NODES, _WEIGHTED_DRAWS = 2e3, 6e3
+_LATENT_WORK = 100  # element operations to draw one latent value, beside the density
 
 
 class Situation:
@@ -134,12 +135,13 @@ class Situation:
         return not self.core.discrete and not any(v.discrete for v in g.free_in(self.scales))
 
 
-def _cost(plan: Plan, evaluations: float) -> float:
-    return evaluations * g.Program(list(plan.core.supports), plan.core.terms).cost
+def _evaluation(plan: Plan) -> int:
+    return g.work_of(plan.core.terms).operations
 
 
-def cost_of_chains(plan: Plan) -> float:
-    return _cost(plan, _CHAIN_DRAWS)
+def cost_of_chains(plan: Plan, joint: Joint) -> Cost:
+    rows = max(term.size for term in [g.constant(0), *g.Sum(joint.terms).terms])
+    return Cost.of_chains(_evaluation(plan), rows + joint.dimension)
 
 
 def _crossed(at: Situation) -> Route | None:
@@ -155,7 +157,8 @@ def _crossed(at: Situation) -> Route | None:
 
     reason = f"crossed effects fall into {len(crossed.blocks)} blocks, each integrated out in turn"
     plan = Plan(at.joint)
-    return Route("collapsed Gibbs", reason, plan, _cost(plan, _WEIGHTED_DRAWS), take)
+    cost = Cost.foreseen(_WEIGHTED_DRAWS * _evaluation(plan))
+    return Route("collapsed Gibbs", reason, plan, cost, take)
 
 
 def _sum(at: Situation) -> Route | None:
@@ -163,7 +166,7 @@ def _sum(at: Situation) -> Route | None:
         return None
     reason = f"a finite sum over {at.core.names} is left"
     reason = reason if at.core.supports else "nothing is left to integrate"
-    return Route("exact", reason, at.plan, 0, lambda *_: FiniteSum(at.core), is_last_word=True)
+    return Route("exact", reason, at.plan, Cost(), lambda *_: FiniteSum(at.core), is_last_word=True)
 
 
 def _window(at: Situation) -> Route | None:
@@ -179,7 +182,7 @@ def _window(at: Situation) -> Route | None:
         return summed_in_window(plan.core, v, lambda rest: automatic(rest, rng, goal).solution())
 
     return Route(
-        "exact", f"{v.name} is summed as far as it has mass", plan, 0, take, is_last_word=True
+        "exact", f"{v.name} is summed as far as it has mass", plan, Cost(), take, is_last_word=True
     )
 
 
@@ -189,8 +192,9 @@ def _quadrature(at: Situation) -> Route | None:
 
         return Quadrature(at.core)
 
-    applies = at.size <= 2 and not at.core.discrete
-    return Route("quadrature", at.left, at.plan, _cost(at.plan, _NODES), take) if applies else None
+    if at.size > 2 or at.core.discrete:
+        return None
+    return Route("quadrature", at.left, at.plan, Cost.foreseen(_NODES * _evaluation(at.plan)), take)
 
 
 def _importance(at: Situation) -> Route | None:
@@ -202,15 +206,15 @@ def _importance(at: Situation) -> Route | None:
     if at.core.discrete or at.is_mixed or not at.modes:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
-    return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take)
+    return Route("importance", reason, at.plan, Cost.foreseen(_WEIGHTED_DRAWS * at.target.cost), take)
 
 
-def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
+def _latent(at: Situation, take: Take) -> Route | None:
     if not at.is_smooth or at.structure is None:
         return None
     latent, hyper = (sum(u.size for u in x) for x in at.structure[:2])
     reason = f"{latent} latent values are near a Gaussian, given {hyper} other dimensions"
-    cost = evaluations * at.whole_target.cost
+    cost = Cost.foreseen(_WEIGHTED_DRAWS * (at.whole_target.cost + _LATENT_WORK * latent))
     return Route("nested Laplace", reason, at.whole, cost, take)
 
 
@@ -223,7 +227,7 @@ def _latent_by_weights(at: Situation) -> Route | None:
         at.whitened = whitened.Whitened(fitted, rng, goal.budget)
         return weights.by_weights(at.whitened, goal)
 
-    return _latent(at, take, _WEIGHTED_DRAWS)
+    return _latent(at, take)
 
 
 def _latent_by_chains(at: Situation) -> Route | None:
@@ -234,10 +238,10 @@ def _latent_by_chains(at: Situation) -> Route | None:
 
         return by_chains(at.whitened, goal)
 
-    return _latent(at, take, _CHAIN_DRAWS / 4) if at.whitened else None
+    return _latent(at, take) if at.whitened else None
 
 
-def _hmc(reason: str, plan: Plan, modes: list[Mode], name: str = "hmc") -> Route:
+def _hmc(at: Situation, reason: str, plan: Plan, modes: list[Mode], name: str = "hmc") -> Route:
     def take(rng: np.random.Generator, goal: Goal) -> Fit:
         from bayeslang.inference.methods.chains import survey
         from bayeslang.inference.methods.hamiltonian.hmc import hmc, nuts
@@ -245,7 +249,7 @@ def _hmc(reason: str, plan: Plan, modes: list[Mode], name: str = "hmc") -> Route
         outline = (Target(plan.core), modes) if modes else survey(plan.core, True, goal.budget)
         return (hmc if name == "hmc" else nuts)(*outline, rng, goal)
 
-    return Route(name, reason, plan, cost_of_chains(plan), take)
+    return Route(name, reason, plan, cost_of_chains(plan, at.joint), take)
 
 
 def _hmc_on_core(at: Situation) -> Route | None:
@@ -255,13 +259,13 @@ def _hmc_on_core(at: Situation) -> Route | None:
     size = at.whole.core.dimension
     is_affordable = at.size <= _OPAQUE or not is_opaque(at.core.terms)
     pays = size <= at.size or (2 * at.size <= size and is_affordable)
-    return _hmc(at.left, at.plan, at.modes) if pays else None
+    return _hmc(at, at.left, at.plan, at.modes) if pays else None
 
 
 def _hmc_on_whole(at: Situation) -> Route | None:
     if not at.is_smooth or (size := at.whole.core.dimension) <= at.size:
         return None
-    return _hmc(f"all {size} dimensions are better sampled at once", at.whole, [])
+    return _hmc(at, f"all {size} dimensions are better sampled at once", at.whole, [])
 
 
 def _hmc_on_innovations(is_short: bool) -> Callable[[Situation], Route | None]:
@@ -271,7 +275,7 @@ def _hmc_on_innovations(is_short: bool) -> Callable[[Situation], Route | None]:
         if not at.is_smooth or (at.whole.core.dimension <= SHORT_SERIES) != is_short:
             return None
         reason = f"{at.whole.core.dimension} dimensions are sampled"
-        return _hmc(reason, at.innovations, []) if at.innovations is not at.whole else None
+        return _hmc(at, reason, at.innovations, []) if at.innovations is not at.whole else None
 
     return route
 
@@ -290,12 +294,12 @@ def _gibbs(at: Situation) -> Route | None:
         return gibbs(Target(plan.core), [], rng, goal)
 
     reason = f"{listed(v.name for v in at.joint.discrete)} is better sampled than summed out"
-    return Route("gibbs", reason, plan, cost_of_chains(plan), take)
+    return Route("gibbs", reason, plan, cost_of_chains(plan, at.joint), take)
 
 
 def _nuts(at: Situation) -> Route | None:
     reason = "trajectories of one length for all chains did not do"
-    return _hmc(reason, at.whole, [], "nuts") if at.is_smooth else None
+    return _hmc(at, reason, at.whole, [], "nuts") if at.is_smooth else None
 
 
 ROUTES: list[Callable[[Situation], Route | None]] = [

@@ -25,14 +25,14 @@ _SPREAD_ERROR = 3.0  # over the root of the effective size; a Normal posterior h
 _FOR_SPREAD = 2.5  # times as many draws, if an sd's error is larger than that
 _FOR_TAILS = 6  # times the effective size, for a question that turns on a tail
 _WATCHED = 12  # slowest quantities, which alone are checked until they are done
-_MAX_KEPT = 120_000_000  # numbers held as draws
+_MAX_KEPT = 180_000_000  # numbers held as draws
 _FIRST_DRAWS = 1.5  # for each effective one that is wanted; good chains need no more
 _SHORTEST, _FIRST_LENGTH = 8, 40  # the least with diagnostics at all, and with sound ones
 _JUDGED_LENGTH = 400  # from here on, the progress so far foretells the work still needed
 _MARGIN, _LEAST_GROWTH = 1.05, 1.1  # over the length that seems needed, and over the present one
 _FAR, _GROWTH_IF_FAR, _GROWTH = 0.15, 5, 2  # the most at once, by whether progress is below that
 _NEARLY = 0.6  # of the accuracy: a run that has come so far is all but done
-_OVERDRAFT, _HOPEFUL_OVERDRAFT = 2, 4  # times its share of the budget, if that will finish a run
+_OVERDRAFT, _HOPEFUL_OVERDRAFT = 1.7, 3  # times its share of the budget, if that will finish a run
 
 
 class Sampler:
@@ -114,11 +114,11 @@ class _Record:
         """That of going on to this length."""
         return (self.goal.budget.spent - self._spent_before) * (length / self.length - 1)
 
-    def longest(self) -> float:
-        """The length that the budget and the memory allow."""
+    def longest(self, overdraft: float = 1) -> float:
+        """The length that so many times the budget, and the memory, allow."""
         each, budget = self.work_of(self.length + 1), self.goal.budget
-        affordable = self.length + budget.left / each
-        useful = self.sampler.patience * self.goal.ess / self.sampler.count
+        affordable = self.length + (budget.left + (overdraft - 1) * budget.share) / each
+        useful = overdraft * self.sampler.patience * self.goal.ess / self.sampler.count
         return min(affordable, useful, _MAX_KEPT * budget.effort / self.draws[..., 0].size)
 
     def run_to_goal(self) -> bool:
@@ -137,7 +137,7 @@ class _Record:
             is_judged = length >= min(_JUDGED_LENGTH, longest / _HOPEFUL_OVERDRAFT)
             # Short runs understate their progress, so only a hopeless one stops before its time.
             is_hopeful = length < longest or self.done > _NEARLY
-            allowed = longest * (_HOPEFUL_OVERDRAFT if is_hopeful else _OVERDRAFT)
+            allowed = self.longest(_HOPEFUL_OVERDRAFT if is_hopeful else _OVERDRAFT)
             if is_judged and not needed <= allowed:
                 break
             stop = longest if length < longest else allowed

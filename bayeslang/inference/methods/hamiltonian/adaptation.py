@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslang.inference.fit import Handover
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.methods.centring import recentred
@@ -30,6 +31,7 @@ _CENTRING_WORK = 300_000  # element operations for the points from which a centr
 _WIDEST = 6.0  # the most by which the metric may understate a direction and be made up for
 _FAIR_JUMP = 0.7  # a coordinate's mean squared jump, as a share of independent draws'
 _MAX_LENGTHENING = 2.5
+_SAMPLING = 3  # times the work of an unfinished warm-up, a guess at that of the rest
 
 
 class Stage(NamedTuple):
@@ -87,6 +89,9 @@ class Chains:
 
     def run(self, stage: Stage) -> Window:
         """Move while tuning the step."""
+        if self.budget.left < 0:
+            effort = self.budget.effort_for(_SAMPLING * self.budget.spent)
+            raise Handover("the chains of hmc ran out of budget while warming up", effort=effort)
         states, steps = [], []
         self.tune(most=stage.most)
         for i in range(stage.moves):
@@ -152,7 +157,7 @@ def _approach(chains: Chains, recentre: bool) -> None:
         metric = estimate_metric(points, gradients, rng, full=not is_rough)
         chains.tune(metric=metric, step=0.5 * size**-0.25)  # Beskos et al. (2013)
         rise = np.median(logps[-3:]) - np.median(logps[2:5])
-        if (window and rise < 1 + math.sqrt(size / 2)) or chains.budget.left < 0:
+        if window and rise < 1 + math.sqrt(size / 2):
             break
 
 

@@ -68,6 +68,10 @@ class Reports:
         self.divergences += int(report.is_divergent.sum())
         self.steps += report.steps
 
+    @property
+    def divergent_share(self) -> float:
+        return self.divergences / self.moves / self.chains
+
     def figures(self) -> dict[str, float]:
         return {
             "acceptance": self.acceptance / self.moves,
@@ -78,7 +82,7 @@ class Reports:
     def fault(self, method: object, length: int) -> str:
         """If more have diverged than a run of this length may have."""
         if self.divergences > _DIVERGENT_SHARE * max(length, self.moves) * self.chains + _BY_CHANCE:
-            share = f"{self.divergences / self.moves / self.chains:.1%} of the trajectories"
+            share = f"{self.divergent_share:.1%} of the trajectories"
             return f"{share} of {method} diverged, as happens in a narrow funnel"
         return ""
 

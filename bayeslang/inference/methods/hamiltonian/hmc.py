@@ -28,6 +28,7 @@ from bayeslang.numerics.optimise import Mode
 from bayeslang.provenance import Provenance, sampler
 
 _FEWEST_CHAINS, _MOST_CHAINS = 8, 64
+_RIFE = 0.02  # a share of divergences that only the greatest care can mend
 _SETTLING = 20  # moves in which jumps share the chains out among the modes
 _DRAWS_A_MOVE = 40  # a typical run's draws, over the moves of its warm-up
 
@@ -59,15 +60,17 @@ class Hamiltonian(NamedTuple):
         require_proper_at(target.joint, run.read(chains.state.points), rng)
         for _ in range(_SETTLING * bool(run.modes or crossings.moves)):
             run.advance()
-        for acceptance in self.cares:
+        cares = list(self.cares)
+        while True:
             try:
                 return run_chains(run, goal, rng)
             except Handover:
-                if not run.fault(0) or goal.budget.left < 0:
+                if not run.fault(0) or not cares or goal.budget.left < 0:
                     raise
-            take_care(chains, acceptance)
+            if run.reports.divergent_share > _RIFE:
+                cares = cares[-1:]
+            take_care(chains, cares.pop(0))
             run.reports = Reports()
-        return run_chains(run, goal, rng)
 
 
 hmc = Hamiltonian(sampler("hmc"), lockstep, (0.93, 0.985))

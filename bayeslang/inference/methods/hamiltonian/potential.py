@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.budget import CALL
 from bayeslang.inference.target import Target
 
 _HARMLESS = 1e-4  # the relative error of a gradient that does not lower the acceptance
-_SINGLE_PRICE, _DOUBLE_PRICE = (
-    0.8,
-    1.0,
-)  # of a replayed gradient, in plain evaluations of the density
+_REPLAYED = 2  # recorded calls that cost as much as a plain one
+# Further element operations that a function takes.
+_DEAR = {"exp": 2, "log": 2, "logistic": 3, "softplus": 6, "log_add_exp": 7, "digamma": 30}
 
 
 class State(NamedTuple):
@@ -44,8 +44,9 @@ class Potential:
         )
         self._logp = Replay(inputs, [target.node], chains)
         self._gradient = Replay(inputs, target.gradients, chains, precision)
-        price = _SINGLE_PRICE if self.is_single else _DOUBLE_PRICE
-        self.work = price * target.work(chains) * (1 if target.has_gradient else target.size)
+        calls, operations = g.work_of(target.gradients)
+        operations += sum(_DEAR.get(node.op, 0) * node.size for node in g.walk(target.gradients))
+        self.work = CALL * calls / _REPLAYED + chains * operations / (1 + self.is_single)
 
     def gradient(self, points: Array) -> Array:
         """The result is overwritten by the next call."""

@@ -117,13 +117,10 @@ class Whitened:
         )
 
     def _require_one_peak(self) -> None:
-        """The density must not fall and rise again on the way from the latent values' centre to draws of
-        their priors, or to the centre with one sign changed."""
-        surrogate, theta, rng = (
-            self.surrogate,
-            self.modes[0].point[:, None],
-            np.random.default_rng(0),
-        )
+        """No valley may lie between the latent values' centre and draws of their priors, or the
+        centre with one sign changed."""
+        surrogate, rng = self.surrogate, np.random.default_rng(0)
+        theta = self.modes[0].point[:, None]
         u, chosen = surrogate.centre, rng.permutation(self.size)[:_LINES]
         mirrored = np.where(np.arange(self.size)[:, None] == chosen, -u, u)
         ends = np.hstack([mirrored, self.target.scatter(rng, _LINES)[surrogate.latent]])
