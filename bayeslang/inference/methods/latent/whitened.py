@@ -27,7 +27,7 @@ _RAY = np.array([0, 1, 2, 3, 4.5, 6, 9])  # distances along a hyperparameter, mo
 _LINES, _SHARES = 8, np.linspace(0, 1.5, 13)  # where other peaks of the latent values are sought
 _VALLEY = 5  # nats by which the density rises again, on the way to another
 _NEGLIGIBLE = 15  # nats of mass below the best mode
-_AT_ONCE, _FEWEST = 400_000, 8  # entries of the factorisations in one batch, and its least columns
+_AT_ONCE, _FEWEST = 400_000, 16  # entries of the factorisations in one batch, and its least columns
 _RADII = np.array([2, 4, 7])  # sds from the mode, at which an interpolant is checked
 _LOSS = 0.12  # nats that it may lose at the mode, and as much more for each nat of depth
 
@@ -152,7 +152,7 @@ class Whitened:
 
 
 def log_normal(z: Array) -> Array:
-    return -0.5 * np.einsum("ij,ij->j", z, z) - len(z) * g.LOG_ROOT_TAU
+    return np.full(len(z), -0.5) @ np.square(z) - len(z) * g.LOG_ROOT_TAU
 
 
 def _around(mode: Mode, radii: Array) -> Array:
