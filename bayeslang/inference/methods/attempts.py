@@ -5,20 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
-from bayeslang.inference.budget import Budget, Goal
+from bayeslang.inference.budget import Budget, Cost, Goal
 from bayeslang.inference.engine import Choice
 from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 
 Take = Callable[[np.random.Generator, Goal], Fit]  # raises `Handover` if it is not accurate
-_LONGER = 6  # times as many draws, for a question that turns on a tail
+_UNLUCKY = 5  # times its least cost, what a route is likely to take
 _ADVICE = (
     "Tighter priors, centred and scaled predictors, or `in ordered` for labels that can be "
     "swapped often help."
@@ -29,16 +30,12 @@ class Route(NamedTuple):
     name: str
     reason: str  # why it suits, for `explain`
     plan: Plan
-    cost: float  # element operations, if all goes well
+    cost: Cost
     take: Take
-    is_last_word: bool = True  # if not, a question that its fit lets down goes on to the next
-    may_lengthen: bool = False  # the next is the same route, for more draws
+    is_last_word: bool = False  # otherwise, a question that its fit lets down goes on to the next
 
-    def lengthened(self) -> Route:
-        def take(rng: np.random.Generator, goal: Goal) -> Fit:
-            return self.take(rng, goal._replace(ess=_LONGER * goal.ess))
-
-        return self._replace(take=take, is_last_word=True, may_lengthen=False)
+    def continued(self, longer: Callable[[], Fit]) -> Route:
+        return self._replace(cost=Cost(), take=lambda *_: longer(), is_last_word=True)
 
 
 class Solution(NamedTuple):
@@ -91,8 +88,8 @@ class Attempts:
             route = self._routes[0]()
             solution = self._take(route) if route else None
             del self._routes[0]  # only now, so that an interrupted route is taken again
-            if route and solution and route.may_lengthen:
-                self._routes.insert(0, route.lengthened)
+            if route and solution and solution.fit.longer:
+                self._routes.insert(0, partial(route.continued, solution.fit.longer))
             if solution:
                 return solution
         return None
@@ -103,8 +100,11 @@ class Attempts:
             return Solution(plan, fit, route.reason, tuple(self.failures), route.is_last_word)
 
         try:
-            if not self._goal.budget.open(route.cost):
-                return None
+            if not (budget := self._goal.budget).open(route.cost):
+                if self.unchecked or any(failure.effort for failure in self.failures):
+                    return None  # the budget went on a failure that says more
+                effort = budget.effort_for(_UNLUCKY * route.cost.least)
+                raise Handover(f"{route.name} would need more than the budget", effort=effort)
             Budget.report(route.name, "fitting")
             return solution(route.take(deepcopy(self._rng), self._goal))
         except Handover as failure:

@@ -1,12 +1,14 @@
 """Finding a density's peaks."""
 
+import math
 from collections.abc import Collection
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
+from bayeslang.inference.budget import Budget
 from bayeslang.inference.mode_search.starts import (
     NEGLIGIBLE,
     line_scans,
@@ -15,58 +17,130 @@ from bayeslang.inference.mode_search.starts import (
     spikes,
     symmetric_images,
 )
+from bayeslang.inference.mode_search.symmetries import has_only_angles
 from bayeslang.inference.target import Target
-from bayeslang.numerics.optimise import Mode, newton
+from bayeslang.numerics.optimise import STRIDES, Batched, Mode, newton
 
 DENSE = 60  # dimensions up to which dense Hessians and covariances are cheap and well estimated
 _SEARCH_WORK = 1.2e6  # element operations that one step of the search may cost
 _STARTS = 24  # fewer if the density is costly, unless those reach several peaks
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
 _ROUNDS = 4
-_HASTY_NOISE = 1e-4  # nats, in a density whose differential equations are solved roughly
 _MAX_MODES = 1000
+_UNFOLLOWED = 1e-7  # the share of the mass that the peaks beyond those may hold
+_HASTY_NOISE = 1e-4  # nats, in a density whose differential equations are solved roughly
+# A first climb is worth three seconds or so, or a thirtieth of the batches that chains would need.
+_CLIMB_WORK, _CLIMB_BATCHES, _CHAINS = 8e9, 100, 64
+_USUAL_STEPS = 20  # of Newton's method from a scattered start
+_GRADIENT = 3  # densities that cost as much as one gradient
+_ROOM = 5  # times that, for the whole search
+_NECK = -8  # the log of a scale that has as good as vanished
 
 
-def find_modes(target: Target, precision: float = 1e-3, least_starts: int = 4) -> list[Mode]:
-    """The peaks that hold mass, largest first. The search is the same on every run."""
-    if (hasty := target.hasty()) is target:
-        return _search(target, precision, least_starts)
-    rough = _search(hasty, max(precision, _HASTY_NOISE), least_starts, _HASTY_NOISE)
-    modes = _climbed(target, np.column_stack([mode.point for mode in rough]), precision, False)
-    return _weighty(modes) if modes else _search(target, precision, least_starts)
+class _Exhausted(Exception):
+    """The search has spent what it may."""
 
 
-def _climbed(
-    target: Target, starts: Array, precision: float, may_leap: bool, noise: float = 0.0
+class _TooMany(Exception):
+    """There are more peaks than a fit can follow."""
+
+
+def find_modes(
+    target: Target, precision: float = 1e-3, least_starts: int = 4, budget: Budget | None = None
 ) -> list[Mode]:
-    gradient = target.gradient if target.prefers_gradients else None
-    return _genuine(
-        target, newton(target.log_density, starts, gradient, precision, may_leap, noise)
-    )
+    """The peaks that hold mass, largest first. The search is the same on every run.
+
+    A caller that gives a budget has chains to fall back on, and gets no peaks where those do
+    better alone. But once the density is known to be rugged, a search that fails is a refusal.
+    """
+    hasty, own = target.hasty(), budget or Budget()
+    noise = 0 if hasty is target else _HASTY_NOISE
+    search = _Search(hasty, max(precision, noise), own, is_bounded=bool(budget), noise=noise)
+    try:
+        modes = search.everywhere(least_starts)
+        if modes and hasty is not target:
+            modes = (
+                _Search(target, precision, own).joined([], np.array([m.point for m in modes]).T)
+                or modes
+            )
+        return modes
+    except _Exhausted:
+        cause = "too many peaks to search"
+        hint = f"To go further, write use auto(effort = {math.ceil(2 * own.effort)})."
+    except _TooMany:
+        if budget and has_only_angles(target.joint):  # chains turn each of them by itself
+            return []
+        cause = f"more than {_MAX_MODES:,} peaks"
+        hint = (
+            "Declare labels that can be swapped `in ordered`, narrow the prior of a frequency or a "
+            "position, or widen a very narrow component."
+        )
+    raise Problem("unreliable", f"The posterior of {target.joint.names} has {cause}.", hint)
 
 
-def _search(target: Target, precision: float, least_starts: int, noise: float = 0.0) -> list[Mode]:
-    by_slope = target.prefers_gradients
-    batch = 12 + (3 * target.size if by_slope else target.size * (target.size + 1))
-    wanted = int(np.clip(_SEARCH_WORK / (target.cost * batch), least_starts, _STARTS))
-    climbed = partial(_climbed, target, precision=precision, noise=noise)
+@dataclass
+class _Search:
+    target: Target
+    precision: float
+    budget: Budget
+    is_bounded: bool = False
+    noise: float = 0.0
+    spent: float = 0.0
 
-    def joined(modes: list[Mode], starts: Array) -> list[Mode]:
+    @property
+    def _worth(self) -> float:
+        """Of a first climb. That of a concave density is the whole search, and always pays."""
+        if not self.is_bounded or self.target.is_concave:
+            return math.inf
+        return self.budget.effort * max(_CLIMB_WORK, _CLIMB_BATCHES * self.target.work(_CHAINS))
+
+    def everywhere(self, least_starts: int) -> list[Mode]:
+        target, size, is_periodic = self.target, self.target.size, phases_in(self.target.node)
+        batch = len(STRIDES) + (_GRADIENT * size if target.prefers_gradients else size * (size + 1))
+        wanted = int(np.clip(_SEARCH_WORK / (target.cost * batch), least_starts, _STARTS))
+        if _USUAL_STEPS * target.work(wanted * batch) > self._worth and not is_periodic:
+            return []
+        try:
+            optima = self._climbed(_starts(target, wanted), may_leap=True)
+        except _Exhausted:
+            if is_periodic:
+                raise
+            return []
+        if wanted < _STARTS and sum(mode.is_regular for mode in optima) > 1:  # more may lie unmet
+            optima = self._climbed(_starts(target, wanted := _STARTS), may_leap=True)
+        modes = _weighty(optima)
+        for _ in range(0 if target.is_concave else _ROUNDS):
+            logp = modes[0].logp
+            starts, gaps = _further_starts(target, modes[0], optima)
+            modes = self.joined(modes, starts[:, :wanted])
+            if modes[0].logp < logp + 1:  # otherwise, look again from the better peak
+                if np.exp(-gaps[_MAX_MODES:]).sum() > _UNFOLLOWED:
+                    raise _TooMany
+                return self.joined(modes, starts[:, wanted:_MAX_MODES])
+        return modes
+
+    def joined(self, modes: list[Mode], starts: Array) -> list[Mode]:
         both = np.column_stack([*[mode.point for mode in modes], starts])
-        return _weighty(climbed(both, may_leap=False)) if starts.size else modes
+        optima = self._climbed(both, may_leap=False) if starts.size else []
+        return _weighty(optima) if optima else modes
 
-    optima = climbed(_starts(target, wanted), may_leap=True)
-    if wanted < _STARTS and sum(mode.is_regular for mode in optima) > 1:  # more may lie unmet
-        optima = climbed(_starts(target, wanted := _STARTS), may_leap=True)
-    modes = _weighty(optima)
-    for _ in range(0 if target.is_concave else _ROUNDS):
-        logp = modes[0].logp
-        starts, gaps = _further_starts(target, modes[0], optima)
-        modes = joined(modes, starts[:, :wanted])
-        if modes[0].logp < logp + 1:  # otherwise, look again from the better peak
-            _require_few(target, gaps)
-            return joined(modes, starts[:, wanted:_MAX_MODES])
-    return modes
+    def _climbed(self, starts: Array, may_leap: bool) -> list[Mode]:
+        target = self.target
+        gradient = self._charged(target.gradient, _GRADIENT) if target.prefers_gradients else None
+        value = self._charged(target.log_density, 1)
+        optima = newton(value, starts, gradient, self.precision, may_leap, self.noise)
+        return _genuine(target, optima)
+
+    def _charged(self, function: Batched, densities: int) -> Batched:
+        def charged(points: Array) -> Array:
+            work = densities * self.target.work(points.shape[1])
+            self.spent += work
+            if self.spent > _ROOM * self._worth:
+                raise _Exhausted
+            self.budget.spend(work)
+            return function(points)
+
+        return charged
 
 
 def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Array, Array]:
@@ -81,16 +155,6 @@ def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Arr
     gaps = np.fmax.reduce(logps, initial=mode.logp) - logps
     order = np.argsort(gaps)[: np.count_nonzero(gaps < NEGLIGIBLE)]
     return starts[:, order], gaps[order]
-
-
-def _require_few(target: Target, gaps: Array) -> None:
-    if np.exp(-gaps[_MAX_MODES:]).sum() > 1e-7:
-        raise Problem(
-            "unreliable",
-            f"The posterior of {target.joint.names} has more than {_MAX_MODES:,} peaks.",
-            "Declare labels that can be swapped `in ordered`, narrow the prior of a frequency or a "
-            "position, or widen a very narrow component.",
-        )
 
 
 def _starts(target: Target, wanted: int) -> Array:
@@ -137,7 +201,7 @@ def is_neck(target: Target, mode: Mode, but: Collection[Variable] = ()) -> bool:
     """Whether the search ran down a funnel, where the density grows as a scale shrinks to zero."""
     scales = [v for v, s in target.joint.supports.items() if s.has_low and not s.has_high]
     rows = target.rows_of(v for v in scales if v not in but)
-    return not mode.is_regular and bool((mode.point[rows] < -8).any())
+    return not mode.is_regular and bool((mode.point[rows] < _NECK).any())
 
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:
