@@ -7,6 +7,7 @@ from scipy import special as sp
 
 from bayeslang import graph as g
 from bayeslang.graph.replay import Replay
+from bayeslang.numerics.sparse import Pattern
 from bayeslang.runtime.catalogue import CATALOGUE
 
 ANY, POS, UNIT, NEG = (-2, 2), (0.3, 3), (0.1, 0.9), (-3, -0.3)
@@ -50,6 +51,11 @@ def affine_loop(first, slopes, shifts):
     return np.array(states)
 
 
+def chain_log_det(x):
+    pattern = Pattern(2, np.array([1]), np.array([0]))
+    return g.apply("sparse_log_det", x + np.array([3, 3, 0]), static=(pattern,))
+
+
 UNARY = {
     ANY: {"negative": np.negative, "square": np.square, "abs": abs, "sign": np.sign, "exp": np.exp,
           "expm1": np.expm1, "logistic": sp.expit, "softplus": lambda x: np.logaddexp(0, x),
@@ -90,6 +96,10 @@ ROWS = [
     pointwise("log_stdtr", lambda df, z: np.log(sp.stdtr(df, z)), POS, ANY),
     pointwise("log_exponential_cdf", lambda t: np.log(1 - np.exp(-np.exp(t))), ANY),
     pointwise("digamma_step", lambda a, b: sp.digamma(a + b) - sp.digamma(a), POS, POS),
+    pointwise("scaled_bessel", lambda order, r: r**order * sp.kv(order, r), POS, POS),
+    pointwise("signed_square", lambda weight, x: weight * x**2, ANY, ANY),
+    ("sparse_log_det", chain_log_det, lambda x: np.log((x[0] + 3) * (x[1] + 3) - x[2] ** 2),
+     ((3,), UNIT)),
     pointwise("intact", lambda x: x, ANY),
     gamma_tail("log_gammainc", sp.gammainc),
     gamma_tail("log_gammaincc", sp.gammaincc),

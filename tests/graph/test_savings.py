@@ -128,3 +128,16 @@ def test_a_replay_without_repeats_keeps_values_and_gradients(seed):
     expected = g.evaluate([root, *g.gradient(root, variables)], values)
     found = Replay(variables, [merged, *g.gradient(merged, variables)], 8)(points)
     assert_allclose(found, np.vstack([x.reshape(-1, 8) for x in expected]), atol=1e-8)
+
+
+def test_a_large_matrix_is_factorised_once_to_the_same_values():
+    rng, n = np.random.default_rng(0), 70
+    root, rows, s = rng.normal(size=(n, n)), rng.normal(size=(2, n)), g.Variable("s")
+    matrix = root @ root.T + s * np.eye(n)
+    nodes = [g.log_det(matrix), g.matmul(rows, g.whitener(matrix)), g.whitener(matrix)]
+    log_dets, whitened, whiteners = g.evaluate(nodes, {s: np.array([0.5, 2, -1e3])})
+    for i, shift in enumerate([0.5, 2]):
+        white = np.linalg.inv(np.linalg.cholesky(root @ root.T + shift * np.eye(n))).T
+        assert np.isclose(log_dets[i], -2 * np.log(np.diag(white)).sum())
+        assert np.allclose(whitened[..., i], rows @ white) and np.allclose(whiteners[..., i], white)
+    assert np.isnan(log_dets[2])
