@@ -14,7 +14,7 @@ from bayeslang.distributions import numeric
 from bayeslang.distributions.base import Distribution, Noise
 from bayeslang.distributions.composite import MAX_LISTED, Built, atoms_of
 from bayeslang.distributions.member import Member
-from bayeslang.distributions.support import Support, between, finite
+from bayeslang.distributions.support import Support, between, finite, may_be_infinite
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 
@@ -36,20 +36,35 @@ def _just_below(dist: Distribution, x: Node) -> Node:
     return x
 
 
+def _finite(limit: Node) -> Node:
+    """An infinite limit stays out of a formula, where it would spoil the gradient."""
+    return g.where(g.absolute(limit) < math.inf, limit, 0.5) if may_be_infinite(limit) else limit
+
+
+def _log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
+    log_tail = dist.log_sf if upper else dist.log_cdf
+    if not (dist.free and may_be_infinite(x)):
+        return log_tail(x)
+    at_infinity = g.guard(x < 0 if upper else x > 0, 0.0)
+    return g.where(g.absolute(x) < math.inf, log_tail(_finite(x)), at_infinity)
+
+
 def log_between(dist: Distribution, low: Node, high: Node) -> Node:
     """log P(low < x <= high), from whichever tail keeps the digits."""
+    below, above = (functools.partial(_log_tail, dist, upper=upper) for upper in (False, True))
     if g.equals(low, -math.inf):
-        return g.constant(0) if g.equals(high, math.inf) else dist.log_cdf(high)
+        return g.constant(0) if g.equals(high, math.inf) else below(high)
     if g.equals(high, math.inf):
-        return dist.log_sf(low)
-    is_left = dist.log_cdf(low) < -0.7
-    larger = g.where(is_left, dist.log_cdf(high), dist.log_sf(low))
-    smaller = g.where(is_left, dist.log_cdf(low), dist.log_sf(high))
+        return above(low)
+    is_left = below(low) < -0.7
+    larger = g.where(is_left, below(high), above(low))
+    smaller = g.where(is_left, below(low), above(high))
     difference = _log_difference(larger, smaller)
     if not isinstance(dist, Member) or dist.support.discrete:
         return difference
     is_sliver = larger - smaller < math.exp(_SLIVER)
-    return g.where(is_sliver & (low < high), _log_sliver(dist, low, high), difference)
+    sliver = _log_sliver(dist, _finite(low), _finite(high))
+    return g.where(is_sliver & (low < high), sliver, difference)
 
 
 def _log_sliver(dist: Member, low: Node, high: Node) -> Node:

@@ -10,7 +10,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import sums
 from bayeslang.distributions.measure import Measure
-from bayeslang.distributions.support import Support, between
+from bayeslang.distributions.support import Support, between, may_be_infinite
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.numerics.cumulative import Cumulative
@@ -33,6 +33,9 @@ def one_member(dist: Measure) -> tuple[Measure, dict[Variable, Node]]:
         if arg.ndim > rank:
             holder = Variable("held", arg.shape[arg.ndim - rank :], arg.bounds)
             held[holder], arg = arg, holder
+            for end in held[holder].bounds if may_be_infinite(held[holder]) else ():
+                # A support must still see that this limit can be infinite.
+                arg = g.where(g.equal(holder, end), end, arg) if math.isinf(end) else arg
         args.append(arg)
     return dist.with_args(args), held
 

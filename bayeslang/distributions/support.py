@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from bayeslang.numerics.rays import Axis
 
 Structure = Literal["", "simplex", "ordered", "covariance", "correlation"]
 MAX_WHOLE = 2.0**53  # beyond it, a float cannot tell n from n + 1
+_CHOICES = ("maximum", "minimum", "negative", "where")  # these pass an infinite limit on
 _LOG_RANGE = 300.0  # the square of exp(300) is still a float
 
 
@@ -126,6 +127,32 @@ class Support(NamedTuple):
                 g.cumsum(g.where(later, g.exp(u), u))
             )
             return x, log_jacobian + later * u
+        if self._is_uneven:
+            kinds, (low, high) = self._kinds(), self._finite_limits()
+            plain = [between(low, high), between(low, math.inf), between(-math.inf, high)]
+            sinh = (g.exp(u) - g.exp(-u)) / 2, g.log_add_exp(u, -u) - math.log(2)
+            values, logs = zip(*[each._between(u) for each in plain], sinh, strict=True)
+            return _first_that_holds(kinds, values), _first_that_holds(kinds, logs)
+        return self._between(u)
+
+    @property
+    def _is_uneven(self) -> bool:
+        """Whether a limit holds for only some of the elements."""
+        ends = [end for end, has in ((self.low, self.has_low), (self.high, self.has_high)) if has]
+        return any(may_be_infinite(end) for end in ends)
+
+    def _kinds(self) -> list[Node]:
+        """Where there are both limits, a lower one, and an upper one."""
+        has_low, has_high = self.low > -math.inf, self.high < math.inf
+        return [has_low & has_high, has_low, has_high]
+
+    def _finite_limits(self) -> tuple[Node, Node]:
+        """With harmless numbers where there is none."""
+        _, has_low, has_high = self._kinds()
+        high = g.where(has_high, self.high, g.where(has_low, self.low + 1, 1.0))
+        return g.where(has_low, self.low, high - 1), high
+
+    def _between(self, u: Node) -> tuple[Node, Node]:
         if self.has_low and self.has_high:
             width = self.high - self.low
             return self.low + width * g.logistic(u), g.log(width) - g.softplus(u) - g.softplus(-u)
@@ -148,9 +175,28 @@ class Support(NamedTuple):
             return g.where(np.arange(n) > 0, g.log(g.absolute(steps)), steps)
         from_low = g.log(g.maximum(x - self.low, 0)) if self.has_low else None
         to_high = g.log(g.maximum(self.high - x, 0)) if self.has_high else None
+        if self._is_uneven:
+            logs = [g.constant(0) if log is None else log for log in (from_low, to_high)]
+            arcsinh = g.sign(x) * g.log(g.absolute(x) + g.sqrt(g.square(x) + 1))
+            return _first_that_holds(self._kinds(), [logs[0] - logs[1], logs[0], -logs[1], arcsinh])
         if from_low is None:
             return x if to_high is None else -to_high
         return from_low if to_high is None else from_low - to_high
+
+
+def may_be_infinite(limit: Node) -> bool:
+    """Whether an infinity is written into it, and may be one of its values."""
+    if np.isfinite(limit.bounds).all():
+        return False
+    passed = g.walk([limit], lambda n: bool(n.args and n.primitive.moves) or n.op in _CHOICES)
+    return any(not n.free and np.isinf(g.value_of(n)).any() for n in passed)
+
+
+def _first_that_holds(conditions: Sequence[Node], values: Sequence[Node]) -> Node:
+    """The last value is for where none does."""
+    if not conditions:
+        return values[0]
+    return g.where(conditions[0], values[0], _first_that_holds(conditions[1:], values[1:]))
 
 
 def between(low: Like, high: Like, discrete: bool = False) -> Support:
