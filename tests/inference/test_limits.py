@@ -74,7 +74,7 @@ def test_one_value_above_many():
 def test_limits_on_some_elements():
     script = """param z[4] ~ Logistic(0, 1); observe z[1] > 0; observe z[2] < 0; observe z[4] > 0
     E(z)"""
-    assert agrees(script, np.log(4) * np.array([1, -1, 0, 1]))
+    assert agrees(script, np.log(4) * np.array([1, -1, 0, 1]), 1e-9)
 
 
 def test_an_unknown_truncation_point():
@@ -94,3 +94,49 @@ def test_an_order_that_runs_in_a_circle_is_refused():
     script = "param t[3] ~ Uniform(0, 1); observe all(t < t[[2, 3, 1]]); E(t)"
     with pytest.raises(bayeslang.Problem, match="No values of t"):
         bayeslang.run(script)
+
+
+WALLS = {
+    "diff(diff(f)) > 0": lambda f: np.diff(f, 2) > 0,
+    "all(diff(diff(f)) < 0) and all(diff(f) > 0)": lambda f: np.hstack(
+        [np.diff(f, 2) < 0, np.diff(f) > 0]
+    ),
+    "abs(diff(f)) < 0.8": lambda f: abs(np.diff(f)) < 0.8,
+    "[1, -2, 3, -1] * f > 0.2": lambda f: [1, -2, 3, -1] * f > 0.2,
+    "all(f > -1) and sum(f) < 0": lambda f: np.column_stack([f > -1, f.sum(1) < 0]),
+}
+
+
+@pytest.mark.parametrize("event", WALLS)
+def test_walls_that_mix_elements_or_signs(event):
+    rng = np.random.default_rng(0)
+    s = np.exp(0.3 * rng.normal(size=400_000))
+    holds = WALLS[event](rng.normal([0, 0.5, 0, 0.2], s[:, None])).all(1)
+    model = f"param s ~ LogNormal(0, 0.3); param f ~ Normal([0, 0.5, 0, 0.2], s); observe {event}\n"
+    assert agrees(model + "E(s)", s[holds].mean(), stats.sem(s[holds]))
+    assert agrees(model + "log_evidence()", np.log(holds.mean()), holds.sum() ** -0.5)
+
+
+def test_a_long_convex_curve_is_found():
+    """By symmetry, its ends are alike."""
+    assert agrees("param f[14] ~ Normal(0, 1); observe diff(diff(f)) > 0; E(f[1] - f[14])", 0)
+
+
+def test_a_multiplier_of_unknown_sign():
+    script = "param a, b, c ~ Logistic(0, 1); observe a * b * c > 0; E(a * b * c)"
+    assert agrees(script, np.log(4) ** 3)
+
+
+def test_some_predictions_beyond_limits_are_integrated_exactly():
+    script = """param rate ~ Gamma(2, 1); predict t[30] ~ Exponential(rate)
+    observe t[1..4] == [1, 2, 3, 4]; observe t[5..20] > 0.5; E(rate)"""
+    answer = bayeslang.run(script).answers[-1]
+    assert answer.value == pytest.approx((2 + 4) / (1 + 10 + 8), rel=1e-6)
+
+
+def test_limits_that_only_some_elements_have():
+    lows, highs = "[0, -inf, -inf, -1]", "[inf, 0, inf, 1]"
+    script = f"param s ~ LogNormal(0, 0.1); param z ~ Truncated(Logistic(0, s), {lows}, {highs})\n"
+    expected = np.log(4) * np.exp(0.005) * np.array([1, -1, 0, 0])
+    assert agrees(script + "E(z)", expected, 1e-6)
+    assert agrees(script + "observe 1 ~ Bernoulli(0.5 + 0 * z[1]); use hmc; E(z)", expected)

@@ -68,7 +68,20 @@ def as_piece(
         return _unnormalised(supports, [dist.log_density(target), *guards], is_seen, False)
     if isinstance(target, Variable) and target in supports and target not in dist.free:
         return Piece.drawn({target: dist})
+    is_partly_seen = is_seen and len(prior.cells) == len(supports) == 1
+    if is_partly_seen and not (dist.event_shape or dist.free & target.free):
+        return _with_gaps(dist, target, supports, guards)
     return Piece.of(supports, [dist.log_density(target), *guards])
+
+
+def _with_gaps(dist: Distribution, target: Node, supports: Supports, guards: list[Node]) -> Piece:
+    """The elements that were not seen keep a prior of their own, for rewrites to integrate."""
+    (v,) = supports
+    values = g.value_of(g.substitute(target, {v: g.broadcast(math.nan, v.shape)})).ravel()
+    gaps, seen = np.flatnonzero(np.isnan(values)), np.flatnonzero(~np.isnan(values))
+    own, known = (dist.select(at, target.shape) for at in (gaps, seen))
+    logs = [own.log_density(v), known.log_density(g.constant(values[seen])), *guards]
+    return Piece.of(supports, logs, hints={v: own})
 
 
 def _special(source: Kernel, supports: Supports, guards: list[Node], is_seen: bool) -> Piece:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.graph import Node, Variable
+from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.events import each_of, opposite
 from bayeslang.inference.joint import is_guards, places_of
 
@@ -26,6 +27,13 @@ class Solved(NamedTuple):
     side: Node
     limit: Node
     is_upper: bool
+
+
+class Bound(NamedTuple):
+    """Each of these flat positions of a variable lies above its limit, which may be shared."""
+
+    at: Array
+    limit: Node
 
 
 def inequalities_in(terms: Iterable[Node]) -> Iterator[Inequality]:
@@ -79,12 +87,24 @@ def _by_variable(small: Node, large: Node) -> Iterator[Inequality]:
     yield Inequality(small, large)
 
 
-def isolated(x: Variable, small: Node, large: Node) -> Solved:
-    """Whatever is added to the side that holds x, or scales it, moves to the other side."""
+def isolated(x: Variable, small: Node, large: Node) -> list[Solved]:
+    """Whatever is added to the side that holds x, or scales it, moves to the other side. Rows
+    whose known multipliers differ in sign are solved apart."""
     found = Solved(small, large, True) if x in small.free else Solved(large, small, False)
     while simpler := _undone(x, *found):
         found = simpler
-    return found
+    side, limit, is_upper = found
+    known = [arg for arg in side.args if not arg.free and side.op in ("multiply", "divide")]
+    if x.discrete or not known or not known[0].bounds[0] < 0 < known[0].bounds[1]:
+        return [found]
+    shape = g.broadcast_shapes(side.shape, limit.shape)
+    signs = np.sign(np.broadcast_to(g.value_of(known[0]), shape)).ravel()
+    parts = []
+    for rows in (np.flatnonzero(signs == sign) for sign in g.distinct(signs)):
+        own = g.rebuild(side, [g.elements(arg, rows, shape) for arg in side.args])
+        pair = own, g.elements(limit, rows, shape)
+        parts += isolated(x, *(pair if is_upper else pair[::-1]))
+    return parts
 
 
 def _undone(x: Variable, side: Node, limit: Node, is_upper: bool) -> Solved | None:
@@ -105,3 +125,22 @@ def _undone(x: Variable, side: Node, limit: Node, is_upper: bool) -> Solved | No
         moved = limit / other if side.op == "multiply" else limit * other
         return Solved(inner, moved, is_upper == (low > 0))
     return None
+
+
+def per_element(bound: Bound, size: int) -> Node:
+    """The highest limit of each element, or -inf; a single number if that holds for them all."""
+    at, limit = bound
+    if not limit.free:
+        highest = np.full(size, -math.inf)
+        np.fmax.at(highest, at, g.value_of(limit))
+        return g.constant(highest[0] if (highest == highest[0]).all() else highest)
+    counts = np.bincount(at, minlength=size)
+    if size == 1 or (counts.all() and not limit.shape):
+        return g.reduce("max", limit)
+    rows = g.concatenate([g.broadcast(limit, at.shape), g.constant([-math.inf])])
+    turn = np.arange(counts.max())
+    places = np.where(turn < counts[:, None], (np.cumsum(counts) - counts)[:, None] + turn, len(at))
+    table = np.append(np.argsort(at), len(at))[places]
+    return (
+        g.reduce("max", g.take(rows, table), (-1,)) if len(turn) > 1 else g.take(rows, table[:, 0])
+    )

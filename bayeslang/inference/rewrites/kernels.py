@@ -2,7 +2,7 @@
 family up from which statistics occur."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from bayeslang.distributions.real import Uniform
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.rewrites.inequalities import isolated
+from bayeslang.inference.rewrites.inequalities import Bound, isolated, per_element
 from bayeslang.inference.rewrites.squares import whitened
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.numerics.roots import first_whole
@@ -121,18 +121,29 @@ def _limits(x: Variable, support: Support, total: g.Sum) -> tuple[Node, Node, li
             elif condition.op == "and":
                 conditions += condition.args
             elif condition.op in ("less", "at_most") and weight.bounds[0] > 0:
-                side, limit, is_upper = isolated(x, *condition.args)
-                if side is not x or x in limit.free or (x.shape and condition.shape != x.shape):
-                    raise _NotAKernel
-                if not x.shape:
-                    limit = g.reduce("min" if is_upper else "max", limit)
-                if support.discrete and condition.op == "less":
-                    limit = g.ceil(limit) - 1 if is_upper else g.floor(limit) + 1
-                low = low if is_upper else g.maximum(low, limit)
-                high = g.minimum(high, limit) if is_upper else high
+                for side, limit, is_upper in isolated(x, *condition.args):
+                    limit = _limit_of_each(x, side, limit, is_upper)
+                    if support.discrete and condition.op == "less":
+                        limit = g.ceil(limit) - 1 if is_upper else g.floor(limit) + 1
+                    low = low if is_upper else g.maximum(low, limit)
+                    high = g.minimum(high, limit) if is_upper else high
             else:
                 raise _NotAKernel
     return low, high, others
+
+
+def _limit_of_each(x: Variable, side: Node, limit: Node, is_upper: bool) -> Node:
+    """An element that the side does not list gets an infinite one."""
+    at, shape = g.positions_in(side, [x]), g.broadcast_shapes(side.shape, limit.shape)
+    if at is None or x in limit.free:
+        raise _NotAKernel
+    if not x.shape:
+        return g.reduce("min" if is_upper else "max", limit)
+    if side is x and shape == x.shape:
+        return limit
+    sign, rows = -1 if is_upper else 1, g.flatten(g.broadcast(limit, shape))
+    each = sign * per_element(Bound(np.broadcast_to(at, shape).ravel(), sign * rows), x.size)
+    return g.reshape(each, x.shape) if each.shape else each
 
 
 def integrate_kernel(joint: Joint, x: Variable) -> Step | None:
@@ -354,7 +365,27 @@ def integrate_tail(joint: Joint, x: Variable) -> Step | None:
         return None
     if x in g.free_in(others):
         return None
-    cut = Truncated(prior, low, high)
-    kept = g.total(g.broadcast(log_between(prior, cut.low, cut.high), x.shape))
-    log_integral = g.add_all([kept, *others]) + beyond.constant
-    return Step(joint.without([x], log_integral), x, cut, f"integrated {x.name} between its limits")
+    log_integral = g.add_all([*_log_chances(x, prior, low, high), *others]) + beyond.constant
+    note = f"integrated {x.name} between its limits"
+    return Step(joint.without([x], log_integral), x, Truncated(prior, low, high), note)
+
+
+def _log_chances(x: Variable, prior: Distribution, low: Node, high: Node) -> Iterator[Node]:
+    """Elements that are cut at the same ends go together, so that one tail is all they need."""
+    lows, highs = (np.broadcast_to(_is_idle(*pair), x.shape).ravel()
+                   for pair in zip((low, high), prior.support[:2], strict=True))  # fmt: skip
+    kinds = lows + 2 * highs
+    for at in (np.flatnonzero(kinds == kind) for kind in g.distinct(kinds)):
+        cut = Truncated(
+            prior.select(at, x.shape),
+            g.constant(-math.inf) if lows[at[0]] else g.elements(low, at, x.shape),
+            g.constant(math.inf) if highs[at[0]] else g.elements(high, at, x.shape),
+        )
+        yield g.total(g.broadcast(log_between(cut.whole, cut.low, cut.high), at.shape))
+
+
+def _is_idle(limit: Node, end: Node) -> g.Array:
+    """For each element, whether the limit is just the end of the support."""
+    if limit.free or end.free:
+        return np.isinf(g.probes(limit, 1)[..., 0])
+    return g.value_of(g.equal(limit, end))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from typing import NamedTuple
@@ -22,19 +22,19 @@ from bayeslang.distributions import Support
 from bayeslang.distributions.support import between
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint, listed, parents_first
-from bayeslang.inference.rewrites.inequalities import Inequality, inequalities_in, isolated
+from bayeslang.inference.rewrites.faces import along_faces, beyond_root
+from bayeslang.inference.rewrites.inequalities import (
+    Bound,
+    Inequality,
+    inequalities_in,
+    isolated,
+    per_element,
+)
 from bayeslang.inference.rewrites.plan import Plan
 
 _BY_QUADRATURE = 2  # dimensions in which walls are followed as they are
 _MAX_RANKS = 100  # in an order that is not one plain chain; each becomes a variable
 _PROBES = 3
-
-
-class _Bound(NamedTuple):
-    """Each of these flat positions of a variable lies above its limit, which may be shared."""
-
-    at: Array
-    limit: Node
 
 
 class _Order(NamedTuple):
@@ -54,17 +54,34 @@ def with_limits(plan: Plan) -> Plan:
         prior = plan.core.priors.get(v)
         return plan.core.supports[v].free | (prior.free if prior else frozenset())
 
+    def adopt(v: Variable, found: tuple[Joint, Node]) -> None:
+        nonlocal joint, definitions
+        joint, value = found
+        if value is not v:
+            definitions = {w: g.substitute(x, {v: value}) for w, x in definitions.items()}
+            definitions[v] = value
+        names.insert(0, v.name)
+
+    walls = []
     for v in reversed(parents_first(joint.supports, parents)):
         own = [each for each in pending if v in g.free_in(each)]
         pending = [each for each in pending if v not in g.free_in(each)]
         limits = _Limits(v, joint.supports[v])
-        if not (v.discrete or limits.declared.structure) and sum(map(limits.add, own)):
+        if v.discrete or limits.declared.structure:
+            continue
+        unread = [each for each in own if not limits.add(each)]
+        if (unread or limits.ranks is None) and (found := along_faces(joint, v, own)):
+            adopt(v, found)
+        elif len(unread) < len(own):
             pending += limits.implied()
-            joint, value = limits.imposed_on(joint)
-            if value is not v:
-                definitions = {w: g.substitute(x, {v: value}) for w, x in definitions.items()}
-                definitions[v] = value
-            names.insert(0, v.name)
+            adopt(v, limits.imposed_on(joint))
+        walls += unread
+    for small, large in walls:
+        margin = g.substitute(large - small, definitions)
+        for v in g.in_order(margin.free):
+            if found := beyond_root(joint, v, margin):
+                adopt(v, found)
+                break
     note = f"made inequalities into limits of {listed(names)}"
     return Plan(joint, plan.steps, definitions, (*plan.notes, note)) if names else plan
 
@@ -75,17 +92,20 @@ class _Limits:
     def __init__(self, v: Variable, declared: Support) -> None:
         self.v, self.declared, self.cells = v, declared, np.arange(v.size)
         self.lows, self.highs = (
-            [_Bound(self.cells, g.elements(end, self.cells, v.shape))]
+            [Bound(self.cells, g.elements(end, self.cells, v.shape))]
             for end in (declared.low, -declared.high)
         )
         self.order = _Order(self.cells[:0], self.cells[:0], np.zeros(0))
 
     def add(self, inequality: Inequality) -> bool:
         """Whether it could be read, and says something new."""
-        v = self.v
-        if all(v in side.free for side in inequality):
+        if all(self.v in side.free for side in inequality):
             return self._add_order(*inequality)
-        side, limit, is_upper = isolated(v, *inequality)
+        added = [self._add_bound(inequality, *each) for each in isolated(self.v, *inequality)]
+        return any(added)
+
+    def _add_bound(self, inequality: Inequality, side: Node, limit: Node, is_upper: bool) -> bool:
+        v = self.v
         at, shape = g.positions_in(side, [v]), g.broadcast_shapes(side.shape, limit.shape)
         if at is None or (side is v and limit is self.declared[is_upper]):
             return False
@@ -93,7 +113,7 @@ class _Limits:
         if limit.free and (not _is_finite(limit) or (shape and side not in inequality)):
             return False
         rows = g.flatten(g.broadcast(limit, shape)) if limit.shape else limit
-        bound = _Bound(np.broadcast_to(at, shape).ravel(), -rows if is_upper else rows)
+        bound = Bound(np.broadcast_to(at, shape).ravel(), -rows if is_upper else rows)
         (self.highs if is_upper else self.lows).append(bound)
         return True
 
@@ -106,10 +126,14 @@ class _Limits:
         self.order = _Order(*map(np.concatenate, zip(self.order, found, strict=True)))
         return True
 
+    @cached_property
+    def ranks(self) -> Array | None:
+        return _ranks(self.order, self.v.size)
+
     def implied(self) -> list[Inequality]:
         """That there is room between the limits that all the elements share."""
         lows, highs = (
-            [end for bound in bounds if not (end := _per_element(bound, self.v.size)).shape]
+            [end for bound in bounds if not (end := per_element(bound, self.v.size)).shape]
             for bounds in (self.lows, self.highs)
         )
         pairs = [Inequality(low, -high) for low, high in product(lows, highs)]
@@ -119,7 +143,7 @@ class _Limits:
         """The joint with narrower supports, and the variable in terms of its parts there."""
         v, order = self.v, self.order
         low, high = _tightest(self.lows, v.size), -_tightest(self.highs, v.size)
-        ranks = _ranks(order, v.size)
+        ranks = self.ranks
         if ranks is None or (low < high).bounds[1] == 0:  # no value is possible
             return joint, v
         is_chain = 0 < ranks.max() == v.size - 1
@@ -137,7 +161,7 @@ class _Limits:
             if len(edges := np.flatnonzero(np.isin(order.later, cells))):
                 ends = g.take(earlier, order.earlier[edges]) + order.gaps[edges]
                 at = np.searchsorted(cells, order.later[edges])
-                lows.append(_per_element(_Bound(at, ends), len(cells)))
+                lows.append(per_element(Bound(at, ends), len(cells)))
             top = g.elements(high, cells, (v.size,)) if has_high[cells[0]] else math.inf
             return between(reduce(g.maximum, lows) if lows else -math.inf, top)
 
@@ -189,27 +213,8 @@ def _is_endless(limit: Node, size: int) -> Array:
     return np.broadcast_to(np.isinf(g.probes(limit, _PROBES)).all(-1), size)
 
 
-def _tightest(bounds: list[_Bound], size: int) -> Node:
-    return reduce(g.maximum, dict.fromkeys(_per_element(bound, size) for bound in bounds))
-
-
-def _per_element(bound: _Bound, size: int) -> Node:
-    """The highest limit of each element, or -inf; a single number if that holds for them all."""
-    at, limit = bound
-    if not limit.free:
-        highest = np.full(size, -math.inf)
-        np.fmax.at(highest, at, g.value_of(limit))
-        return g.constant(highest[0] if (highest == highest[0]).all() else highest)
-    counts = np.bincount(at, minlength=size)
-    if size == 1 or (counts.all() and not limit.shape):
-        return g.reduce("max", limit)
-    rows = g.concatenate([g.broadcast(limit, at.shape), g.constant([-math.inf])])
-    turn = np.arange(counts.max())
-    places = np.where(turn < counts[:, None], (np.cumsum(counts) - counts)[:, None] + turn, len(at))
-    table = np.append(np.argsort(at), len(at))[places]
-    return (
-        g.reduce("max", g.take(rows, table), (-1,)) if len(turn) > 1 else g.take(rows, table[:, 0])
-    )
+def _tightest(bounds: list[Bound], size: int) -> Node:
+    return reduce(g.maximum, dict.fromkeys(per_element(bound, size) for bound in bounds))
 
 
 def _ranks(order: _Order, size: int) -> Array | None:
