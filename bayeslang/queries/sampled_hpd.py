@@ -21,16 +21,18 @@ _SHARED_CELLS = 400  # in which the probability is shared among the pieces
 _REAL_DIP, _LIKELY_DIP = 1.0, -1.0  # standard errors beyond what chance gives in so many places
 _SURE_COUNT = 9  # independent draws, which are three errors from none
 _SURE_SHARE = 3.0  # standard errors of the probability outside the region, that a gap holds
-_SURE_LACK = 4.0  # standard errors; more than three, as a gap is sought where draws are fewest
+_SURE_LACK = 6.0  # standard errors; far more than three, as a gap is sought where draws are fewest
 _ATOM = 0.02  # a value that holds this share of the draws is no chain that merely stood still
 _AT_LIMIT = 0.02  # of its width; an interval that ends so near a limit of the support reaches it
 
 
 def in_order(draws: Array, weights: Array) -> Array:
     """Each row sorted; weighted draws are first resampled to as many of equal weight."""
-    if np.ptp(weights):
-        draws = draws.take(resample(weights, np.random.default_rng(0), len(weights)), axis=1)
-    return np.sort(draws, axis=1)
+    if not np.ptp(weights):
+        return np.sort(draws, axis=1)
+    draws = draws.take(resample(weights, np.random.default_rng(0), len(weights)), axis=1)
+    draws.sort(axis=1)
+    return draws
 
 
 def densest_of_draws(
