@@ -24,6 +24,7 @@ from bayeslang.runtime.interpreter import Interpreter
 MAX_GROUP_SIZE = 50_000_000  # rows times draws: 400 MB
 _LEAVE_OUT = "Export the draws with {}=False."
 _OBSERVED = "observed"  # one variable for all rows, in the order in which `loo` scores them
+_UNNAMED = "coef"  # for the quantity whose rows a summary calls by their labels alone
 _SAMPLE_AXES = ("chain", "draw")
 
 
@@ -47,10 +48,15 @@ def to_arviz(
         message = f"Exporting draws needs ArviZ, which cannot be loaded ({error})."
         raise Problem("value", message, "Install it: pip install 'bayeslang[arviz]'") from None
 
-    posterior, scope = interpreter.posterior(), interpreter.names()
+    posterior, scope, layout = interpreter.posterior(), interpreter.names(), None
     if block is not None:
         named = coerce.named_model(_look_up(block, scope), block)
-        posterior, scope = posterior.with_model(named.model), named.names
+        posterior, scope, layout = posterior.with_model(named.model), named.names, named.layout
+    if layout and names is None:
+        keys = distinct_names([key or _UNNAMED for key in (*layout.main, *layout.folded)])
+        names = scope = dict(
+            zip(keys, (*layout.main.values(), *layout.folded.values()), strict=True)
+        )
     wanted = _unknowns(posterior.model) if names is None else _named(names, scope)
     if not wanted:
         hint = 'Declare one with param. For a model block, write to_arviz(model="m").'

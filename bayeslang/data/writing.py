@@ -39,6 +39,16 @@ def write(
         case _:
             message = f"The name {path.name} does not end in a format that save writes."
             raise Problem("value", message, "End it in .csv, .tsv, .json or .parquet.")
+    _write_unless_awaited(path, content, protected, awaited)
+
+
+def write_text(path: Path, text: str, protected: Collection[Path], awaited: Iterable[Path]) -> None:
+    _write_unless_awaited(path, text.encode(errors="replace"), protected, awaited)
+
+
+def _write_unless_awaited(
+    path: Path, content: bytes, protected: Collection[Path], awaited: Iterable[Path]
+) -> None:
     is_awaited = os.path.isfile(path) and any(_is_same(path, other) for other in awaited)
     if is_awaited and not _holds(path, content):
         message = f"Saving to {path.name} would overwrite a file that this script reads."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -118,11 +119,9 @@ def _figure(name: str, value: Any) -> str:
 
 def _shown(rows: Mapping[str, Row]) -> dict[str, Row | None]:
     """Both ends of each long parameter. Trailing spaces tell the gaps apart."""
-    groups: dict[str, list[str]] = {}
-    for name in rows:
-        groups.setdefault(name.partition("[")[0], []).append(name)
     shown: dict[str, Row | None] = {}
-    for names in groups.values():
+    for _, group in groupby(rows, lambda name: name.partition("[")[0]):
+        names = list(group)
         for i in ends(len(names), MOST_ELEMENTS):
             name = GAP + " " * len(shown) if i is None else names[i]
             shown[name] = rows.get(name)

@@ -10,7 +10,7 @@ from bayeslang.display.naming import listed_in
 from bayeslang.display.phrases import cell, origin_of, phrase
 from bayeslang.display.results import hpd_lines, result_lines
 from bayeslang.display.summaries import method_lines, summary_lines
-from bayeslang.display.terminal import Terminal
+from bayeslang.display.terminal import Terminal, harmless
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Span
 from bayeslang.inference.model import label_text
@@ -43,6 +43,8 @@ def value_lines(
         return hpd_lines(inner.values, names, terminal)
     if isinstance(inner, v.Record | v.Items) and _needs_lines(inner):
         return _nested(_members(inner), terminal)
+    if isinstance(value, v.Text) and _is_known(value) and not value.shape and "\n" in cell(value):
+        return terminal.spell(harmless(cell(value), keep_layout=True)).splitlines()
     origin = origin_of(value, method)
     if lines := _laid_out(value, terminal):
         return lines + method_lines(origin, terminal)

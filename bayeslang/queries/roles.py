@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.graph import Array, Node
 from bayeslang.inference.model import Model, Unknown
+from bayeslang.queries.summary import Row
 
 _LONG = (
     30  # elements; more than this are effects whatever their prior, unless they are coefficients
 )
+_ROUNDED = 1e-6  # what rounding leaves of the sd of a constant, and of a difference of equal means
 
 
 def latent_arrays(model: Model) -> set[Unknown]:
@@ -76,9 +80,20 @@ def _structure(unknown: Unknown) -> str:
     )
 
 
-def repeated_cells(node: Node) -> Array:
-    """The cells below the diagonal of a symmetric parameter, and on it in a correlation."""
-    if not (isinstance(node, Unknown) and (structure := _structure(node))):
+def repeated_cells(node: Node, rows: Sequence[Row]) -> Array:
+    """The cells below the diagonal of a symmetric matrix, and on it too if it is a correlation.
+
+    A correlation is told by its rows, since it may be derived from other parameters.
+    """
+    if node.ndim < 2 or node.shape[-1] != node.shape[-2] or node.shape[-1] < 2:
         return np.zeros(0, int)
-    lower = np.tri(node.shape[-1], k=0 if structure == "correlation" else -1, dtype=bool)
+    mean, sd = np.array([row[:2] for row in rows], float).T.reshape(2, *node.shape)
+    diagonal = np.eye(node.shape[-1], dtype=bool)
+    is_unit = np.allclose(mean[..., diagonal], 1) and np.allclose(
+        sd[..., diagonal], 0, atol=_ROUNDED
+    )
+    is_correlation = is_unit and np.allclose(mean, mean.swapaxes(-1, -2), atol=_ROUNDED)
+    if not (is_correlation or (isinstance(node, Unknown) and _structure(node))):
+        return np.zeros(0, int)
+    lower = np.tri(node.shape[-1], k=0 if is_correlation else -1, dtype=bool)
     return np.flatnonzero(np.broadcast_to(lower, node.shape))

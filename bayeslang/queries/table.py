@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ from bayeslang.queries.summary import Row, Summary
 LEVEL = 0.95
 _TOLERANCE = 1e-4
 _FEW, _MANY = 4, 200  # elements: a few each get their own density, and many never do
+_SLICE = 500_000  # draws that are sorted at once, so that no whole copy of a long array is made
 _REMOTE = "A moment is left blank, as it comes from values too far out for any sampler to reach."
 
 
@@ -61,10 +63,11 @@ def summarise(posterior: Posterior, items: Sequence[tuple[list[str], Node]]) -> 
     nodes = [g.flatten(node) if node.shape else node for _, node in items]
     found = posterior.ask(nodes, lambda network, *values: _all(network, values))
     rows: dict[str, Row] = {}
-    for (names, _), part in zip(items, found, strict=True):
+    repeats: frozenset[str] = frozenset()
+    for (names, node), part in zip(items, found, strict=True):
         rows.update(zip(names, part.rows, strict=True))
+        repeats |= {names[i] for i in repeated_cells(node, part.rows)}
     diagnostics = posterior.diagnostics(g.concatenate(list(map(g.flatten, nodes)))) if nodes else []
-    repeats = frozenset(names[i] for names, node in items for i in repeated_cells(node))
     return Summary(rows, roughest(part.method for part in found), diagnostics, repeats=repeats)
 
 
@@ -160,17 +163,25 @@ def _judged(
 def _drawn(network: Network, node: Node) -> _Rows:
     points = simulate(network, [node])
     draws = points.evaluate(node).reshape(node.size, -1)
+    slices = np.array_split(draws, min(-(-draws.size // _SLICE), len(draws)))
+    regions, *columns = zip(*[_of_draws(points, node, part) for part in slices], strict=True)
+    mean, error, sd, median = map(np.concatenate, columns)
+    method, mean, sd = _judged(network, node, points.method, mean, sd)
+    worth = _convergence(points, node, draws)
+    return _rows(method, list(chain(*regions)), mean, error, sd, median, *worth)
+
+
+def _of_draws(
+    points: Points, node: Node, draws: Array
+) -> tuple[list[Array], Array, Array, Array, Array]:
+    """The regions of some of the node's elements; their means, the errors, the sds and medians."""
     mean, ordered = points.average(draws), in_order(draws, points.weights)
     sd = np.sqrt((draws - mean.value[:, None]) ** 2 @ points.weights)
     if g.is_discrete(node):
         regions = [likeliest_runs(_tally(row), LEVEL) for row in ordered]
     else:
         regions = densest_of_draws(ordered, LEVEL, node.bounds, points.ess)
-    method, centre, sd = _judged(network, node, points.method, mean.value, sd)
-    median = ordered[:, points.count // 2]
-    return _rows(
-        method, regions, centre, mean.error, sd, median, *_convergence(points, node, draws)
-    )
+    return regions, mean.value, mean.error, sd, ordered[:, points.count // 2].copy()
 
 
 def _tally(draws: Array) -> Series:
@@ -182,9 +193,12 @@ def _convergence(points: Points, node: Node, draws: Array) -> tuple[Array, Array
     """The effective size and the R-hat of each row of draws."""
     if not points.chains:
         return points.ess, np.nan
-    variable = node.args[0] if node.op == "reshape" else node
-    if isinstance(variable, g.Variable) and variable in points.convergence:
-        return points.convergence[variable]
+    sampled = [v for v in g.in_order(node.free) if v in points.convergence]
+    if (at := g.positions_in(node, sampled)) is not None:
+        ess, rhat = (
+            np.concatenate([points.convergence[v][i].ravel() for v in sampled]) for i in (0, 1)
+        )
+        return ess[at], rhat[at]
     whole = draws[:, : points.count - points.count % points.chains]
     ess, _, rhat = convergence(whole.reshape(len(draws), points.chains, -1), tails=False)
     if node.free.isdisjoint(points.convergence):  # drawn afresh, so no worse than the chains

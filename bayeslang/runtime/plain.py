@@ -13,7 +13,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node
 from bayeslang.inference.model import label_text
-from bayeslang.queries.summary import Summary
+from bayeslang.queries.summary import Row, Summary
 from bayeslang.runtime import results
 from bayeslang.runtime.values import (
     Domain,
@@ -88,10 +88,24 @@ def to_plain(value: Value) -> Any:
         case Domain():
             return _domain(value)
         case Summary():
-            return {name: to_plain(row._asdict()) for name, row in value.rows.items()}
+            return {name: _row(row) for name, row in value.rows.items()}
     if type(value) in (list, tuple):
         return [to_plain(each) for each in value]
     return describe(value)
+
+
+def _row(row: Row) -> dict[str, Any]:
+    """A summary may have very many, and nearly all are finite throughout."""
+    cells = row._asdict()
+    if not math.isfinite(
+        sum(
+            filter(
+                None, (row.mean, row.sd, row.median, row.error, row.ess, row.rhat, *(row.hpd or ()))
+            )
+        )
+    ):
+        return to_plain(cells)
+    return cells | {"hpd": row.hpd and list(row.hpd), "intervals": list(map(list, row.intervals))}
 
 
 def _array(array: g.Array) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import bayeslang
 from bayeslang.data import read, to_column, write, write_atomically
 from bayeslang.errors import Problem
 
@@ -119,3 +120,10 @@ def test_places_that_cannot_be_written(tmp_path, name):
     with pytest.raises(Problem):
         write_atomically(tmp_path / name, b"new", [])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_text_is_saved_as_it_is(tmp_path):
+    (answer,) = bayeslang.Session({"t": "let a = 1\na"}, folder=tmp_path).run(
+        'save(t, "m.bayes"); t'
+    )
+    assert (tmp_path / "m.bayes").read_text() == str(answer) == "let a = 1\na"

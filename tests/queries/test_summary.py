@@ -113,3 +113,17 @@ def test_sampled_columns_hold_three_errors():
             answer = session.ask(f's["x"].{column}')
             misses += not abs(answer.value - number) < 3 * answer.error
     assert not misses
+
+
+def test_a_derived_correlation_is_shown_once():
+    names = shown(
+        "param r ~ Uniform(0, 1)", "posterior {R: [[1, r], [r, 1]], M: [[r, 0], [0, r]]}"
+    )[0]
+    assert [name[0] for name in names[:-1]] == ["R", "M", "M", "M", "M"]
+
+
+def test_a_long_array_is_summarised_in_slices(monkeypatch):
+    monkeypatch.setattr("bayeslang.queries.table._SLICE", 1)
+    rows = shown("param a[6] ~ Normal(1..6, 1)", "posterior {b: abs(a)}")[1].values()
+    for mean, row in enumerate(rows, 1):
+        assert abs(row["mean"] - stats.foldnorm(mean).mean()) < 3 * row["error"] + 1e-9

@@ -55,15 +55,17 @@ def read(
 
 @built_in('save({x: [1, 2], y: [3, 5]}, "points.csv")')
 def save(run: Context, value: Value, path: str) -> None:
-    """Writes a table, an array, a summary, or the draws of a random quantity, to a file."""
+    """Writes a table, an array, a summary, a text, or the draws of a random quantity, to a file."""
     from bayeslang import data
 
     run.require_untraced()
-    name = inquiries.subject_text(run)
+    file, name = run.folder / path, inquiries.subject_text(run)
+    if file.suffix.lower() in (".bayes", ".txt") and isinstance(value, Text) and not value.shape:
+        return data.write_text(file, coerce.words(value), run.protected, files_to_read(run))
     if is_random(value) or is_belief(unlabelled(value)):
         value = queries.draws(run, value)
     table = _columns(value, name if name.isidentifier() else "value")
-    data.write(run.folder / path, table, run.protected, files_to_read(run))
+    return data.write(file, table, run.protected, files_to_read(run))
 
 
 def _columns(value: Value, name: str) -> dict[str, Any]:
