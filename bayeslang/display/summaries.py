@@ -73,9 +73,9 @@ def _folded_lines(summary: Summary, terminal: Terminal) -> list[str]:
 
 def _fold_parts(fold: Fold, rows: list[Row]) -> list[str]:
     """What is said of the rows together, the most important first."""
-    parts = [counted(fold.count, "value")]
+    parts = [counted(fold.size, "value")]
     if fold.settled is not None:
-        parts = [counted(fold.count, "discrete value"), f"{fold.settled:,} of them 95% sure"]
+        parts = [counted(fold.size, "discrete value"), f"{fold.settled:,} of them 95% sure"]
     else:
         for column in ("mean", "sd"):
             if known := [row for row in rows if getattr(row, column) is not None]:

@@ -13,7 +13,6 @@ from bayeslang.inference.diagnostics import pareto_tail
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
-from bayeslang.provenance import roughest
 from bayeslang.queries import folds
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.integrated_loo import (
@@ -43,8 +42,10 @@ def loo(rows: Rows) -> Score:
     states = posterior.draws(unknowns_in(logs), count)
     found, fitted = _by_weights(posterior, logs, count)
     found.shapes[is_own | rows.is_event] = np.inf
+    alone = folds.Folds.one_each(rows)
     if folds.is_small(rows, logs.size):
-        return _with_refits(rows, found, np.arange(logs.size), fitted, states)
+        found.shapes[:] = np.inf
+        return folds.with_refits(rows, alone, found, fitted, states)
     together = OwnEffects(rows, count) if rows.is_grouped else None
     if together and len(at := np.flatnonzero(together.has_any & ~rows.is_event)):
         drawn = posterior.draws(together.unknowns, count)
@@ -59,19 +60,10 @@ def loo(rows: Rows) -> Score:
     folds.require_few_refits(rows, failed, "Use kfold, or compare by bayes_factor.")
     if together and not folds.fit_method(rows).is_deterministic:  # cheaper than two evidences
         for row in failed:
-            gone = np.arange(logs.size) == row
-            found.improve(row[None], folds.by_draws(rows, gone, together, count))
-    return _with_refits(rows, found, np.flatnonzero(found.shapes > HEAVY_TAIL), fitted, states)
-
-
-def _with_refits(rows: Rows, found: Estimates, at: Array, fitted: Array, states: Points) -> Score:
-    every = np.arange(rows.logs.size)
-    scores = [folds.refitted(rows, 1 * (every == row), row, fitted[row]) for row in at]
-    for row, score in zip(at, scores, strict=True):
-        found.put(row, folds.as_estimate(score))
-    if len(at) == len(every):
-        fitted, states = folds.exactly(rows, fitted, states, roughest(map(g.method_of, scores)))
-    return score_of(found, rows.source, fitted, states)
+            found.improve(
+                np.array([row]), folds.by_draws(rows, alone.gone(int(row)), together, count)
+            )
+    return folds.with_refits(rows, alone, found, fitted, states)
 
 
 def _by_weights(posterior: Posterior, logs: Node, count: int) -> tuple[Estimates, Array]:

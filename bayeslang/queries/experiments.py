@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import terms_of
 from bayeslang.errors import Impossible, Improper, Problem, Undefined, Unreliable
 from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.joint import end_to_end, places_of
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
@@ -83,7 +85,7 @@ class Experiment:
         """The reading is the outermost part of the node that has a law."""
         node, causes = self.node, parents(posterior, unknowns_in(self.node))
         inner = [part for part in reversed(g.walk([node])) if part.free == node.free][:20]
-        together = g.concatenate([g.flatten(v) for v in unknowns_in(node)])
+        together = end_to_end(unknowns_in(node))
         for reading in [*[part for part in inner if passes_through([node], part)], together]:
             if laws := _laws_of(posterior, reading, causes):
                 self.reading, self.laws = reading, laws
@@ -96,13 +98,10 @@ class Experiment:
     @property
     def _parts(self) -> dict[Node, Node]:
         """Each part of the reading, in terms of the outcome."""
-        values, start = {}, 0
-        for part, _ in self.laws:
-            cells: Node = self.outcome
-            if len(self.laws) > 1:
-                cells = g.take(g.flatten(cells), start + np.arange(part.size))
-            values[part], start = g.reshape(cells, part.shape), start + part.size
-        return values
+        parts: list[Any] = [part for part, _ in self.laws]
+        if len(parts) == 1:
+            return {parts[0]: g.reshape(self.outcome, parts[0].shape)}
+        return {x: g.take(g.flatten(self.outcome), at) for x, at in places_of(parts).items()}
 
     @property
     def log_likelihood(self) -> Node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def require_few_refits(rows: Rows, failed: Array, hint: str) -> None:
         raise Problem("unreliable", f"{message} that each would need a new fit.", hint)
 
 
-def refitted(rows: Rows, gone: Array, row: int, typical: float) -> Constant:
+def _refitted(rows: Rows, gone: Array, row: int, typical: float) -> Constant:
     """The score of one row that is gone: a ratio of evidences, or else its mean likelihood.
 
     `gone` has the number left out of each row, and `typical` is near the row's log likelihood.
@@ -67,10 +68,6 @@ def refitted(rows: Rows, gone: Array, row: int, typical: float) -> Constant:
         message = f"The fit without {rows.text(np.array([row]))} cannot score it accurately."
         raise Problem("unreliable", message, "Try another method, or tighter priors.")
     return most_accurate(*found)
-
-
-def as_estimate(score: Constant) -> Estimates:
-    return Estimates(score.value, 0.0, g.error_of(score), np.nan)
 
 
 def by_draws(rows: Rows, gone: Array, effects: OwnEffects, count: int) -> Estimates:
@@ -95,43 +92,61 @@ def by_draws(rows: Rows, gone: Array, effects: OwnEffects, count: int) -> Estima
     return Estimates(scores[0], scores[1:] - scores[0], bias + TOLERANCE, shapes)
 
 
-def log_mean_likelihoods(rows: Rows, states: Points) -> Array:
-    return g.log_total(states.evaluate(rows.logs) + np.log(states.weights), 1)
+class Folds(NamedTuple):
+    """Pairs of a row and a fold that leaves out so many of its copies. Each pair gets a score."""
+
+    row: Array
+    fold: Array
+    copies: Array
+    source: Array  # the pair of each copy, in the order of the rows
+
+    @staticmethod
+    def one_each(rows: Rows) -> Folds:
+        every = np.arange(len(rows.counts))
+        return Folds(every, every, np.ones(len(every)), rows.source)
+
+    @staticmethod
+    def dealt(rows: Rows, k: int) -> Folds:
+        fold = rows.posterior.engine.rng("folds").permutation(len(rows.source)) % k
+        pairs, source, copies = np.unique(rows.source * k + fold, False, True, True)
+        return Folds(pairs // k, pairs % k, copies, source)
+
+    def gone(self, fold: int) -> Array:
+        """How many of each row it leaves out."""
+        return np.bincount(self.row, self.copies * (self.fold == fold))
 
 
-def exactly(rows: Rows, fitted: Array, states: Points, method: Provenance) -> tuple[Array, Points]:
-    """The log mean likelihoods again, and states with no error, once no score rests on draws."""
-    if not method.is_deterministic:
-        return fitted, states
-    fitted = fitted + np.log(rows.posterior.expect(g.exp(rows.logs - fitted)).value)
-    return fitted, replace(states, method=method, is_random=False)
+def with_refits(rows: Rows, folds: Folds, found: Estimates, fitted: Array, states: Points) -> Score:
+    """The score, once the estimates that failed are made anew.
+
+    `fitted` is the log of each row's mean likelihood in the states, with nothing left out.
+    """
+    failed, methods = np.flatnonzero(found.shapes > HEAVY_TAIL), []
+    for i, row in zip(failed, folds.row[failed], strict=True):
+        score = _refitted(rows, folds.gone(folds.fold[i]), row, fitted[row])
+        found.put(i, Estimates(score.value, 0.0, g.error_of(score), np.nan))
+        methods.append(g.method_of(score))
+    if len(failed) == len(folds.row) and roughest(methods).is_deterministic:
+        fitted = fitted + np.log(rows.posterior.expect(g.exp(rows.logs - fitted)).value)
+        states = replace(states, method=roughest(methods), is_random=False)
+    return score_of(found, folds.source, fitted[folds.row], states)
 
 
 def kfold(rows: Rows, k: int) -> Score:
     """The rows are shuffled and dealt into folds; each is scored by the fit without its fold."""
-    posterior, size, source = rows.posterior, rows.logs.size, rows.source
-    if not 2 <= k <= len(source):
+    if not 2 <= k <= (total := rows.counts.sum()):
         message = f"The number of folds must lie between 2 and that of the {rows.noun}s"
-        raise Problem("value", f"{message}, {len(source):,}, but it is {k:,}.")
-    fold = posterior.engine.rng("folds").permutation(len(source)) % k
-    pairs, places, counts = np.unique(source * k + fold, False, True, True)
-    row_of, fold_of = np.divmod(pairs, k)
-    count = draw_count(rows.each.size // k + 1, rows.each.size // k * rows.is_grouped)
-    states = posterior.draws(unknowns_in(rows.logs), draw_count(rows.each.size))
-    fitted = log_mean_likelihoods(rows, states)
-    gone = [np.bincount(row_of, counts * (fold_of == i), size) for i in range(k)]
-    gaps = np.zeros((len(states.others), len(pairs)))
-    found = Estimates(np.zeros(len(pairs)), gaps, np.zeros(len(pairs)), np.full(len(pairs), np.inf))
-    failed = np.arange(len(pairs))
-    if not is_small(rows, len(pairs)):
+        raise Problem("value", f"{message}, {total:,}, but it is {k:,}.")
+    folds, in_fold = Folds.dealt(rows, k), -(-rows.each.size // k)
+    states = rows.posterior.draws(unknowns_in(rows.logs), draw_count(rows.each.size))
+    fitted = g.log_total(states.evaluate(rows.logs) + np.log(states.weights), 1)
+    values, extra, *gaps = np.zeros((2 + len(states.others), len(folds.row)))
+    found = Estimates(values, np.array(gaps), extra, values + np.inf)
+    if not is_small(rows, len(values)):
         effects = OwnEffects(rows, states.count)
-        for i in range(k):
-            found.put(np.flatnonzero(fold_of == i), by_draws(rows, gone[i], effects, count))
-        failed = np.flatnonzero(found.shapes > HEAVY_TAIL)
-        require_few_refits(rows, row_of[failed], "Use more folds.")
-    scores = [refitted(rows, gone[fold_of[i]], row_of[i], fitted[row_of[i]]) for i in failed]
-    for i, score in zip(failed, scores, strict=True):
-        found.put(i, as_estimate(score))
-    if len(failed) == len(pairs):
-        fitted, states = exactly(rows, fitted, states, roughest(map(g.method_of, scores)))
-    return score_of(found, places, fitted[row_of], states)
+        count = draw_count(in_fold, in_fold * effects.has_any.any())
+        for fold in range(k):
+            scores = by_draws(rows, folds.gone(fold), effects, count)
+            found.put(np.flatnonzero(folds.fold == fold), scores)
+        require_few_refits(rows, folds.row[found.shapes > HEAVY_TAIL], "Use more folds.")
+    return with_refits(rows, folds, found, fitted, states)

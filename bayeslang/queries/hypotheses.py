@@ -12,6 +12,7 @@ from bayeslang import graph as g
 from bayeslang.errors import Impossible, Improper, Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.events import Region, just_below, region_of
+from bayeslang.inference.joint import end_to_end
 from bayeslang.inference.model import Model
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
@@ -158,7 +159,7 @@ def _point_of(posterior: Posterior, event: Node) -> tuple[Node, Array] | None:
     if fixed.observations or not fixed.seen:
         return None
     values = np.concatenate([g.value_of(value).ravel() for _, value in fixed.seen])
-    cells = g.concatenate([g.flatten(unknown) for unknown, _ in fixed.seen])
+    cells = end_to_end(dict(fixed.seen))
     node = g.take(cells, np.flatnonzero(~np.isnan(values)))
     if any(v.discrete for v in posterior.resolve(node).free) or posterior.expect(event).value > 0:
         return None

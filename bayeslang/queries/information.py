@@ -14,7 +14,7 @@ from bayeslang.distributions.positive import HalfNormal, LogNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
-from bayeslang.inference.joint import listed
+from bayeslang.inference.joint import end_to_end, listed
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.resolving.jeffreys import fisher_information
@@ -62,7 +62,7 @@ def information(posterior: Posterior, quantity: Node, experiment: Node) -> Const
 
 
 def _of_gaussians(posterior: Posterior, quantity: Node, seen: Node) -> Constant | None:
-    both = g.concatenate([g.flatten(quantity), g.flatten(seen)])
+    both = end_to_end([quantity, seen])
     priors = [posterior.prior_of(v) for v in unknowns_in(seen)]
     is_normal = all(p and p.family in (Normal, MvNormal, LogNormal, HalfNormal) for p in priors)
     if both.size > _MAX_GAUSSIAN or not is_normal:

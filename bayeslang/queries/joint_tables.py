@@ -1,6 +1,5 @@
 """The joint probabilities of a few discrete quantities."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.posterior import Posterior
+from bayeslang.queries.actions import combinations
 from bayeslang.queries.belief import Belief
 
 _MOST_ELEMENTS, _MOST_SHOWN = 5, 36  # columns and rows that can be taken in at a glance
@@ -19,11 +19,10 @@ def joint_table(
     """A column for each possible combination, and its probability; None if there are too many."""
     if not all(g.is_discrete(posterior.resolve(node)) for node in nodes):
         return None
-    supports = [Belief(posterior, node).support for node in nodes]
-    if not math.prod(support.count for support in supports) <= most:
+    values = combinations([Belief(posterior, node).support for node in nodes], most)
+    if values is None:
         return None
-    grids = np.meshgrid(*[support.enumerate() for support in supports], indexing="ij")
-    values, matches = np.reshape(grids, (len(nodes), -1)), g.as_node(True)
+    matches = g.as_node(True)
     for node, row in zip(nodes, values, strict=True):
         matches = matches & g.equal(node, row)
     chances = posterior.expect(matches)

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.joint import parents_first
+from bayeslang.inference.joint import end_to_end, parents_first, places_of
 from bayeslang.inference.model import Unknown
 from bayeslang.inference.points import Points, Values
 from bayeslang.queries.dependence import ancestors, parents, unknowns_in
@@ -39,7 +39,7 @@ class _Term(NamedTuple):
 class OwnEffects:
     def __init__(self, rows: Rows, count: int) -> None:
         """`count` is that of the posterior draws which the caller uses too."""
-        self.unknowns = g.in_order(ancestors(rows.posterior, unknowns_in(rows.logs)))
+        self.unknowns = unknowns_in(*ancestors(rows.posterior, unknowns_in(rows.logs)))
         self._states = rows.posterior.draws(self.unknowns, count)
         self._terms, self._owners = _ownership(rows, self.unknowns, self._states)
         owners = np.concatenate([[_SHARED], *self._owners.values()])
@@ -109,8 +109,9 @@ def _ownership(
     barred = barred.union(*[u.domain.free for u in used if u.domain])
     draws = zip(unknowns, states.evaluate_all(unknowns), strict=True)
     probes: Values = {u: x[..., :: -(-states.count // _PROBES)] for u, x in draws}
+    order: list[Any] = parents_first(unknowns, lambda v: parents(posterior, [v]))
     terms = [_Term(rows.each, np.where(rows.counts[rows.group] > 1, _SHARED, rows.group))]
-    for z in reversed(parents_first(unknowns, lambda v: parents(posterior, [v]))):
+    for z in reversed(order):
         law = None if z in barred else _plain_law(rows, z)
         if law is None or any(z in prior.source.free for prior in left):
             continue
@@ -171,12 +172,11 @@ class _Conditional:
         self._effects, point = list(owners), Variable("effects", self._cells.shape)
         self.hessian_size = point.size * sizes.max()
 
-        flat = g.concatenate([g.flatten(z) for z in owners])
+        flat = end_to_end(owners)
         source = np.arange(flat.size)
         source[cells[order]] = flat.size + np.flatnonzero(self._is_real)
-        both, moved, done = g.concatenate([flat, g.flatten(point)]), {}, 0
-        for z in owners:
-            moved[z] = g.take(both, source[done : (done := done + z.size)].reshape(z.shape))
+        both = end_to_end([flat, point])
+        moved = {z: g.take(both, source[at]) for z, at in places_of(owners).items()}
         parts = [g.sum_last(~self._is_real * (-g.square(point) / 2 - g.LOG_ROOT_TAU))]
         for term, owner in terms:
             at, group = among(owner)

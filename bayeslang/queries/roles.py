@@ -23,7 +23,7 @@ def latent_arrays(model: Model) -> set[Unknown]:
     arrays = {u for u in model.unknowns if u.shape and not _structure(u)}
     if not arrays:
         return set()
-    found = {u for u in arrays if u.size > _LONG}
+    found: set[Node] = {u for u in arrays if u.size > _LONG}
     used: list[Node] = []
     for prior in model.priors:
         law = prior.source
@@ -36,8 +36,8 @@ def latent_arrays(model: Model) -> set[Unknown]:
     steps = [node for node in g.walk(used) if not arrays.isdisjoint(node.free)]
     found |= _scaled(steps)
     found -= _coefficients(steps, used)
-    found.update(dict(model.seen), filter(_is_discrete, arrays))
-    return found & arrays
+    found.update(dict(model.seen), [u for u in arrays if _is_discrete(u)])
+    return arrays & found
 
 
 def _operand(node: Node) -> Node:
@@ -58,7 +58,7 @@ def _scaled(steps: list[Node]) -> set[Node]:
 
 def _coefficients(steps: list[Node], roots: list[Node]) -> set[Node]:
     """Arrays that only a known matrix multiplies, or whose elements are each named alone."""
-    plain, other = set(), set(map(_operand, roots))
+    plain, other = set[Node](), set(map(_operand, roots))
     for node in steps:
         if _operand(node) is node:
             is_product = node.op == "matmul" and not all(arg.free for arg in node.args)

@@ -83,7 +83,8 @@ class Rows:
         self.row_count = _required_count(self._copies)
         self.counts = self._copies.astype(int)
         self.each = self.logs * self._copies  # the log likelihood, term by term
-        self.group, self.labels = np.arange(len(order)), None  # of each row, and of each group
+        self.group = np.arange(len(order))  # of each row
+        self.labels: Array = None  # of each group
         if labels is not None:
             self._group_by(self._label_of_each(labels))
 

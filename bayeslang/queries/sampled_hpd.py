@@ -145,7 +145,7 @@ class _Cells(NamedTuple):
     steps: Array  # the largest from one draw to the next, in each cell
     sparse: Array  # the width of a cell at the edge of the region
     worth: float  # of a draw, in independent ones
-    count: int
+    total: int  # of the cells in a whole row
 
     def between(self, start: int, stop: int) -> _Cells:
         places, marks, repeats = (x[..., start : stop + 1] for x in self[:3])
@@ -198,10 +198,10 @@ def _dips(cells: _Cells, dip: float) -> Array:
         return (2 * np.sqrt(np.log(places)) + dip) / np.sqrt(2)
 
     # A narrow hole shows in a single step.
-    hole = cells.steps * cells.windows(1)[1] / _gamma_quantile(1, errors(cells.count * _IN_CELL))
+    hole = cells.steps * cells.windows(1)[1] / _gamma_quantile(1, errors(cells.total * _IN_CELL))
     least = [hole * (hole > cells.sparse)]
-    for size in _WINDOWS[(_WIDEST * cells.count > _WINDOWS) & (hole.shape[1] > _WINDOWS)]:
-        (width, draws), reach = cells.windows(size), errors(cells.count / size)
+    for size in _WINDOWS[(_WIDEST * cells.total > _WINDOWS) & (hole.shape[1] > _WINDOWS)]:
+        (width, draws), reach = cells.windows(size), errors(cells.total / size)
         least.append(width * (width > cells.sparse) / _gamma_quantile(draws, reach))
         most = width / _gamma_quantile(draws, -reach)
         np.fmin(before[:, size:], most[:, :-1], out=before[:, size:])
@@ -219,7 +219,7 @@ def _cuts(draws: Array, cells: _Cells, dip: float) -> list[int]:
     """Where to part the draws: in the deepest dip, and then likewise on either side of it."""
     if not cells.steps.size or not (depths := _dips(cells, dip)[0]).max() > 1:
         return []
-    deepest, reach = int(depths.argmax()), int(_WIDEST * cells.count / 2)
+    deepest, reach = int(depths.argmax()), int(_WIDEST * cells.total / 2)
     near = np.flatnonzero(depths > 1)
     near = near[np.abs(near - deepest) <= reach]
     cell = near[cells.steps[0, near].argmax()]
@@ -232,7 +232,7 @@ def _cuts(draws: Array, cells: _Cells, dip: float) -> list[int]:
 def _in_pieces(draws: Array, cells: _Cells, dip: float, level: float, bounds: Bounds) -> Array:
     """The probability goes, cell by cell, to the piece whose interval it widens least."""
     parts, costs = np.split(draws, _cuts(draws, cells, dip)), []
-    count = min(cells.count, _SHARED_CELLS)
+    count = min(cells.total, _SHARED_CELLS)
     for part in parts:
         marks = _marks(part, max(round(count * len(part) / len(draws)), _WINDOWS[1]))
         widths = [(marks[size:] - marks[:-size]).min() for size in range(1, len(marks))]

@@ -25,7 +25,7 @@ class Fold(NamedTuple):
 
     name: str
     rows: list[str]
-    count: int  # of elements; one that is a word has a row for each word that it may be
+    size: int  # in elements; one that is a word has a row for each word that it may be
     settled: int | None = None  # if they are discrete, those with a single value in their region
 
 

@@ -24,6 +24,7 @@ from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.diagnostics import convergence
+from bayeslang.inference.joint import end_to_end
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.series import Series, every_term
@@ -67,7 +68,7 @@ def summarise(posterior: Posterior, items: Sequence[tuple[list[str], Node]]) -> 
     for (names, node), part in zip(items, found, strict=True):
         rows.update(zip(names, part.rows, strict=True))
         repeats |= {names[i] for i in repeated_cells(node, part.rows)}
-    diagnostics = posterior.diagnostics(g.concatenate(list(map(g.flatten, nodes)))) if nodes else []
+    diagnostics = posterior.diagnostics(end_to_end(nodes)) if nodes else []
     return Summary(rows, roughest(part.method for part in found), diagnostics, repeats=repeats)
 
 
