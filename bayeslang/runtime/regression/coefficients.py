@@ -40,6 +40,7 @@ def add_coefficients(to: Predictor, columns: list[Column]) -> None:
     else:
         design = np.ones((frame.size, 1)) if is_constant else script.numbers(matrix)
         mixing = script.give(to.name("mixing"), g.constant(_defaults(to, design, labels, laws)))
+        script.say(f"# {mixing} makes the columns of {matrix} orthogonal, for their default priors")
         _declare(to, raw := to.name("orthogonal"), [], laws)
         script.say(f"let {coef} = {mixing} @ {raw}{remark(labels)}")
         product = f"{matrix} @ {mixing} @ {raw}"

@@ -20,7 +20,7 @@ from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Labelled, Record, Value, labels_of, unlabelled
 from bayeslang.syntax import tree
 
-_ETA = 2  # of the default LKJ prior, which leans a little away from -1 and 1
+_ETA = 1  # of the default LKJ prior, under which all correlation matrices are equally likely
 
 
 def add_effects(to: Predictor, node: tree.Binary, scope: Scope) -> None:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from itertools import chain
+from typing import Any
+
 import numpy as np
 
 from bayeslang.errors import Problem
@@ -24,7 +28,6 @@ from bayeslang.runtime.regression.priors import WIDTH, Priors
 from bayeslang.runtime.regression.requests import Request
 from bayeslang.runtime.regression.script import ROWS, Script, column, spelled
 from bayeslang.runtime.regression.special_terms import SPECIAL_TERMS, Use
-from bayeslang.runtime.scope import Scope
 from bayeslang.runtime.values import Label, Quoted, Record, Text
 from bayeslang.syntax import tree
 
@@ -222,46 +225,41 @@ def _right_sides(formulas: dict[str, Quoted]) -> list[Quoted]:
 
 def _add_terms(to: Predictor, formula: Quoted, guess: Array, has_units: bool = False) -> None:
     frame, scope = to.frame, formula.scope
-    plain: terms.Terms = {}
-    special: list[tree.Expression] = []
-    for names, term in terms.with_intercept(formula.node.terms).items():
-        if not any(map(_is_special, term)):
-            plain[names] = term
-        elif len(term) == 1:
-            special += term
-        else:
-            node = next(filter(_is_special, term))
-            hint = "For a curve in each group, write g + s(x, by = g)."
-            raise Problem("type", "This cannot be part of an interaction.", hint, node.span)
-    for node in special:
-        if terms.word_of(node) == "offset":
-            with blaming(node.span):
-                key = design.variable(frame, design.arguments_of(node, "offset(e)")["e"], scope)
-                guess = guess - frame.numbers(key)
-                to.summands.append(column(key))
+    plain, special = _sorted_out(terms.with_intercept(formula.node.terms))
+    for node in special.pop("offset", []):
+        with blaming(node.span):
+            key = design.variable(frame, design.arguments_of(node, "offset(e)")["e"], scope)
+            guess = guess - frame.numbers(key)
+            to.summands.append(column(key))
     to.centre, to.scale = float(frame.mean(guess)), frame.spread(guess) if has_units else 1.0
     if to.has_cuts:
         plain = {terms.INTERCEPT: ()} | plain
     columns = design.columns_of(frame, plain, scope)
     to.terms += [[design.variable(frame, node, scope) for node in term] for term in plain.values()]
-    for node in special:
+    varying = special.pop("|", [])
+    for node in chain(*special.values()):
+        signature, definition = SPECIAL_TERMS[word := terms.word_of(node)]
         with blaming(node.span):
-            columns += _add_special(to, node, scope)
+            columns += definition(Use(to, scope, word, design.arguments_of(node, signature))) or []
     add_coefficients(to, columns)
+    for node in varying:
+        with blaming(node.span):
+            if any(_sorted_out(terms.expanded(side))[1] for side in (node.left, node.right)):
+                raise Problem("type", "Only plain terms and columns can stand around a |.")
+            groups.add_effects(to, node, scope)
     to.script.say(to.lines()[-1])
 
 
-def _is_special(node: tree.Expression) -> bool:
-    return isinstance(node, tree.Binary) or terms.word_of(node) in (*SPECIAL_TERMS, "offset")
-
-
-def _add_special(to: Predictor, node: tree.Expression, scope: Scope) -> list[design.Column]:
-    if isinstance(node, tree.Binary):
-        for term in terms.expanded(node.left).values():
-            for inner in filter(_is_special, term):
-                raise Problem("type", "Only plain terms can vary by group.", "", inner.span)
-        groups.add_effects(to, node, scope)
-    elif (word := terms.word_of(node)) in SPECIAL_TERMS:
-        signature, definition = SPECIAL_TERMS[word]
-        return definition(Use(to, scope, word, design.arguments_of(node, signature))) or []
-    return []
+def _sorted_out(whole: terms.Terms) -> tuple[terms.Terms, dict[str, list[Any]]]:
+    """The plain terms; and the others by their word, which is | for those that vary by group."""
+    plain, special = dict(whole), defaultdict(list)
+    for names, term in whole.items():
+        for node in term:
+            word = "|" if isinstance(node, tree.Binary) else terms.word_of(node)
+            if word not in ("|", "offset", *SPECIAL_TERMS):
+                continue
+            if len(term) > 1:
+                hint = "For a curve in each group, write g + s(x, by = g)."
+                raise Problem("type", "This cannot be part of an interaction.", hint, node.span)
+            special[word] += plain.pop(names)
+    return plain, special

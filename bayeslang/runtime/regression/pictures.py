@@ -26,14 +26,12 @@ def effects(run: Context, model: Regression) -> Value:
     names = [name for name in dict.fromkeys(chain(*terms)) if len(frame.columns[name].shape) == 1]
     if len(names) > _MOST_PANELS:
         run.notes.append(f"These are the first {_MOST_PANELS} of {len(names):,} predictors.")
-    panels = Record({})
+    panels = []
     for name in names[:_MOST_PANELS]:
         partners = [x for term in terms if name in term for x in term if x != name and x in names]
         colours = [x for x in partners if 0 < len(model.levels_of(x) or ()) <= _MOST_COLOURS]
-        panels.fields[name] = _panel(
-            run, model, dict(zip(("x", "by"), [name, *colours], strict=False))
-        )
-    return _called(run, "panels", pictures=panels) if names else None
+        panels.append(_panel(run, model, dict(zip(("x", "by"), [name, *colours], strict=False))))
+    return _called(run, "panels", pictures=Items(tuple(panels))) if names else None
 
 
 def _called(run: Context, function: str, **arguments: Value) -> Value:
@@ -74,12 +72,12 @@ def _panel(run: Context, model: Regression, axes: dict[str, str]) -> Value:
     if lowered.family.outcomes == "unordered":
         at, outcome = np.divmod(np.arange(mean.size), len(lowered.levels))
         drawn = {axis.replace("by", "panels"): picked(each, at) for axis, each in drawn.items()}
-        drawn["by"], layers = picked(text.label_vector(lowered.levels), outcome), {}
-        title = f"probability of each {title}"
+        drawn["by"] = picked(text.label_vector(lowered.levels), outcome)
+        layers, title = _called(run, marks[0], y=g.flatten(mean), **drawn), f"chance of {title}"
     else:
         y = model.scores[y.astype(int) - 1] if lowered.levels else y
-        data = {axis: columns[name] for axis, name in axes.items()}
-        layers = {"data": _called(run, "points", y=g.constant(y), **data)}
-    layers["expected"] = _called(run, marks[0], y=g.flatten(mean), **drawn)
+        seen = {axis: columns[name] for axis, name in axes.items()}
+        data = _called(run, "points", y=g.constant(y), **seen)
+        layers = Record({"data": data, "expected": _called(run, marks[0], y=mean, **drawn)})
     labels = Record({"x": word(axes["x"]), "y": word(title)})
-    return _called(run, "figure", picture=Items(tuple(layers.values())), settings=labels)
+    return _called(run, "figure", picture=layers, settings=labels)

@@ -134,7 +134,10 @@ def _spelled_prior(prior: Distribution | Special, digits: int) -> str:
         return prior.kind
     law = (prior.law if is_belief(prior) else None) or prior
     if arguments := law.parameters():
-        return f"{law.name}({', '.join(spelled(each, digits) for each in arguments.values())})"
+        listed = [  # a rate is named, lest it be read as a scale
+            "rate = " * (name == "rate") + spelled(x, digits) for name, x in arguments.items()
+        ]
+        return f"{law.name}({', '.join(listed)})"
     if digits < _EXACT:
         return "an earlier result"
     message = "This model has a prior of no named family, so it cannot be written out."
