@@ -65,12 +65,7 @@ class Regression:
         main = {each.part: each.coef for each in self.lowered.predictors if each.coefficients}
         folded = {}
         for each in self.lowered.predictors:
-            for group, record in groups.fields_of(each).items():
-                main[each.title(f"sd({group})")] = record.fields["sd"]
-                if unlabelled(corr := record.fields["corr"]).free:
-                    main[each.title(f"corr({group})")] = corr
-                folded[each.title(group)] = record.fields["effects"]
-            main |= each.shown
+            main |= groups.spreads(each) | each.shown
             folded |= each.folded
         return Layout(main | self._arguments(), folded, tuple(self.lowered.priors.listed.items()))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import combinations
+
 import numpy as np
 
 from bayeslang import graph as g
@@ -40,43 +42,43 @@ def add_effects(to: Predictor, node: tree.Binary, scope: Scope) -> None:
 
 def _declared(to: Predictor, group: str, columns: list[Column]) -> Effects:
     """Default priors are for predictors about their means, so that no origin matters."""
-    script, frame, priors, size = to.script, to.frame, to.priors, len(columns)
-    labels = [each.label for each in columns]
-    values = [np.broadcast_to(script.numbers(each.code), frame.size) for each in columns]
-    given = priors.law(*to.places(f"sd({group})", "sd"))
-    eta = priors.number(*to.places(f"corr({group})", "corr")) if size > 1 else None
-    unshift, codes, title = np.eye(size), [each.code for each in columns], group
+    script, frame, size = to.script, to.frame, len(columns)
+    labels, codes = [each.label for each in columns], [each.code for each in columns]
+    values = [np.broadcast_to(script.numbers(code), frame.size) for code in codes]
+    given = to.priors.law(*to.places(f"sd({group})", "sd"))
+    eta = to.priors.number(*to.places(f"corr({group})", "corr")) if size > 1 else None
+    unshift, declared = np.eye(size), labels
+    title = group if columns[0] == ONES else f"{group}, {labels[0]}"
     if size > 1 and columns[0] == ONES and given is None and eta is None:
-        unshift[0, 1:] = [-frame.mean(x) for x in values[1:]]
-        codes[1:] = [
-            f"({x} - {spelled(-y)})" for x, y in zip(codes[1:], unshift[0, 1:], strict=True)
-        ]
-        title += ", centred"
-    if size == 1 and columns[0] != ONES:
-        title += f", {labels[0]}"
+        for j in range(1, size):
+            unshift[0, j] = -frame.mean(values[j])
+            codes[j] = f"({codes[j]} - {spelled(-unshift[0, j])})"
+        title, declared = f"{group}, centred", ["Intercept at the means", *labels[1:]]
     scales = [to.scale / frame.spread(x) for x in values]
     default = f"Exponential(mean = {spelled(scales if size > 1 else scales[0])})"
-    prior = priors.of_scale(to.title(f"sd({title})"), given or default)
+    prior = to.priors.of_scale(to.title(f"sd({title})"), given or default) + remark(declared)
     sd, name, index = to.name("sd", group), to.name("effects", group), column(group)
     if size == 1:
         law, corr, picks = f"Normal(0, {sd})", "[[1]]", [f"{name}[{index}]"]
-        script.say(f"param {sd} {prior}{remark(labels)}", f"param {name}[{index}] ~ {law}")
+        script.say(f"param {sd} {prior}", f"param {name}[{index}] ~ {law}")
     else:
         corr, lkj = to.name("corr", group), f"LKJ({size}, {spelled(_ETA if eta is None else eta)})"
         law = f"MvNormal(rep(0, {size}), diag({sd}) @ {corr} @ diag({sd}))"
         picks = [f"{name}[{index}, {j + 1}]" for j in range(size)]
         script.say(
-            f"param {sd}[{size}] {prior}{remark(labels)}",
+            f"param {sd}[{size}] {prior}",
             f"param {corr} ~ {lkj}",
             f"param {name}[{index}, {size}] ~ {law}",
         )
-        priors.note(to.title(f"corr({title})"), lkj)
+        to.priors.note(to.title(f"corr({title})"), lkj)
+    effects = script.value(name)
+    axes = (effects.labels[0], tuple(declared))[: len(effects.shape)]
+    to.folded[to.title(title.removesuffix(", centred"))] = effects._replace(labels=axes)
     summand = " + ".join(
-        x if y == ONES.code else f"{x} * {y}" for x, y in zip(picks, codes, strict=True)
+        f"{x} * {y}".removesuffix(" * 1") for x, y in zip(picks, codes, strict=True)
     )
-    return Effects(
-        group, labels, name, law, g.flatten(script.value(sd)), script.value(corr), unshift, summand
-    )
+    sds, corrs = g.flatten(script.value(sd)), script.value(corr)
+    return Effects(group, labels, name, law, sds, corrs, unshift, summand)
 
 
 def fields_of(to: Predictor) -> Columns:
@@ -97,6 +99,19 @@ def fields_of(to: Predictor) -> Columns:
             "corr": Labelled(corr if corrs[1:] else corrs[0], (labels, labels)),
             "effects": Labelled(whole, (names, labels)),
         })  # fmt: skip
+    return found
+
+
+def spreads(to: Predictor) -> dict[str, Value]:
+    """For the summary: each grouping's sds, and each pair of its terms that are correlated."""
+    found = {}
+    for group, record in fields_of(to).items():
+        found[to.title(f"sd({group})")] = sd = record.fields["sd"]
+        blocks = [each.labels for each in to.effects if each.group == group]
+        if pairs := [pair for labels in blocks for pair in combinations(labels, 2)]:
+            at = np.array([[sd.labels[0].index(label) for label in pair] for pair in pairs])
+            cells = g.take(g.flatten(record.fields["corr"].value), at @ [sd.shape[0], 1])
+            found[to.title(f"corr({group})")] = Labelled(cells, (tuple(map(", ".join, pairs)),))
     return found
 
 
