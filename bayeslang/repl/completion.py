@@ -16,10 +16,12 @@ from bayeslang.resources import STDLIB
 from bayeslang.runtime import results
 from bayeslang.runtime import values as v
 from bayeslang.runtime.catalogue import CATALOGUE
+from bayeslang.runtime.regression.special_terms import SPECIAL_TERMS
 from bayeslang.syntax.lexer import KEYWORDS, Token, tokenize
 
 _Offers = dict[str, str]  # each word, and what it is
 _OWNER = r"(?<![\w.])([^\W\d]\w*(?:\.\w+)*)"  # such as `d` or `m.x`
+_TERMS = dict.fromkeys(["I", "C", "offset", *SPECIAL_TERMS], "term")
 _REACH = 2000  # characters before the cursor that are looked at
 
 
@@ -66,6 +68,10 @@ class SessionCompleter(Completer):
         interpreter = self._session.interpreter
         own = {name: v.describe(value) for name, value in interpreter.names().items()}
         own |= {name: function.kind for name, function in interpreter.functions().items()}
+        if tokenize(Source("", before))[-1].formula or re.search(r"\bregress\(\s*$", before):
+            return self._columns() | _TERMS | own | _catalogued("function")
+        if re.search(r"\bfamily\s*=\s*$", before):
+            return _catalogued("family")
         if before.rstrip().endswith("~"):
             return _catalogued("family", "prior") | own
         arguments = {}
@@ -75,6 +81,16 @@ class SessionCompleter(Completer):
             arguments = {f"{word} = ": "argument" for word in words}
         rest = dict.fromkeys(sorted(KEYWORDS), "keyword") | _catalogued("function", "family")
         return arguments | own | {word: kind for word, kind in rest.items() if word not in own}
+
+    def _columns(self) -> _Offers:
+        """Of every table, since a formula is typed before the table that it is for."""
+        return {
+            key: f"column of {name}"
+            for name, value in self._session.interpreter.names().items()
+            if isinstance(value, v.Record)
+            for key in value.fields
+            if isinstance(key, str) and key.isidentifier()
+        }
 
     def _value(self, path: str) -> v.Value:
         """Follows names and fields; nothing is evaluated."""

@@ -9,6 +9,7 @@ _NAMES = {
     "var": "variance", "sd": "std stdev stddev", "mean": "avg average", "corr": "cor correlation",
     "len": "length size nrow", "choose": "comb binom_coef nchoosek ncr", "inv": "inverse",
     "hpd": "hdi hpdi", "interval": "ci credible_interval", "mode": "map", "root": "uniroot fzero",
+    "regress": "lm glm lmer glmer gam brm stan_glm stan_glmer", "standardize": "scale",
     "lgamma": "gammaln", "lbeta": "betaln", "atan": "arctan", "ceil": "ceiling",
     "Normal": "n norm gaussian gauss", "Binomial": "bin binom", "Bernoulli": "bern ber",
     "Poisson": "pois poi po", "Uniform": "u unif", "Exponential": "exp expon expo",
@@ -24,6 +25,8 @@ _LEAVING = "At the prompt, leave with :quit or Ctrl-D."
 _ADVICE = {
     "probit": "Write quantile(Normal(0, 1), p) for it, and cdf(Normal(0, 1), x) for its inverse.",
     "phi": "Write cdf(Normal(0, 1), x).",
+    "factor": "In a formula, write C(x) for a number as a category.",
+    "poly": "In a formula, write x + I(x ^ 2), or s(x) for a smooth curve.",
     "pow": "Write x ^ y.",
     "c": "Write a vector as [1, 2, 3].",
     "help": "At the prompt, type :help.",
@@ -52,4 +55,6 @@ def function_advice(name: str) -> str:
 
 
 def value_advice(name: str) -> str:
+    if name in ("gaussian", "poisson", "binomial", "bernoulli"):  # as R names a regression's family
+        return f"Write {(_FAMILIES | _OURS)[name]}."
     return _ADVICE[name] if name in ("help", "exit", "quit") else ""

@@ -21,6 +21,8 @@ predict next[4] ~ Poisson(a)
 observe d.test ~ Bernoulli(logit = d.X[:, 1] @ b)
 observe 0 < a <= 2 and not k in [0, 1) or k not in 1..3
 factor -a ^ -2
+observe [i * j for i in 1..2 for j in 1..i if j > 0] ~ Poisson(a) weights d.weights
+regress(test ~ -1 + a * b:C(c) + (a + "b c") ^ 2 + s(d.x, k = 5) + (0 + a || plot / g), zero ~ 1, d)
 for i in 1..len(d.y) {
   if i > 1 {
     observe d.y[i] ~ Normal(a, 1)

@@ -9,6 +9,7 @@ from pathlib import Path
 from bayeslang.errors import Problem, Source
 from bayeslang.inference.methods.registry import METHODS
 from bayeslang.runtime.catalogue import CATALOGUE
+from bayeslang.runtime.regression.families import FAMILIES
 from bayeslang.runtime.walking import descendants
 from bayeslang.syntax import parse, tree
 
@@ -28,6 +29,7 @@ DECLARATIONS = {
     "B_": "model B_ { param k ~ Bernoulli(0.5); observe 1 ~ Poisson(k + 1) }",
     "T_": "model T_(y) { param p ~ Beta(1, 1); observe y ~ Bernoulli(p) }",
     "F_": "fn F_(x, k = 2) = x * k",
+    "G_": "let G_ = regress(y ~ log(x) + g, {y: [1, 3, 2, 5], x: 1..4, g: [0, 1, 0, 1] > 0})",
     "R_": "let R_ = decide loss {a: 1, b: 2}",
 }
 NUMBERS = ["0", "1", "2", "3", "0.5", "-1", "2.5", "90%", "true"]
@@ -59,7 +61,21 @@ EXPRESSIONS = [
     "(not <E>)", "[<E>, <E>]", "{a: <E>, b: <E>}", "{<E>, <E>}", "(<E> in <D>)", "<E>(<E>)",
     *["(if <E> then <E> else <E>)"] * 2, "(if [true, false] then <E> else <E>)",
     "[<E> for i in <E>]", "[(i <O> <E>) for i in <E>]", "[<E>[i] for i in 1..2 if <E>]",
-    "(fn(x) = x <O> <E>)", "P(<E> given <E>)", "E(<E> given <E>)",
+    "[[i, j] for i in <E> for j in <E>]", "(fn(x) = x <O> <E>)", "P(<E> given <E>)", "E(<E> given <E>)",
+]  # fmt: skip
+# R is the right side of a formula, T a term and A the options of regress.
+TABLE = '{y: [1, 0, 2, 1, 4], x: [0.5, 2, 1, 3, missing], g: ["a", "b", "a", "c", "b"], z: 1..5}'
+TERMS = [*["x", "y", "g", "z"] * 4, "I(<E>)", "log(z)", "C(<T>)", "C(g, base = <E>)", "I(z > <E>)"]
+RIGHT_SIDES = [
+    *["<T>"] * 10, "0", "1", *["<R> + <R>"] * 3, "<R> - <T>", "<R> * <T>", "<T>:<T>", "<T> / <T>",
+    "(<R>) ^ 2", "(<R> | <T>)", "(<R> || <T>)", "(1 | <R>)", "s(<T>)", "s(z, k = <E>, by = <T>)",
+    "gp(<T>)", "mo(<T>)", "offset(<T>)",
+]  # fmt: skip
+OPTIONS = [
+    "", ", weights = <T>", ", censored = <T>", ", link = <E>", ", priors = {coef: <F>, sd: <F>}",
+    ", priors = {x: <F>, sigma: <E>}", ", priors = {corr: <E>}", ", family = Binomial, trials = <T>",
+    ", hurdle ~ <R>, family = Gamma", ", zero ~ <R>, family = Poisson",
+    *[f", family = {name}" for name in FAMILIES],
 ]  # fmt: skip
 STATEMENTS = [
     "let <N> = <E>", "data <N> = <E>", "param <N> ~ <F>", "param <N> in <D>",
@@ -71,6 +87,10 @@ STATEMENTS = [
     "model m { <S>; <S> }; m", "plot <E>", "test <E> against <E>", "test <E> at <E> loss <E>",
     "decide loss <E>", "decide given <E> utility {a: <E>, b: <E>}",
     "decide a in <D> loss a <O> <E>", "posterior <E>", "prior <E>", "hpd <E> at <E>",
+    "observe <E> ~ <F> weights <E>", "let n = G_.expected({x: <E>, g: <E>})",
+    "let n = G_.predict(<E>)", "let n = G_.effect(<E>)", "source(<E>)",
+    *["let n = regress(<T> ~ <R>, " + TABLE + "<A>); let p = [n.expected(), n.predict()]"] * 8,
+    "let n = regress(y ~ <R>, sigma ~ <R>, " + TABLE + "); n.expected(<E>)",
     'save(<E>, "out.csv")', 'save(<E>, "out.json")',
 ]  # fmt: skip
 DOMAINS = [
@@ -133,6 +153,9 @@ def _filled(rng, template, depth):
         "F": lambda: _law(rng),
         "D": lambda: _filled(rng, rng.choice(DOMAINS), 0),
         "S": lambda: _filled(rng, rng.choice(STATEMENTS), 0),
+        "R": lambda: _filled(rng, rng.choice(RIGHT_SIDES), 0),
+        "T": lambda: _filled(rng, rng.choice(TERMS), 0),
+        "A": lambda: _filled(rng, rng.choice(OPTIONS), 0),
         "N": lambda: "n",
         "O": lambda: rng.choice(OPERATORS),
     }

@@ -9,7 +9,7 @@ from bayeslang.errors import Problem
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import BuiltIn, Table, built_in
 from bayeslang.runtime.modelling import own_model
-from bayeslang.runtime.values import Function, NamedModel, Quoted, Value, word
+from bayeslang.runtime.values import NamedModel, Quoted, Value, word
 from bayeslang.syntax.parser import MAX_CHARACTERS
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _FIT = "let m = regress(y ~ x, {x: 1..5, y: [1.2, 1.9, 3.2, 3.8, 5.1]})\n"
 @built_in(_FIT + "E(m.coef)")
 def regress(
     run: Context, formula: Value, *more: Value, data: Table | None = None,
-    family: Function | None = None, link: Quoted | None = None, trials: Quoted | None = None,
+    family: Value = None, link: Quoted | None = None, trials: Quoted | None = None,
     weights: Quoted | None = None, censored: Quoted | None = None, priors: Value = None,
 ) -> NamedModel:  # fmt: skip
     """A regression model, from a formula such as y ~ x + (1 | g), formulas for the family's other

@@ -39,6 +39,8 @@ def arguments_of(call: Any, signature: str) -> dict[str, tree.Expression]:
     """Those of a word that has a meaning in formulas, as written. Only the first is required."""
     formals = [part.split()[0] for part in signature[:-1].partition("(")[2].split(",")]
     named = {key.name: value for key, value in call.keywords}
+    if any(not isinstance(each, tree.Number) for each in call.arguments[1:]):
+        raise Problem("type", f"{word_of(call)} takes one predictor.", f"Write {signature}.")
     return match_arguments(signature, formals, formals[:1], call.arguments, named)
 
 

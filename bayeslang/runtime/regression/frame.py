@@ -155,7 +155,9 @@ class Frame:
             sources[self._keys[part.span]] = None
             return tree.Name(part.span, self._keys[part.span])
 
-        variable = Variable(rewritten(node, as_name), scope, tuple(sources))
+        around = Scope(scope)  # so that a misspelt column is told its neighbours
+        around.values = {str(key): each for key, each in self._table.fields.items()}
+        variable = Variable(rewritten(node, as_name), around, tuple(sources))
         if sources:
             return variable
         if isinstance(node, tree.String) or self._is_stray_name(node, scope):

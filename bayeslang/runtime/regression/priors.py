@@ -43,8 +43,11 @@ class Priors:
             self._names[key] = self._script.give(self._script.name(key, "prior"), value)
         return self._names[key]
 
-    def number(self, key: str, *others: str) -> float | None:
-        found = self._first_given((key, *others))
+    def number(self, *keys: str) -> float | None:
+        found = self._first_given(keys)
+        if found and isinstance(self._given[found], Distribution):
+            message = f"The prior of {found} is a number, the eta of LKJ."
+            raise Problem("type", message, "Write corr: 2 to favour weak correlations.")
         return None if found is None else coerce.number(self._given[found], f"The prior of {found}")
 
     def allows_negatives(self, law: str) -> bool:
@@ -61,7 +64,9 @@ class Priors:
         self.listed[title] = spelled(self._script.value(law), _LISTED_DIGITS) + remark
 
     def require_all_used(self) -> None:
-        for key in self._given.keys() - self._asked.keys():
+        for key in [key for key in self._given if key not in self._asked]:
             problem = text.unknown_label(key, list(self._asked), "prior")
-            problem.message = problem.message.replace("There is no prior", "Nothing here is called")
+            problem.message = problem.message.replace(
+                "There is no prior", "The model has no prior called"
+            )
             raise problem

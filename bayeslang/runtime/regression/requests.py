@@ -26,7 +26,7 @@ class Request(NamedTuple):
 
 
 def checked(
-    run: Context, parts: list[Value], family: Function | None, link: Quoted | None,
+    run: Context, parts: list[Value], family: Value, link: Quoted | None,
     options: dict[str, Quoted | None], priors: Value,
 ) -> Request:  # fmt: skip
     formula, *rest = parts
@@ -39,11 +39,7 @@ def checked(
     if not isinstance(priors, Record | None):
         hint = "Write priors = {coef: Normal(0, 1), sigma: HalfNormal(1)}."
         raise coerce.wrong(priors, "The priors of regress", "a record", hint)
-    name = family.name if family else "Normal"
-    built_in = run.prelude.function(name)
-    if name not in FAMILIES or (family and built_in and family.call != built_in.call):
-        hint = f"It takes the built-in {', '.join(FAMILIES)}."
-        raise Problem("value", f"regress does not take this family, {name}.", hint)
+    name = "Normal" if family is None else _family(run, family)
     given = {key: each for key, each in options.items() if each}
     if ("trials" in given) != ("{trials}" in FAMILIES[name].law):
         hint = "For successes out of n, write family = Binomial, trials = n."
@@ -55,6 +51,15 @@ def checked(
     return Request(
         formula, others, table, name, _link(run, link, name), given, priors or Record({})
     )
+
+
+def _family(run: Context, family: Value) -> str:
+    hint = f"It takes the built-in {', '.join(FAMILIES)}."
+    if not isinstance(family, Function):
+        raise coerce.wrong(family, "The family of regress", "a family's bare name", hint)
+    if family.name not in FAMILIES or family is not run.prelude.function(family.name):
+        raise Problem("value", f"regress does not take this family, {family.name}.", hint)
+    return family.name
 
 
 def _link(run: Context, written: Quoted | None, family: str) -> str:

@@ -110,6 +110,8 @@ def spelled(value: Any, digits: int = _EXACT) -> str:
             return '"' + spellable(value).replace('"', '\\"') + '"'
         case Text(codes, levels):
             return spelled([levels[int(code)] for code in g.value_of(codes)])
+        case Distribution() | Special():
+            return _spelled_prior(value, digits)
         case Record(fields):
             entries = [f"  {spelled(key)}: {spelled(each)}\n" for key, each in fields.items()]
             return "{\n" + "".join(entries) + "}"
@@ -119,8 +121,6 @@ def spelled(value: Any, digits: int = _EXACT) -> str:
             return spelled(value.tolist(), digits)
         case list() | tuple():
             return f"[{', '.join(spelled(each, digits) for each in value)}]"
-        case Distribution() | Special():
-            return _spelled_prior(value, digits)
     return _spelled_number(float(value), digits)
 
 

@@ -87,9 +87,9 @@ def _products(left: Terms, right: Terms) -> Terms:
     if len(left) * len(right) > MAX_TERMS:
         raise Problem("limit", f"This formula has more than {MAX_TERMS:,} interactions.")
     found: Terms = {}
-    for names, term in right.items():
-        for other_names, other in left.items():
-            found.setdefault(other_names | names, _product(other, term))
+    for names, term in left.items():
+        for other_names, other in right.items():
+            found.setdefault(names | other_names, _product(term, other))
     return found
 
 
