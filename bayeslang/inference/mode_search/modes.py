@@ -1,12 +1,13 @@
 """Finding a density's peaks."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayeslang.errors import Problem
-from bayeslang.graph import Array
+from bayeslang.graph import Array, Variable
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.mode_search.starts import (
     NEGLIGIBLE,
@@ -196,10 +197,11 @@ def _weighty(modes: list[Mode]) -> list[Mode]:
     ]
 
 
-def is_neck(target: Target, mode: Mode) -> bool:
+def is_neck(target: Target, mode: Mode, but: Collection[Variable] = ()) -> bool:
     """Whether the search ran down a funnel, where the density grows as a scale shrinks to zero."""
     scales = [v for v, s in target.joint.supports.items() if s.has_low and not s.has_high]
-    return not mode.is_regular and bool((mode.point[target.rows_of(scales)] < _NECK).any())
+    rows = target.rows_of(v for v in scales if v not in but)
+    return not mode.is_regular and bool((mode.point[rows] < _NECK).any())
 
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:
