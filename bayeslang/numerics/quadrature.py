@@ -55,8 +55,9 @@ class Integration(NamedTuple):
         # What lies past a ray's end, an exponential tail of this length, is put on its last node.
         ends = np.zeros(len(rays.owner))
         np.maximum.at(ends, ray[:, 0], t[:, -1])
-        length = np.nan_to_num(self.beyond.value[0][ray], posinf=0) * (t == ends[ray])
-        fine, coarse = step * WEIGHTS + length, step * HALF_WEIGHTS + length
+        tails = np.array([self.beyond.value[0], self.beyond.error[0]])
+        length, doubt = np.nan_to_num(tails[:, ray], posinf=0) * (t == ends[ray])
+        fine, coarse = step * WEIGHTS + length, step * HALF_WEIGHTS + length + doubt
         owner = np.broadcast_to(rays.owner[ray], t.shape)
         return rays.point(ray, t).ravel(), fine.ravel(), coarse.ravel(), owner.ravel()
 

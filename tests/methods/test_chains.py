@@ -112,8 +112,9 @@ def test_hmc_on_a_wide_regression_at_any_offset(offset):
     assert found.std(1) == pytest.approx(sd, rel=0.12)
 
 
-def test_hmc_follows_a_random_walk_with_an_unknown_step():
-    rng, b, n = np.random.default_rng(0), Builder(), 60
+@pytest.mark.parametrize("n", [30, 60])
+def test_hmc_follows_a_random_walk_with_an_unknown_step(n):
+    rng, b = np.random.default_rng(0), Builder()
     y = rng.normal(np.cumsum(rng.normal(0, 0.1, n)))
     step, level = b.param("step", Gamma(4, 30)), b.flat("level", shape=(n,))
     b.observe(g.matmul(np.eye(n) - np.eye(n, k=-1), level), Normal(0, step))
@@ -122,7 +123,7 @@ def test_hmc_follows_a_random_walk_with_an_unknown_step():
 
     def density(s):
         fit = stats.norm.logpdf(y @ axes, 0, np.sqrt(1 + s**2 * growth)).sum()
-        return np.exp(fit + 85) * stats.gamma.pdf(30 * s, 4)
+        return np.exp(fit + 1.4 * n) * stats.gamma.pdf(30 * s, 4)
 
     fit = run("hmc", b.joint())
     assert_close(mean_in(fit, step), joints.by_integration(density, 0, 1, [0.1])[0])

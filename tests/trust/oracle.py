@@ -51,16 +51,21 @@ def _occupied(t, log):
 
 def integrated(log_joint, axis, other):
     """The log density of x, with the second argument integrated out by the trapezoid rule."""
-    x, log_dx = axis.place(axis.scan())
 
     def table(x, t):
         y, log_dy = other.place(t)
         return np.nan_to_num(log_joint(x[:, None], y[None]) + log_dy, nan=-np.inf, neginf=-np.inf)
 
-    ends = _occupied(other.scan(), (table(x, other.scan()) + log_dx[:, None]).max(0))
-    for count in (81, 161, 321, 641, 1281, 2561):
+    def scanned(outer, inner):
+        x, log_dx = axis.place(outer)
+        return table(x, inner) + log_dx[:, None]
+
+    fine = np.linspace(*other.scan()[[0, -1]], 241)  # a ridge may pass between coarser points
+    outer = np.linspace(*_occupied(axis.scan(), scanned(axis.scan(), fine).max(1)), 41)
+    ends = _occupied(fine, scanned(outer, fine).max(0))
+    for count in (81, 161, 321, 641, 1281, 2561, 5121):
         t, step = np.linspace(*ends, count, retstep=True)
-        log = table(x, t) + log_dx[:, None]
+        log = scanned(outer, t)
         mass = np.exp(log - log.max())
         if np.abs(mass.sum(1) - 2 * mass[:, ::2].sum(1)).sum() < 1e-8 * mass.sum():
             return lambda x: special.logsumexp(table(x, t), 1) + np.log(step)  # noqa: B023

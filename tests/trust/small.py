@@ -144,12 +144,15 @@ def ratio(rng):
         observe {text(yb)} ~ Poisson(3 * b)
     """
 
-    def log_density(x, v):
-        u = v * np.exp(x)
-        return a.log(u) + np.log(u) + b.log(v) + counts.log(ya, rows(u)) + counts.log(yb, rows(v))
+    is_a_sharper = ya.sum() > yb.sum()  # integrating over that one, the oracle meets no ridge
+
+    def log_density(x, other):
+        u, v = (other, other / np.exp(x)) if is_a_sharper else (other * np.exp(x), other)
+        log_jacobian = np.log(u * v / other)
+        return a.log(u) + b.log(v) + counts.log(ya, rows(u)) + counts.log(yb, rows(v)) + log_jacobian
 
     drawn = np.log(a.value / b.value)
-    return Case(script, "log(a / b)", log_density, Axis(drawn), drawn, b.axis)
+    return Case(script, "log(a / b)", log_density, Axis(drawn), drawn, Axis(1, 0))
 
 
 def forecast(rng):

@@ -230,6 +230,8 @@ def _mixture(dist: Distribution, points: Points, tolerance: float) -> Distributi
     is_slow = any(map(g.stated_cost, g.walk([dist.cdf(Variable("x"))])))
     if (is_slow or len(whole.weights) > _MAX_MEMBERS / 3) and not whole.support.discrete:
         return whole.tabulated(thin.inverse(np.array([0.25, 0.75])))
+    if gap <= tolerance:  # rounding in the density, which no rule sees, may count for more
+        return whole
     near = [weights + np.sqrt(gap) * (w - weights) for w in others]
     return with_variants(whole, lambda: list(map(mixed, near)))
 

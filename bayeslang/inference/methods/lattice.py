@@ -20,6 +20,7 @@ _FIRST_RADIUS = 7.5  # standard deviations, within which a Normal has all the ma
 _NEGLIGIBLE = 1e-11  # of the mass at a node, far below the tolerance of any answer
 _TRACE = 1e-14  # a mass so small that its logarithm is not worth interpolating
 _DRAWING_STEP = 0.06  # in t; over this a density is flat enough to draw from evenly
+CONVERGENCE = 1.5  # the power of the coarse rule's error that is claimed; about 2 is true
 _FREQUENCY = 0.48  # cycles a step; at exactly a half, a wave can vanish at every point by chance
 
 
@@ -69,12 +70,12 @@ class Lattice:
         """The means of the rows, their errors, and their scales.
 
         The rule's error is the integrand's amplitude at one cycle a step, which is about the
-        square of that at half a cycle; a power of 1.5 is claimed.
+        square of that at half a cycle.
         """
         mean, size = values @ self.weights, np.abs(values) @ self.weights + 1e-300
         gap = 2 * np.hypot(*np.split(values @ self._waves, 2, axis=-1)).max(-1)
         outside = 3 * np.abs(values[..., self.on_rim]) @ self.weights[self.on_rim]
-        return mean, size * (gap / size) ** 1.5 + outside, size
+        return mean, size * (gap / size) ** CONVERGENCE + outside, size
 
     def last_rows(self) -> tuple[Array, Array]:
         """On each side, the outermost row that holds mass and the next: places, and masses."""

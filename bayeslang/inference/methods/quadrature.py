@@ -14,7 +14,7 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import ROUGH, TOLERANCE, Estimate, Fit, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.adaptive import COSTLY, MARGIN, Adaptive, around, corners_of
-from bayeslang.inference.methods.lattice import Lattice
+from bayeslang.inference.methods.lattice import CONVERGENCE, Lattice
 from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.mode_search.propriety import require_proper_around
 from bayeslang.inference.points import Points, Values
@@ -74,7 +74,7 @@ class Quadrature(Fit):
 
     def _evidence(self, tolerance: float) -> Estimate:
         for lattice in self._lattices_for(tolerance):
-            return Estimate(self.target.constant + lattice.log_total, lattice.error)
+            return Estimate(self.target.constant + lattice.log_total, _cautious(lattice.error))
         found = self._adaptive.whole().integrals
         return Estimate(self.target.constant + found.log[0], found.error[0, 0])
 
@@ -108,8 +108,7 @@ class Quadrature(Fit):
             offset = _offset(values[..., np.argsort(-lattice.weights)[:9]])
             mean, error, size = lattice.measure(values - offset[..., None])
             if (error <= self._slack * tolerance * size).all():
-                # Singularities near the real line can slow the rule's convergence down.
-                error = error + size * np.minimum((error / size) ** 0.67, 5 * TOLERANCE)
+                error = size * _cautious(error / size)
                 return Estimate(mean + offset, error + 4 * EPSILON * np.abs(offset))
         return None
 
@@ -180,6 +179,11 @@ class Quadrature(Fit):
         is_cheap = self.target.cost <= (COSTLY if self.target.size == 1 else COSTLY / 20)
         lattice = None if is_cheap else next(self._lattices_for(1e-6), None)
         return self.target.values((lattice or self._adaptive).draw(rng, count))
+
+
+def _cautious(error: Array) -> Array:
+    """A lattice's relative error, if singularities near the real line slow its convergence down."""
+    return error + np.minimum(error ** (1 / CONVERGENCE), 5 * TOLERANCE)
 
 
 def _in_infinite_case(node: Node) -> Node:

@@ -131,8 +131,10 @@ class _Search:
         return _genuine(target, optima)
 
     def _charged(self, function: Batched, densities: int) -> Batched:
+        """With a row of Newton's own algebra for each point."""
+
         def charged(points: Array) -> Array:
-            work = densities * self.target.work(points.shape[1])
+            work = densities * (self.target.work(points.shape[1]) + points.size * len(points))
             self.spent += work
             if self.spent > _ROOM * self._worth:
                 raise _Exhausted

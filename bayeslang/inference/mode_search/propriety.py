@@ -12,6 +12,14 @@ from bayeslang.numerics.optimise import Mode
 
 _AXES = 40  # that are followed, evenly chosen; the elements of an array behave alike
 _UNDERFLOW = 700  # nats
+_LOG_STEPS = np.array([[25.0], [35], [50]])  # far enough for any prior's own scale to have no say
+_STEPS = np.array([[1e3], [3e4], [1e6]])  # likewise, in multiples of the start's distance from zero
+_BORDERLINE = 0.999  # a power tail must fall faster than 1 / x; this allows for rounding
+_LEVEL = 1e-4  # nats by which a level density may seem to fall
+_BENT = 1e-3  # the loss of slope that marks a climb out of a pit
+_MOVED = 0.05  # of a ray's longest component, that of a coordinate that is named in the message
+_ASIDE = 1e-3  # relative: a step off a ray
+_FIRM = 6  # standard deviations
 
 
 def improper(names: str) -> Problem:
@@ -42,19 +50,35 @@ def require_proper(target: Target, points: Array, directions: Array) -> None:
     rays /= np.abs(rays).max(0)
     is_log = (rays * logarithmic).any(0)
     for start in points.T:
-        reach = np.where(is_log, 1, 1e3 * (np.abs(start).max() + 1))
-        steps = np.where(is_log, np.array([[25.0], [35], [50]]), np.array([[1.0], [30], [1e3]]))
+        reach = np.where(is_log, 1, np.abs(start).max() + 1)
+        steps = np.where(is_log, _LOG_STEPS, _STEPS)
         far = start[:, None, None] + rays[:, None, :] * steps * reach
         log = target.log_density(far.reshape(target.size, -1)).reshape(3, -1)
-        power = np.where(is_log, 0, np.log(steps))  # a power tail must fall faster than 1 / x
-        level = (np.diff(log + 0.999 * power, axis=0) > -1e-4).all(0) & np.isfinite(log).all(0)
+        power = np.where(is_log, 0, _BORDERLINE * np.log(steps))
+        level = (np.diff(log + power, axis=0) > -_LEVEL).all(0) & np.isfinite(log).all(0)
         # One that is deep down and rises ever more slowly is only climbing out of a pit.
         first, second = np.diff(log, axis=0) / np.diff(steps, axis=0)
         is_deep = log[-1] < target.log_density(start[:, None]) - _UNDERFLOW
-        level &= ~(is_log & is_deep & (first - second > 1e-3))
-        if level.any():
-            moved = np.abs(rays[:, np.argmax(level)]) > 0.05
+        level &= ~(is_log & (is_deep | (first > _UNDERFLOW)) & (first - second > _BENT))
+        for ray in np.flatnonzero(level):
+            if is_log[ray] and second[ray] < _pinched(target, far[:, [0, -1], ray]) - _LEVEL:
+                continue  # the tube narrows faster than the density rises, as in a neck
+            moved = np.abs(rays[:, ray]) > _MOVED
             raise improper(listed(target.name_of(int(i)) for i in np.flatnonzero(moved)))
+
+
+def _pinched(target: Target, ends: Array) -> int:
+    """How many coordinates are held more tightly at the far end of a ray than at the near one.
+
+    Each loses its width at most as fast as the scale that holds it.
+    """
+    count, rows = 0, np.arange(target.size)
+    for some in np.array_split(rows, 1 + target.size // _AXES):
+        steps = _ASIDE * (rows[:, None] == some)
+        beside = [target.log_density(end[:, None] + steps * (1 + abs(end[some]))) for end in ends.T]
+        near, far = target.log_density(ends)[:, None] - beside
+        count += np.count_nonzero((far > near + 1) | (far == np.inf))
+    return count
 
 
 def require_proper_around(target: Target, modes: list[Mode]) -> None:
@@ -66,7 +90,7 @@ def require_proper_around(target: Target, modes: list[Mode]) -> None:
 
 def _is_firm(target: Target, mode: Mode) -> bool:
     """Whether the density drops within some standard deviations; a concave one then goes on."""
-    steps = 6 * np.column_stack([mode.factor, -mode.factor])
+    steps = _FIRM * np.column_stack([mode.factor, -mode.factor])
     return mode.is_regular and all(target.log_density(mode.point[:, None] + steps) < mode.logp - 1)
 
 
