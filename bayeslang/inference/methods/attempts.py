@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 
 Take = Callable[[np.random.Generator, Goal], Fit]  # raises `Handover` if it is not accurate
-_LONGER = 6  # times as many draws, for a question that turns on a tail
 _ADVICE = (
     "Tighter priors, centred and scaled predictors, or `in ordered` for labels that can be "
     "swapped often help."
@@ -31,14 +31,10 @@ class Route(NamedTuple):
     plan: Plan
     cost: float  # element operations, if all goes well
     take: Take
-    is_last_word: bool = True  # if not, a question that its fit lets down goes on to the next
-    may_lengthen: bool = False  # the next is the same route, for more draws
+    is_last_word: bool = False  # otherwise, a question that its fit lets down goes on to the next
 
-    def lengthened(self) -> Route:
-        def take(rng: np.random.Generator, goal: Goal) -> Fit:
-            return self.take(rng, goal._replace(ess=_LONGER * goal.ess))
-
-        return self._replace(take=take, is_last_word=True, may_lengthen=False)
+    def continued(self, longer: Callable[[], Fit]) -> Route:
+        return self._replace(cost=0, take=lambda *_: longer(), is_last_word=True)
 
 
 class Solution(NamedTuple):
@@ -91,8 +87,8 @@ class Attempts:
             route = self._routes[0]()
             solution = self._take(route) if route else None
             del self._routes[0]  # only now, so that an interrupted route is taken again
-            if route and solution and route.may_lengthen:
-                self._routes.insert(0, route.lengthened)
+            if route and solution and solution.fit.longer:
+                self._routes.insert(0, partial(route.continued, solution.fit.longer))
             if solution:
                 return solution
         return None
