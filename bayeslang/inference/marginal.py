@@ -15,7 +15,7 @@ from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.inference.target import Target
-from bayeslang.numerics.optimise import Mode, evolution_strategy, newton
+from bayeslang.numerics.optimise import Mode, corner_maximum, newton
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.rules import log_sum_exp
@@ -26,7 +26,6 @@ _FAR = 1e4  # a coordinate beyond this may have slid along a ridge
 _MODES = 4  # of the joint density, from which the marginal is integrated and climbed
 _PRECISION = 1e-7  # of a maximiser, in standard deviations; and of a maximum, in nats
 _MAX_DISAGREEMENT = 0.3  # nats between the quarters of the draws, past which their weights fail
-_MOVED = 1e-3  # relative; a value that differs by less is the same maximiser
 _AT_LIMIT = 1e-6  # a search in unconstrained coordinates gets no nearer to a limit than this
 _QUARTERS = [slice(i, None, 4) for i in range(4)]  # of those draws; their spread is the error
 _METHODS = (EXACT._replace(name="exact (by optimisation)"), QUADRATURE, IMPORTANCE)  # by dimensions
@@ -99,14 +98,20 @@ class Marginal:
         """The maximiser, its error, and the maximum."""
         top = self.modes[0]
         spread = _PRECISION * (top.sds[self.kept] if top.is_regular else 1)
-        top = top._replace(point=top.point[self.kept], logp=top.logp + self.target.constant)
+        top = Mode(
+            top.point[self.kept],
+            top.logp + self.target.constant,
+            top.factor[self.kept],
+            top.is_regular,
+        )
         if len(self.rest):
             starts = np.column_stack([mode.point[self.kept] for mode in self.modes[:_MODES]])
             top = newton(self.log_density, starts, precision=_PRECISION)[0]
             self.require_sound(top.point)
         if not top.is_regular:
-            top = evolution_strategy(self.log_density, top)
-            self._require_attained(top.point)
+            top, is_attained = corner_maximum(self.log_density, top, self._places)
+            if not is_attained:
+                raise no_maximum(self.own.joint.names)
         if np.abs(top.point).max() > _FAR:
             self._require_no_drift(top)
         point = top.point[:, None]
@@ -131,17 +136,8 @@ class Marginal:
         if is_nearer and near[0].logp > top.logp - doubt:
             raise no_maximum(self.own.joint.names)
 
-    def _require_attained(self, point: Array) -> None:
-        """A maximum may lie on a limit or at a corner, but not on a ridge or at infinity."""
-        widest, size = np.linalg.svd(self.modes[0].factor[self.kept])[0][:, 0], np.abs(point).max()
-        axes = np.column_stack([widest, point / (size + 1e-300)]) * (1 + size) / 2
-        points = point[:, None] + np.column_stack([0 * point, axes, -axes])
-        logps = self.log_density(points)
-        values = np.vstack([x.reshape(-1, len(logps)) for x in self.own.values(points).values()])
-        best = values[:, :1]
-        has_moved = (np.abs(values - best) > _MOVED * (1 + np.abs(best))).any(0)
-        if (has_moved & (logps > logps[0] - _PRECISION)).any() or np.abs(best).max() > 1e100:
-            raise no_maximum(self.own.joint.names)
+    def _places(self, points: Array) -> Array:
+        return np.vstack([x.reshape(-1, x.shape[-1]) for x in self.own.values(points).values()])
 
 
 def no_maximum(names: str) -> Problem:

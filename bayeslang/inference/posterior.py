@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from itertools import count as naturals
 from itertools import islice
 from typing import TypeVar
 
@@ -42,7 +43,6 @@ T = TypeVar("T")
 Change = Callable[[Model], Model]
 Solved = Mapping[Variable, Node]
 _DRAWS = 4000
-_LET_DOWNS = 5  # by the routes that do not have the last word, and by chains, which then run longer
 _REFINEMENTS, _FINE = 6, 1500  # a rule is refined this often, or until it has this many points
 
 
@@ -220,6 +220,8 @@ class Posterior:
         priors = {v: prior for joint in joints for v, prior in joint.priors.items()}
         priors |= {step.variable: Point(end_to_end(step.parts)) for step in steps if step.parts}
         network = Network(self.engine, self.choice, conditionals, fits, method, priors)
+        if self.choice.is_automatic:
+            network.last_words = {s.fit for s in solutions if s.is_last_word}
         if self.is_checked:
             known = self._known_solutions([piece for part in parts for piece in part.pieces])
             network.method = roughest([method, known, solver_method(network, values)])
@@ -231,21 +233,25 @@ class Posterior:
         logs = [seen.log_likelihood for seen in self.model.observations if self.with_data]
         return method_of_known([x for x in logs if not x.free or self.resolve(x).free & free])
 
-    def _with_fallback(self, attempt: Callable[[int], T]) -> T:
-        """If a fit lets a question down, ask it again of the next."""
-        for let_down in range(_LET_DOWNS + 1 if self.choice.is_automatic else 1):
+    def _with_fallback(self, attempt: Callable[[int, list[Solution]], T]) -> T:
+        """If the fits that an attempt lists let its question down, ask it again of the next."""
+        for let_down in naturals():
+            used: list[Solution] = []
             try:
-                return attempt(let_down)
+                return attempt(let_down, used)
             except Handover as failure:
                 cause = failure
+            may_go_on = self.choice.is_automatic and self.is_checked
+            if not may_go_on or all(solution.is_last_word for solution in used):
+                break
         hint = "Try another method or tighter priors, or ask for a median or a probability."
         raise Problem("unreliable", f"No reliable answer: {cause}.", hint)
 
     def ask(self, nodes: Sequence[Node], question: Callable[..., T]) -> T:
         """Put a question to the network, and to the nodes in its variables."""
 
-        def attempt(let_down: int) -> T:
-            network, values, _ = self.network(nodes, let_down)
+        def attempt(let_down: int, used: list[Solution]) -> T:
+            network, values, used[:] = self.network(nodes, let_down)
             return question(network, *values)
 
         return self._with_fallback(attempt)
@@ -332,8 +338,9 @@ class Posterior:
         )
 
     def _log_integral(self, pieces: list[Piece], choice: Choice) -> Constant:
-        def attempt(let_down: int) -> Constant:
-            fit = self._solution(pieces, choice, let_down).fit
+        def attempt(let_down: int, used: list[Solution]) -> Constant:
+            used.append(self._solution(pieces, choice, let_down))
+            fit = used[0].fit
             (value, error), shift = fit.log_evidence(), density_error(self.engine, fit)
             methods = [fit.method, self._known_solutions(pieces), SOLVED if shift else None]
             return Constant(value, error + shift, roughest(methods))

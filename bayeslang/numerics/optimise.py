@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslang.graph import Array
-from bayeslang.numerics.roots import EPSILON
+from bayeslang.numerics.roots import EPSILON, TINY
 from bayeslang.numerics.rules import triangle
 
 Batched = Callable[[Array], Array]  # of points, one a column
@@ -20,6 +20,9 @@ _MAX_STEPS = 150
 _MAX_IDLE = 8  # steps without a gain, after which a search has stalled at a corner or on a ridge
 _OFF_SADDLE = 0.3  # standard deviations to move along an axis that curves upwards
 _SAME_PEAK = 0.5  # standard deviations within which two searches have met
+_MOVED = 1e-3  # relative; a place that differs by less is the same maximiser
+_LEAST_DROP = 1e-7  # nats, on every side of a corner that is a maximum
+_ENDLESS = 1e100  # a place or a value that a search reaches only on a slope without end
 _SMOOTH = 0.1  # the share by which a curvature may change when the step doubles
 
 
@@ -111,7 +114,24 @@ def newton(
     return [Mode(x[i], float(logp[i]), factors[i], bool(is_regular[i])) for i in order]
 
 
-def evolution_strategy(value: Batched, start: Mode) -> Mode:
+def corner_maximum(value: Batched, start: Mode, read: Batched = np.asarray) -> tuple[Mode, bool]:
+    """Finish a climb that found no smooth peak, and say whether the maximum is attained: it may
+    lie on a limit or at a corner, but not on a ridge or at infinity.
+
+    `read` gives what points stand for, if far coordinates all mean the same limit.
+    """
+    top = _evolution_strategy(value, start)
+    point, size = top.point, np.abs(top.point).max()
+    widest = np.linalg.svd(start.factor)[0][:, 0]
+    steps = np.column_stack([widest, point / (size + TINY)]) * (1 + size) / 2
+    points = point[:, None] + np.column_stack([0 * point, steps, -steps])
+    logps, places = value(points), read(points)
+    has_moved = (np.abs(places - places[:, :1]) > _MOVED * (1 + np.abs(places[:, :1]))).any(0)
+    is_rivalled = (has_moved & (logps > logps[0] - _LEAST_DROP)).any()
+    return top, not is_rivalled and max(np.abs(places[:, 0]).max(), top.logp) < _ENDLESS
+
+
+def _evolution_strategy(value: Batched, start: Mode) -> Mode:
     """Close in on a maximum at a corner or a limit, where Newton's method stalls.
 
     The best of each cloud of trial points shape the next cloud, as in CMA-ES (Hansen and
@@ -132,7 +152,7 @@ def evolution_strategy(value: Batched, start: Mode) -> Mode:
         factor = factor @ np.linalg.cholesky(0.4 * np.eye(size) + 0.9 * spread)
         if (
             not (np.abs(factor).max(1) > 1e-11 * np.abs(centre) + 1e-300).any()
-            or np.abs(centre).max() > 1e100
+            or np.abs(centre).max() > _ENDLESS
         ):
             break
     return start._replace(point=best, logp=logp)

@@ -7,6 +7,7 @@ import numpy as np
 from bayeslang.graph import Array
 
 EPSILON = float(np.finfo(float).eps)
+TINY = 1e-300  # keeps a divisor from zero, and is lost beside any other number
 
 
 def find_roots(f: Callable[[Array], Array], low: Array, high: Array, close: Array = 0.0) -> Array:
@@ -31,7 +32,7 @@ def find_roots(f: Callable[[Array], Array], low: Array, high: Array, close: Arra
         b, fb = np.where(same, b, a), np.where(same, fb, fa)
         a, fa = x, fx
         best = np.where(done, best, np.where(np.abs(fa) <= np.abs(fb), a, b))
-        least = (2 * EPSILON * np.abs(best) + close + 1e-300) / np.abs(b - a)
+        least = (2 * EPSILON * np.abs(best) + close + TINY) / np.abs(b - a)
         done = done | ~(least < 0.5) | (fa == 0)
         xi, phi = (a - b) / (c - b), (fa - fb) / (fc - fb)
         guess = fa / (fb - fc) * (fc / (fb - fa) - (c - a) / (b - a) * fb / (fc - fa))

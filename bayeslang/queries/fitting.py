@@ -14,12 +14,11 @@ from bayeslang.distributions.definition import SHARES, WHOLE, Range
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.numerics.optimise import Mode, evolution_strategy, newton
+from bayeslang.numerics.optimise import corner_maximum, newton
 
 _TRIED, _CLIMBED = 600, 4  # guesses, and the best of them that start a search
 _LEVEL = 300  # a peak this many times wider than its distance from zero is a slope without end
 _LAST_LOGIT, _LAST_LOG = 28, 250  # past these coordinates, rounding makes any slope level
-_LEAST_DROP = 1e-7  # nats, on every side of a corner that is a maximum
 _SHARPNESS = 1e4  # the search stops within a share of the width of the peak
 _MISS = 0.05  # in probability, allowed when the quantiles cannot all be met
 
@@ -182,8 +181,11 @@ def _search(
     optima = newton(logp, starts[:, np.argsort(-logp(starts))[:_CLIMBED]], precision=1e-9)
     if not optima:
         return None
-    best, is_maximum = _settle(logp, optima[0])
-    values = [g.value_of(x) for x in g.substitute_all(member.args, {u: g.constant(best)})]
+    top = optima[0]
+    is_maximum = bool(np.abs(top.factor).max() < _LEVEL * (1 + np.abs(top.point).max()))
+    if not top.is_regular:
+        top, is_maximum = corner_maximum(logp, top)
+    values = [g.value_of(x) for x in g.substitute_all(member.args, {u: g.constant(top.point)})]
     for i, allowed in ranges.items():  # a maximum at a limit that the family allows, such as p = 0
         for limit in (allowed.low, allowed.high):
             if not allowed.rank and abs(values[i] - limit) < 1e-9 and allowed.check(limit):
@@ -195,14 +197,3 @@ def _search(
             reach = np.abs(g.value_of(support.unconstrain(g.constant(values[i])))).max()
             is_maximum &= bool(reach < (_LAST_LOGIT if support.has_high else _LAST_LOG))
     return family(*values), is_maximum
-
-
-def _settle(logp: Callable[[Array], Array], mode: Mode) -> tuple[Array, bool]:
-    """Finish a climb that ended on a corner, an edge or a slope without end."""
-    point = mode.point
-    if mode.is_regular:
-        return point, bool(np.abs(mode.factor).max() < _LEVEL * (1 + np.abs(point).max()))
-    point = evolution_strategy(logp, mode).point
-    steps = 0.05 * np.diag(np.abs(point) + 0.01)
-    drops = logp(point[:, None]) - logp(point[:, None] + np.hstack([steps, -steps]))
-    return point, bool((drops > _LEAST_DROP).all() and np.abs(logp(point[:, None])) < 1e100)

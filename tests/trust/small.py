@@ -149,7 +149,9 @@ def ratio(rng):
     def log_density(x, other):
         u, v = (other, other / np.exp(x)) if is_a_sharper else (other * np.exp(x), other)
         log_jacobian = np.log(u * v / other)
-        return a.log(u) + b.log(v) + counts.log(ya, rows(u)) + counts.log(yb, rows(v)) + log_jacobian
+        return (
+            a.log(u) + b.log(v) + counts.log(ya, rows(u)) + counts.log(yb, rows(v)) + log_jacobian
+        )
 
     drawn = np.log(a.value / b.value)
     return Case(script, "log(a / b)", log_density, Axis(drawn), drawn, Axis(1, 0))

@@ -1,5 +1,7 @@
 """The mean of a quantity over draws, with an error that allows for what they may have missed."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayeslang import graph as g
@@ -15,10 +17,21 @@ _MAX_CORNERS = 12  # of an expression, each of which costs it one more evaluatio
 _OUTLIER = 0.02  # the share of a sum, or of a sum of squares, that one draw may hold unremarked
 _FINITE_VARIANCE, _USABLE = 0.5, 0.75  # Pareto's k, below which an error is finite, and usable
 _VAGUE = 0.25  # an error that is this share of the mean absolute deviation says next to nothing
+# Draws have missed about as much of a long tail as their largest holds, and ever more as k nears 1.
+# With these, the calibration run meets the contract.
+_MISSED, _LONG, _WIDENING = 1.5, 0.3, 8
+_VISIT, _LINGERING = 2, 4  # effective draws in one visit to a rare event, and in a chain's
 _OTHER_SIDE = {"minimum": g.maximum, "maximum": g.minimum}
 
 
-def sampled_mean(points: Points, node: Node, is_probability: bool = False) -> Constant:
+class Run(NamedTuple):
+    """What is known of the samplers behind some draws."""
+
+    divergences: float  # trajectories that may have been on their way into a tail
+    is_final: bool  # no better fit is to come
+
+
+def sampled_mean(points: Points, node: Node, is_probability: bool, run: Run) -> Constant:
     """`is_probability`: the node is that of an event, given the values that were drawn."""
     values = points.evaluate(node)
     found = points.average(values)
@@ -31,13 +44,13 @@ def sampled_mean(points: Points, node: Node, is_probability: bool = False) -> Co
         error = np.hypot(error, _unseen(points, node, values)) + _tied_share(points, node)
     is_share = np.abs(node.bounds).max() <= 1  # no draw that is missed could count for much
     if not is_share and np.isfinite(mean).all():
-        error = _widened(points, values, mean, error)
+        error = _widened(points, values, mean, error, run)
     return Constant(mean.clip(*node.bounds), np.where(np.isfinite(mean), error, 0), points.method)
 
 
 def _one_more(points: Points) -> float:
-    """The probability that the next visit to a rare event would add; a chain lingers there."""
-    return max((4 if points.chains else 2) / points.ess, points.weights.max())
+    """The probability that the next visit to a rare event would add."""
+    return max((_LINGERING if points.chains else _VISIT) / points.ess, points.weights.max())
 
 
 def _is_rare(points: Points, chance: Array) -> Array:
@@ -72,7 +85,7 @@ def _tied_share(points: Points, event: Node) -> Array:
     return sum(points.evaluate(~((a < b) | (b < a))) @ points.weights for a, b in sides)
 
 
-def _widened(points: Points, values: Array, mean: Array, error: Array) -> Array:
+def _widened(points: Points, values: Array, mean: Array, error: Array, run: Run) -> Array:
     """The errors of long-tailed averages. One that a few draws rule is refused."""
     sizes = np.abs(np.where(points.weights > 0, (values - mean[..., None]) * points.weights, 0))
     sizes = sizes.reshape(-1, points.count)
@@ -83,12 +96,13 @@ def _widened(points: Points, values: Array, mean: Array, error: Array) -> Array:
         shape[has_outlier] = pareto_tail(
             np.abs(rows - np.median(rows, 1, keepdims=True)) * points.weights
         )[0]
-    # The draws have missed about as much of a long tail as their largest holds, and ever more as
-    # k nears 1; the constants are those with which the calibration run meets the contract.
-    wide = np.hypot(error.ravel(), 1.5 * largest) * (1 + 8 * (shape - 0.3).clip(0))
+    missed = _MISSED * largest * np.sqrt(1 + run.divergences * (shape > _FINITE_VARIANCE))
+    wide = np.hypot(error.ravel(), missed) * (1 + _WIDENING * (shape - _LONG).clip(0))
     is_ruled = (shape > _USABLE) & (largest > _OUTLIER * whole)
     is_weighted = np.ptp(points.weights) > 0  # then the weights may be to blame
     is_vague = (wide > _VAGUE * whole) & (whole > 0) & has_outlier
+    if run.is_final and run.divergences < _RARE:  # then a wide error is the best that can be said
+        is_vague[:] = False
     if (is_ruled | (is_vague & (is_weighted | (shape > _FINITE_VARIANCE)))).any():
         cause = f"a few extreme draws (Pareto k = {shape.max():.2f})"
         if is_weighted or points.chains:  # another fit, or a longer one, may do better

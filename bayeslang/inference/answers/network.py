@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from bayeslang import graph as g
@@ -28,6 +28,7 @@ class Network:
     fits: dict[Variable, Fit]
     method: Provenance = EXACT  # that behind the conditionals themselves
     priors: Mapping[Variable, Distribution] = field(default_factory=dict)  # as they were declared
+    last_words: Set[Fit] = frozenset()  # fits after which no better one is to come
 
     def altered(
         self, conditionals: dict[Variable, Distribution], fits: dict[Variable, Fit]

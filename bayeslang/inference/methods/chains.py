@@ -10,7 +10,7 @@ from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.importance import Proposal
-from bayeslang.inference.mode_search.modes import DENSE, find_modes, not_found
+from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck, not_found
 from bayeslang.inference.mode_search.propriety import require_proper, require_proper_around
 from bayeslang.inference.mode_search.starts import held_widths
 from bayeslang.inference.points import Values
@@ -99,6 +99,7 @@ def starting_points(
     if modes and modes[0].is_regular:
         pool = Proposal.at([mode for mode in modes if mode.is_regular]).draw(rng, 2 * count)
     else:
+        modes = [mode for mode in modes if not is_neck(target, mode)]  # no chain would get out
         origin = modes[0].point[:, None] if modes else 0
         pool = origin + rng.uniform(-1, 1, (target.size, 2 * count)) * (_NEAR_PEAK if modes else 1)
     for _ in range(_POOLS):

@@ -77,7 +77,7 @@ def _pinched(target: Target, ends: Array) -> int:
         steps = _ASIDE * (rows[:, None] == some)
         beside = [target.log_density(end[:, None] + steps * (1 + abs(end[some]))) for end in ends.T]
         near, far = target.log_density(ends)[:, None] - beside
-        count += np.count_nonzero((far > near + 1) | (far == np.inf))
+        count += int(np.count_nonzero((far > near + 1) | (far == np.inf)))
     return count
 
 
