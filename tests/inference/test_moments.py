@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import bayeslang
 from bayeslang.inference.answers.moments import judge
@@ -195,3 +195,21 @@ def test_the_poles_of_a_tangent_leave_no_mean():
     with pytest.raises(bayeslang.Problem) as caught:
         answer("param a ~ Normal(1.3, 0.2); E(tan(a))")
     assert caught.value.kind == "undefined"
+
+
+def test_a_slope_whose_variance_lies_on_a_ridge_that_chains_do_not_follow():
+    y, n, centres = [21, 20, 15], [48, 34, 21], np.array([12, 27, 42])
+    script = """param a, b ~ Normal(0, 30); param x[3] ~ Normal(centres, 9)
+    observe y ~ Binomial(n, logit = a + b * x); sd(b)"""
+    # Given b the three logits are jointly Normal, and the likelihoods are logit-Beta densities.
+    logits = special.logit(stats.beta.rvs(y, np.subtract(n, y), size=(20_000, 3), random_state=0))
+    t = np.linspace(-8, 8, 120)
+    slopes = 0.02 * np.sinh(t)
+    laws = [stats.multivariate_normal(b * centres, 900 + 81 * b**2 * np.eye(3)) for b in slopes]
+    weights = [law.pdf(logits).mean() for law in laws] * np.cosh(t) * stats.norm.pdf(slopes, 0, 30)
+    right = np.cov(slopes, aweights=weights, ddof=0) ** 0.5
+    try:
+        found = answer(script, y=y, n=n, centres=centres)
+        assert found.value == pytest.approx(right, abs=3 * found.error)
+    except bayeslang.Problem as problem:
+        assert problem.kind == "unreliable"

@@ -16,7 +16,7 @@ from bayeslang.distributions.real import Normal, StudentT
 from bayeslang.errors import Problem, Unreliable
 from bayeslang.graph import Constant, Node, error_of
 from bayeslang.inference.answers.moments.judge import NOTE, existence, without_negligible
-from bayeslang.inference.answers.monte_carlo import Run, ruled_by_tail, sampled_mean
+from bayeslang.inference.answers.monte_carlo import ruled_by_tail, sampled_mean
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import simulate
@@ -245,10 +245,8 @@ def _numerically(network: Network, node: Node, tolerance: float, is_event: bool)
         return Constant(*fit.integrate(node, tolerance), network.method_with(fit))
     points = simulate(network, [node])
     _require_resolved(network, points.values)
-    sampled = [fit for fit in network.fits_behind([node]) if fit.is_random]
-    divergences = sum(fit.diagnostics.get("divergences", 0) for fit in sampled)
-    is_final = bool(sampled) and network.last_words >= set(sampled)
-    return sampled_mean(points, node, is_event, Run(divergences, is_final))
+    sampled = {fit for fit in network.fits_behind([node]) if fit.is_random}
+    return sampled_mean(points, node, is_event, bool(sampled) and sampled <= network.last_words)
 
 
 def _in_one_fit(network: Network, node: Node) -> tuple[Network, Node] | None:

@@ -1,7 +1,5 @@
 """The mean of a quantity over draws, with an error that allows for what they may have missed."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bayeslang import graph as g
@@ -24,15 +22,11 @@ _VISIT, _LINGERING = 2, 4  # effective draws in one visit to a rare event, and i
 _OTHER_SIDE = {"minimum": g.maximum, "maximum": g.minimum}
 
 
-class Run(NamedTuple):
-    """What is known of the samplers behind some draws."""
+def sampled_mean(points: Points, node: Node, is_probability: bool, is_final: bool) -> Constant:
+    """`is_probability`: the node is that of an event, given the values that were drawn.
 
-    divergences: float  # trajectories that may have been on their way into a tail
-    is_final: bool  # no better fit is to come
-
-
-def sampled_mean(points: Points, node: Node, is_probability: bool, run: Run) -> Constant:
-    """`is_probability`: the node is that of an event, given the values that were drawn."""
+    `is_final`: no better fit is to come, so a wide error is the best that can be said.
+    """
     values = points.evaluate(node)
     found = points.average(values)
     mean, error = found.value, np.asarray(found.error)
@@ -44,7 +38,7 @@ def sampled_mean(points: Points, node: Node, is_probability: bool, run: Run) -> 
         error = np.hypot(error, _unseen(points, node, values)) + _tied_share(points, node)
     is_share = np.abs(node.bounds).max() <= 1  # no draw that is missed could count for much
     if not is_share and np.isfinite(mean).all():
-        error = _widened(points, values, mean, error, run)
+        error = _widened(points, values, mean, error, is_final)
     return Constant(mean.clip(*node.bounds), np.where(np.isfinite(mean), error, 0), points.method)
 
 
@@ -85,7 +79,7 @@ def _tied_share(points: Points, event: Node) -> Array:
     return sum(points.evaluate(~((a < b) | (b < a))) @ points.weights for a, b in sides)
 
 
-def _widened(points: Points, values: Array, mean: Array, error: Array, run: Run) -> Array:
+def _widened(points: Points, values: Array, mean: Array, error: Array, is_final: bool) -> Array:
     """The errors of long-tailed averages. One that a few draws rule is refused."""
     sizes = np.abs(np.where(points.weights > 0, (values - mean[..., None]) * points.weights, 0))
     sizes = sizes.reshape(-1, points.count)
@@ -96,13 +90,10 @@ def _widened(points: Points, values: Array, mean: Array, error: Array, run: Run)
         shape[has_outlier] = pareto_tail(
             np.abs(rows - np.median(rows, 1, keepdims=True)) * points.weights
         )[0]
-    missed = _MISSED * largest * np.sqrt(1 + run.divergences * (shape > _FINITE_VARIANCE))
-    wide = np.hypot(error.ravel(), missed) * (1 + _WIDENING * (shape - _LONG).clip(0))
+    wide = np.hypot(error.ravel(), _MISSED * largest) * (1 + _WIDENING * (shape - _LONG).clip(0))
     is_ruled = (shape > _USABLE) & (largest > _OUTLIER * whole)
     is_weighted = np.ptp(points.weights) > 0  # then the weights may be to blame
-    is_vague = (wide > _VAGUE * whole) & (whole > 0) & has_outlier
-    if run.is_final and run.divergences < _RARE:  # then a wide error is the best that can be said
-        is_vague[:] = False
+    is_vague = (wide > _VAGUE * whole) & (whole > 0) & has_outlier & (not is_final)
     if (is_ruled | (is_vague & (is_weighted | (shape > _FINITE_VARIANCE)))).any():
         cause = f"a few extreme draws (Pareto k = {shape.max():.2f})"
         if is_weighted or points.chains:  # another fit, or a longer one, may do better

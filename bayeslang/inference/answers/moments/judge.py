@@ -46,7 +46,10 @@ _IMMATERIAL = 1e-4  # of a moment; growth that adds less in a decade does not co
 _MAX_POLES = 4  # that are looked into, those nearest to the draws first
 _AXES_MARGIN = 1.5  # a tail is heavier than along an axis, by the room that opens up around it
 _NARROW = 0.2  # of its spread, the unit in which a divisor is followed to zero
-_WILD_REACH = 20  # draws that reach so far may be missing much of a moment, though it is finite
+# Draws that reach so far may be missing much of a moment, though it is finite; chains whose
+# trajectories diverged may have been turned back sooner.
+_WILD_REACH, _WILD_IF_DIVERGED = 20, 10
+_REMOTE = 0.04  # of a moment of the bulk, about the error of a sample; a tail that adds more counts
 _SEARCHED = 12  # elements of an array; the rest share their verdict, if the tamest does
 
 
@@ -76,7 +79,8 @@ def existence(network: Network, node: Node, order: int) -> Verdict:
         for alike in tails.suspects_by_sign:
             for place, element in enumerate(alike):
                 rest = alike[place:]
-                found, is_remote[rest] = _read(tails.courses(element), order)
+                found, growth = _read(tails.courses(element), order)
+                is_remote[rest] = growth * tails.reach[element] ** order > _REMOTE * _DRAWS
                 excess[rest] = 0 if tail.has_moment(order) else found
                 if excess[element] == 0:
                     if not is_remote[element] or place >= _SEARCHED:
@@ -90,16 +94,16 @@ def existence(network: Network, node: Node, order: int) -> Verdict:
     return Verdict(excess.reshape(node.shape), is_remote.reshape(node.shape), notes)
 
 
-def _read(sides: Sequence[list[Course]], order: int) -> tuple[float, bool]:
-    """The excess and the remoteness, from the courses of the lower tail and of the upper."""
-    excess, is_remote = 0.0, False
+def _read(sides: Sequence[list[Course]], order: int) -> tuple[float, float]:
+    """The excess and the growth, from the courses of the lower tail and of the upper."""
+    excess, growth = 0.0, 0.0
     for sign, courses in zip((-1, 1), sides, strict=True):
         for course in courses:
             grows = course.within < DIVERGENT * order
             if grows[-1:].any() and course.is_endless and course.indices[-1] < DIVERGENT * order:
                 excess += sign * math.inf
-            is_remote |= course.outgrows_its_start(order)
-    return excess, is_remote
+            growth = max(growth, course.growth(order))
+    return excess, growth
 
 
 def without_negligible(
@@ -174,20 +178,22 @@ class _Tails:
         return ordered[:, np.linspace(0, count - 1, 5, dtype=int)].T
 
     @cached_property
-    def _middle_and_reach(self) -> tuple[Array, Array]:
+    def reach(self) -> Array:
+        """Of each element's draws from their median, in interquartile ranges."""
         least, low, middle, high, most = self._five_numbers
-        reach = np.fmax(most - middle, middle - least) / (high - low)
-        return middle, np.nan_to_num(reach, nan=0)
+        return np.nan_to_num(np.fmax(most - middle, middle - least) / (high - low), nan=0)
 
     @property
     def is_wild(self) -> bool:
         is_drawn = self.network.is_random([self.node]) and not np.isfinite(self.node.bounds).all()
-        return is_drawn and self._middle_and_reach[1].max() > _WILD_REACH
+        fits = self.network.fits_behind([self.node])
+        has_diverged = any(fit.diagnostics.get("divergences") for fit in fits)
+        return is_drawn and self.reach.max() > (_WILD_IF_DIVERGED if has_diverged else _WILD_REACH)
 
     @cached_property
     def suspects(self) -> Array:
         """The elements, that whose draws reach farthest first."""
-        return np.argsort(-self._middle_and_reach[1], kind="stable")
+        return np.argsort(-self.reach, kind="stable")
 
     @property
     def suspects_by_sign(self) -> list[Array]:
@@ -211,14 +217,14 @@ class _Tails:
         # A ridge that no axis follows shows in a sampler's draws; an integral finds it by itself.
         # A Gaussian block's moments, which are opaque, follow its scales along the axes.
         is_drawn = network.is_random(nodes) and not is_opaque(nodes)
-        if is_drawn and self._middle_and_reach[1].max() > _SUSPECT_REACH:
+        if is_drawn and self.reach.max() > _SUSPECT_REACH:
             for course in chain(*self.courses(self.suspects[0])):
                 pareto = max(pareto, DIVERGENT / course.within.min(initial=math.inf).clip(1e-9))
         return Tail(math.inf, pareto)
 
     def courses(self, element: int) -> list[list[Course]]:
         if element not in self._courses:
-            offset = g.take(self.node, element) - self._middle_and_reach[0][element]
+            offset = g.take(self.node, element) - self._five_numbers[2, element]
             self._courses[element] = _follow(self.network, offset)
         return self._courses[element]
 

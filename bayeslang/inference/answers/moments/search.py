@@ -27,10 +27,12 @@ _HESSIAN_ROW = 30  # element operations for each coordinate of a point, beside t
 _LEAST_MOVED, _MOST_MOVED = 4, 120
 _RUNGS = np.array([0, 6, 12, 24, 48, 200, 1e3, 1e8, 1e16])  # along a ray, in interquartile ranges
 _LOG_REACH = 100.0  # the longest ray along a logarithmic coordinate
-_STRIDES = (0, 3, 3, 3, 6, 6, 9, 12, 18, 36, 48, 96)  # in the log of the quantity: to 1e104 times
-_ENOUGH = 4  # windows that show a power
+# In the log of the quantity, to 1e104 times. The first shows what lies just beyond the draws.
+_STRIDES = (0, 0.6, 2.4, 3, 3, 6, 6, 9, 12, 18, 36, 48, 96)
+_ENOUGH = 5  # windows that show a power
 _WIDTH = 0.25  # of a window, likewise
 _STEADY = 0.02  # the relative change of the index between windows in a tail that is one power
+_CLEAR = 1.5  # times an order: an index under which a moment dies away too slowly to rely on
 _HIGHEST_ORDER = 2  # of the moments that are judged
 _OUT_OF_REACH = 4  # a mode so many widths short of its window shows a density that falls steeply
 _STEPS = 40  # of Newton's method; a window that needs more has no smooth peak
@@ -80,16 +82,20 @@ class Course(NamedTuple):
     indices: Array
     depths: Array  # minus the log probability, roughly, where each stretch begins
     is_endless: bool = False  # the last index holds for ever
+    is_lost: bool = False  # the search failed early, so nothing is known of what follows
 
     @property
     def within(self) -> Array:
         """The indices until the probability is negligible."""
         return self.indices[np.logical_and.accumulate(self.depths <= DEPTH)]
 
-    def outgrows_its_start(self, order: int) -> bool:
-        """Whether some stretch adds more to the moment than that of the largest draw."""
+    def growth(self, order: int) -> float:
+        """How many times as much some stretch adds to the moment as that of the largest draw;
+        0 if the moment dies away from there on."""
         rates = DIVERGENT * order - self.within
-        return bool((np.cumsum(rates * _STRIDES[1 : len(rates) + 1]) > 0).any())
+        most = np.cumsum(rates * _STRIDES[1 : len(rates) + 1]).max(initial=-np.inf)
+        is_in_doubt = self.is_lost and self.indices[-1] < _CLEAR * order
+        return float(np.exp(max(most, 0))) if most > 0 or is_in_doubt else 0.0
 
 
 class _Window(NamedTuple):
@@ -136,8 +142,8 @@ class Search:
             depth = self.depth + path[0].log_mass - window.log_mass
             if depth > DEPTH and found.indices[-1] > _HIGHEST_ORDER * DIVERGENT:
                 return found
-        if len(path) < 3:
-            return None
+        if len(path) < _ENOUGH - 1:
+            return self._course(path)._replace(is_lost=True) if len(path) > 1 else None
         found = self._course(path)
         before, last = found.indices[-2:]
         is_steady = last - before < _STEADY * abs(last)
