@@ -91,10 +91,10 @@ class Course(NamedTuple):
 
     def growth(self, order: int) -> float:
         """How many times as much some stretch adds to the moment as that of the largest draw;
-        0 if the moment dies away from there on."""
+        0 if the moment dies away. The first stretch is too short to tell, unless no other can."""
         rates = DIVERGENT * order - self.within
-        most = np.cumsum(rates * _STRIDES[1 : len(rates) + 1]).max(initial=-np.inf)
-        is_in_doubt = self.is_lost and self.indices[-1] < _CLEAR * order
+        most = np.cumsum(rates * _STRIDES[1 : len(rates) + 1])[1:].max(initial=-np.inf)
+        is_in_doubt = self.is_lost and 0 < self.indices[-1] < _CLEAR * order
         return float(np.exp(max(most, 0))) if most > 0 or is_in_doubt else 0.0
 
 
