@@ -60,7 +60,42 @@ def demand(rng: Generator) -> Table:
     return {"week": np.arange(1, 105), "litres": litres.round().astype(int)}
 
 
-TABLES: list[Callable[[Generator], Table]] = [series, checkout, clinics, pumps, trials, demand]
+def growth(rng: Generator) -> Table:
+    """Heights in cm, with a spurt around the age of 13. Their sd grows by 6% a year, from 3."""
+    age = rng.uniform(2, 18, 300).round(1)
+    usual = 75 + 7.5 * age - 0.17 * age**2 + 22 * expit(age - 13)
+    return {"age": age, "height": rng.normal(usual, 3 * np.exp(0.06 * (age - 2))).round(1)}
+
+
+def census(rng: Generator) -> Table:
+    """The adults of twelve regions by age, and the share of each cell that favours a tram line."""
+    rng = np.random.default_rng(SEED)  # the same population for the poll
+    region, age = np.repeat(np.arange(1, 13), 3), np.tile(["young", "middle", "old"], 12)
+    share = expit(np.tile([0.9, 0, -0.8], 12) + rng.normal(0, 0.4, 12)[region - 1])
+    adults = np.repeat(rng.integers(5, 60, 12), 3) * np.tile([300, 400, 300], 12)
+    return {"region": region, "age": age, "adults": adults, "true_share": share.round(3)}
+
+
+def poll(rng: Generator) -> Table:
+    """900 of those adults. The old answer five times as readily as the young; region 12 never."""
+    cells = census(rng)
+    reach = cells["adults"] * np.tile([1, 2, 5], 12) * (cells["region"] < 12)
+    at = rng.choice(36, 900, p=reach / reach.sum())
+    favours = rng.binomial(1, cells["true_share"][at])
+    return {"region": cells["region"][at], "age": cells["age"][at], "favours": favours}
+
+
+TABLES: list[Callable[[Generator], Table]] = [
+    series,
+    checkout,
+    clinics,
+    pumps,
+    trials,
+    demand,
+    growth,
+    census,
+    poll,
+]
 
 
 def write_all(folder: Path) -> None:

@@ -155,7 +155,9 @@ def test_weights_are_repeated_rows():
 
 def test_rows_with_a_gap_in_a_used_column_are_left_out():
     script = "data d = {y: [1, 2, missing, 3, 5], x: [0, 1, 2, missing, 4], z: rep(missing, 5)}\n"
-    note, coef = outputs(script + "let m = regress(y ~ x, d, priors = {coef: flat, sigma: Point(1)})\nE(m.coef)")
+    note, coef = outputs(
+        script + "let m = regress(y ~ x, d, priors = {coef: flat, sigma: Point(1)})\nE(m.coef)"
+    )
     assert note.notes == ("Left out 2 of 5 rows for a gap in y or x.",)
     assert np.allclose(coef.value.value.value, [1, 1])
 

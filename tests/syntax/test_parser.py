@@ -217,7 +217,11 @@ def test_a_statement_spans_exactly_its_text():
 
 
 def test_the_text_of_a_span_parses_to_its_node():
-    for node in nodes(statements(TOUR)):
+    every = list(nodes(statements(TOUR)))
+    # Terms have a grammar of their own, and a later `for` clause has no text of its own.
+    terms = [part for node in every if isinstance(node, tree.Formula) for part in nodes(node.terms)]
+    later = [node.element for node in every if getattr(node, "has_later_clause", False)]
+    for node in [each for each in every if each not in terms + later]:
         if isinstance(node, tree.Statement):
             assert shape(only(node.span.text)) == shape(node)
         elif isinstance(node, tree.Name):
