@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> int:
         except EOFError:
             _say(f"To come back to this lesson, run: bayeslang learn {number}")
             return 0
-    _say("That is the whole course. `bayeslang examples` lists five analyses to read next.")
+    _say("That is the whole course. `bayeslang examples` lists whole analyses to read next.")
     return 0
 
 

@@ -13,7 +13,7 @@ every_example = pytest.mark.parametrize("script", everything(), ids=lambda scrip
 
 def test_the_course_is_numbered_without_gaps():
     assert [int(script.name[:2]) for script in lessons()] == list(range(1, 12))
-    assert len(analyses()) == 5
+    assert len(analyses()) >= 5
 
 
 @every_example
