@@ -245,7 +245,8 @@ def _numerically(network: Network, node: Node, tolerance: float, is_event: bool)
         return Constant(*fit.integrate(node, tolerance), network.method_with(fit))
     points = simulate(network, [node])
     _require_resolved(network, points.values)
-    return sampled_mean(points, node, is_event)
+    sampled = {fit for fit in network.fits_behind([node]) if fit.is_random}
+    return sampled_mean(points, node, is_event, bool(sampled) and sampled <= network.last_words)
 
 
 def _in_one_fit(network: Network, node: Node) -> tuple[Network, Node] | None:
