@@ -134,7 +134,8 @@ def with_refits(rows: Rows, folds: Folds, found: Estimates, fitted: Array, state
 
 def kfold(rows: Rows, k: int) -> Score:
     """The rows are shuffled and dealt into folds; each is scored by the fit without its fold."""
-    if not 2 <= k <= (total := rows.counts.sum()):
+    total = rows.counts.sum()
+    if not 2 <= k <= total:
         message = f"The number of folds must lie between 2 and that of the {rows.noun}s"
         raise Problem("value", f"{message}, {total:,}, but it is {k:,}.")
     folds, in_fold = Folds.dealt(rows, k), -(-rows.each.size // k)

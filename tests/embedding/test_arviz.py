@@ -134,3 +134,12 @@ def test_without_arviz_the_problem_names_the_extra(sampled, monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", None)
     with pytest.raises(Problem, match=r"bayeslang\[arviz\]"):
         sampled.to_arviz()
+
+
+def test_a_regression_exports_what_its_summary_shows():
+    x = np.arange(20.0)
+    data = {"d": {"x": x, "y": 3 + 2 * x + np.sin(x**2) / 10}}
+    exported = bayeslang.run("let m = regress(y ~ x, d)", data).to_arviz(model="m")
+    assert list(exported.posterior.data_vars) == ["coef", "sigma"]
+    slope = exported.posterior["coef"].sel(coef_dim_0="x").values
+    assert abs(slope.mean() - np.polyfit(x, data["d"]["y"], 1)[0]) < slope.std()

@@ -223,6 +223,8 @@ MEAN = "param m ~ Normal(0, 1)\nobserve [1, 2, 3] ~ Normal(m, 1)\n"
 REFUSALS = {
     MEAN + "loo(by = [1, 2])": "2 labels, but the model has 3 rows",
     MEAN + "loo(by = [1, missing, 2])": "label of row 2 is missing",
+    MEAN + 'loo(by = "g")': "a label for each row",
+    MEAN + "kfold(1)": "but it is 1",
     MEAN + "kfold(k = 4)": "between 2 and that of the rows, 3",
     "param a[2] ~ flat\nobserve [1, 2] ~ Normal(a, 1)\nloo(by = [1, 2])": "improper",
     "param m ~ Normal(0, 1)\nparam s ~ HalfNormal(1)\npredict y[9] ~ Normal(m, s)\n"

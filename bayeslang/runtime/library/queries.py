@@ -224,6 +224,9 @@ def _rows(run: Context, model: NamedModel | None, by: Value) -> Rows:
     if by is None:
         return Rows(_of_model(run, model))
     labels = text.distinct_labels(by, "The by of this query")
+    if not by.shape:
+        hint = "Give the column itself, as in by = d.subject."
+        raise coerce.wrong(by, "The by of this query", "a label for each row", hint)
     codes = coerce.known(text.positions_of(run, by, labels)).astype(int)
     if model and model.kept and codes.shape == (model.kept[1],):
         codes = codes[model.kept[0]]
