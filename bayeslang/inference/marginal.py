@@ -10,7 +10,7 @@ from bayeslang.distributions import Support
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.joint import Joint, listed
-from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.mode_search.modes import find_modes, is_neck
 from bayeslang.inference.points import Values, average
 from bayeslang.inference.rewrites.plan import eliminate

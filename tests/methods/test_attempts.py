@@ -14,7 +14,7 @@ MODEL = "param x[3] ~ StudentT(5, 0, 1); observe 1 ~ Normal(sum(x), 0.3)\n"
 
 
 def test_a_fit_that_ran_out_of_budget_stays_open_and_says_how_to_go_on(monkeypatch, tmp_path):
-    monkeypatch.setattr(budget, "_LEAST_WORK", 1e8)
+    monkeypatch.setattr(budget, "_LEAST_WORK", 3e7)
     monkeypatch.setattr(budget, "_WORK_A_ROW", 0)
     session = bayeslang.Session(folder=tmp_path)
     session.run(MODEL + "use metropolis")

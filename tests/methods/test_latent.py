@@ -6,9 +6,8 @@ from scipy import special, stats
 
 import bayeslang
 from bayeslang.inference.methods import routes
-from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.methods.latent import weights as by_weights
-from bayeslang.inference.methods.latent.skewing import Skewed
+from bayeslang.inference.methods.proposals import Proposal, Skewed
 
 RNG = np.random.default_rng(5)
 COUNTS = RNG.poisson(np.exp(1 + np.cumsum(RNG.normal(0, 0.2, 80))))
@@ -83,7 +82,8 @@ def test_hundreds_of_tiny_groups_are_integrated_and_weighed():
 
 
 def test_correlated_pairs_of_effects_are_integrated_together():
-    script = """param s ~ HalfNormal(2); param a[150, 2] ~ MvNormal([0, 0], s ^ 2 * [[1, 0.6], [0.6, 1]])
+    script = """param s ~ HalfNormal(2)
+    param a[150, 2] ~ MvNormal([0, 0], s ^ 2 * [[1, 0.6], [0.6, 1]])
     observe y ~ Binomial(2, logit = a); E(s); log_evidence()"""
     lower, rng = np.linalg.cholesky([[1, 0.6], [0.6, 1]]), np.random.default_rng(2)
     y = rng.binomial(2, special.expit(2 * rng.normal(size=(150, 2)) @ lower.T))
@@ -137,3 +137,16 @@ def test_one_gaussian_does_not_stand_for_values_with_two_peaks(prior, mean, monk
     observe rep(4, 70) ~ StudentT(30, {mean}, s); E(x[1])"""
     with pytest.raises(bayeslang.Problem, match="No reliable answer"):
         bayeslang.run(script)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_shelf_that_a_vague_precision_leaves_is_not_missed(seed):
+    y = np.repeat(np.arange(7), [9, 13, 13, 8, 6, 4, 3])
+    script = """param tau ~ Gamma(0.001, 0.001); param a[56] ~ Normal(0.7, precision = tau)
+    observe y ~ Poisson(log_rate = a); E(log(tau))"""
+    z, log_tau = np.linspace(-8, 8, 321), np.linspace(-2, 10, 241)
+    rates = np.exp(0.7 + np.outer(np.exp(-log_tau / 2), z))
+    chances = stats.poisson.pmf(np.arange(7)[:, None, None], rates) @ stats.norm.pdf(z)
+    logs = np.bincount(y) @ np.log(chances) + 0.001 * (log_tau - np.exp(log_tau))
+    found = bayeslang.run(script, data={"y": y}, seed=seed).answers[-1]
+    assert_close(found, moments(log_tau, logs)[0])

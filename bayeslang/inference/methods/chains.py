@@ -9,7 +9,7 @@ from bayeslang.inference.budget import Budget
 from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.centring import recentred
-from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, not_found
 from bayeslang.inference.mode_search.propriety import require_proper, require_proper_around
 from bayeslang.inference.mode_search.starts import held_widths

@@ -14,7 +14,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.mode_search.starts import NEGLIGIBLE
 from bayeslang.inference.mode_search.symmetries import (

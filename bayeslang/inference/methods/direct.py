@@ -16,7 +16,8 @@ from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.finite import FiniteSum
-from bayeslang.inference.methods.importance import adapt, weighted_sample
+from bayeslang.inference.methods.importance import WORST_SHAPE_IF_FIXED, Importance, weighted_sample
+from bayeslang.inference.methods.proposals import Proposal, Skewed
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.points import Points
 from bayeslang.inference.rewrites.plan import is_finite_sum
@@ -105,10 +106,10 @@ def stated_importance(
         points, log = np.column_stack([points, more]), np.append(log, extra)
     if log.max() == -np.inf:
         raise Handover("no draw from the proposal is possible under the model")
-    _, pilot, pilot_log = adapt(target, modes, rng)
+    _, (_, pilot, pilot_log) = Importance.of(target, rng).adapted(Skewed(Proposal.at(modes)))
     _require_reach(source, pilot, pilot_log, log.max(), kish_ess(normalised(log)))
     points = np.where(log > -np.inf, points, points[:, log.argmax(), None])
-    return weighted_sample(target, points, log, 0.7, 0 if goal.draws else goal.ess)
+    return weighted_sample(target, points, log, WORST_SHAPE_IF_FIXED, 0 if goal.draws else goal.ess)
 
 
 def _envelope(source: _Source, candidates: Array, modes: list[Mode]) -> float:
@@ -133,8 +134,8 @@ def rejection(
     proposal: Distribution | None = None,
 ) -> MonteCarlo:
     """A draw above the envelope raises it, and the earlier draws are judged again."""
-    fitted, pilot, pilot_log = adapt(target, modes, rng)
-    wide = fitted._replace(layers=_ENVELOPE_LAYERS)
+    fitted, (_, pilot, pilot_log) = Importance.of(target, rng).adapted(Skewed(Proposal.at(modes)))
+    wide = fitted._replace(base=fitted.base._replace(layers=_ENVELOPE_LAYERS))
     source = _Source(
         lambda count: wide.draw(rng, count),
         lambda points: _ratio(target.log_density(points), wide.log_density(points)),

@@ -15,7 +15,7 @@ from bayeslang.distributions.results import Density, with_variants
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.fit import ROUGH, TOLERANCE, Estimate, Fit, Handover
-from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.points import Points, Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode

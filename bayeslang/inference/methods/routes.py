@@ -300,8 +300,11 @@ def _gibbs(at: Situation) -> Route | None:
 
 
 def _nuts(at: Situation) -> Route | None:
-    reason = "trajectories of one length for all chains did not do"
-    return _hmc(at, reason, at.whole, [], "nuts") if at.is_smooth else None
+    """It is surer than lockstep but no quicker, so it needs as much as was spent on that."""
+    if not at.is_smooth:
+        return None
+    route = _hmc(at, "trajectories of one length did not do", at.whole, [], "nuts")
+    return route._replace(cost=route.cost._replace(least=max(route.cost.least, at.budget.spent)))
 
 
 ROUTES: list[Callable[[Situation], Route | None]] = [

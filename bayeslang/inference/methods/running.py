@@ -11,7 +11,7 @@ from bayeslang.inference.budget import Goal
 from bayeslang.inference.diagnostics import convergence, spread_error
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import places_of
-from bayeslang.inference.methods.importance import bridge
+from bayeslang.inference.methods.bridge import bridge
 from bayeslang.inference.points import Points, Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode

@@ -14,7 +14,8 @@ from bayeslang.inference.diagnostics import kish_ess
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.chains import survey
-from bayeslang.inference.methods.importance import Proposal, log_weights, tempered
+from bayeslang.inference.methods.importance import log_weights, tempered
+from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.points import GROUPS, Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode

@@ -18,7 +18,7 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.chains import require_proper_at
 from bayeslang.inference.methods.crossed.forms import Forms
 from bayeslang.inference.methods.crossed.structure import Crossed
-from bayeslang.inference.methods.importance import Proposal
+from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import FAR, starts_of

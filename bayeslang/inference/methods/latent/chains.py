@@ -11,12 +11,10 @@ from bayeslang.graph import Array
 from bayeslang.inference.budget import CALL, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
+from bayeslang.inference.methods.bridge import bridged
 from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Tuning, lockstep, split
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential, State
-from bayeslang.inference.methods.importance import (
-    bridged,
-)
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.methods.latent.weights import Weigher
 from bayeslang.inference.methods.latent.whitened import Whitened, log_normal

@@ -10,10 +10,9 @@ from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.fit import Handover
-from bayeslang.inference.methods.importance import Proposal
 from bayeslang.inference.methods.latent.interpolation import Interpolant
-from bayeslang.inference.methods.latent.skewing import Skewed
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
+from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
 from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.numerics.optimise import Mode, newton
 
@@ -41,6 +40,7 @@ class Whitened:
         self._signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
         self.at: Callable[[Array], Gaussian] = surrogate.at
         self.modes = self._modes()
+        self.modes += shoulders(self._bound, self.modes[0], np.arange(len(surrogate.hyper)))
         self._require_one_peak()
         self._interpolate_if_faithful()
 
