@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -72,9 +73,9 @@ def _folded_lines(summary: Summary, terminal: Terminal) -> list[str]:
 
 def _fold_parts(fold: Fold, rows: list[Row]) -> list[str]:
     """What is said of the rows together, the most important first."""
-    parts = [counted(fold.count, "value")]
+    parts = [counted(fold.size, "value")]
     if fold.settled is not None:
-        parts = [counted(fold.count, "discrete value"), f"{fold.settled:,} of them 95% sure"]
+        parts = [counted(fold.size, "discrete value"), f"{fold.settled:,} of them 95% sure"]
     else:
         for column in ("mean", "sd"):
             if known := [row for row in rows if getattr(row, column) is not None]:
@@ -118,11 +119,9 @@ def _figure(name: str, value: Any) -> str:
 
 def _shown(rows: Mapping[str, Row]) -> dict[str, Row | None]:
     """Both ends of each long parameter. Trailing spaces tell the gaps apart."""
-    groups: dict[str, list[str]] = {}
-    for name in rows:
-        groups.setdefault(name.partition("[")[0], []).append(name)
     shown: dict[str, Row | None] = {}
-    for names in groups.values():
+    for _, group in groupby(rows, lambda name: name.partition("[")[0]):
+        names = list(group)
         for i in ends(len(names), MOST_ELEMENTS):
             name = GAP + " " * len(shown) if i is None else names[i]
             shown[name] = rows.get(name)

@@ -21,16 +21,18 @@ _SHARED_CELLS = 400  # in which the probability is shared among the pieces
 _REAL_DIP, _LIKELY_DIP = 1.0, -1.0  # standard errors beyond what chance gives in so many places
 _SURE_COUNT = 9  # independent draws, which are three errors from none
 _SURE_SHARE = 3.0  # standard errors of the probability outside the region, that a gap holds
-_SURE_LACK = 4.0  # standard errors; more than three, as a gap is sought where draws are fewest
+_SURE_LACK = 6.0  # standard errors; far more than three, as a gap is sought where draws are fewest
 _ATOM = 0.02  # a value that holds this share of the draws is no chain that merely stood still
 _AT_LIMIT = 0.02  # of its width; an interval that ends so near a limit of the support reaches it
 
 
 def in_order(draws: Array, weights: Array) -> Array:
     """Each row sorted; weighted draws are first resampled to as many of equal weight."""
-    if np.ptp(weights):
-        draws = draws.take(resample(weights, np.random.default_rng(0), len(weights)), axis=1)
-    return np.sort(draws, axis=1)
+    if not np.ptp(weights):
+        return np.sort(draws, axis=1)
+    draws = draws.take(resample(weights, np.random.default_rng(0), len(weights)), axis=1)
+    draws.sort(axis=1)
+    return draws
 
 
 def densest_of_draws(
@@ -143,7 +145,7 @@ class _Cells(NamedTuple):
     steps: Array  # the largest from one draw to the next, in each cell
     sparse: Array  # the width of a cell at the edge of the region
     worth: float  # of a draw, in independent ones
-    count: int
+    total: int  # of the cells in a whole row
 
     def between(self, start: int, stop: int) -> _Cells:
         places, marks, repeats = (x[..., start : stop + 1] for x in self[:3])
@@ -196,10 +198,10 @@ def _dips(cells: _Cells, dip: float) -> Array:
         return (2 * np.sqrt(np.log(places)) + dip) / np.sqrt(2)
 
     # A narrow hole shows in a single step.
-    hole = cells.steps * cells.windows(1)[1] / _gamma_quantile(1, errors(cells.count * _IN_CELL))
+    hole = cells.steps * cells.windows(1)[1] / _gamma_quantile(1, errors(cells.total * _IN_CELL))
     least = [hole * (hole > cells.sparse)]
-    for size in _WINDOWS[(_WIDEST * cells.count > _WINDOWS) & (hole.shape[1] > _WINDOWS)]:
-        (width, draws), reach = cells.windows(size), errors(cells.count / size)
+    for size in _WINDOWS[(_WIDEST * cells.total > _WINDOWS) & (hole.shape[1] > _WINDOWS)]:
+        (width, draws), reach = cells.windows(size), errors(cells.total / size)
         least.append(width * (width > cells.sparse) / _gamma_quantile(draws, reach))
         most = width / _gamma_quantile(draws, -reach)
         np.fmin(before[:, size:], most[:, :-1], out=before[:, size:])
@@ -217,7 +219,7 @@ def _cuts(draws: Array, cells: _Cells, dip: float) -> list[int]:
     """Where to part the draws: in the deepest dip, and then likewise on either side of it."""
     if not cells.steps.size or not (depths := _dips(cells, dip)[0]).max() > 1:
         return []
-    deepest, reach = int(depths.argmax()), int(_WIDEST * cells.count / 2)
+    deepest, reach = int(depths.argmax()), int(_WIDEST * cells.total / 2)
     near = np.flatnonzero(depths > 1)
     near = near[np.abs(near - deepest) <= reach]
     cell = near[cells.steps[0, near].argmax()]
@@ -230,7 +232,7 @@ def _cuts(draws: Array, cells: _Cells, dip: float) -> list[int]:
 def _in_pieces(draws: Array, cells: _Cells, dip: float, level: float, bounds: Bounds) -> Array:
     """The probability goes, cell by cell, to the piece whose interval it widens least."""
     parts, costs = np.split(draws, _cuts(draws, cells, dip)), []
-    count = min(cells.count, _SHARED_CELLS)
+    count = min(cells.total, _SHARED_CELLS)
     for part in parts:
         marks = _marks(part, max(round(count * len(part) / len(draws)), _WINDOWS[1]))
         widths = [(marks[size:] - marks[:-size]).min() for size in range(1, len(marks))]
