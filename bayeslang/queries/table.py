@@ -25,6 +25,7 @@ from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.diagnostics import convergence
 from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.joint import is_opaque
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.series import Series, every_term
@@ -39,6 +40,7 @@ LEVEL = 0.95
 _TOLERANCE = 1e-4
 _FEW, _MANY = 4, 200  # elements: a few each get their own density, and many never do
 _SLICE = 500_000  # draws that are sorted at once, so that no whole copy of a long array is made
+_AT_ONCE = 500  # elements whose tables are held together, unless they share costly arguments
 _REMOTE = "A moment is left blank, as it comes from values too far out for any sampler to reach."
 
 
@@ -93,6 +95,10 @@ def _of_array(network: Network, node: Node) -> _Rows:
         if node.size > _FEW:
             return _drawn(network, node)
     elif isinstance(dist, Member) and not dist.support.discrete:
+        if node.size > _AT_ONCE and not (is_random or is_opaque(dist.args)):
+            stretches = np.array_split(np.arange(node.size), -(-node.size // _AT_ONCE))
+            parts = [_of_array(network, g.take(node, at)) for at in stretches]
+            return _Rows([r for x in parts for r in x.rows], roughest(x.method for x in parts))
         if not dist.free and dist.is_unimodal:
             return _named(network, dist)
         is_cheap = dist.family is Normal or (node.size > _FEW and not is_random)

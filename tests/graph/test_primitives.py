@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special as sp
 
 from bayeslang import graph as g
+from bayeslang.distributions.structured import sparse_matrix
 from bayeslang.graph.replay import Replay
 from bayeslang.numerics.sparse import Pattern
 from bayeslang.runtime.catalogue import CATALOGUE
@@ -53,7 +54,7 @@ def affine_loop(first, slopes, shifts):
 
 def chain_log_det(x):
     pattern = Pattern(2, np.array([1]), np.array([0]))
-    return g.apply("sparse_log_det", x + np.array([3, 3, 0]), static=(pattern,))
+    return sparse_matrix.log_det(pattern, x + np.array([3, 3, 0]))
 
 
 UNARY = {

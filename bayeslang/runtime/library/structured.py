@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
-from bayeslang.distributions.composite import Point
 from bayeslang.distributions.definition import ABOVE_ZERO, ANY, PROBABILITY, Range, Requirement
-from bayeslang.distributions.structured import areas, series, zero_sum
 from bayeslang.distributions.structured.base import Structured
-from bayeslang.distributions.structured.sparse_matrix import SparseNormal
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.model import Special
-from bayeslang.inference.rewrites.affine import affine_terms
 from bayeslang.runtime import coerce, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import built_in
@@ -46,10 +43,14 @@ def _checked(run: Context, dist: Structured) -> Structured:
 @built_in("param a[4] ~ ZeroSumNormal(2)\nvar(a[1])")
 def ZeroSumNormal(run: Context, sd: Node, size: int | None = None) -> Value:
     """Normal(0, sd) values less their mean, so that they add up to zero."""
+    from bayeslang.distributions.structured import zero_sum
+
     return _checked(run, zero_sum.ZeroSumNormal(size or 0, sd))
 
 
 def _start(value: Value, name: str, count: int) -> Distribution | None:
+    from bayeslang.distributions.composite import Point
+
     start, role = unlabelled(value), f"The start of {name}"
     if start is None or (isinstance(start, Special) and start.kind == "flat"):
         return None
@@ -70,6 +71,8 @@ def RandomWalk(
 ) -> Value:
     """A series whose differences of that order are Normal(0, sd). Its first `order` values follow
     `start`, or are flat."""
+    from bayeslang.distributions.structured import series
+
     if not 1 <= order <= _MAX_ORDER:
         raise Problem("value", f"The order of RandomWalk must lie in 1..{_MAX_ORDER}, not {order}.")
     return _checked(
@@ -83,6 +86,8 @@ def Seasonal(
 ) -> Value:
     """A series whose sums over any `period` values in a row are Normal(0, sd). Its first
     period - 1 values follow `start`, or are flat."""
+    from bayeslang.distributions.structured import series
+
     if period < 2:
         raise Problem("value", f"The period of Seasonal must be 2 or more, but it is {period}.")
     first = _start(start, "Seasonal", period - 1)
@@ -95,6 +100,8 @@ def AR(
 ) -> Value:
     """A stationary autoregression with innovations Normal(0, sd), around a mean of 0, or another
     number or vector. Coefficients that are not stationary have probability zero."""
+    from bayeslang.distributions.structured import series
+
     coef, mean = coef if coef.shape else g.flatten(coef), g.constant(0) if mean is None else mean
     if not coef.size or mean.ndim > 1:
         raise Problem("type", "AR needs some coefficients, and a number or a vector as its mean.")
@@ -110,7 +117,7 @@ def AR(
     return dist
 
 
-def _on_map(run: Context, kind: type[areas.ICAR], ends: Sequence[Value], *args: Node) -> Value:
+def _on_map(run: Context, kind: Any, ends: Sequence[Value], *args: Node) -> Value:
     """Areas are named as in an index: by label where the vector has labels, or else by number."""
     run.require_untraced()
     roles = [f"The {word} of {kind.name}" for word in ("from", "to")]
@@ -140,6 +147,8 @@ def _on_map(run: Context, kind: type[areas.ICAR], ends: Sequence[Value], *args: 
 def ICAR(run: Context, from_: Value, to: Value, sd: Node) -> Value:
     """Effects on a map in which the areas from[i] and to[i] differ by Normal(0, sd). Each connected
     part adds up to zero, so an island has the effect 0."""
+    from bayeslang.distributions.structured import areas
+
     return _on_map(run, areas.ICAR, [from_, to], sd)
 
 
@@ -147,6 +156,8 @@ def ICAR(run: Context, from_: Value, to: Value, sd: Node) -> Value:
 def BYM2(run: Context, from_: Value, to: Value, sd: Node, share: Node) -> Value:
     """Effects on a map with the typical spread sd: that share of their variance is an ICAR's, and
     the rest independent. It scales each connected part itself; an island is Normal(0, sd)."""
+    from bayeslang.distributions.structured import areas
+
     return _on_map(run, areas.BYM2, [from_, to], sd, share)
 
 
@@ -155,6 +166,9 @@ def kept_sparse(dist: Distribution) -> Distribution:
     given = [need.value for need in dist.requirements() if need.argument == "precision"]
     if not given or given[0].ndim != 2 or (size := given[0].shape[0]) < _LEAST_SPARSE:
         return dist
+    from bayeslang.distributions.structured.sparse_matrix import SparseNormal
+    from bayeslang.inference.rewrites.affine import affine_terms
+
     scalar, matrix = g.scalar_and_array(given[0])
     terms = affine_terms(g.broadcast(matrix, (size, size)), lambda node: bool(node.shape))
     is_used = np.zeros(size * size, bool)
