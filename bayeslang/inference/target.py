@@ -16,7 +16,7 @@ from bayeslang.inference.budget import CALL
 from bayeslang.inference.funnels import location_and_scale, standardise
 from bayeslang.inference.joint import Joint, differenced, guarded_sum, is_opaque, parents_first
 from bayeslang.inference.points import Values
-from bayeslang.numerics.ode import solutions_in, with_systems
+from bayeslang.numerics.ode.solution import solutions_in, solved_once, with_systems
 from bayeslang.numerics.rays import Axis
 from bayeslang.numerics.roots import EPSILON
 
@@ -142,7 +142,7 @@ class Target:
         hidden = [arg.size for arg in differenced([self.node])]
         if sum(hidden) > 2 * self.size:  # fewer differences than through the opaque arguments
             return [_differences(self.node, u) for u in coordinates]
-        return g.gradient(self.node, coordinates)
+        return solved_once(g.gradient(self.node, coordinates), self.node)
 
     @cached_property
     def _gradient(self) -> Callable[[Array], list[Array]]:

@@ -21,8 +21,9 @@ from bayeslang.inference.fit import ROUGH, Fit
 from bayeslang.inference.joint import end_to_end, listed
 from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
-from bayeslang.numerics.ode import TOLERANCE, solutions_in, with_systems
-from bayeslang.numerics.stepping import FAINT
+from bayeslang.numerics.ode.solution import solutions_in, with_systems
+from bayeslang.numerics.ode.stepping import FAINT
+from bayeslang.numerics.ode.systems import TOLERANCE
 from bayeslang.provenance import EXACT, SOLVED, Accuracy, Provenance, roughest
 
 _COMPARED, _TRIED = 64, 2000  # draws that are solved more finely; that are searched for a failure
@@ -121,7 +122,7 @@ def _density_error(fit: Fit) -> float:
     gaps = found - finer
     if not gaps.std() < _SHIFT:
         message = f"The error of ode changes the posterior of {fit.joint.names}."
-        hint = "Lower its tolerance, as in ode(f, start, times, tolerance = 1e-11)."
+        hint = "Lower its tolerance, as in ode(f, start, times, tolerance = 1e-10)."
         raise Problem("unreliable", message, hint)
     return float(2 * np.abs(gaps).mean())
 

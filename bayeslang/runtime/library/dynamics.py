@@ -10,14 +10,14 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.model import Unknown
-from bayeslang.numerics import ode as solver
+from bayeslang.numerics.ode.solution import solved
+from bayeslang.numerics.ode.systems import FINEST, ROUGHEST, STEPS, TOLERANCE, System, system_of
 from bayeslang.runtime import coerce, shapes
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import built_in
 from bayeslang.runtime.missing import require_present
 from bayeslang.runtime.values import Function, Value, labels_of, size_words, with_labels
 
-_FINEST, _ROUGHEST = 1e-11, 1e-3  # tolerances; the check of a finer one would be lost in rounding
 MAX_STATES = 1000  # a stiff step inverts matrices this wide
 
 
@@ -28,16 +28,16 @@ def ode(
     start: Value,
     times: Node,
     from_: Node = 0,  # type: ignore[assignment]
-    tolerance: float = solver.TOLERANCE,
-    steps: int = solver.STEPS,
+    tolerance: float = TOLERANCE,
+    steps: int = STEPS,
 ) -> Value:
     """The solution of y' = f(t, y) that has the value start at the time from: a row for each of
     the times. It may be stiff, and anything but the tolerance and the limit on steps may be random.
     """
     first, origin = coerce.numbers(start, "The start of ode") + 0.0, g.as_node(from_) + 0.0
     _require_sound(run, first, times, origin)
-    if not _FINEST <= tolerance <= _ROUGHEST or not steps:
-        message = f"ode needs some steps, and a tolerance from {_FINEST:g} to {_ROUGHEST:g}."
+    if not FINEST <= tolerance <= ROUGHEST or not steps:
+        message = f"ode needs some steps, and a tolerance from {FINEST:g} to {ROUGHEST:g}."
         raise Problem("value", message)
     time, state = Variable("t"), Variable("y", (first.size,))
     slope = _slope(run, f, time, with_labels(g.reshape(state, first.shape), labels_of(start)))
@@ -46,11 +46,11 @@ def ode(
         distinct, places = np.unique(g.value_of(stops), return_inverse=True)
         stops = g.constant(distinct)
     span = origin.bounds[0], stops.bounds[1]
-    system, held = solver.system_of(slope, time, state, span, tolerance, steps)
+    system, held = system_of(slope, time, state, span, tolerance, steps)
     args = stops, g.flatten(origin), g.flatten(first), *held
     if not all(isinstance(v, Unknown) or v in run.passes for v in first.free):
         run.require_untraced()  # in a traced scan, the solver's checks could not reach it
-    path = solver.solved(system, *args)
+    path = solved(system, *args)
     if run.offence(g.is_nan(path)):
         run.require_untraced()
         raise _failure(system, args)
@@ -58,7 +58,7 @@ def ode(
     return with_labels(rows, (None,) * times.ndim + labels_of(start))
 
 
-def _failure(system: solver.System, args: Sequence[Node]) -> Problem:
+def _failure(system: System, args: Sequence[Node]) -> Problem:
     _, paths = system.finer.follow(*[g.value_of(arg)[:, None] for arg in args])
     place = f"t = {paths.reached[0]:.6g}"
     if paths.is_exhausted[0]:

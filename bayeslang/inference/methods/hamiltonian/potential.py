@@ -10,6 +10,7 @@ from bayeslang.graph import Array
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.budget import CALL
 from bayeslang.inference.target import Target
+from bayeslang.numerics.ode.solution import with_systems
 
 _HARMLESS = 1e-4  # the relative error of a gradient that does not lower the acceptance
 
@@ -39,7 +40,8 @@ class Potential:
             np.float32 if self.is_single else float,
         )
         self._logp = Replay(inputs, [target.node], chains)
-        self._gradient = Replay(inputs, target.gradients, chains, precision)
+        gradients = with_systems(target.gradients, lambda s: s.rough if self.is_single else s)
+        self._gradient = Replay(inputs, gradients, chains, precision)
         # A gradient costs about two densities, or one for each coordinate by differences.
         self.work = 2 * target.work(chains) * (1 if target.has_gradient else target.size)
 

@@ -1,0 +1,1 @@
+"""Differential equations: a step, a path of steps, a system, and its solution as a node."""

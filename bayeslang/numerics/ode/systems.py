@@ -1,0 +1,149 @@
+"""A system of differential equations: its slope as a graph, and how finely it is to be solved."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeslang import graph as g
+from bayeslang.graph import Array, Bounds, Node, Variable
+from bayeslang.graph.replay import Replay
+from bayeslang.numerics.ode.breaks import breaks_of
+from bayeslang.numerics.ode.extrapolation import Field
+from bayeslang.numerics.ode.stepping import Equations, Paths
+
+TOLERANCE = 1e-8  # of a step; what it leaves in the solution is usually ten times less
+FINEST, ROUGHEST = 1e-10, 1e-3  # the check of a finer tolerance would be lost in rounding
+STEPS = 2000  # for one draw, besides those that end at a time: a few hundred cycles
+_FINER, _PATIENCE = 100, 10  # of the solution that checks another, in tolerance and in steps
+_ROUGHER = 1000  # the tolerance of a solution that needs few digits
+_KEPT = 64  # compiled slopes, each for one size of batch; and systems of sensitivities
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    slope: Node
+    time: Variable
+    state: Variable
+    held: tuple[Variable, ...]
+    jacobian: Node  # of the first elements, which the others are derivatives of
+    breaks: Node  # times at which the solver should stop and start afresh
+    tolerance: float
+    steps: int
+    is_hasty: bool = False
+
+    @functools.cached_property
+    def patient(self) -> System:
+        return replace(self, steps=self.steps * _PATIENCE)
+
+    @functools.cached_property
+    def finer(self) -> System:
+        return replace(self.patient, tolerance=self.tolerance / _FINER)
+
+    @functools.cached_property
+    def rough(self) -> System:
+        """For a gradient that only steers a chain."""
+        return replace(self, tolerance=min(self.tolerance * _ROUGHER, ROUGHEST))
+
+    @functools.cached_property
+    def hasty(self) -> System:
+        """For a search, which tries absurd values."""
+        return replace(self.rough, is_hasty=True)
+
+    @functools.cached_property
+    def _breaks(self) -> g.Program:
+        return g.Program(self.held, [self.breaks])
+
+    def _compiled(self, parameters: Array, ways: int) -> tuple[Field, Field]:
+        return self._field(self.slope, parameters, ways), self._field(self.jacobian, parameters, 1)
+
+    def _field(self, output: Node, parameters: Array, ways: int) -> Field:
+        count, inputs = parameters.shape[1], (self.time, self.state, *self.held)
+        replay = _replay(inputs, output, ways, count, threading.get_ident())
+        columns = replay.input.reshape(-1, ways, count)
+        time, state, held = columns[0], *np.split(columns[1:], [self.state.size])
+        held[...] = parameters[:, None]
+        result = replay.output.reshape(*output.shape, ways, count)
+
+        def field(t: Array, y: Array) -> Array:
+            time[...], state[...] = t, y
+            replay.run()
+            return result
+
+        return field
+
+    def follow(
+        self, times: Array, origin: Array, start: Array, *held: Array
+    ) -> tuple[Array, Paths]:
+        """The states by element, time and problem, from arguments with a column for each."""
+        breaks = g.widen(self._breaks(*held)[0], times.shape[1])
+        stops = np.vstack([times, np.fmin(np.fmax(breaks, origin), times.max(0))])
+        order = np.argsort(stops, axis=0)
+        equations = Equations(
+            self._compiled, self.jacobian.shape[0], self.tolerance, self.steps, self.is_hasty
+        )
+        parameters = np.vstack([origin[:0], *held])
+        rising = np.take_along_axis(stops, order, 0)
+        paths = Paths(equations, parameters, origin[0], start, rising, order >= len(times))
+        places = np.argsort(order, axis=0)[None, : len(times)]
+        return np.take_along_axis(paths.states, places, 1), paths
+
+
+@functools.lru_cache(_KEPT)
+def _replay(inputs: Sequence[Variable], output: Node, ways: int, count: int, _: int) -> Replay:
+    """A thread needs its own, which the last argument names."""
+    return Replay(inputs, [output], ways * count)
+
+
+def system_of(
+    slope: Node, time: Variable, state: Variable, span: Bounds, tolerance: float, steps: int
+) -> tuple[System, list[Node]]:
+    """And the values that it holds: all that does not change with time, computed beforehand."""
+    values: dict[Variable, Node] = {}
+    stand_ins: dict[Node, Node] = {}
+    own = {time, state}
+    for node in g.walk([slope], lambda n: not own.isdisjoint(n.free)):
+        if own.isdisjoint(node.free) and (node.free or g.error_of(node).any()):
+            holder = Variable("held", (node.size,), node.bounds, g.is_discrete(node))
+            values[holder], shaped = g.flatten(node + 0.0), g.reshape(holder, node.shape)
+            stand_ins[node] = g.truth(shaped) if node.is_truth else shaped
+    parts = {}
+    for node in g.walk([slope], lambda n: n not in stand_ins):  # constants are replaced too
+        args = [parts[arg] for arg in node.args] if node not in stand_ins else ()
+        parts[node] = g.rebuild(node, args) if args else stand_ins.get(node, node)
+    slope = parts[slope]
+    jacobian, breaks = g.jacobian(slope, [state])[0], breaks_of(slope, time, state, span)
+    system = System(slope, time, state, tuple(values), jacobian, breaks, tolerance, steps)
+    return system, list(values.values())
+
+
+@functools.lru_cache(_KEPT)
+def with_sensitivities(system: System, varying: tuple[Variable, ...]) -> System:
+    """The state, followed by its derivative by each element of these variables, among which the
+    state stands for its own start."""
+    state, count = system.state, sum(v.size for v in varying)
+    seed = Variable("seed", state.shape)
+    moves = {v: Variable("move", v.shape) for v in dict.fromkeys([state, *varying])}
+    # Reverse differentiation, twice over, gives the derivative in one direction.
+    pulled = zip(g.gradient(system.slope, list(moves), seed), moves.values(), strict=True)
+    (pushed,) = g.gradient(g.add_all(g.total(a * b) for a, b in pulled), [seed])
+    whole = Variable("state", ((1 + count) * state.size,))
+    blocks = g.reshape(whole, (1 + count, state.size))
+    directions: dict[Variable, Node] = {moves[v]: g.constant(x) for v, x in units(varying).items()}
+    directions[moves[state]] = g.take(blocks, np.arange(1, 1 + count))
+    slopes = g.flatten(g.vectorise(pushed, directions))
+    slopes = g.where(g.is_nan(slopes), 0.0, slopes)  # as at the start of a root that is zero
+    slope, jacobian = g.substitute_all(
+        [g.concatenate([system.slope, slopes]), system.jacobian], {state: g.take(blocks, 0)}
+    )
+    return replace(system, slope=slope, state=whole, jacobian=jacobian)
+
+
+def units(variables: Sequence[Variable]) -> dict[Variable, Array]:
+    """The columns of an identity matrix, shared out among the variables."""
+    ends = np.cumsum([v.size for v in variables])
+    return dict(zip(variables, np.split(np.eye(ends[-1]), ends[:-1], axis=1), strict=True))
