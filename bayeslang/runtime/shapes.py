@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
+from bayeslang.queries.summary import Summary
 from bayeslang.runtime.values import (
     Items,
     Labelled,
@@ -18,6 +20,13 @@ from bayeslang.runtime.values import (
     size_words,
     unlabelled,
 )
+
+
+def fitted(source: Value, values: Value) -> Value:
+    """A distribution that takes its length from the values that it describes."""
+    if not isinstance(source, Distribution):
+        return source
+    return source.fitted_to(values.shape, (labels_of(values) or (None,))[-1])
 
 
 def unequal(first: Shape, second: Shape) -> Problem:
@@ -64,6 +73,8 @@ def size_of(value: Value) -> int:
     plain = unlabelled(value)
     if isinstance(plain, Record):
         return rows_of(plain)
+    if isinstance(plain, Summary):
+        return len(plain.distinct_rows)
     if not isinstance(plain, Node | Text | Items) or not plain.shape:
         message = f"This must be a vector or a list, but it is {describe(value)}."
         raise Problem("type", message, "For the numbers from 1 to n, write 1..n.")
