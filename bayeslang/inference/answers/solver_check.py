@@ -27,7 +27,8 @@ from bayeslang.numerics.ode.systems import TOLERANCE
 from bayeslang.provenance import EXACT, SOLVED, Accuracy, Provenance, roughest
 
 _COMPARED, _TRIED = 64, 2000  # draws that are solved more finely; that are searched for a failure
-_SHIFT = 0.01  # nats by which the solver may move the log density: under a sampler's own error
+_SHIFT = 0.01  # nats, or standard deviations, that the solver may be off: under a sampler's error
+_CLOSE = 1e-6  # of the largest element: near enough for one that hardly varies
 _REACH = 3  # times as far from the centre as the draws, to which failures are looked for
 _DEPTH = 10  # nats below the median draw, where a posterior has run out
 _HALVINGS = 12  # of the gap between a point that is solved and one that is not
@@ -75,6 +76,9 @@ def _relative_error(network: Network, nodes: Sequence[Node]) -> float:
     errors = []
     for found, finer in pairs:
         size, gap = (np.nan_to_num(np.abs(x), posinf=0).mean(-1) for x in (finer, found - finer))
+        if network.is_random(nodes):  # its error is a share of the spread, and takes no other
+            allowed = _SHIFT * np.nan_to_num(finer.std(-1), nan=np.inf) + _CLOSE * size.max()
+            _require_accurate(bool((gap <= allowed).all()), "this answer")
         errors.append(np.max(gap / (size + FAINT * size.max() + np.finfo(float).tiny)))
     return float(max(errors))
 
@@ -120,11 +124,14 @@ def _density_error(fit: Fit) -> float:
     log = fit.joint.log_density
     found, finer = g.evaluate([log, *_finer([log])], draws)
     gaps = found - finer
-    if not gaps.std() < _SHIFT:
-        message = f"The error of ode changes the posterior of {fit.joint.names}."
-        hint = "Lower its tolerance, as in ode(f, start, times, tolerance = 1e-10)."
-        raise Problem("unreliable", message, hint)
+    _require_accurate(gaps.std() < _SHIFT, f"the posterior of {fit.joint.names}")
     return float(2 * np.abs(gaps).mean())
+
+
+def _require_accurate(is_accurate: bool, subject: str) -> None:
+    if not is_accurate:
+        hint = "Lower its tolerance, as in ode(f, start, times, tolerance = 1e-10)."
+        raise Problem("unreliable", f"The error of ode changes {subject}.", hint)
 
 
 def _require_clear_of_failures(target: Target, draws: Values) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -194,7 +195,11 @@ def adapt(
 
 
 def importance(
-    target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal
+    target: Target,
+    modes: list[Mode],
+    rng: np.random.Generator,
+    goal: Goal,
+    adapt: Callable[..., tuple[Proposal, Array, Array]] = adapt,
 ) -> MonteCarlo:
     """Draw until the effective size is reached, or exactly `draws` times."""
     if not all(

@@ -38,6 +38,7 @@ from bayeslang.inference.rewrites.innovations import (
 from bayeslang.inference.rewrites.limits import with_limits
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 from bayeslang.inference.target import Target
+from bayeslang.numerics.ode.solution import solutions_in
 from bayeslang.numerics.optimise import Mode
 
 _CONCAVE = 250  # dimensions up to which a concave density is near enough to its Normal for weights
@@ -207,6 +208,20 @@ def _importance(at: Situation) -> Route | None:
     return Route("importance", reason, at.plan, _WEIGHTED_DRAWS * at.target.cost, take, False)
 
 
+def _mixture_importance(at: Situation) -> Route | None:
+    """A solver costs as much for a few chains as for hundreds of draws."""
+
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.importance import importance
+        from bayeslang.inference.methods.population import adapt_mixture
+
+        return importance(at.target, at.modes, rng, goal, adapt_mixture)
+
+    route = _importance(at) if solutions_in(at.core.terms) else None
+    reason = f"{at.left}, on a curved ridge that a mixture can follow"
+    return route and route._replace(reason=reason, take=take)
+
+
 def _latent(at: Situation, take: Take, evaluations: float) -> Route | None:
     if not at.is_smooth or at.structure is None:
         return None
@@ -302,6 +317,7 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
     _window,
     _quadrature,
     _importance,
+    _mixture_importance,
     _latent_by_weights,
     _latent_by_chains,
     _hmc_on_innovations(is_short=True),

@@ -47,9 +47,10 @@ class Rule:
         """The change of the state, its error, and any coefficients of the path."""
         margin = np.minimum(8 * EPSILON * (np.abs(t) + h), h / 2)  # a slope may jump at an end
         times = t + margin + self.places[..., None] * (h - 2 * margin)
-        moves = np.empty((self.slopes, len(y), self.ways, len(h)))
-        self.fill(moves, slope, jacobian, times, y[:, None], self.shares[..., None] * h)
-        return (self.weights @ moves.swapaxes(0, 1).reshape(len(y), -1, len(h))).swapaxes(0, 1)
+        moves = np.empty((len(y), self.slopes, self.ways, len(h)))
+        lengths = self.shares[..., None] * h
+        self.fill(moves.swapaxes(0, 1), slope, jacobian, times, y[:, None], lengths)
+        return (self.weights @ moves.reshape(len(y), -1, len(h))).swapaxes(0, 1)
 
 
 def _at_zero(x: Array) -> Array:
@@ -117,7 +118,7 @@ class _LinearlyImplicit(Rule):
         blocks = (-1, *damping.shape[1:])
         for move, time, length in zip(moves, times, lengths, strict=True):
             undamped = (length * slope(time, y)).reshape(blocks)
-            np.einsum("ijwp,bjwp->biwp", damping, undamped, out=move.reshape(blocks))
+            move[...] = np.einsum("ijwp,bjwp->biwp", damping, undamped).reshape(move.shape)
             y = y + move
 
 

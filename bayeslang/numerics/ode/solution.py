@@ -23,7 +23,7 @@ from bayeslang.numerics.ode.systems import System, units, with_sensitivities
 
 _USUAL_STEPS = 20  # that the estimate of the work assumes, besides those that end at a time
 _BOOKKEEPING = Work(calls=70, operations=40)  # of a step, and for each element of the state
-_BLOCK = 200_000  # numbers in the largest working array, so that it stays in the cache
+_BLOCK = 1_000_000  # numbers in the working arrays of the problems that are solved together
 _DIFFERENCE = 1e-4  # relative; it balances the solver's error against that of a central difference
 
 
@@ -67,7 +67,7 @@ def solved_once(gradients: Sequence[Node], root: Node) -> list[Node]:
 
 def _kernel(node: Node, system: System) -> Callable[..., Array]:
     leads, (length, size) = node.shape[:-2], node.shape[-2:]
-    block = max(1, _BLOCK // (IMPLICIT.ways * (size + system.jacobian.size)))
+    block = max(1, _BLOCK // (EXPLICIT.shares.size * size + IMPLICIT.ways * system.jacobian.size))
 
     def run(*values: Array) -> Array:
         batch = g.batch_of(values)

@@ -162,7 +162,7 @@ class Paths:
         size[width:] = peak[width:]  # a derivative's zero is of no interest
         blocks = (-1, width, error.shape[1])
         error, largest = error.reshape(blocks), peak.reshape(blocks).max(1, keepdims=True) + 1e-290
-        excess = (error / (size.reshape(blocks) + FAINT * largest)).max((0, 1))
+        excess = (error / (size.reshape(blocks) + max(FAINT, tolerance) * largest)).max((0, 1))
         return excess / tolerance, (error / largest).max((0, 1)) / tolerance
 
     def _is_stiff(self, jacobian: Field, problems: _Problems) -> Array:

@@ -105,9 +105,13 @@ def system_of(
     """And the values that it holds: all that does not change with time, computed beforehand."""
     values: dict[Variable, Node] = {}
     stand_ins: dict[Node, Node] = {}
-    own = {time, state}
-    for node in g.walk([slope], lambda n: not own.isdisjoint(n.free)):
-        if own.isdisjoint(node.free) and (node.free or g.error_of(node).any()):
+
+    def stays(node: Node) -> bool:
+        """A rate and its negative would each need their own sensitivities."""
+        return time in node.free or state in node.free or node.op == "negative"
+
+    for node in g.walk([slope], stays):
+        if not stays(node) and (node.free or g.error_of(node).any()):
             holder = Variable("held", (node.size,), node.bounds, g.is_discrete(node))
             values[holder], shaped = g.flatten(node + 0.0), g.reshape(holder, node.shape)
             stand_ins[node] = g.truth(shaped) if node.is_truth else shaped
@@ -136,7 +140,8 @@ def with_sensitivities(system: System, varying: tuple[Variable, ...]) -> System:
     directions: dict[Variable, Node] = {moves[v]: g.constant(x) for v, x in units(varying).items()}
     directions[moves[state]] = g.take(blocks, np.arange(1, 1 + count))
     slopes = g.flatten(g.vectorise(pushed, directions))
-    slopes = g.where(g.is_nan(slopes), 0.0, slopes)  # as at the start of a root that is zero
+    if any(node.op in ("sqrt", "power") for node in g.walk([system.slope])):
+        slopes = g.where(g.is_nan(slopes), 0.0, slopes)  # a root is upright where it starts at zero
     slope, jacobian = g.substitute_all(
         [g.concatenate([system.slope, slopes]), system.jacobian], {state: g.take(blocks, 0)}
     )

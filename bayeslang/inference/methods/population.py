@@ -1,0 +1,60 @@
+"""A proposal of many parts, for a curved posterior whose gradients are too dear for chains.
+
+A mixture is split and refitted round by round (Cappé et al. 2008), to all the draws so far, each
+weighed as a draw from all the proposals so far (Cornuet et al. 2012).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeslang.graph import Array
+from bayeslang.inference.diagnostics import kish_ess
+from bayeslang.inference.methods.importance import Proposal, log_weights, tempered
+from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.rules import log_sum_exp, normalised
+
+_DRAWS = 500  # in a round, for each dimension
+_ROUNDS, _STEADY = 16, 4  # at most; and in a row that must be efficient, as a tail shows seldom
+_PARTS, _EM_STEPS = 16, 5
+_EFFICIENT = 0.15  # the share of their number that the draws of a good proposal are worth
+_FITTED = 0.1  # the same, to which weights are tempered so that a few do not rule the fit
+_FLATTER = 0.4  # the power of the density that is fitted, which shows more of a ridge's ends
+# A bent ridge goes on beyond the last part, so the tails are wider than those around a peak.
+_LAYERS = ((0.7, 20.0, 1.0), (0.3, 3.0, 1.5))
+
+
+def adapt_mixture(
+    target: Target, modes: list[Mode], rng: np.random.Generator
+) -> tuple[Proposal, Array, Array]:
+    """The proposal, with a fresh batch of its draws and their log weights."""
+    count, steady = _DRAWS * target.size, 0
+    proposals = [Proposal.at(modes)._replace(layers=_LAYERS)]
+    pool, heights, proposed = np.zeros((target.size, 0)), np.zeros(0), np.zeros(0)
+    while True:
+        proposal = proposals[-1]
+        points = proposal.draw(rng, count)
+        each = np.array([earlier.log_density(points) for earlier in proposals])
+        log = log_weights(target, points, each[-1])
+        if steady == _STEADY or len(proposals) == _ROUNDS:
+            return proposal, points, log
+        steady = (steady + 1) * (kish_ess(normalised(log)) > _EFFICIENT * count)
+        proposed = np.logaddexp(proposed, proposal.log_density(pool))
+        proposed = np.append(proposed, log_sum_exp(each, 0))
+        pool, heights = np.hstack([pool, points]), np.append(heights, log + each[-1])
+        weights = tempered(_FLATTER * heights - proposed, _FITTED * count)[0]
+        proposal = _split(proposal) if len(proposal.shares) < _PARTS else proposal
+        for _ in range(_EM_STEPS):
+            proposal = proposal.refit(pool, weights)
+        proposals.append(proposal)
+
+
+def _split(proposal: Proposal) -> Proposal:
+    """Each part into two along its longest axis, with the same mean and covariance together."""
+    axes, lengths, _ = np.linalg.svd(proposal.factors)
+    lengths[:, 0] /= np.sqrt(2)
+    factors = axes * lengths[:, None]
+    centres = [proposal.centres + sign * factors[..., 0] for sign in (1, -1)]
+    shares = np.tile(proposal.shares / 2, 2)
+    return Proposal(shares, np.vstack(centres), np.vstack([factors, factors]), proposal.layers)
