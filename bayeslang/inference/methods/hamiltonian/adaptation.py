@@ -9,10 +9,17 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget
+from bayeslang.inference.fit import Handover
 from bayeslang.inference.methods.centring import recentred
 from bayeslang.inference.methods.chains import restarts, superchain_starts
 from bayeslang.inference.methods.crossings import Crossings
-from bayeslang.inference.methods.hamiltonian.dynamics import MAX_STEPS, Report, Transition, Tuning
+from bayeslang.inference.methods.hamiltonian.dynamics import (
+    MAX_STEPS,
+    Report,
+    Transition,
+    Tuning,
+    lockstep,
+)
 from bayeslang.inference.methods.hamiltonian.metric import Metric, estimate_metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential
 from bayeslang.numerics.rules import leading_directions
@@ -24,6 +31,7 @@ _CENTRING_WORK = 300_000  # element operations for the points from which a centr
 _WIDEST = 6.0  # the most by which the metric may understate a direction and be made up for
 _FAIR_JUMP = 0.7  # a coordinate's mean squared jump, as a share of independent draws'
 _MAX_LENGTHENING = 2.5
+_SAMPLING = 3  # times the work of an unfinished warm-up, a guess at that of the rest
 
 
 class Stage(NamedTuple):
@@ -34,7 +42,9 @@ class Stage(NamedTuple):
 
 
 _APPROACH = Stage(12, 0.7, 24, is_shared=False)
+_ROUGH_APPROACH = _APPROACH._replace(most=6)
 _CENTRING, _METRIC, _LENGTH = Stage(14, 0.8, 32), Stage(20, 0.8, 32), Stage(12, 0.84)
+_CAREFUL_METRIC, _CAUTION = Stage(24, 0.9), 0.6  # after divergences, from this share of the step
 
 
 class Window(NamedTuple):
@@ -46,17 +56,16 @@ class Window(NamedTuple):
 
 
 class Chains:
-    """A transition, with the state and the tuning that it works on."""
+    """The state and the tuning that a transition works on."""
 
     def __init__(
         self,
         potential: Potential,
         points: Array,
-        transition: Transition,
         rng: np.random.Generator,
         budget: Budget,
     ) -> None:
-        self.transition, self.rng, self.budget = transition, rng, budget
+        self.rng, self.budget = rng, budget
         self.tuning = Tuning(Metric.diagonal(np.ones(len(points))), _FIRST_STEP)
         self.aim(potential, points)
         self.check_precision()
@@ -73,20 +82,23 @@ class Chains:
     def tune(self, **settings: Array) -> None:
         self.tuning = self.tuning._replace(**settings)
 
-    def move(self) -> Report:
-        self.state, report = self.transition(self.potential, self.tuning, self.state, self.rng)
+    def move(self, transition: Transition = lockstep) -> Report:
+        self.state, report = transition(self.potential, self.tuning, self.state, self.rng)
         self.budget.spend(report.steps * self.potential.work)
         return report
 
     def run(self, stage: Stage) -> Window:
-        """Move while tuning the step by stochastic approximation (Andrieu and Thoms 2008)."""
+        """Move while tuning the step."""
+        if self.budget.left < 0:
+            effort = self.budget.effort_for(_SAMPLING * self.budget.spent)
+            raise Handover("the chains of hmc ran out of budget while warming up", effort=effort)
         states, steps = [], []
         self.tune(most=stage.most)
         for i in range(stage.moves):
             acceptance = self.move().acceptance
-            miss = (acceptance.mean() if stage.is_shared else acceptance) - stage.acceptance
-            gain = 2 / math.sqrt(1 + i) if stage.is_shared else 1.6
-            self.tune(step=self.tuning.step * np.exp(gain * miss))
+            # A chain that is still climbing meets ever new scales, so its gain does not fall.
+            rate, moves = (acceptance.mean(), 1 + i) if stage.is_shared else (acceptance, 2)
+            self.tuning = self.tuning.adapted(rate - stage.acceptance, moves)
             states.append(self.state)
             steps.append(np.median(self.tuning.step))
         early = stage.moves // 3
@@ -112,18 +124,26 @@ def warm_up(chains: Chains, recentre: bool, is_surveyed: bool) -> Crossings:
     """The tuning suits one peak, so chains that can cross between several first gather there."""
     _approach(chains, recentre)
     values = chains.target.values(chains.state.points)
-    crossings = Crossings(chains.target.joint, values, is_surveyed)
+    crossings = Crossings(chains.target.joint, values, is_surveyed, chains.budget)
     if crossings.moves:
         chains.aim(chains.potential, chains.target.points(crossings.gathered(values, chains.rng)))
         _approach(chains, recentre=False)
     points, gradients, _ = chains.run(_CENTRING)
-    fit_metric(chains, *_recentre(chains, points, gradients) if recentre else (points, gradients))
+    _fit_metric(chains, *_recentre(chains, points, gradients) if recentre else (points, gradients))
     chains.check_precision()
     whitened = chains.tuning.metric.whiten(chains.state.points)
     chains.state = chains.state.select(superchain_starts(whitened))
-    fit_metric(chains, *chains.run(_METRIC)[:2])
-    lengthen(chains, chains.run(_LENGTH).points)
+    _fit_metric(chains, *chains.run(_METRIC)[:2])
+    _lengthen(chains, chains.run(_LENGTH).points)
     return crossings
+
+
+def take_care(chains: Chains, acceptance: float) -> None:
+    """Tune again, for shorter steps in full precision."""
+    chains.aim(chains.potential.in_double(), chains.state.points)
+    chains.tune(step=_CAUTION * chains.tuning.step)
+    _fit_metric(chains, *chains.run(_CAREFUL_METRIC._replace(acceptance=acceptance))[:2])
+    _lengthen(chains, chains.run(_LENGTH._replace(acceptance=acceptance)).points)
 
 
 def _approach(chains: Chains, recentre: bool) -> None:
@@ -131,17 +151,17 @@ def _approach(chains: Chains, recentre: bool) -> None:
     size, rng = chains.target.size, chains.rng
     for window in range(_MAX_APPROACHES):
         is_rough = window < _ROUGH_APPROACHES
-        points, gradients, logps = chains.run(_APPROACH._replace(most=6) if is_rough else _APPROACH)
+        points, gradients, logps = chains.run(_ROUGH_APPROACH if is_rough else _APPROACH)
         if recentre and window == 0:
             points, gradients = _recentre(chains, points, gradients)
         metric = estimate_metric(points, gradients, rng, full=not is_rough)
         chains.tune(metric=metric, step=0.5 * size**-0.25)  # Beskos et al. (2013)
         rise = np.median(logps[-3:]) - np.median(logps[2:5])
-        if (window and rise < 1 + math.sqrt(size / 2)) or chains.budget.left < 0:
+        if window and rise < 1 + math.sqrt(size / 2):
             break
 
 
-def fit_metric(chains: Chains, points: Array, gradients: Array) -> None:
+def _fit_metric(chains: Chains, points: Array, gradients: Array) -> None:
     """And make a trajectory a quarter turn of the slowest direction."""
     metric = estimate_metric(points, gradients, chains.rng, full=True)
     z = metric.whiten(points - points.mean(1, keepdims=True))
@@ -151,7 +171,7 @@ def fit_metric(chains: Chains, points: Array, gradients: Array) -> None:
     chains.tune(metric=metric, duration=Tuning(metric, 0).duration * min(max(widest, 1), _WIDEST))
 
 
-def lengthen(chains: Chains, points: Array) -> None:
+def _lengthen(chains: Chains, points: Array) -> None:
     """Longer trajectories, if some coordinate still moves like a random walk."""
     count = chains.potential.chains
     jumps = ((points[:, count:] - points[:, :-count]) ** 2).mean(1)
