@@ -104,6 +104,14 @@ class EndArea(NamedTuple):
     upper: bool
 
 
+class Tether(NamedTuple):
+    """For a member that may lie so far beyond two limits that its density between them, and the
+    probability of being there, would lose all their digits. Both take the limits first."""
+
+    held: Formula  # of the arguments: those of one that is merely very far, or None if it is near
+    tilt: Formula  # of a point and the arguments: what that one's log density there lacks
+
+
 @dataclass(frozen=True, eq=False)
 class Definition:
     """Formulas take the point, if there is one, and then the arguments in order.
@@ -141,12 +149,14 @@ class Definition:
     # Traits, which let inference and queries take a short cut.
     is_location_scale: bool = False  # the last two arguments shift and stretch it
     is_symmetric: bool = False  # about that location
+    is_circular: bool = False  # its ends meet, and its first argument turns it round
     tail_index: Formula | None = None  # P(X > x) falls as x to minus this power
     as_gamma: Formula | None = None  # (shape, rate, power): x ^ power is Gamma(shape, rate)
     sum_of: Formula | None = None  # a sum's law, or None; given first what adds up an argument
     sum_suffices: tuple[str, ...] | None = None  # for a sample, once these arguments are known
     kl: Formula | None = None  # of one member's arguments and then another's
     maximum_likelihood: Formula | None = None  # of an array, where a search would be rough or slow
+    tether: Tether | None = None
     end_areas: Formula | None = None  # an EndArea for each end that floats cannot resolve
 
     def converted(self, given: Sequence[Requirement]) -> list[Node]:

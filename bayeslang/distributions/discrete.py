@@ -25,6 +25,7 @@ from bayeslang.distributions.definition import (
     Range,
     Requirement,
     Spelling,
+    Tether,
 )
 from bayeslang.distributions.family import Family, family
 from bayeslang.distributions.member import Member
@@ -37,6 +38,7 @@ _LINKS = {
     "probit": Spelling("p", ANY, lambda eta, *_: g.normal_cdf(eta)),
     "cloglog": Spelling("p", ANY, lambda eta, *_: tails.exponential_cdf(eta)),
 }
+_REMOTE = 1e8  # a rate at which rounding costs as much as taking the limit does
 _SUCCESS = PROBABILITY._replace(words="above 0 and at most 1", check=lambda p: p > 0)
 
 
@@ -90,6 +92,17 @@ Bernoulli = family(
     kl=_bernoulli_kl,
 )
 
+
+def _held_logit(p: Node) -> Node:
+    return f.held_below(g.logit(p), _REMOTE / 100)
+
+
+def _held_trials(low: Node, high: Node, n: Node, p: Node) -> list[Node] | None:
+    """Only under a complementary log-log link do the log odds grow fast enough."""
+    is_steep = p.op == "exp" and p.args[0].op == "log_exponential_cdf"
+    return [n, g.logistic(_held_logit(p))] if is_steep and g.equals(high < n, True) else None
+
+
 Binomial: Family = family(
     "Binomial",
     "The number of successes in n trials.",
@@ -106,7 +119,23 @@ Binomial: Family = family(
     spellings=_LINKS,
     sum_of=lambda added, n, p: None if p.shape else Binomial(added(n), p),
     sum_suffices=("n",),
+    tether=Tether(
+        _held_trials,
+        lambda low, high, k, n, p: g.times(k - g.floor(high), g.logit(p) - _held_logit(p)),
+    ),
 )
+
+
+def _log_held(high: Node, rate: Node) -> Node:
+    return f.held_below(
+        g.log(rate), g.log(_REMOTE * g.sqrt(g.maximum(high, 0) + 1) + _REMOTE**0.5 * high)
+    )
+
+
+def _held_rate(low: Node, high: Node, rate: Node) -> list[Node] | None:
+    is_near = g.equals(high, math.inf) or rate.bounds[1] < _REMOTE
+    return None if is_near else [g.exp(_log_held(high, rate))]
+
 
 Poisson: Family = family(
     "Poisson",
@@ -122,6 +151,10 @@ Poisson: Family = family(
     mode=g.floor,
     draw=_poisson_draw,
     spellings={"log_rate": Spelling("rate", ANY, g.exp)},
+    tether=Tether(
+        _held_rate,
+        lambda low, high, k, rate: g.times(g.log(rate) - _log_held(high, rate), k - g.floor(high)),
+    ),
     sum_of=lambda added, rate: Poisson(added(rate)),
     sum_suffices=(),
     kl=lambda rate, rate2: f.relative_entropy(rate, rate2) - rate + rate2,

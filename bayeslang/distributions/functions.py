@@ -12,11 +12,21 @@ from bayeslang.numerics.roots import EPSILON, find_roots
 Function = Callable[..., Array]
 _LONG_SERIES = 1e5  # from this shape on, SciPy cuts the series for a Gamma's lower tail short
 VAST = 2.0**200  # a Beta with this second shape is a Gamma
+_SLIGHT = 1e-4  # an x below which x - log(1 + x) is taken from its series
 _LOG_LEAST = -708.0  # of a float with all its digits
 _LOG_LIMITLESS = 80.0  # of a shape that has taken a family to its limit, and which float32 holds
 
 
 _student_cdf = g.special("stdtr")
+
+
+def mended(found: Array, is_lost: Array, formula: Function, *args: Array) -> Array:
+    """With the formula's values, worked out only there, wherever those found are lost."""
+    if is_lost.any():
+        is_lost = np.broadcast_to(is_lost, found.shape)
+        lost = [np.broadcast_to(x, found.shape)[is_lost].astype(float) for x in args]
+        found[is_lost] = formula(*lost)
+    return found
 
 
 def gamma_area(upper: bool) -> Function:
@@ -93,6 +103,12 @@ inverse_erf = g.elementwise("erfinv", g.special("erfinv"))
 intact = g.elementwise("intact", np.positive, lambda x, _: 1.0, rising=True)
 
 
+# A minimum whose corner is too remote for quadrature to look for.
+held_below = g.elementwise(
+    "held_below", np.minimum, lambda a, b, y: a <= b, lambda a, b, y: a > b, rising=True
+)
+
+
 def capped(shape: Node) -> Node:
     """Levelled off, smoothly, where a vague prior would take it to a float's zero or infinity."""
     if shape.bounds[0] > 0 and shape.bounds[1] < math.exp(_LOG_LIMITLESS):
@@ -113,7 +129,10 @@ def student_log_density(z: Node, df: Node) -> Node:
 
 
 def trusted(shape: Node) -> Node:
-    """NaN for a random shape so large that differences of log-gamma are mostly rounding."""
+    """NaN for a random shape so large that differences of log-gamma are mostly rounding.
+
+    A member uses its plain log density only where the values rule such a shape out.
+    """
     return shape if g.is_discrete(shape) else g.where(shape < 1e10, shape, math.nan)
 
 
@@ -155,11 +174,40 @@ def student_surprise(df: Node, size: int) -> Node:
 # Loader (2000), "Fast and accurate computation of binomial probabilities".
 
 
-def log_poisson(k: Node, gap: Node, log_mean: Node) -> Node:
-    """At a mean of k + gap, for any k that is not negative, whole or not."""
-    log_ratio = g.where(g.absolute(gap) < k / 2, g.log1p(gap / k), log_mean - g.log(k))
-    large = k * log_ratio - gap - 0.5 * g.log(math.tau * k) - 1 / (12 * k)
-    return g.where(k > STIRLING, large, g.times(k, log_mean) - (k + gap) - g.lgamma(k + 1))
+def _log_ratio(k: Array, gap: Array, log_mean: Array) -> Array:
+    return np.where(np.abs(gap) < k / 2, np.log1p(gap / k), log_mean - np.log(k))
+
+
+def _log_poisson(k: Array, gap: Array, log_mean: Array) -> Array:
+    def large(k: Array, gap: Array, log_mean: Array) -> Array:
+        share = gap / k
+        fall = np.where(
+            np.abs(share) < _SLIGHT,
+            gap * share * (1 / 2 - share * (1 / 3 - share / 4)),
+            gap - k * _log_ratio(k, gap, log_mean),
+        )
+        return -fall - 0.5 * np.log(math.tau * k) - 1 / (12 * k)
+
+    plain = np.where(k == 0, 0, k * log_mean) - (k + gap) - g.special("gammaln")(k + 1)
+    return mended(plain, k > STIRLING, large, k, gap, log_mean)
+
+
+def _poisson_slope(k: Array, gap: Array, log_mean: Array) -> Array:
+    def large(k: Array, gap: Array, log_mean: Array) -> Array:
+        return _log_ratio(k, gap, log_mean) - (1 - 1 / (6 * k)) / (2 * k)
+
+    plain = log_mean - g.special("digamma")(k + 1) + np.zeros(gap.shape)
+    return mended(plain, k > STIRLING, large, k, gap, log_mean)
+
+
+# Of k, gap and the log of the mean k + gap, through which the whole derivative by the mean goes;
+# for any k that is not negative, whole or not.
+# fmt: off
+_by_count = g.elementwise("poisson_slope", _poisson_slope, lambda k, *_: -g.zeta(2, k + 1),
+                          lambda *_: 0, lambda *_: 1)
+log_poisson = g.elementwise("log_poisson", _log_poisson, lambda *args: _by_count(*args[:3]),
+                            lambda *_: 0, lambda k, gap, *_: -gap)
+# fmt: on
 
 
 def log_poisson_peak(k: Node) -> Node:

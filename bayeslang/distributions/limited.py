@@ -42,6 +42,10 @@ def log_between(dist: Distribution, low: Node, high: Node) -> Node:
         return g.constant(0) if g.equals(high, math.inf) else dist.log_cdf(high)
     if g.equals(high, math.inf):
         return dist.log_sf(low)
+    if isinstance(dist, Member) and dist.family.is_circular:  # both tails may hold the peak
+        turn = g.maximum(low, dist.support.low) - dist.support.low
+        turned = dist.with_args([dist.args[0] - turn, *dist.args[1:]])
+        return turned.log_cdf(g.minimum(high, dist.support.high) - turn)
     is_left = dist.log_cdf(low) < -0.7
     larger = g.where(is_left, dist.log_cdf(high), dist.log_sf(low))
     smaller = g.where(is_left, dist.log_cdf(low), dist.log_sf(high))
@@ -73,7 +77,7 @@ class Limited(Built):
         return type(self)(parts[0], *own)
 
     def parameters(self) -> dict[str, Any]:
-        return {"of": self.whole, "lo": self.own[0], "hi": self.own[1]}
+        return {"of": self.parts[0], "lo": self.own[0], "hi": self.own[1]}
 
     def _keeps(self, x: Node) -> Node:
         return (self.own[0] <= x) & (x <= self.own[1])
@@ -97,6 +101,8 @@ class Truncated(Limited):
         cuts_high = not g.equals(high >= whole.support.high, True)
         self.low = _just_below(whole, low) if cuts_low else g.constant(-math.inf)
         self.high = high if cuts_high else g.constant(math.inf)
+        near = whole.near(low, high) if isinstance(whole, Member) else None
+        self.whole, self._tilt = near or (whole, lambda _: g.constant(0))
 
     @functools.cached_property
     def log_kept(self) -> Node:
@@ -120,7 +126,7 @@ class Truncated(Limited):
         return g.equals(log_between(whole, low, high) < tail + _SLIVER, True)
 
     def log_density(self, x: Node) -> Node:
-        return g.guard(self._keeps(x), self.whole.log_density(x) - self.log_kept)
+        return g.guard(self._keeps(x), self.whole.log_density(x) - self.log_kept + self._tilt(x))
 
     def atoms(self) -> list[Node]:
         return self._kept_atoms()
@@ -129,7 +135,7 @@ class Truncated(Limited):
         return self._keeps(x) & self.whole.is_atom(x)
 
     def log_mass(self, x: Node) -> Node:
-        return g.guard(self._keeps(x), self.whole.log_mass(x) - self.log_kept)
+        return g.guard(self._keeps(x), self.whole.log_mass(x) - self.log_kept + self._tilt(x))
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
         if self.support.discrete or not self.whole.atoms():

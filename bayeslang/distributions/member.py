@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Member(Distribution):
 
     @cached_property
     def is_unimodal(self) -> bool:  # type: ignore[override]
-        if not self.family.mode:
+        if not self.family.mode or self.family.is_circular:
             return False
         mode = g.as_node(self.family.mode(*self.args))
         return not mode.free and not np.isnan(g.value_of(mode)).any()
@@ -80,6 +80,8 @@ class Member(Distribution):
         family = self.family
         if family.improper and not self.is_proper:
             return family.improper(x, *self.args)
+        if family.large_log_density and self._may_be_sharp(x):
+            return self._apply(family.large_log_density, x)
         plain = self._apply(family.log_density, x)
         is_kernel = bool(x.free) and not self.support.discrete
         if not family.large_log_density or not self.is_large(shapes_only=is_kernel):
@@ -87,11 +89,44 @@ class Member(Distribution):
         large = self._apply(family.large_log_density, x)
         return intact(large) if is_kernel else g.where(g.absolute(large) < math.inf, large, plain)
 
+    def _may_be_sharp(self, x: Node) -> bool:
+        """Whether x leaves room for a random shape at which the plain log density has no digits.
+
+        Values that share their arguments and yet differ rule that out, and so keep their kernel.
+        """
+        pairs = zip(self.args, self.family.arguments.values(), strict=True)
+        shapes = [arg for arg, allowed in pairs if allowed.is_shape and not g.is_discrete(arg)]
+        if all(shape.bounds[1] <= _LARGE for shape in shapes):
+            return False
+        if x.free:
+            return True
+        low, high = self.support.bounds
+        if not low < x.bounds[0] <= x.bounds[1] < high:  # only the plain one has a value at an end
+            return False
+        groups = self._groups()
+        return groups is None or not _differ_within(g.value_of(x), groups, len(self.event_shape))
+
+    def _groups(self) -> g.Array:
+        """For each member, a number that those with the same arguments share; None if unknown."""
+        batched = [arg for arg, rank in zip(self.args, self.ranks, strict=True) if arg.ndim > rank]
+        places = {arg.args[1] if arg.op == "take" else arg for arg in batched}
+        if not batched:
+            return np.zeros((), int)
+        is_shared = len(places) == 1 and batched[0].op == "take" and not g.free_in(places)
+        return g.value_of(places.pop()) if is_shared and batched[0].args[1].ndim == 1 else None
+
     def is_large(self, shapes_only: bool = True) -> bool:
         """Whether known arguments cost the plain log density, which shows its kernel, digits."""
         pairs = zip(self.args, self.family.arguments.values(), strict=True)
         sizes = [arg.bounds[1] for arg, allowed in pairs if allowed.is_shape or not shapes_only]
         return not self.free and any(_LARGE < size < math.inf for size in sizes)
+
+    def near(self, low: Node, high: Node) -> tuple[Member, Callable[[Node], Node]] | None:
+        """By its family's `Tether`: the member that stands in for it, and the tilt at a point."""
+        tether = self.family.tether
+        if not tether or not (args := tether.held(low, high, *self.args)):
+            return None
+        return Member(self.family, args), partial(self._apply, tether.tilt, low, high)
 
     def _apply(self, formula: Formula, *first: Any) -> Node:
         """A known logit enters the formula as it was given: its p may have been rounded to 1."""
@@ -155,10 +190,16 @@ class Member(Distribution):
     def quantile(self, q: Node) -> Node:
         if self.event_shape:
             return self.marginals().quantile(q)
-        return self._answer("quantile", self.shape, q)
+        return self._quantile(q, upper=False)
 
     def upper_quantile(self, q: Node) -> Node:
-        return self._answer("upper_quantile", self.shape, q)
+        return self._quantile(q, upper=True)
+
+    def _quantile(self, q: Node, upper: bool) -> Node:
+        family = self.family
+        if family.cdf and family.sf and not (family.quantile or self.support.discrete):
+            return numeric.invert(self, q, upper=upper, is_smooth=True)
+        return self._answer("upper_quantile" if upper else "quantile", self.shape, q)
 
     def mean(self) -> Node:
         return self._answer("mean", self.shape)
@@ -183,11 +224,24 @@ class Member(Distribution):
         return self.family.marginals(*self.args) if self.family.marginals else super().marginals()
 
     def landmarks(self) -> list[Node]:
-        centre = self.family.mean if self.support.has_low else self.family.mode
+        mean, mode = self.family.mean, self.family.mode
+        centre = (mean or mode) if self.support.has_low else (mode or mean)
         return [g.as_node(centre(*self.args))] if centre else []
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
         return self._answer("draw", shape, noise, shape)
+
+
+def _differ_within(x: g.Array, groups: g.Array, rank: int) -> bool:
+    """Whether in every group some values lie further apart than a large shape allows."""
+    rows = x[..., 0] if rank else x
+    if groups.shape not in ((), rows.shape):
+        return False
+    values, groups = rows.ravel(), np.broadcast_to(groups, rows.shape).ravel()
+    one = np.zeros(groups.max() + 1)
+    one[groups] = values
+    is_apart = np.abs(values - one[groups]) > _LARGE**-0.5 * values
+    return bool(np.bincount(groups, is_apart)[groups].all())
 
 
 def _for_all(holds: Node, rank: int) -> Node:

@@ -22,6 +22,8 @@ from bayeslang.numerics.series import Series, every_term, reaching, series
 MAX_SWITCHES = 64  # more corners than this are left to adaptive refinement
 _OWNERS_AT_ONCE = 1000
 _ALL_ROUNDING = -1e12  # a log density too low to integrate, beside which a length is nothing
+_LOG_FLOATS = (-746.0, 709.7)  # from below the least float to the greatest
+_NEAR = 1e-3  # relative: where a search in the logarithm gives way to one in the value
 _LEAST_TABLED = 1e-25  # a table of terms leaves out some tails that are smaller
 
 
@@ -198,7 +200,24 @@ def _with_ends(support: Support, q: Node, inside: Node, upper: bool = False) -> 
     return g.where(q <= 0, first, g.where(q >= 1, last, inside))
 
 
-def invert(dist: Measure, q: Node, bracket: Sequence[Node] = (), upper: bool = False) -> Node:
+def _bracket_of(excess: Callable[[Array], Array], low: Array, high: Array) -> list[Array]:
+    """Close around a root of any size, by a search in its logarithm."""
+
+    def point(w: Array) -> Array:
+        return np.clip(np.sign(w) * np.exp(np.abs(w) + _LOG_FLOATS[0]), low, high)
+
+    reach = np.full(low.shape, _LOG_FLOATS[1] - _LOG_FLOATS[0])
+    found = find_roots(lambda w: excess(point(w)), -reach, reach, _NEAR / 10)
+    return [point(found - _NEAR), point(found + _NEAR)]
+
+
+def invert(
+    dist: Measure,
+    q: Node,
+    bracket: Sequence[Node] = (),
+    upper: bool = False,
+    is_smooth: bool = False,
+) -> Node:
     """The points with probability q below them, or above, by a search on the smaller tail."""
     shape = g.broadcast_shapes(dist.batch_shape, q.shape)
     x, level = Variable("x", shape), Variable("level", shape)
@@ -219,7 +238,9 @@ def invert(dist: Measure, q: Node, bracket: Sequence[Node] = (), upper: bool = F
 
         if dist.support.is_whole_range:
             return first_whole(lambda k: excess(k) >= -1e-12, low, high)
-        if not np.isfinite(high - low).all():
+        if is_smooth:
+            low, high = _bracket_of(excess, low, high)
+        elif not np.isfinite(high - low).all():
             whole = first_whole(lambda k: excess(k) >= 0, np.floor(low), np.ceil(high))
             low, high = np.clip(whole - 1, low, high), np.clip(whole, low, high)
         return np.where(excess(low) >= 0, low, find_roots(excess, low, high))

@@ -272,6 +272,40 @@ Weibull = family(
     affine=_stretched(lambda c, k, s: (k, s * c)),
 )
 
+
+def _log_logistic_mean(k: Node, s: Node) -> Node:
+    return exists(k > 1, s * (math.pi / k / g.sin(math.pi / k)))
+
+
+def _log_logistic_variance(k: Node, s: Node) -> Node:
+    angle = math.pi / k
+    share = g.where(k > 1000, angle**2 / 3 + 2 / 15 * angle**4, g.tan(angle) / angle - 1)
+    return exists(k > 2, _log_logistic_mean(k, s) ** 2 * share)
+
+
+LogLogistic = family(
+    "LogLogistic",
+    "A life time with the median scale, whose logarithm is Logistic(log(scale), 1 / shape).",
+    {"shape": ABOVE_ZERO, "scale": ABOVE_ZERO},
+    POSITIVE,
+    log_density=lambda x, k, s: (
+        g.log(k)
+        - g.log(s)
+        + g.times(k - 1, g.log(x) - g.log(s))
+        - 2 * g.softplus(_powered(x, s, k)[1])
+    ),
+    cdf=lambda x, k, s: g.logistic(_powered(x, s, k)[1]),
+    sf=lambda x, k, s: g.logistic(-_powered(x, s, k)[1]),
+    quantile=lambda q, k, s: g.exp(g.log(s) + g.logit(q) / k),
+    upper_quantile=lambda q, k, s: g.exp(g.log(s) - g.logit(q) / k),
+    mean=_log_logistic_mean,
+    variance=_log_logistic_variance,
+    mode=lambda k, s: s * (g.maximum(k - 1, 0) / (k + 1)) ** (1 / k),
+    entropy=lambda k, s: g.log(s) - g.log(k) + 2,
+    affine=_stretched(lambda c, k, s: (k, s * c)),
+    tail_index=lambda k, s: k,
+)
+
 Pareto = family(
     "Pareto",
     "A power law above its scale: the conjugate prior of the end of a Uniform range.",

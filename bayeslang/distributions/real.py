@@ -1,6 +1,8 @@
 """Families on the real line."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,53 +19,83 @@ from bayeslang.distributions.definition import (
     Formula,
     Range,
     Spelling,
+    Tether,
 )
 from bayeslang.distributions.family import Family, exists, family
 from bayeslang.distributions.support import REAL, between
 from bayeslang.graph import Node, Shape
 
 
+def placed(at: int, **standard: Formula) -> dict[str, Any]:
+    """A family's formulas from those of its standard member, which take its other arguments.
+
+    Its location is the argument at this position, and its scale the next.
+    """
+
+    def split(args: Sequence[Node]) -> tuple[Node, Node, list[Node]]:
+        return args[at], args[at + 1], [*args[:at], *args[at + 2 :]]
+
+    def whole(key: str, *given: Any) -> Node:
+        count = {"draw": 2, "mean": 0, "variance": 0, "mode": 0, "entropy": 0}.get(key, 1)
+        first, (loc, scale, shape) = given[:count], split(given[count:])
+        if key in ("log_density", "cdf", "sf"):
+            value = standard[key]((first[0] - loc) / scale, *shape)
+            return value - g.log(scale) if key == "log_density" else value
+        value = standard[key](*first, *shape)
+        if key == "entropy":
+            return g.log(scale) + value
+        return scale * (scale * value) if key == "variance" else loc + scale * value
+
+    return {key: partial(whole, key) for key in standard}
+
+
 def _location_scale(
     name: str, doc: str, arguments: dict[str, Range], symmetric: bool = True, **standard: Any
 ) -> Family:
-    """A family from the formulas of its standard member, which take any shape arguments last.
-
-    Its spellings and traits are those of the whole family.
-    """
+    """One whose location, which is its mode, and scale come last. Its spellings and traits are
+    those of the whole family."""
     if symmetric:
         standard.setdefault("sf", lambda z, *shape: standard["cdf"](-z, *shape))
         standard["upper_quantile"] = lambda q, *shape: -standard["quantile"](q, *shape)
-
-    def of_point(formula: Formula) -> Formula:
-        return lambda x, *args: formula((x - args[-2]) / args[-1], *args[:-2])
-
-    def placed(formula: Formula) -> Formula:
-        return lambda *args: args[-2] + args[-1] * formula(*args[:-2])
 
     def affine(shift: Node, scale: Node, *args: Node) -> tuple[Node, ...] | None:
         moved = (*args[:-2], shift + scale * args[-2], g.absolute(scale) * args[-1])
         return moved if symmetric or g.is_nonnegative(scale) else None
 
-    places = [key for key in ("quantile", "upper_quantile", "mean", "draw") if key in standard]
     return family(
         name,
         doc,
         arguments,
         REAL,
-        lambda x, *args: of_point(standard["log_density"])(x, *args) - g.log(args[-1]),
-        of_point(standard["cdf"]),
-        of_point(standard["sf"]),
-        variance=lambda *args: args[-1] ** 2 * standard["variance"](*args[:-2]),
         mode=lambda *args: args[-2],
-        entropy=lambda *args: g.log(args[-1]) + standard["entropy"](*args[:-2]),
         is_location_scale=True,
         is_symmetric=symmetric,
         affine=affine,
-        **{key: placed(standard[key]) for key in places},
+        **placed(len(arguments) - 2, **{key: standard[key] for key in FORMULAS & standard.keys()}),
         **{key: standard[key] for key in standard.keys() - FORMULAS},
     )
 
 
+def _held_place(low: Node, high: Node, loc: Node, scale: Node) -> list[Node] | None:
+    """Only an exponential takes a location so far, and any other keeps its linear structure."""
+    if not loc.free or not any(node.op in ("exp", "power") for node in g.walk([loc])):
+        return None
+    below = f.held_below(loc, high + _REMOTE * scale)
+    return [-f.held_below(-below, _REMOTE * scale - low), scale]
+
+
+def _normal_tilt(low: Node, high: Node, x: Node, mean: Node, sd: Node) -> Node:
+    """So far out it is an Exponential from the nearer limit, whose rate grows with the distance."""
+    tilts = []
+    for beyond, inside in ((mean - high, high - x), (low - mean, x - low)):
+        excess = -f.held_below(_REMOTE - beyond / sd, 0)
+        tilts.append(g.log1p(excess / _REMOTE) - g.times(excess / sd, inside))
+    ends = zip(tilts, (high, -low), strict=True)
+    return g.add_all(tilt for tilt, end in ends if not g.equals(end, math.inf))
+
+
+_REMOTE = 1e5  # scales, where the square of a distance still has six decimals
+_LEVEL = Tether(_held_place, lambda *_: 0)  # an exponential tail looks the same from any distance
 _PLACE = {"loc": ANY, "scale": SCALE}
 
 Normal = _location_scale(
@@ -82,6 +114,7 @@ Normal = _location_scale(
     entropy=lambda: g.LOG_ROOT_TAU + 0.5,
     draw=lambda noise, shape: noise.normal(shape),
     sum_suffices=("sd",),
+    tether=Tether(_held_place, _normal_tilt),
     kl=lambda m, s, m2, s2: g.log(s2 / s) + ((s / s2) ** 2 + ((m - m2) / s2) ** 2 - 1) / 2,
 )
 
@@ -130,6 +163,7 @@ Laplace = _location_scale(
     mean=lambda: 0,
     variance=lambda: 2,
     entropy=lambda: 1 + math.log(2),
+    tether=_LEVEL,
     maximum_likelihood=lambda x: (np.median(x), np.abs(x - np.median(x)).mean()),
 )
 
@@ -143,6 +177,7 @@ Logistic = _location_scale(
     mean=lambda: 0,
     variance=lambda: math.pi**2 / 3,
     entropy=lambda: 2,
+    tether=_LEVEL,
 )
 
 Gumbel = _location_scale(

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
-from bayeslang.distributions.functions import VAST, Function
+from bayeslang.distributions.functions import VAST, Function, mended
 from bayeslang.graph import Array, Like, Node
 
 _FAINT = -650.0  # the log of a number that underflow may have begun to spoil
@@ -29,14 +29,6 @@ def _compiled(formula: Callable[..., Node], count: int) -> Function:
         return g.Program(inputs, [formula(*inputs)])
 
     return lambda *values: program()(*values)[0]
-
-
-def _mended(found: Array, is_lost: Array, formula: Function, *args: Array) -> Array:
-    if is_lost.any():
-        is_lost = np.broadcast_to(is_lost, found.shape)
-        lost = [np.broadcast_to(x, found.shape)[is_lost].astype(float) for x in args]
-        found[is_lost] = formula(*lost)
-    return found
 
 
 def _log_fraction(a: Array, b: Array, x: Array, y: Array) -> Array:
@@ -76,9 +68,9 @@ def _log_gamma_area(upper: bool) -> Function:
         return np.log(-np.expm1(log))
 
     def log_area(a: Array, x: Array, log_x: Array) -> Array:
-        found = _mended(np.log(area(a, x)), (log_x < _FAINT) & upper, near_zero, a, log_x)
+        found = mended(np.log(area(a, x)), (log_x < _FAINT) & upper, near_zero, a, log_x)
         is_faint = (found < _FAINT) & (x > 1) if upper else np.minimum(found, log_x) < _FAINT
-        return _mended(found, is_faint, faint, a, x, log_x)
+        return mended(found, is_faint, faint, a, x, log_x)
 
     return log_area
 
@@ -98,11 +90,11 @@ def _log_beta_cdf(a: Array, b: Array, t: Array) -> Array:
     """SciPy is given the distance to the nearer end, which is the one that has digits."""
     near = 1 / (1 + np.exp(np.abs(t, dtype=float)))
     found = np.empty(np.broadcast_shapes(a.shape, b.shape, t.shape))
-    _mended(found, t <= 0, g.special("betainc"), a, b, near)
-    found = np.log(_mended(found, ~(t <= 0), g.special("betaincc"), b, a, near))
-    _mended(found, t > -_FAINT, _beta_near_one, a, b, t)
+    mended(found, t <= 0, g.special("betainc"), a, b, near)
+    found = np.log(mended(found, ~(t <= 0), g.special("betaincc"), b, a, near))
+    mended(found, t > -_FAINT, _beta_near_one, a, b, t)
     is_faint = ((found < _FAINT) | (t < _FAINT)) & (t < np.log(a + 1) - np.log(b + 1))
-    return _mended(found, is_faint, _faint_beta, a, b, t)
+    return mended(found, is_faint, _faint_beta, a, b, t)
 
 
 def _log_student_cdf(df: Array, z: Array) -> Array:
@@ -112,7 +104,7 @@ def _log_student_cdf(df: Array, z: Array) -> Array:
         return np.where(z < 0, log, np.log1p(-np.exp(log)))
 
     found = np.log(g.special("stdtr")(df, z))
-    return _mended(found, (found < _FAINT) | np.isinf(z * z / df), faint, df, z)
+    return mended(found, (found < _FAINT) | np.isinf(z * z / df), faint, df, z)
 
 
 def _log_exponential_cdf(log_x: Array) -> Array:
@@ -136,7 +128,8 @@ _log_student = g.elementwise("log_stdtr", _log_student_cdf, None,
                              lambda df, z, y: g.exp(f.student_log_density(z, df) - y),
                              bounds=_LOG_UNIT)
 _log_exponential = g.elementwise("log_exponential_cdf", _log_exponential_cdf,
-                                 lambda t, y: g.exp(t - g.exp(t) - y), bounds=_LOG_UNIT)
+                                 lambda t, y: g.exp(f.held_below(t, -_FAINT) - g.exp(t) - y),
+                                 bounds=_LOG_UNIT)
 # fmt: on
 
 

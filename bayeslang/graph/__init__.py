@@ -43,6 +43,6 @@ from bayeslang.graph.reductions import (
 from bayeslang.graph.repeats import without_repeats
 from bayeslang.graph.special_functions import (
     LOG_ROOT_TAU, STIRLING, digamma, digamma_step, lbeta, lgamma, log_multichoose, log_normal_cdf,
-    normal_cdf, normal_quantile, special, zeta,
+    normal_cdf, normal_hazard, normal_quantile, special, zeta,
 )
 from bayeslang.graph.terms import Sum, add_all, weighted

@@ -88,6 +88,10 @@ def _known_normal_cdf(x: Array) -> Array:
     return special("ndtr")(x) if x.size > _FEW else _each(math.erfc, -x / math.sqrt(2)) / 2
 
 
+def _normal_hazard(x: Array) -> Array:
+    return math.sqrt(2 / math.pi) / special("erfcx")(x / math.sqrt(2))
+
+
 def _normal_quantile(q: Array) -> Array:
     """A summary asks for a handful at a time, which is not worth the import."""
     if q.size > _HANDFUL:
@@ -115,8 +119,8 @@ log_multichoose = elementwise("log_multichoose", _log_multichoose, _multichoose_
 normal_cdf = elementwise("normal_cdf", special("ndtr"),
                          lambda a, y: exp(-0.5 * square(a) - LOG_ROOT_TAU), bounds=UNIT,
                          on_constants=_known_normal_cdf)
-log_normal_cdf = elementwise("log_normal_cdf", special("log_ndtr"),
-                             lambda a, y: exp(-0.5 * square(a) - LOG_ROOT_TAU - y),
+normal_hazard = elementwise("normal_hazard", _normal_hazard, lambda a, y: y * (y - a), rising=True)
+log_normal_cdf = elementwise("log_normal_cdf", special("log_ndtr"), lambda a, y: normal_hazard(-a),
                              bounds=(-math.inf, 0))
 normal_quantile = elementwise("ndtri", _normal_quantile,
                               lambda q, y: exp(0.5 * square(y) + LOG_ROOT_TAU))

@@ -1,5 +1,8 @@
 """The scalar families in mpmath, with digits enough for arguments from 1e-300 to 1e300."""
 
+import functools
+import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -309,4 +312,141 @@ def DiscreteUniform(lo, hi):
     return Exact(
         lambda k: -log(n), lambda k: ((k - lo + 1) / n, (hi - k) / n),
         lambda: (lo + hi) / 2, lambda: (n**2 - 1) / 12, lambda: log(n),
+    )  # fmt: skip
+
+
+def LogLogistic(k, s):
+    logistic = Logistic(log(s), 1 / k)
+
+    def moment(n):
+        return s**n / mp.sincpi(n / k) if k > n else inf
+
+    return Exact(
+        lambda x: logistic.log_density(log(x)) - log(x), lambda x: logistic.tails(log(x)),
+        lambda: moment(1), lambda: moment(2) - moment(1) ** 2 if k > 2 else inf,
+        lambda: log(s) + logistic.entropy(),
+    )  # fmt: skip
+
+
+def _bent(m, s, shape, straight, mean, variance, entropy):
+    """The family in which log(1 + shape z) / shape is `straight`."""
+
+    def y(z):
+        return mp.log1p(shape * z) / shape if shape else z
+
+    def tails(z):
+        return straight.tails(y(z)) if shape * z > -1 else (mp.mpf(shape < 0), mp.mpf(shape > 0))
+
+    def log_density(z):
+        return straight.log_density(y(z)) - shape * y(z) if shape * z > -1 else -inf
+
+    mean, variance = mean() if shape < 1 else inf, variance() if shape < HALF else inf
+    return _placed(m, s, log_density, tails, mean, variance, lambda: entropy)
+
+
+def GEV(m, s, shape):
+    k = shape if abs(shape) > 1e-100 else mp.mpf(1e-100)
+    return _bent(
+        m, s, shape, Gumbel(0, 1), lambda: (mp.gamma(1 - k) - 1) / k,
+        lambda: (mp.gamma(1 - 2 * k) - mp.gamma(1 - k) ** 2) / k**2, 1 + mp.euler * (1 + shape),
+    )  # fmt: skip
+
+
+def GenPareto(m, s, shape):
+    return _bent(
+        m, s, shape, Exact(lambda y: -y, _surviving), lambda: 1 / (1 - shape),
+        lambda: 1 / (1 - shape) ** 2 / (1 - 2 * shape), 1 + shape,
+    )  # fmt: skip
+
+
+def _erfc(x):
+    """mpmath's own overflows far out."""
+    if abs(x) < 1e50:
+        return mp.erfc(x)
+    series = mp.fsum(mp.rf(HALF, n) / (-x * x) ** n for n in range(12))
+    return 2 * (x < 0) + exp(-x * x) / x / mp.sqrt(pi) * series
+
+
+def ExGaussian(m, s, rate):
+    def carried(x):
+        z, k = (x - m) / s, rate * s
+        with mp.extradps(700):
+            return exp(k * k / 2 - k * z) * _erfc((k - z) / mp.sqrt(2)) / 2
+
+    def tails(x):
+        with mp.extradps(700):
+            below, above = (_erfc(sign * (m - x) / s / mp.sqrt(2)) / 2 for sign in (1, -1))
+            return below - carried(x), above + carried(x)
+
+    return Exact(
+        lambda x: log(rate * carried(x)), tails, lambda: m + 1 / rate, lambda: s**2 + rate**-2
+    )
+
+
+def InvGaussian(m, shape):
+    def tails(x):
+        with mp.extradps(700):
+            a, b = (mp.sqrt(shape / x / 2) * (x / m + sign) for sign in (-1, 1))
+            mirrored = exp(2 * shape / m) * _erfc(b) / 2
+            return _erfc(-a) / 2 + mirrored, _erfc(a) / 2 - mirrored
+
+    return Exact(
+        lambda x: log(shape / (2 * pi * x**3)) / 2 - shape * (x - m) ** 2 / (2 * m**2 * x),
+        tails, lambda: m, lambda: m**3 / shape,
+        lambda: log(2 * pi * mp.e * m**3 / shape) / 2 - 1.5 * exp(2 * shape / m) * mp.e1(2 * shape / m),
+    )  # fmt: skip
+
+
+@functools.cache
+def _gauss():
+    nodes = mpmath.calculus.quadrature.GaussLegendre(mp).calc_nodes(3, 100)
+    return [((x + 1) / 2, w / 2) for x, w in nodes]
+
+
+def _falling_area(f, length):
+    """Under a function that falls from 0 to this length, on panels that grow fourfold."""
+    with mp.workdps(80):
+        start, width, total = mp.zero, min(length, mp.one), mp.zero
+        while f(width) < f(0) / 3:
+            width /= 1024
+        while width:
+            part = width * mp.fsum(w * f(start + x * width) for x, w in _gauss())
+            start, total = start + width, total + part
+            width = min(3 * start, length - start) if part > 1e-14 * total else 0
+        return total
+
+
+def SkewNormal(m, s, shape):
+    """Its tails are by Owen's integral."""
+
+    def below(z, a):
+        rest = _falling_area(
+            lambda d: exp(-z * z * d * (abs(a) + d / 2)) / (1 + (abs(a) + d) ** 2), inf
+        )
+        wedge = exp(-z * z * (1 + a * a) / 2) * rest / pi
+        outside = 2 * Normal(0, 1).tails(-abs(z))[0]
+        return (wedge if a >= 0 else outside - wedge) + (1 - outside) * (z > 0)
+
+    lean = mp.sqrt(2 / pi) * shape / mp.hypot(1, shape)
+    return _placed(
+        m, s, lambda z: Normal(0, 1).log_density(z) + log(2 * Normal(0, 1).tails(shape * z)[0]),
+        lambda z: (below(z, shape), below(-z, -shape)), lean, 1 - lean**2, None,
+    )._replace(entropy=None)  # fmt: skip
+
+
+def VonMises(loc, k):
+    log_scale = log(2 * pi * mp.besseli(0, k))
+
+    def slope(a, b):
+        top = min(abs(mp.arg(mp.expj(end - loc))) for end in (a, b))
+        area = _falling_area(lambda d: exp(k * (mp.cos(top + d) - mp.cos(top))), b - a)
+        return exp(k * mp.cos(top) - log_scale) * area
+
+    def arc(a, b):
+        turns = [x for x in (loc % pi - pi, loc % pi) if a < x < b]
+        return mp.fsum(itertools.starmap(slope, itertools.pairwise([a, *turns, b])))
+
+    return Exact(
+        lambda x: k * mp.cos(x - loc) - log_scale, lambda x: (arc(-mp.mpf(math.pi), x), arc(x, mp.mpf(math.pi))),
+        entropy=lambda: log_scale - k * mp.besseli(1, k) / mp.besseli(0, k),
     )  # fmt: skip

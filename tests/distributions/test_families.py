@@ -29,6 +29,16 @@ SCALAR = [
     ("Laplace", (1, 2), st.laplace(1, 2)),
     ("Logistic", (1, 2), st.logistic(1, 2)),
     ("Gumbel", (1, 2), st.gumbel_r(1, 2)),
+    ("SkewNormal", (1, 2, 4), st.skewnorm(4, 1, 2)),
+    ("ExGaussian", (1, 2, 0.25), st.exponnorm(2, 1, 2)),
+    ("GEV", (1, 2, 0.2), st.genextreme(-0.2, 1, 2)),
+    ("GEV", (1, 2, -0.3), st.genextreme(0.3, 1, 2)),
+    ("GEV", (1, 2, 0), st.gumbel_r(1, 2)),
+    ("GenPareto", (1, 2, 0.2), st.genpareto(0.2, 1, 2)),
+    ("GenPareto", (1, 2, -0.3), st.genpareto(-0.3, 1, 2)),
+    ("VonMises", (0, 2.5), st.vonmises_line(2.5)),
+    ("InvGaussian", (2, 5), st.invgauss(0.4, scale=5)),
+    ("LogLogistic", (4.5, 2), st.fisk(4.5, scale=2)),
     ("Uniform", (-1, 3), st.uniform(-1, 4)),
     ("Gamma", (2.5, 2), st.gamma(2.5, scale=0.5)),
     ("Gamma", (0.4, 2), st.gamma(0.4, scale=0.5)),
@@ -162,7 +172,7 @@ def test_batched_and_random_arguments(name, args, right, form):
     nodes = [dist.log_density(at), dist.cdf(at), dist.log_sf(at), dist.quantile(g.constant(0.3))]
     expected = [log_density(right, x), right.cdf(x), right.logsf(x), x, right.mean(), right.var()]
     found = g.evaluate([*nodes, dist.mean(), dist.variance()], values)
-    assert_allclose(np.reshape(found, (6, 2)).T, [expected] * 2, rtol=1e-6)
+    assert_allclose(np.reshape(found, (6, 2)).T, [expected] * 2, rtol=1e-6, atol=1e-14)
     if "density" in form and dist.support.discrete:
         return  # each draw would be one more of the searches that the quantile has just checked
     noise = Noise(np.random.default_rng(0))

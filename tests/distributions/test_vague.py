@@ -25,6 +25,7 @@ SIZE = [*SCALE, 1e300]
 PLACE, LOGIT = [0, -2.5, 300], [-800, -45, -3, 0.5, 20, 45, 800]
 PROBIT, CLOGLOG = [-300, -9, -3, 0.5, 6, 9, 300], [-800, -45, -3, 0.5, 4, 30]
 CHANCE, POWER = [*TINY, 0.3, 0.9, 1 - 1e-12], [0.01, 0.7, 2, 40, 1e4]
+BEND = [0, 1e-300, -1e-12, 1e-7, -9e-4, 2e-3, 0.3, -0.6, 0.9, -4.5, 40]
 ARGUMENTS = {
     "Normal": {"mean": PLACE, "sd": SCALE},
     "Normal var": {"mean": PLACE, "var": SIZE},
@@ -32,6 +33,16 @@ ARGUMENTS = {
     "StudentT": {"df": SIZE, "loc": PLACE, "scale": SCALE},
     **dict.fromkeys(["Cauchy", "Laplace", "Logistic"], {"loc": PLACE, "scale": SCALE}),
     "Gumbel": {"loc": PLACE, "scale": SCALE},
+    "SkewNormal": {
+        "loc": PLACE,
+        "scale": SCALE[:-4],
+        "shape": [0, 1e-12, -0.3, 4.5, -700, 1e7, 1e40],
+    },
+    "ExGaussian": {"mean": PLACE, "sd": SCALE[1:], "rate": SCALE[1:]},
+    **dict.fromkeys(["GEV", "GenPareto"], {"loc": PLACE, "scale": SCALE, "shape": BEND}),
+    "VonMises": {"loc": [*PLACE, 3.14], "concentration": SCALE[:-2]},
+    "InvGaussian": dict.fromkeys(["mean", "shape"], SCALE[1:]),
+    "LogLogistic": {"shape": [1e-12, *POWER, 1e7], "scale": SIZE},
     "Uniform": {"lo": [0, -1e-300, -1e120], "hi": SCALE},
     "Gamma": {"shape": SCALE, "rate": SIZE},
     "Gamma scale": {"shape": SCALE, "scale": SIZE},
@@ -111,13 +122,14 @@ class Case:
         return g.evaluate([node], values or {g.Variable("none"): np.zeros(1)})[0][..., 0]
 
     def keeps_digits(self, x):
-        """With random arguments a log density shows its kernel, whose terms cancel when large."""
+        """With random arguments a count's log density shows its kernel, whose terms cancel."""
         if self.known.support.discrete:
             return abs(x) <= 1e7
-        shapes = [self.given.get(word, 0) for word in ("shape", "a", "b", "df")]
         if self.name == "StudentT":  # z² / df must be a float
-            return abs(x - self.given["loc"]) / self.given["scale"] < 1e150 * max(shapes) ** 0.5
-        return max(shapes) <= 1e7
+            return (
+                abs(x - self.given["loc"]) / self.given["scale"] < 1e150 * self.given["df"] ** 0.5
+            )
+        return True
 
     def points(self, count):
         """Inside the support: some in the bulk, wherever that is, and some anywhere."""
@@ -234,6 +246,8 @@ def log_slope(case, name, word, _, x):
 def test_gradients(spelling, name):
     """In the logarithm of each argument, which is the scale that a sampler moves on."""
     for case in cases(spelling, 5, reach=1e40):  # a derivative holds squares and cubes
+        if name != "log_density" and case.known.is_large():
+            continue  # a tail's slope in a shape is a difference, whose step would span the peak
         for x in filter(case.keeps_digits, case.points(1)):
             node = getattr(case.random, name)(g.constant(x))
             size = abs(case.value(node))

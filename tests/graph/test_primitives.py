@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special as sp
+from scipy import stats as st
 
 from bayeslang import graph as g
 from bayeslang.graph.replay import Replay
+from bayeslang.numerics.ode.solution import solved
+from bayeslang.numerics.ode.systems import system_of
 from bayeslang.runtime.catalogue import CATALOGUE
 
 ANY, POS, UNIT, NEG = (-2, 2), (0.3, 3), (0.1, 0.9), (-3, -0.3)
@@ -36,6 +39,16 @@ def loop(first, xs, rate):
     for x in xs:
         states.append(np.tanh(rate * states[-1] + np.sin(x * rate)) * x)
     return np.array(states)
+
+
+def decay(times, origin, start, rate):
+    t, y = g.Variable("t"), g.Variable("y", start.shape)
+    system, held = system_of(-rate * t * y**2, t, y, g.ANYWHERE, 1e-12, 100)
+    return solved(system, times, origin, start, *held)
+
+
+def decayed(times, origin, start, rate):
+    return 1 / (1 / start + rate * (times[:, None] ** 2 - origin**2) / 2)
 
 
 def affine_recurrence(first, slopes, shifts):
@@ -78,6 +91,17 @@ def gamma_tail(name, area):
     return name, build, lambda a, x: np.log(area(a, x)), ((2, 3), POS), ((3,), POS)
 
 
+def by_mean(name, right):
+    def build(k, mean):
+        return g.apply(name, k, mean - k, g.log(mean))
+
+    return name, build, right, ((2, 3), POS), ((3,), POS)
+
+
+def log_arc(x, loc, k):
+    return np.log(st.vonmises.cdf(x, k, loc) - st.vonmises.cdf(-np.pi, k, loc))
+
+
 ROWS = [
     *[pointwise(name, f, r) for r, table in UNARY.items() for name, f in table.items()],
     *[pointwise(name, f, ANY, ANY) for name, f in BINARY.items()],
@@ -91,6 +115,19 @@ ROWS = [
     pointwise("log_exponential_cdf", lambda t: np.log(1 - np.exp(-np.exp(t))), ANY),
     pointwise("digamma_step", lambda a, b: sp.digamma(a + b) - sp.digamma(a), POS, POS),
     pointwise("intact", lambda x: x, ANY),
+    pointwise("held_below", np.minimum, ANY, ANY),
+    pointwise("normal_hazard", lambda x: st.norm.pdf(x) / st.norm.sf(x), ANY),
+    pointwise("mean_excess", lambda x: st.truncnorm.mean(x, np.inf) - x, ANY),
+    pointwise("log_carried", lambda z, k: st.exponnorm.logpdf(z, 1 / k) - np.log(k), ANY, POS),
+    pointwise("scaled_exp1", lambda x: np.exp(x) * sp.exp1(x), POS),
+    pointwise("log_skew_normal_cdf", st.skewnorm.logcdf, UNIT, ANY),
+    pointwise("straightened", lambda z, k: np.log1p(k * z) / k, POS, POS),
+    pointwise("bent", lambda y, k: np.expm1(k * y) / k, ANY, ANY),
+    pointwise("circular_variance", lambda k: 1 - sp.i1(k) / sp.i0(k), POS),
+    pointwise("log_von_mises", lambda k: -st.vonmises.logpdf(0, k), POS),
+    pointwise("log_von_mises_cdf", log_arc, ANY, ANY, POS),
+    by_mean("log_poisson", lambda k, mean: k * np.log(mean) - mean - sp.gammaln(k + 1)),
+    by_mean("poisson_slope", lambda k, mean: np.log(mean) - sp.digamma(k + 1)),
     gamma_tail("log_gammainc", sp.gammainc),
     gamma_tail("log_gammaincc", sp.gammaincc),
     ("power", lambda x: (-x) ** -1, lambda x: -1 / x, ((3,), (-2, 0))),
@@ -143,6 +180,7 @@ ROWS = [
     ("determinant", g.determinant, np.linalg.det, CUBE),
     ("opaque", lambda x: g.opaque(lambda v: np.sin(v).sum(0), (3,), x),
      lambda x: np.sin(x).sum(0), A),
+    ("ode", decay, decayed, ((3,), (1, 2)), ((1,), UNIT), ((2,), POS), ((), POS)),
     ("scan", recurrence, loop, ((2,), ANY), ((4,), ANY), ((), UNIT)),
     ("scan", recurrence, loop, ((2, 3), ANY), ((4,), ANY), ((3,), UNIT)),
     *[("affine_scan", affine_recurrence, affine_loop, ((2,), ANY), ((n, 2, 2), (-0.6, 0.6)),
