@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslang.graph.pointwise import times
 from bayeslang.graph.arrays import broadcast, flatten, is_rearrangement, rearranged, take
 from bayeslang.graph.groups import distinct
 from bayeslang.graph.node import Array, Node, apply, rebuild, value_of, walk
@@ -58,6 +59,13 @@ def _merged(node: Node) -> Node:
         if first.size and (found := _classes(list(layers))):
             rows = layers.reshape(len(layers), -1)[:, found[0]]
             return take(apply(node.op, take(flatten(source), rows), static=((-2,),)), found[1])
+    elif node.op == "scatter" and node.ndim == 1 and not node.args[1].free:
+        index = value_of(node.args[1]).astype(np.intp).ravel()
+        if (counts := np.bincount(index, minlength=node.size)).max() == 1:  # it only pads with zeros
+            at = np.zeros(node.size, np.intp)
+            at[index] = np.arange(len(index))
+            padded = times(counts, take(flatten(first), at))
+            return merged if (merged := _merged(padded)) is not padded else node
     elif node.op == "matmul" and node.ndim == 2 and not first.free:
         matrix = value_of(first)
         found = _classes([_labels(matrix @ np.sin(np.arange(1, 1 + matrix.shape[1])))])

@@ -31,7 +31,7 @@ _SHORTEST, _FIRST_LENGTH = 8, 40  # the least with diagnostics at all, and with 
 _JUDGED_LENGTH = 400  # from here on, the progress so far foretells the work still needed
 _MARGIN, _LEAST_GROWTH = 1.05, 1.1  # over the length that seems needed, and over the present one
 _FAR, _GROWTH_IF_FAR, _GROWTH = 0.15, 5, 2  # the most at once, by whether progress is below that
-_NEARLY = 0.6  # of the accuracy: a run that has come so far is all but done
+_NEARLY = 0.3  # of the accuracy: a run that has come so far can be counted on to finish
 _OVERDRAFT, _HOPEFUL_OVERDRAFT = 1.7, 3  # times its share of the budget, if that will finish a run
 
 
