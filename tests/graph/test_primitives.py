@@ -10,6 +10,7 @@ from bayeslang import graph as g
 from bayeslang.graph.replay import Replay
 from bayeslang.numerics.ode.solution import solved
 from bayeslang.numerics.ode.systems import system_of
+from bayeslang.numerics.sparse import Pattern
 from bayeslang.runtime.catalogue import CATALOGUE
 
 ANY, POS, UNIT, NEG = (-2, 2), (0.3, 3), (0.1, 0.9), (-3, -0.3)
@@ -63,6 +64,11 @@ def affine_loop(first, slopes, shifts):
     return np.array(states)
 
 
+def chain_log_det(x):
+    pattern = Pattern(2, np.array([1]), np.array([0]))
+    return g.apply("sparse_log_det", x + np.array([3, 3, 0]), static=(pattern,))
+
+
 UNARY = {
     ANY: {"negative": np.negative, "square": np.square, "abs": abs, "sign": np.sign, "exp": np.exp,
           "expm1": np.expm1, "logistic": sp.expit, "softplus": lambda x: np.logaddexp(0, x),
@@ -114,6 +120,10 @@ ROWS = [
     pointwise("log_stdtr", lambda df, z: np.log(sp.stdtr(df, z)), POS, ANY),
     pointwise("log_exponential_cdf", lambda t: np.log(1 - np.exp(-np.exp(t))), ANY),
     pointwise("digamma_step", lambda a, b: sp.digamma(a + b) - sp.digamma(a), POS, POS),
+    pointwise("scaled_bessel", lambda order, r: r**order * sp.kv(order, r), POS, POS),
+    pointwise("signed_square", lambda weight, x: weight * x**2, ANY, ANY),
+    ("sparse_log_det", chain_log_det, lambda x: np.log((x[0] + 3) * (x[1] + 3) - x[2] ** 2),
+     ((3,), UNIT)),
     pointwise("intact", lambda x: x, ANY),
     pointwise("held_below", np.minimum, ANY, ANY),
     pointwise("normal_hazard", lambda x: st.norm.pdf(x) / st.norm.sf(x), ANY),

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslang.graph import Array
-from bayeslang.inference.diagnostics import kish_ess
-from bayeslang.inference.methods.importance import Proposal, log_weights, tempered
+from bayeslang.inference.budget import Goal
+from bayeslang.inference.fit import MonteCarlo
+from bayeslang.inference.methods.importance import Batch, Importance, require_smooth, tempered
+from bayeslang.inference.methods.proposals import Proposal, Skewed
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
-from bayeslang.numerics.rules import log_sum_exp, normalised
+from bayeslang.numerics.rules import log_sum_exp
 
 _DRAWS = 500  # in a round, for each dimension
 _ROUNDS, _STEADY = 16, 4  # at most; and in a row that must be efficient, as a tail shows seldom
@@ -25,29 +26,34 @@ _FLATTER = 0.4  # the power of the density that is fitted, which shows more of a
 _LAYERS = ((0.7, 20.0, 1.0), (0.3, 3.0, 1.5))
 
 
-def adapt_mixture(
-    target: Target, modes: list[Mode], rng: np.random.Generator
-) -> tuple[Proposal, Array, Array]:
-    """The proposal, with a fresh batch of its draws and their log weights."""
-    count, steady = _DRAWS * target.size, 0
-    proposals = [Proposal.at(modes)._replace(layers=_LAYERS)]
-    pool, heights, proposed = np.zeros((target.size, 0)), np.zeros(0), np.zeros(0)
-    while True:
-        proposal = proposals[-1]
-        points = proposal.draw(rng, count)
-        each = np.array([earlier.log_density(points) for earlier in proposals])
-        log = log_weights(target, points, each[-1])
-        if steady == _STEADY or len(proposals) == _ROUNDS:
-            return proposal, points, log
-        steady = (steady + 1) * (kish_ess(normalised(log)) > _EFFICIENT * count)
-        proposed = np.logaddexp(proposed, proposal.log_density(pool))
-        proposed = np.append(proposed, log_sum_exp(each, 0))
-        pool, heights = np.hstack([pool, points]), np.append(heights, log + each[-1])
-        weights = tempered(_FLATTER * heights - proposed, _FITTED * count)[0]
-        proposal = _split(proposal) if len(proposal.shares) < _PARTS else proposal
-        for _ in range(_EM_STEPS):
-            proposal = proposal.refit(pool, weights)
-        proposals.append(proposal)
+class _Population(Importance):
+    def adapted(self, proposal: Skewed) -> tuple[Skewed, Batch]:
+        count, steady = _DRAWS * self.target.size, 0
+        mixtures = [proposal.base]
+        pool, heights, proposed = np.zeros((self.target.size, 0)), np.zeros(0), np.zeros(0)
+        while True:
+            mixture = mixtures[-1]
+            batch = self.batch(Skewed(mixture), count)
+            if steady == _STEADY or len(mixtures) == _ROUNDS:
+                return Skewed(mixture), batch
+            steady = steady + 1 if batch.efficiency > _EFFICIENT else 0
+            each = np.array([earlier.log_density(batch.drawn) for earlier in mixtures])
+            proposed = np.logaddexp(proposed, mixture.log_density(pool))
+            proposed = np.append(proposed, log_sum_exp(each, 0))
+            pool, heights = np.hstack([pool, batch.drawn]), np.append(heights, batch.log + each[-1])
+            weights = tempered(_FLATTER * heights - proposed, _FITTED * count)[0]
+            mixture = _split(mixture) if len(mixture.shares) < _PARTS else mixture
+            for _ in range(_EM_STEPS):
+                mixture = mixture.refit(pool, weights)
+            mixtures.append(mixture)
+
+
+def population(
+    target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal
+) -> MonteCarlo:
+    require_smooth(modes)
+    first = Skewed(Proposal.at(modes)._replace(layers=_LAYERS))
+    return _Population(*Importance.of(target, rng)).fit(first, goal, peaks=len(modes))
 
 
 def _split(proposal: Proposal) -> Proposal:

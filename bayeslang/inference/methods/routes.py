@@ -216,10 +216,9 @@ def _mixture_importance(at: Situation) -> Route | None:
     """A solver costs as much for a few chains as for hundreds of draws."""
 
     def take(rng: np.random.Generator, goal: Goal) -> Fit:
-        from bayeslang.inference.methods.importance import importance
-        from bayeslang.inference.methods.population import adapt_mixture
+        from bayeslang.inference.methods.population import population
 
-        return importance(at.target, at.modes, rng, goal, adapt_mixture)
+        return population(at.target, at.modes, rng, goal)
 
     route = _importance(at) if solutions_in(at.core.terms) else None
     reason = f"{at.left}, on a curved ridge that a mixture can follow"
@@ -315,8 +314,11 @@ def _gibbs(at: Situation) -> Route | None:
 
 
 def _nuts(at: Situation) -> Route | None:
-    reason = "trajectories of one length for all chains did not do"
-    return _hmc(at, reason, at.whole, [], "nuts") if at.is_smooth else None
+    """It is surer than lockstep but no quicker, so it needs as much as was spent on that."""
+    if not at.is_smooth:
+        return None
+    route = _hmc(at, "trajectories of one length did not do", at.whole, [], "nuts")
+    return route._replace(cost=route.cost._replace(least=max(route.cost.least, at.budget.spent)))
 
 
 ROUTES: list[Callable[[Situation], Route | None]] = [
