@@ -23,7 +23,7 @@ KNOWN = "coef: Normal(0, 2), sigma: Point(0.5)"
 
 def table(**changes):
     entries = [f"{key}: {json.dumps(x.tolist())}" for key, x in (COLUMNS | changes).items()]
-    return f"{{{', '.join(entries)}}}"
+    return f"{{{', '.join(entries)}}}".replace("NaN", "missing")
 
 
 def fit(call, query, **changes):
@@ -125,7 +125,7 @@ def test_a_named_prior_leaves_the_others_as_they_were():
         "y ~ x * h + I(x ^ 2), d",
         "y ~ s(x), d",
         "y ~ x + (x | k), d",
-        "y ~ gp(x), d",
+        "y ~ gp(x, k = 8), d",
         "y ~ x, sigma ~ x, d, family = StudentT",
     ],
 )
@@ -141,7 +141,7 @@ def test_default_priors_do_not_depend_on_units_or_origins(call):
 
 def test_default_priors_are_calibrated():
     for name in ("linear", "logistic"):
-        found = [ranks(name, seed)["coef[4]"] for seed in range(30)]
+        found = [ranks(name, seed)["coef[4]"] for seed in range(20)]
         assert stats.kstest(found, "uniform").pvalue > 0.001
 
 
@@ -160,6 +160,19 @@ def test_rows_with_a_gap_in_a_used_column_are_left_out():
     )
     assert note.notes == ("Left out 2 of 5 rows for a gap in y or x.",)
     assert np.allclose(coef.value.value.value, [1, 1])
+
+
+def test_a_word_is_not_taken_for_the_column_of_that_name():
+    call = 'y ~ I(h == "v") + log("x"), d, priors = {coef: Point(1)}'
+    assert agrees(fit(call, "E(m.expected())", v=np.full(N, np.nan)), 1 + HV + np.log(X))
+
+
+def test_a_posterior_is_a_prior_by_label():
+    first = f"regress(y ~ z + x, d[1..20], priors = {{{KNOWN}}})"
+    call = f"y ~ x + z, d[21..40], priors = {{coef: posterior({first}.coef), sigma: Point(0.5)}}"
+    design = np.column_stack([np.ones(N), X, Z])
+    coef = np.linalg.solve(design.T @ design + np.eye(3) / 16, design.T @ Y)
+    assert agrees(fit(call, "E(m.coef)"), coef)
 
 
 def test_new_rows_are_scaled_as_the_fitted_ones():

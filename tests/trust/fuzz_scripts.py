@@ -61,7 +61,8 @@ EXPRESSIONS = [
     "(not <E>)", "[<E>, <E>]", "{a: <E>, b: <E>}", "{<E>, <E>}", "(<E> in <D>)", "<E>(<E>)",
     *["(if <E> then <E> else <E>)"] * 2, "(if [true, false] then <E> else <E>)",
     "[<E> for i in <E>]", "[(i <O> <E>) for i in <E>]", "[<E>[i] for i in 1..2 if <E>]",
-    "[[i, j] for i in <E> for j in <E>]", "(fn(x) = x <O> <E>)", "P(<E> given <E>)", "E(<E> given <E>)",
+    "[[i, j] for i in <E> for j in <E>]", "(fn(x) = x <O> <E>)", "P(<E> given <E>)",
+    "E(<E> given <E>)",
 ]  # fmt: skip
 # R is the right side of a formula, T a term and A the options of regress.
 TABLE = '{y: [1, 0, 2, 1, 4], x: [0.5, 2, 1, 3, missing], g: ["a", "b", "a", "c", "b"], z: 1..5}'
@@ -73,9 +74,9 @@ RIGHT_SIDES = [
 ]  # fmt: skip
 OPTIONS = [
     "", ", weights = <T>", ", censored = <T>", ", link = <E>", ", priors = {coef: <F>, sd: <F>}",
-    ", priors = {x: <F>, sigma: <E>}", ", priors = {corr: <E>}", ", family = Binomial, trials = <T>",
-    ", hurdle ~ <R>, family = Gamma", ", zero ~ <R>, family = Poisson",
-    *[f", family = {name}" for name in FAMILIES],
+    ", priors = {x: <F>, sigma: <E>}", ", priors = {corr: <E>}",
+    ", family = Binomial, trials = <T>", ", hurdle ~ <R>, family = Gamma",
+    ", zero ~ <R>, family = Poisson", *[f", family = {name}" for name in FAMILIES],
 ]  # fmt: skip
 STATEMENTS = [
     "let <N> = <E>", "data <N> = <E>", "param <N> ~ <F>", "param <N> in <D>",

@@ -63,7 +63,7 @@ class Regression:
 
     def layout(self) -> Layout:
         main = {each.part: each.coef for each in self.lowered.predictors if each.coefficients}
-        folded = {}
+        folded: dict[str, Value] = {}
         for each in self.lowered.predictors:
             main |= groups.spreads(each) | each.shown
             folded |= each.folded

@@ -28,6 +28,7 @@ from bayeslang.runtime.values import (
     unlabelled,
     with_levels,
 )
+from bayeslang.runtime.walking import descendants
 from bayeslang.syntax import tree
 
 Columns = dict[Any, Value]  # by name
@@ -84,7 +85,11 @@ class Frame:
         self.categories: dict[str, tuple[Label, ...]] = {}  # the levels that new rows may have
 
     def _find_columns(self, written: Quoted) -> None:
+        quoted = _quoted_names(written.node)
+
         def note(node: Any) -> Any:
+            if isinstance(node, tree.String) and node.span not in quoted:
+                return None
             key, value = self._column_at(node, written.scope)
             if not _has_rows(value, self.given):
                 return None
@@ -149,8 +154,7 @@ class Frame:
         sources: dict[str, None] = {}
 
         def as_name(part: Any) -> Any:
-            is_word = isinstance(part, tree.String) and part is not node  # as in g == "x"
-            if is_word or part.span not in self._keys:
+            if part.span not in self._keys:
                 return None
             sources[self._keys[part.span]] = None
             return tree.Name(part.span, self._keys[part.span])
@@ -234,6 +238,20 @@ def crossed(parts: list[Value]) -> Text:
     found, codes = np.unique(list(map(positions, parts, labels)), return_inverse=True, axis=1)
     words = [[label_text(own[i]) for i in at] for own, at in zip(labels, found, strict=True)]
     return Text(g.constant(codes.ravel()), tuple(map(":".join, zip(*words, strict=True))))
+
+
+def _quoted_names(root: tree.Expression) -> set[Span]:
+    """The places where a text may be a column's name, unlike the word in `g == "x"`."""
+    places = [root]
+    for node in descendants(root):
+        match node:
+            case tree.Formula(_, left, right) | tree.Binary(
+                _, "+" | "-" | "*" | "/" | "^" | ":" | "|" | "||", left, right
+            ):
+                places += [left, right]
+            case tree.Unary(_, _, first) | tree.Call(_, _, [first, *_]):
+                places.append(first)
+    return {each.span for each in places}
 
 
 def _has_rows(value: Value, count: int) -> bool:

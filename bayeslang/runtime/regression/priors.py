@@ -7,7 +7,7 @@ from bayeslang.errors import Problem
 from bayeslang.inference.model import Special, label_text
 from bayeslang.runtime import coerce, text
 from bayeslang.runtime.regression.script import Script, spelled
-from bayeslang.runtime.values import Record, is_random, unlabelled
+from bayeslang.runtime.values import Labelled, Record, is_random, unlabelled
 
 WIDTH = 2.5  # of a default prior, in sds of the outcome or units of the link (Gelman et al. 2008)
 _LISTED_DIGITS = 3
@@ -49,6 +49,13 @@ class Priors:
             message = f"The prior of {found} is a number, the eta of LKJ."
             raise Problem("type", message, "Write corr: 2 to favour weak correlations.")
         return None if found is None else coerce.number(self._given[found], f"The prior of {found}")
+
+    def in_order(self, law: str, labels: list[str]) -> str:
+        """The prior itself or, if it has labels, the name of its elements that have these."""
+        if not isinstance(self._script.value(law), Labelled):
+            return law
+        picked = self._script.value(f"{law}[{spelled(labels)}]")
+        return self._script.give(self._script.name(law), picked)
 
     def allows_negatives(self, law: str) -> bool:
         prior = unlabelled(self._script.value(law))

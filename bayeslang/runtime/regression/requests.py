@@ -46,6 +46,8 @@ def checked(
         raise Problem(
             "type", f"{name} {'takes no' if 'trials' in given else 'needs'} trials.", hint
         )
+    if "censored" in given and FAMILIES[name].outcomes == "unordered":
+        raise Problem("type", "Categories with no order cannot be censored.")
     others = _by_argument([each for each in rest if isinstance(each, Quoted)], name)
     table = tables[0] if tables else None
     return Request(

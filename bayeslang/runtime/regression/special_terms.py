@@ -71,14 +71,15 @@ class Use(NamedTuple):
 
     def scale(self, what: str, default: str) -> str:
         """Declares a positive parameter, which the summary shows, and gives its name."""
-        to, title, name = self.to, f"{what}({self.title})", self.name(what)
+        by = f":{self.key('by')}" if "by" in self.arguments else ""
+        to, title, name = self.to, f"{what}({self.title}{by})", self.name(what)
         law = to.priors.law(*to.places(title)) or default
         to.script.say(f"param {name} {to.priors.of_scale(to.title(title), law)}")
         to.shown[to.title(title)] = to.script.value(name)
         return name
 
     def add_curve(self, by: list[Column], size: int, law: str, curve: str) -> None:
-        """`curve` has a place for the name of its weights."""
+        """`curve` has a … in place of the name of its weights."""
         to, name = self.to, self.name("weights")
         to.script.say(f"param {name}[{size}] ~ {law}")
         whole = design.times(Column(self.title, f"({curve.replace('…', name, 1)})"), *by)
@@ -99,19 +100,19 @@ def special_term(signature: str) -> Callable[[Definition], Definition]:
 @special_term("s(x, k = 20, by =)")
 def smooth(use: Use) -> list[Column]:
     """A P-spline (Eilers and Marx 1996) as a mixed model: a straight line, plus the directions that
-    the penalty on second differences acts on, with Normal weights (Wood 2017, section 5.4.2)."""
+    the penalty on second differences acts on, with Normal weights (Wood 2017)."""
     to, x, k = use.to, column(use.key()), use.bases(20)
     splines = f"spline({spelled(use.ends())}, {k}, at = {x})"
     basis = to.script.numbers(splines)
     bends = np.linalg.pinv(np.diff(np.eye(k), 2, axis=0))
     lines, root = np.vander(np.arange(k), 2), np.sqrt(to.frame.weights)[:, None]
+    # The bends are orthogonal to any straight line over the data, and add the variance sd².
     bends -= lines @ np.linalg.lstsq(root * basis @ lines, root * basis @ bends)[0]
     bends /= np.sqrt(to.frame.mean(np.square(basis @ bends).sum(1)))
-    matrix = use.name("basis")
-    to.say_for_rows(
-        f"data {matrix} = {splines} @ {to.script.give(use.name('bends'), g.constant(bends))}"
-    )
-    sd, curves = use.scale("sd", f"StudentT(3, 0, {spelled(WIDTH * to.scale)})"), use.curves()
+    matrix, given = use.name("basis"), to.script.give(use.name("bends"), g.constant(bends))
+    to.say_for_rows(f"data {matrix} = {splines} @ {given}")
+    sd = use.scale("sd", f"Exponential(mean = {spelled(WIDTH * to.scale)})")
+    curves = use.curves()
     for by in curves:
         use.add_curve(by, k - 2, f"Normal(0, {sd})", f"{matrix} @ …")
     return [design.times(Column(use.title, x), *by) for by in curves]
