@@ -123,12 +123,16 @@ class Importance(NamedTuple):
         return batch
 
 
-def importance(
-    target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal
-) -> MonteCarlo:
+def require_smooth(modes: list[Mode]) -> None:
     scaled = (mode.factor / np.abs(mode.factor).max(1)[:, None] for mode in modes)
     if not all(np.linalg.cond(factor) < _SINGULAR for factor in scaled):
         raise Handover("the posterior has no smooth peak to fit a proposal to")
+
+
+def importance(
+    target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal
+) -> MonteCarlo:
+    require_smooth(modes)
     parts = modes + shoulders(target.log_density, modes[0], np.flatnonzero(target.logarithmic))
     return Importance.of(target, rng).fit(Skewed(Proposal.at(parts)), goal, peaks=len(modes))
 
