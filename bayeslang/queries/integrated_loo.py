@@ -16,6 +16,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
+from bayeslang.distributions.structured.base import Structured
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.compound import compound
 from bayeslang.inference.model import Prior, Special, Unknown
@@ -30,6 +31,7 @@ _RULED_OUT = -1e4  # stands for the log of zero, and can be subtracted again
 _MAX_VALUES = 400  # of a discrete effect, that are all summed
 _PILOT_DRAWS = 1000  # that show where an effect lies
 _TRIALS = 4_000_000  # rows by draws
+_LEAST_PART = 20  # elements that add up to zero, for one of them to be integrated out alone
 _MAX_DENSE = 500  # the side of a full matrix that can be afforded for each draw
 
 # Ways to set every element of an effect, with their log weights; from its draws and log density.
@@ -55,6 +57,7 @@ def effects_of(rows: Rows) -> Iterator[Effect]:
         if z.shape or z.is_prediction:
             first, owner = rows.reach(z)
             if not (first < owner).any() and (law := _full_conditional(rows, z)):
+                owner = np.where(_can_move(rows.posterior.prior_of(z), owner), owner, -1)
                 users = np.bincount(owner + 1, rows.counts)[owner + 1]
                 yield Effect(z, law, owner, (owner >= 0) & (users == 1))
 
@@ -73,10 +76,37 @@ def _full_conditional(rows: Rows, z: Unknown) -> Distribution | None:
     law = posterior.prior_of(z)
     if law and len(priors) == 1 and not (penalties or law.event_shape or z in law.free):
         return law if law.is_proper and not (z.domain and law.atoms()) else None
+    if isinstance(law, Structured) and law.curvatures():
+        is_alone = len(priors) == z.ndim == 1 and not (penalties or z.domain or z in law.free)
+        return _structured_conditional(rows, z, law) if is_alone else None
     terms = [term for term in map(_log_prior, priors) if term is not None]
     if len(terms) < len(priors) or posterior.resolve(z).bounds != g.ANYWHERE:
         return None
     return _normal_conditional(g.add_all(map(g.total, terms + penalties)), z)
+
+
+def _can_move(law: Distribution | None, cells: Array) -> Array:
+    """Whether the others in each cell's part are enough to make up for its change."""
+    found = law.curvatures() if isinstance(law, Structured) else None
+    if not found or found[1].max() < 0:
+        return np.True_
+    return np.bincount(found[1])[found[1][cells]] >= _LEAST_PART
+
+
+def _structured_conditional(rows: Rows, z: Unknown, law: Structured) -> Distribution:
+    """Where a part of n adds up to zero, an element moves by t while all of them move by -t / n.
+    The others' likelihood is taken as a parabola over that short way; the error falls as 1 / n²."""
+    precision, parts = law.curvatures() or (g.constant(0), np.zeros(0))
+    (pull,), stretch = g.gradient(law.log_density(z), [z]), 1.0
+    if parts.max() >= 0:
+        observations = rows.posterior.model.observations
+        (slopes,) = g.gradient(g.add_all(g.total(o.log_likelihood) for o in observations), [z])
+        (bends,), counts = g.gradient(g.total(slopes), [z]), np.bincount(parts)[parts]
+        slope, bend = (g.take(g.scatter(x, parts, z.size), parts) - x for x in (slopes, bends))
+        pull, precision = pull - slope / counts, precision - g.minimum(bend, 0) / counts**2
+        stretch = np.where(counts > 1, 1 - 1 / counts, 1)
+        precision = precision + (counts == 1)  # an island stays where it is
+    return Normal(z + stretch * pull / precision, stretch * precision**-0.5)
 
 
 def _log_prior(prior: Prior) -> Node | None:

@@ -202,3 +202,21 @@ def test_a_wishart_precision_is_conjugate():
         f"param P ~ Wishart(4, eye(2)); observe {rows.tolist()} ~ MvNormal([0, 0], precision = P)"
     )
     assert np.allclose(value(model + "; E(P)"), 7 * linalg.inv(np.eye(2) + rows.T @ rows))
+
+
+LINE = list(range(1, 46))
+LONG_COVARIANCES = {
+    "ZeroSumNormal(2)": 4 * (np.eye(LONG) - 1 / LONG),
+    f"ICAR({LINE[:-1]}, {LINE[1:]}, 2)": 4 * icar(LINE[:-1], LINE[1:], LONG),
+}
+
+
+@pytest.mark.parametrize("family", LONG_COVARIANCES, ids=["zero sum", "map with islands"])
+def test_rows_are_left_out_under_a_sum_to_zero(family):
+    y = 2 * WAVE + 0.3
+    precision = linalg.inv(LONG_COVARIANCES[family] + 0.25 * np.eye(LONG))
+    sds = np.diag(precision) ** -0.5
+    script = f"param x[{LONG}] ~ {family}; observe {y.tolist()} ~ Normal(x, 0.5); loo().elpd"
+    found = outputs(script)[-1].value
+    expected = stats.norm.logpdf(precision @ y * sds**2, 0, sds).sum()
+    assert abs(found.value - expected) < 3 * found.error < 3

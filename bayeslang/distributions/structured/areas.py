@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.structured.base import (
     STANDARD,
     Structured,
     Supply,
+    increments_density,
     is_zero,
     subspace_density,
 )
@@ -87,6 +87,18 @@ class Map:
             np.bincount(self.part, np.log(variances))[self.part] / counts / 2
         )
 
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array]:
+        """Of the covariance of the scaled effects, in which an island has the variance 1."""
+        g.require_size([self.size, self.size])
+        laplacian = np.zeros((self.size, self.size))
+        laplacian[self.a, self.b] = laplacian[self.b, self.a] = -1
+        laplacian -= np.diag(laplacian.sum(1))
+        precision = laplacian * np.square(self.scales) + np.diag(self.scales == 0)
+        values, vectors = np.linalg.eigh(precision)
+        values[: np.count_nonzero(self.counts > 1)] = np.inf  # the sums, which do not vary
+        return 1 / values, vectors
+
 
 class ICAR(Structured):
     """The intrinsic autoregression of Besag, York and Mollié (1991)."""
@@ -112,6 +124,10 @@ class ICAR(Structured):
 
     def log_density(self, x: Node) -> Node:
         return g.guard(is_zero(self.map.sums(x), x), self.map.log_density(x, self.args[0]))
+
+    def curvatures(self) -> tuple[Node, Array]:
+        degrees = np.bincount(np.append(self.map.a, self.map.b), minlength=self.size)
+        return degrees / g.square(self.args[0]), self.map.part
 
     def _drawn(self, supply: Supply, batch: Shape) -> Node:
         """With an sd of 1."""
@@ -157,6 +173,16 @@ class BYM2(ICAR):
         smooth, log = self._declared(supply, batch, g.constant(1))
         return self._mixed(smooth, supply(STANDARD, (*batch, self.size))), log
 
+    def _spectrum(self) -> tuple[Node, Array]:
+        """The sds along the eigenvectors, and those. With the two kinds of effect taken together
+        the precision is full, but its eigenvectors are the map's."""
+        (sd, share), (values, vectors) = map(g.expand, self.args), self.map.spectrum
+        return sd * g.sqrt(1 - share + share * values), vectors
+
     def log_density(self, x: Node) -> Node:
-        """With the two kinds of effect taken together, the precision is full."""
-        return MvNormal(np.zeros(self.size), self.covariance()).log_density(x)
+        sds, vectors = self._spectrum()
+        return increments_density(g.matmul(x, vectors), sds)
+
+    def curvatures(self) -> tuple[Node, Array]:
+        sds, vectors = self._spectrum()
+        return g.matmul(1 / g.square(sds), np.square(vectors.T)), np.full(self.size, -1)

@@ -12,7 +12,7 @@ from bayeslang.distributions.definition import Requirement
 from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
-from bayeslang.graph import Node, Shape, Variable
+from bayeslang.graph import Array, Node, Shape, Variable
 
 # Gives values of a shape that follow a law; with no law, real ones whose density is stated apart.
 Supply = Callable[[Distribution | None, Shape], Node]
@@ -44,6 +44,11 @@ class Structured(Distribution):
         """The vectors, and the log density of the values that were supplied with no law."""
         x = supply(None, (*batch, self.size))
         return x, self.log_density(x)
+
+    def curvatures(self) -> tuple[Node, Array] | None:
+        """The diagonal of the precision, where no narrow band shows it; and for each element, the
+        number of the part that it adds up to zero with, or -1."""
+        return None
 
     @property
     def size(self) -> int:

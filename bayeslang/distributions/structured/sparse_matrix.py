@@ -98,6 +98,9 @@ class SparseNormal(Structured):
         half = (log_det(self.pattern, entries) - g.add_all(map(g.sum_last, squares))) / 2
         return half - size * g.LOG_ROOT_TAU
 
+    def curvatures(self) -> tuple[Node, Array]:
+        return g.take_last(self.args[1], np.arange(self.size)), np.full(self.size, -1)
+
     def innovate(self, supply: Supply, batch: Shape) -> Node:
         (mean, entries), z = self.args, supply(STANDARD, (*batch, self.size))
         scalar, rest = g.scalar_and_array(entries)

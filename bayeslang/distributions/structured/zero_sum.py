@@ -7,7 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions.real import Normal
 from bayeslang.distributions.structured.base import Structured, Supply, is_zero, subspace_density
-from bayeslang.graph import Node, Shape
+from bayeslang.graph import Array, Node, Shape
 
 
 class ZeroSumNormal(Structured):
@@ -20,6 +20,9 @@ class ZeroSumNormal(Structured):
     def log_density(self, x: Node) -> Node:
         is_inside = is_zero(g.reshape(g.sum_last(x), (*x.shape[:-1], 1)), x)
         return g.guard(is_inside, subspace_density(x, self.size - 1, self.args[0]))
+
+    def curvatures(self) -> tuple[Node, Array]:
+        return (1 - 1 / self.size) / g.square(self.args[0]), np.zeros(self.size, int)
 
     def innovate(self, supply: Supply, batch: Shape) -> Node:
         size, (sd,) = self.size, self.args
