@@ -39,12 +39,19 @@ class Map:
         self.part = csgraph.connected_components(links, directed=False)[1].astype(int)
         _, self.roots, self.counts = np.unique(self.part, return_index=True, return_counts=True)
         self.rank = size - len(self.roots)
-        # A tour of each part in turn, most of whose steps cross one border.
-        tours = [
-            csgraph.depth_first_order(links, root, False, False) if count > 1 else [root]
-            for root, count in zip(self.roots, self.counts, strict=True)
-        ]
-        self.tour = np.concatenate(tours).astype(int)
+
+    @cached_property
+    def _parents(self) -> Array:
+        """Of a spanning tree of each part; negative at its root. It joins areas that have much
+        the same neighbours, since a sum along it ties the neighbours of both together."""
+        from scipy.sparse import csgraph, csr_array, eye_array
+
+        a, b, shape = self.a, self.b, (self.size, self.size)
+        links = csr_array((np.ones(len(a)), (a, b)), shape=shape)
+        near = links + links.T + eye_array(self.size)
+        unshared = abs(near[a] - near[b]).sum(1)
+        tree = csgraph.minimum_spanning_tree(csr_array((unshared + 1, (a, b)), shape=shape))
+        return csgraph.dijkstra(tree, False, self.roots, True, min_only=True)[1]
 
     @cached_property
     def factor(self) -> Factorised:
@@ -61,13 +68,23 @@ class Map:
         """Of each part, along the last axis."""
         return g.move_axis(g.scatter(g.move_axis(x, -1, 0), self.part, len(self.roots)), 0, -1)
 
-    def from_running_sums(self, sums: Node) -> Node:
-        """The effects that have these running sums along the tour, and 0 at the end of each part.
-        Each effect takes only two of them, so sparse terms stay sparse."""
-        is_open = np.append(np.diff(self.part[self.tour]) == 0, False)
-        place, at = (np.cumsum(is_open) - 1).clip(0), np.argsort(self.tour)
-        after, before = (is_open[k] * g.take_last(sums, place[k]) for k in (at, at - 1))
-        return after - before
+    def from_subtree_sums(self, sums: Node) -> Node:
+        """The effects with these sums over the subtrees, and 0 over each whole part. Siblings hang
+        from one another, so each effect takes at most three sums and sparse terms stay sparse."""
+        areas = np.argsort(self._parents, kind="stable")[len(self.roots) :]  # one for each sum
+        parents = self._parents[areas]
+        is_eldest = np.diff(parents, prepend=-1) != 0
+        eldest, younger = np.flatnonzero(is_eldest), np.flatnonzero(~is_eldest)
+        terms = []
+        for sign, users, used in (
+            (1, areas, np.arange(self.rank)),
+            (-1, parents[eldest], eldest),
+            (-1, areas[younger - 1], younger),
+        ):
+            weights, places = np.zeros(self.size), np.zeros(self.size, int)
+            weights[users], places[users] = sign, used
+            terms += [weights * g.take_last(sums, places)] * bool(len(users))
+        return g.add_all(terms)
 
     def log_density(self, x: Node, sd: Node) -> Node:
         """On the subspace where each part adds up to zero. The product of the Laplacian's positive
@@ -138,8 +155,8 @@ class ICAR(Structured):
         areas = self.map
         if not areas.rank:
             return g.broadcast(0.0, (*batch, self.size)), g.constant(0)
-        x = areas.from_running_sums(supply(None, (*batch, areas.rank)))
-        log_volume = np.log(areas.counts).sum() / 2  # of the subspace, for a unit of running sums
+        x = areas.from_subtree_sums(supply(None, (*batch, areas.rank)))
+        log_volume = np.log(areas.counts).sum() / 2  # of the subspace, for a unit of those sums
         return x, areas.log_density(x, sd) + log_volume
 
     def innovate(self, supply: Supply, batch: Shape) -> Node:
