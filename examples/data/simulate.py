@@ -85,6 +85,32 @@ def poll(rng: Generator) -> Table:
     return {"region": cells["region"][at], "age": cells["age"][at], "favours": favours}
 
 
+def districts(rng: Generator) -> Table:
+    """A 12 by 12 map, row by row. The log relative risk has a smooth rise to the north-east, and
+    noise of sd 0.15."""
+    north, east = np.divmod(np.arange(144), 12)
+    hill = 0.9 * np.exp(-((north - 9) ** 2 + (east - 8) ** 2) / 18)
+    risk = np.exp(hill - 0.3 + rng.normal(0, 0.15, 144))
+    expected = rng.gamma(3, 3, 144).round(1) + 1
+    table = {"district": np.arange(1, 145), "east": east + 1, "north": north + 1}
+    return table | {"expected": expected.round(1), "cases": rng.poisson(expected * risk)}
+
+
+def borders(_: Generator) -> Table:
+    """The pairs of those districts that share a side."""
+    grid = np.arange(1, 145).reshape(12, 12)
+    return {"one": np.append(grid[:, :-1], grid[:-1]), "other": np.append(grid[:, 1:], grid[1:])}
+
+
+def visitors(rng: Generator) -> Table:
+    """Eight years of months. The log has a level that walks with sd 0.02, a yearly wave of height
+    0.3, and noise of sd 0.04."""
+    month = np.arange(1, 97)
+    level = 8 + np.cumsum(rng.normal(0, 0.02, 96))
+    log = level - 0.3 * np.cos(month * np.pi / 6) + rng.normal(0, 0.04, 96)
+    return {"month": month, "visitors": np.exp(log).round().astype(int)}
+
+
 TABLES: list[Callable[[Generator], Table]] = [
     series,
     checkout,
@@ -95,6 +121,9 @@ TABLES: list[Callable[[Generator], Table]] = [
     growth,
     census,
     poll,
+    districts,
+    borders,
+    visitors,
 ]
 
 
