@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from bayeslang.graph import Program
 
 CALL = 2000  # what one NumPy call costs, in element operations
-_LEAST_WORK = 3.2e10  # element operations that any fit may take: some fifteen seconds
+_LEAST_WORK = 4e10  # element operations that any fit may take: some fifteen seconds
 _ROOM = 12  # times its estimate, for a route whose work can be foreseen
-_WORK_A_ROW = 4e6  # for chains, whose work cannot: as much again for every 8,000 rows
+_WORK_A_ROW = 4e6  # for chains, whose work cannot: as much again for every 10,000 rows
 _LEAST_GRADIENTS = 3e4  # that chains need, even on an easy posterior
 _SHARE = 0.6  # of what is left, the most that one route may spend, so that the next has a chance
 

@@ -97,8 +97,8 @@ class Chains:
         for i in range(stage.moves):
             acceptance = self.move().acceptance
             # A chain that is still climbing meets ever new scales, so its gain does not fall.
-            rate, moves = (acceptance.mean(), 1 + i) if stage.is_shared else (acceptance, 2)
-            self.tuning = self.tuning.adapted(rate - stage.acceptance, moves)
+            rate, moves = (acceptance.mean(), 1 + i) if stage.is_shared else (acceptance, 1)
+            self.tuning = self.tuning.adapted(rate, stage.acceptance, moves)
             states.append(self.state)
             steps.append(np.median(self.tuning.step))
         early = stage.moves // 3

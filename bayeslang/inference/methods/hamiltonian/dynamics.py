@@ -18,7 +18,7 @@ _DIVERGENT_SHARE = 0.002  # more than this, and part of the posterior may be out
 _BY_CHANCE = 2  # further divergences, so that a short run does not fail by one
 _STEP_SIZES = (0.8, 1.2)  # jitter, which keeps trajectories from resonating
 _SHORT_STEP, _SHORT_SHARE = 0.3, 0.1  # now and then; it lets a chain into and out of a narrow place
-_GAIN = 2  # the change of the log step for a whole miss of the acceptance, at first
+_GAIN, _WORST_MISS = 0.4, 4  # the most that a log step grows in a move; it may fall so much faster
 _OVERFLOW = 1e30  # a trajectory that ends beyond this blew up
 
 
@@ -43,9 +43,10 @@ class Tuning(NamedTuple):
     def steps(self) -> int:
         return min(math.ceil(self.duration / float(np.median(self.step))), MAX_STEPS)
 
-    def adapted(self, miss: Array, moves: int) -> Tuning:
-        """After so many moves, of which the last was accepted `miss` more often than is wanted; by
-        stochastic approximation (Andrieu and Thoms 2008)."""
+    def adapted(self, acceptance: Array, wanted: float, moves: int) -> Tuning:
+        """After so many moves, by stochastic approximation (Andrieu and Thoms 2008). The miss is
+        relative to the rejections that are wanted, or a step could never grow where few are."""
+        miss = np.maximum((acceptance - wanted) / (1 - wanted), -_WORST_MISS)
         return self._replace(step=self.step * np.exp(_GAIN * miss / math.sqrt(moves)))
 
 

@@ -88,8 +88,7 @@ class _Chains(Sampler):
             for i in range(_WINDOW):
                 self.reports = Reports()
                 seen.append(self.advance()[hyper])
-                miss = self.reports.acceptance - _ACCEPTANCE
-                step = self.tuning.adapted(miss, 1 + i + window).step
+                step = self.tuning.adapted(self.reports.acceptance, _ACCEPTANCE, 1 + i + window).step
                 self.tuning = self.tuning._replace(step=min(step, self.tuning.duration))
             later = np.hstack(seen[len(seen) // 4 :])
             self.proposal = self.proposal.refit(later, np.ones(later.shape[1]))
