@@ -141,8 +141,8 @@ def _evaluation(plan: Plan) -> int:
 
 
 def cost_of_chains(plan: Plan, joint: Joint) -> Cost:
-    rows = max(term.size for term in [g.constant(0), *g.Sum(joint.terms).terms])
-    return Cost.of_chains(_evaluation(plan), rows + joint.dimension)
+    rows = sum(term.size for term in g.Sum(joint.terms).terms)  # of data and of priors
+    return Cost.of_chains(_evaluation(plan), rows)
 
 
 def _crossed(at: Situation) -> Route | None:
@@ -207,9 +207,8 @@ def _importance(at: Situation) -> Route | None:
     if at.core.discrete or at.is_mixed or not at.modes:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
-    return Route(
-        "importance", reason, at.plan, Cost.foreseen(_WEIGHTED_DRAWS * at.target.cost), take
-    )
+    cost = Cost.foreseen(_WEIGHTED_DRAWS * at.target.cost)
+    return Route("importance", reason, at.plan, cost, take)
 
 
 def _mixture_importance(at: Situation) -> Route | None:

@@ -141,10 +141,8 @@ class Whitened:
         """If that lowers the bound nowhere that has mass, with the same z."""
         mode = self.modes[0]
         if len(self.modes) == 1 and len(mode.point):
-            interpolant, probes = (
-                Interpolant(self.surrogate.refined_at, mode),
-                _around(mode, _RADII),
-            )
+            interpolant = Interpolant(self.surrogate.refined_at, mode)
+            probes = _around(mode, _RADII)
             exact, rough = self._bound(probes), self._bound(probes, interpolant)
             depth = exact.max() - exact
             if ((exact - rough < _LOSS * (1 + depth)) | (depth > _NEGLIGIBLE)).all():
