@@ -30,6 +30,7 @@ MODELS = {
     "quadrature": (240, 0),
     "importance": (600, 96),
     "hmc": (600, 96),
+    "nuts": (56, 0),
     "smc": (240, 0),
     "gibbs": (192, 0),
     "metropolis": (192, 0),
@@ -45,11 +46,13 @@ UNSUITED = {
     "inverse": _WIDE | {small.population},
     "importance": {large.random_walk, large.tiny_groups, tangled.count_walk, tangled.factor},
     "hmc": _WALLS | {large.random_walk},
+    "nuts": _WALLS | {large.random_walk, large.tiny_groups},
     "smc": _HIERARCHIES,
     "gibbs": _HIERARCHIES,
     "metropolis": _HIERARCHIES | {large.rotated},
     "rejection": _HIERARCHIES | {large.rotated, large.rates, large.regression, large.shares},
 }
+UNSUITED = {route: recipes | {large.angles} for route, recipes in UNSUITED.items()}
 SAMPLED = "auto: sampled"
 
 
@@ -83,7 +86,8 @@ class Tally:
                 )
 
     def all_of(self, row):
-        return np.concatenate(list(self.distances[row].values()))
+        """Without regions of many pieces, whose number a sample does not settle."""
+        return np.concatenate([x for kind, x in self.distances[row].items() if kind != "many"])
 
 
 @cache

@@ -141,9 +141,12 @@ def rates(rng):
         observe {text(y)} ~ Poisson(r * {text(exposure)})
     """
     counts = parts.Family("", stats.nbinom, lambda a, b: (a, b / (b + exposure)))
-    return either(
-        rng, script, lambda a, b: counts.log(y, rows(a), rows(b)), ("a", a, 0, 1), ("b", b, 0, 1)
-    )
+
+    def row_logs(a, b):
+        return counts.each(y, rows(a), rows(b))
+
+    pair = ("a", a, 0, 1), ("b", b, 0, 1)
+    return either(rng, script, lambda a, b: row_logs(a, b).sum(-1), *pair, row_logs)
 
 
 def shares(rng):
@@ -218,8 +221,51 @@ def logistic_groups(rng):
     t, step = np.linspace(-4.5, 4.5, 181, retstep=True)
     z, weights = 0.2 * np.sinh(t), 0.2 * np.cosh(t) * step * stats.norm.pdf(0.2 * np.sinh(t))
 
-    def log_density(v):
-        chances = stats.binom.pmf(y, trials, rows(special.expit(rows(v) * z)))
-        return s.log(v) + np.log(weights @ chances).sum(-1)
+    def row_logs(v):
+        return np.log(weights @ stats.binom.pmf(y, trials, rows(special.expit(rows(v) * z))))
 
-    return Case(script, "s", log_density, s.axis, s.value)
+    case = Case(script, "s", lambda v: s.log(v) + row_logs(v).sum(-1), s.axis, s.value)
+    return case._replace(row_logs=row_logs)
+
+
+def wave(rng):
+    """An unknown frequency. The weights of a sine and a cosine are Normal, and that is the same
+    as a Weibull amplitude with an even phase."""
+    w = parts.prior(rng, "~ Uniform(0.5, 3)", stats.uniform, loc=0.5, scale=2.5)
+    t = np.round(rng.uniform(0, between(rng, 8, 25), size(rng, 10, 25)), 2)
+
+    def design(v):
+        return np.stack([np.sin(rows(v) * t), np.cos(rows(v) * t)], -1)
+
+    y = rng.normal(design(w.value) @ rng.normal(size=2))
+    priors, mean = pick(
+        rng,
+        [
+            ("param a, b ~ Normal(0, 1)", "a * sin(w * t) + b * cos(w * t)"),
+            ("param a ~ Weibull(2, sqrt(2)); param b ~ Uniform(0, 2 * pi)", "a * sin(w * t + b)"),
+        ],
+    )
+    script = f"param w {w.text}; {priors}\ndata t = {text(t)}\n"
+    script += f"observe {text(y)} ~ Normal({mean}, 1)"
+
+    def log_density(v):
+        x = design(v)
+        precision, pull = x.swapaxes(1, 2) @ x + np.eye(2), y @ x
+        fit = (pull * np.linalg.solve(precision, rows(pull))[..., 0]).sum(-1)
+        return w.log(v) + stats.norm.logpdf(y).sum() + (fit - np.linalg.slogdet(precision)[1]) / 2
+
+    return Case(script, "w", log_density, w.axis, w.value)
+
+
+def angles(rng):
+    """Each is seen only through its sine, so their peaks multiply."""
+    count, sd, noise = size(rng, 2, 12), between(rng, 1.5, 3), between(rng, 0.15, 0.4)
+    angle = rng.normal(0, sd, count)
+    y = rng.normal(np.sin(angle), noise)
+    script = f"param a[{count}] ~ Normal(0, {sd})\nobserve {text(y)} ~ Normal(sin(a), {noise})"
+
+    def own(j):
+        return lambda x: stats.norm.logpdf(x, 0, sd) + stats.norm.logpdf(y[j], np.sin(x), noise)
+
+    others = sum(Continuous(own(j), Axis(0)).log_evidence for j in range(1, count))
+    return Case(script, "a[1]", lambda x: own(0)(x) + others, Axis(0), angle[0])

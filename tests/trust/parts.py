@@ -25,6 +25,7 @@ class Case(NamedTuple):
     scale: float = 1.0
     log_units: float | None = 0.0  # what the units add to the log evidence; None if it has none
     rounding: float = 0.0  # relative error that the script's own numbers carry
+    row_logs: Callable | None = None  # each row's part of `log_density`, along a last axis
 
 
 class Prior(NamedTuple):
@@ -116,10 +117,13 @@ class Family(NamedTuple):
     def draw(self, rng, count, *parameters):
         return self.scipy.rvs(*self.arguments(*parameters), size=count, random_state=rng)
 
-    def log(self, y, *parameters):
-        """The log likelihood; the parameters have a last axis for the rows."""
+    def each(self, y, *parameters):
+        """The log likelihood of each row; the parameters have a last axis for the rows."""
         density = getattr(self.scipy, "logpmf", None) or self.scipy.logpdf
-        return density(y, *self.arguments(*parameters)).sum(-1)
+        return density(y, *self.arguments(*parameters))
+
+    def log(self, y, *parameters):
+        return self.each(y, *parameters).sum(-1)
 
 
 def rows(x):
@@ -148,6 +152,12 @@ OF_POSITIVE = [
     Family("NegBinomial(3, mean = {})", stats.nbinom, lambda m: (3, 3 / (3 + m))),
     Family("BetaBinomial(9, {}, 2)", stats.betabinom, lambda a: (9, a, 2)),
     Family("HalfCauchy({})", stats.halfcauchy, lambda s: (0, s)),
+]
+OF_TWO = [  # a real number, and a precision or a shape
+    Family("Normal({}, precision = {})", stats.norm, lambda m, t: (m, t**-0.5)),
+    Family("Logistic({}, 1 / sqrt({}))", stats.logistic, lambda m, t: (m, t**-0.5)),
+    Family("Gamma({1}, exp({0}))", stats.gamma, lambda m, t: (t, 0, np.exp(-m))),
+    Family("Weibull({1}, exp({0}))", stats.weibull_min, lambda m, t: (t, 0, np.exp(m))),
 ]
 OF_UNIT = [
     Family("Bernoulli({})", stats.bernoulli, lambda p: (p,)),

@@ -20,7 +20,7 @@ from tests.trust.parts import (
 )
 
 
-def either(rng, script, log_joint, first, second, **rest):
+def either(rng, script, log_joint, first, second, row_logs=None, **rest):
     """A case about one of two parameters, each given as (name, prior, shift, scale)."""
     swapped = rng.random() < 0.5
     (name, asked, shift, scale), other = (second, first[1]) if swapped else (first, second[1])
@@ -28,6 +28,8 @@ def either(rng, script, log_joint, first, second, **rest):
     def log_density(x, y):
         return asked.log(x) + other.log(y) + (log_joint(y, x) if swapped else log_joint(x, y))
 
+    if row_logs:
+        rest["row_logs"] = (lambda x, y: row_logs(y, x)) if swapped else row_logs
     return Case(
         script, name, log_density, asked.axis, asked.value, other.axis, shift, scale, **rest
     )
@@ -49,7 +51,8 @@ def one_parameter(rng):
     x, family = make(rng), pick(rng, families)
     y = family.draw(rng, size(rng, 1, 60), x.value)
     script = f"param x {x.text}\nobserve {text(y)} ~ {family.written.format('x')}"
-    return Case(script, "x", lambda v: x.log(v) + family.log(y, rows(v)), x.axis, x.value)
+    case = Case(script, "x", lambda v: x.log(v) + family.log(y, rows(v)), x.axis, x.value)
+    return case._replace(row_logs=lambda v: family.each(y, rows(v)))
 
 
 def location(rng):
@@ -114,6 +117,28 @@ def reference_priors(rng):
     return case._replace(drawn=None, log_units=None)
 
 
+def vague_priors(rng):
+    """Those of the BUGS tradition, which are proper but reach absurd values."""
+    tiny, wide = pick(rng, [0.1, 0.01, 0.001]), pick(rng, [30, 1000])
+    m = parts.Prior(f"~ Normal(0, {wide})", stats.norm(0, wide).logpdf, Axis(1))
+    written, law = pick(
+        rng,
+        [
+            (f"Gamma({tiny}, {tiny})", stats.gamma(tiny, scale=1 / tiny)),
+            (f"Exponential({tiny})", stats.expon(scale=1 / tiny)),
+            (f"HalfNormal({wide})", stats.halfnorm(scale=wide)),
+        ],
+    )
+    t, family = parts.Prior(f"~ {written}", law.logpdf, Axis(1, 0)), pick(rng, parts.OF_TWO)
+    y = family.draw(rng, size(rng, 10, 30), 1, 2)
+    script = f"param m {m.text}\nparam t {t.text}\n"
+    script += f"observe {text(y)} ~ {family.written.format('m', 't')}"
+    case = either(
+        rng, script, lambda m, t: family.log(y, rows(m), rows(t)), ("m", m, 0, 1), ("t", t, 0, 1)
+    )
+    return case._replace(drawn=None)
+
+
 def link(rng):
     a, b, family = real_prior(rng, widest=1), real_prior(rng, widest=1), pick(rng, parts.OF_REAL)
     x = np.round(rng.normal(pick(rng, [0, 1]), 0.6, size(rng, 4, 25)), 2)
@@ -130,6 +155,7 @@ def link(rng):
         lambda a, b: family.log(y, rows(a) + rows(b) * x),
         ("a", a, 0, 1),
         ("b", b, 0, 1),
+        lambda a, b: family.each(y, rows(a) + rows(b) * x),
     )
 
 

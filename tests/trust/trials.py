@@ -16,6 +16,7 @@ RECIPES = [
     *(small.ordered, small.two_peaks, small.mixture, small.change_point, small.population),
     *(large.regression, large.groups, large.random_walk, large.rates, large.shares),
     *(large.rotated, large.logistic_groups, large.tiny_groups, small.one_parameter, large.rotated),
+    *(small.vague_priors, large.wave, large.angles),
 ]
 TANGLED = [
     tangled.generalised,
@@ -29,7 +30,20 @@ TANGLED = [
     tangled.selection,
     tangled.proportions,
 ]
-KINDS = ("mean", "sd", "probability", "tail", "quantile", "hpd", "evidence")
+KINDS = (
+    "mean",
+    "sd",
+    "probability",
+    "tail",
+    "quantile",
+    "hpd",
+    "evidence",
+    "loo",
+    "decision",
+    "many",
+)
+ENDS = (0.01, 0.999)  # the quantiles between which an action is chosen
+MOST_ROWS = 12  # for `loo`, whose oracle integrates once for each
 ORACLE_ERROR = 1e-9  # as a share of the posterior's spread, of a probability, or in nats
 
 
@@ -76,10 +90,7 @@ def questions(case, seed):
     rng, x = np.random.default_rng([seed, 1]), case.quantity
     relative = ORACLE_ERROR + 8 * case.rounding
     if isinstance(case.axis, Axis):
-        density = case.log_density
-        truth = Continuous(
-            integrated(density, case.axis, case.other) if case.other else density, case.axis
-        )
+        truth = _continuous(case, case.log_density)
         spread = truth.quantile(0.9) - truth.quantile(0.1)
     else:
         truth, spread = Discrete(case.log_density, case.axis), 1
@@ -109,10 +120,37 @@ def questions(case, seed):
             "tail", f"P({x} {side} {placed(truth.quantile(below))!r})", rare, chance_slack
         )
         yield Question("quantile", f"quantile({x}, {q})", placed(truth.quantile(q)), slack)
-        yield Question("hpd", f"hpd({x}, {level}).intervals", placed(truth.hpd(level)), 10 * slack)
+        region = placed(truth.hpd(level))
+        kind = "hpd" if len(region) <= 2 else "many"
+        yield Question(kind, f"hpd({x}, {level}).intervals", region, 10 * slack)
+        if truth.has_moments and rng.random() < 0.3:
+            odds, limits = rng.choice([1, 3, 19]), placed(np.array([*map(truth.quantile, ENDS)]))
+            loss = f"max({odds} * ({x} - act), act - ({x}))"
+            decision = f"(decide act in {tuple(limits)} loss {loss}).action"
+            yield Question("decision", decision, placed(truth.quantile(odds / (odds + 1))), slack)
     if case.log_units is not None:
         evidence = truth.log_evidence + case.log_units
         yield Question("evidence", "log_evidence()", evidence, 10 * relative)
+    if case.row_logs and (rest := _without_each_row(case)):
+        elpd = len(rest) * truth.log_evidence - sum(rest)
+        yield Question("loo", "loo().elpd", elpd, 100 * relative)
+
+
+def _continuous(case, density):
+    return Continuous(
+        integrated(density, case.axis, case.other) if case.other else density, case.axis
+    )
+
+
+def _without_each_row(case):
+    """The log evidences; none if there are too many."""
+    typical = [np.array([axis.typical]) for axis in (case.axis, case.other) if axis]
+    count = case.row_logs(*typical).shape[-1]
+
+    def without(i):
+        return lambda *at: case.log_density(*at) - case.row_logs(*at)[..., i]
+
+    return [_continuous(case, without(i)).log_evidence for i in range(count * (count <= MOST_ROWS))]
 
 
 def answered_by_auto(case, seed):

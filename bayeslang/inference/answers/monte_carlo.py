@@ -91,7 +91,7 @@ def _widened(points: Points, values: Array, mean: Array, error: Array, is_final:
             np.abs(rows - np.median(rows, 1, keepdims=True)) * points.weights
         )[0]
     wide = np.hypot(error.ravel(), _MISSED * largest) * (1 + _WIDENING * (shape - _LONG).clip(0))
-    is_ruled = (shape > _USABLE) & (largest > _OUTLIER * whole)
+    is_ruled = (shape > (1 if is_final else _USABLE)) & (largest > _OUTLIER * whole)
     is_weighted = np.ptp(points.weights) > 0  # then the weights may be to blame
     is_vague = (wide > _VAGUE * whole) & (whole > 0) & has_outlier & (not is_final)
     if (is_ruled | (is_vague & (is_weighted | (shape > _FINITE_VARIANCE)))).any():

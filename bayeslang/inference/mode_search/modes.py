@@ -27,6 +27,7 @@ _STARTS = 24  # fewer if the density is costly, unless those reach several peaks
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
 _ROUNDS = 4
 _MAX_MODES = 1000
+_FEW_ANGLES = 50  # peaks; with more, chains that turn each angle by itself are quicker
 _UNFOLLOWED = 1e-7  # the share of the mass that the peaks beyond those may hold
 _HASTY_NOISE = 1e-4  # nats, in a density whose differential equations are solved roughly
 # A first climb is worth three seconds or so, or a thirtieth of the batches that chains would need.
@@ -53,11 +54,17 @@ def find_modes(
     A caller that gives a budget has chains to fall back on, and gets no peaks where those do
     better alone. But once the density is known to be rugged, a search that fails is a refusal.
     """
+
+    def leaves_angles() -> bool:
+        return bool(budget) and has_only_angles(target.joint)
+
     hasty, own = target.hasty(), budget or Budget()
     noise = 0 if hasty is target else _HASTY_NOISE
     search = _Search(hasty, max(precision, noise), own, is_bounded=bool(budget), noise=noise)
     try:
         modes = search.everywhere(least_starts)
+        if len(modes) > _FEW_ANGLES and leaves_angles():
+            return []
         if modes and hasty is not target:
             modes = (
                 _Search(target, precision, own).joined([], np.array([m.point for m in modes]).T)
@@ -68,7 +75,7 @@ def find_modes(
         cause = "too many peaks to search"
         hint = f"To go further, write use auto(effort = {math.ceil(2 * own.effort)})."
     except _TooMany:
-        if budget and has_only_angles(target.joint):  # chains turn each of them by itself
+        if leaves_angles():
             return []
         cause = f"more than {_MAX_MODES:,} peaks"
         hint = (

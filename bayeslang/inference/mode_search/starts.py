@@ -33,6 +33,12 @@ _HALF_TURNS = 12  # to either side, over which an angle's images are tried
 _AT_ONCE = 200  # residuals
 _MAX_COMBINED = 2048  # more peaks than a fit can follow
 _APART = 3  # standard deviations beyond which a point is on another peak
+_BETWEEN = (
+    0.5,
+    0.77,
+    0.93,
+)  # of the way to a hill, where a valley is sought; a wave has crests too
+_DIP = 0.1  # nats, the least that make a valley
 _LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
 _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
 _ASIDE = np.array([[0], [0.003], [-0.003], [0.03], [-0.03], [0.3], [-0.3]])  # of the distance
@@ -124,8 +130,8 @@ def recombined(target: Target, mode: Mode, others: list[Mode]) -> Array:
     if target.size < 2 or not len(axes):
         return points[:, 1:]
     steps = np.eye(target.size)[:, axes] * moves[axes, donors]
-    there, valley = (target.log_density(points + share * steps) for share in (1, 0.5))
-    is_hill = (there > mode.logp - NEGLIGIBLE) & ~(valley > there - 0.1)
+    there, *between = (target.log_density(points + share * steps) for share in (1, *_BETWEEN))
+    is_hill = (there > mode.logp - NEGLIGIBLE) & ~(np.min(between, 0) > there - _DIP)
     for axis in g.distinct(axes[is_hill]):
         own = np.flatnonzero(is_hill & (axes == axis))
         own = own[np.argsort(steps[axis, own])]
@@ -210,7 +216,7 @@ def _slopes(program: Callable[[Array], list[Array]], mode: Mode) -> Array:
 
 def _stands_out(logps: Array) -> Array:
     """The rows are the heights at the offsets `_ASIDE`."""
-    return (logps[0] > np.maximum(logps[1::2], logps[2::2]) + 0.1).any(0)
+    return (logps[0] > np.maximum(logps[1::2], logps[2::2]) + _DIP).any(0)
 
 
 def _common_roots(target: Target, mode: Mode, rows: Node) -> Array:
