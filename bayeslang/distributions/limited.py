@@ -14,7 +14,7 @@ from bayeslang.distributions import numeric
 from bayeslang.distributions.base import Distribution, Noise
 from bayeslang.distributions.composite import MAX_LISTED, Built, atoms_of
 from bayeslang.distributions.member import Member
-from bayeslang.distributions.support import Support, between, finite
+from bayeslang.distributions.support import Support, between, finite, may_be_infinite
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
 
@@ -36,20 +36,39 @@ def _just_below(dist: Distribution, x: Node) -> Node:
     return x
 
 
+def _finite(limit: Node) -> Node:
+    """An infinite limit stays out of a formula, where it would spoil the gradient."""
+    return g.where(g.absolute(limit) < math.inf, limit, 0.5) if may_be_infinite(limit) else limit
+
+
+def _log_tail(dist: Distribution, x: Node, upper: bool) -> Node:
+    log_tail = dist.log_sf if upper else dist.log_cdf
+    if not (dist.free and may_be_infinite(x)):
+        return log_tail(x)
+    at_infinity = g.guard(x < 0 if upper else x > 0, 0.0)
+    return g.where(g.absolute(x) < math.inf, log_tail(_finite(x)), at_infinity)
+
+
 def log_between(dist: Distribution, low: Node, high: Node) -> Node:
     """log P(low < x <= high), from whichever tail keeps the digits."""
+    below, above = (functools.partial(_log_tail, dist, upper=upper) for upper in (False, True))
     if g.equals(low, -math.inf):
-        return g.constant(0) if g.equals(high, math.inf) else dist.log_cdf(high)
+        return g.constant(0) if g.equals(high, math.inf) else below(high)
     if g.equals(high, math.inf):
-        return dist.log_sf(low)
-    is_left = dist.log_cdf(low) < -0.7
-    larger = g.where(is_left, dist.log_cdf(high), dist.log_sf(low))
-    smaller = g.where(is_left, dist.log_cdf(low), dist.log_sf(high))
+        return above(low)
+    if isinstance(dist, Member) and dist.family.is_circular:  # both tails may hold the peak
+        turn = g.maximum(low, dist.support.low) - dist.support.low
+        turned = dist.with_args([dist.args[0] - turn, *dist.args[1:]])
+        return turned.log_cdf(g.minimum(high, dist.support.high) - turn)
+    is_left = below(low) < -0.7
+    larger = g.where(is_left, below(high), above(low))
+    smaller = g.where(is_left, below(low), above(high))
     difference = _log_difference(larger, smaller)
     if not isinstance(dist, Member) or dist.support.discrete:
         return difference
     is_sliver = larger - smaller < math.exp(_SLIVER)
-    return g.where(is_sliver & (low < high), _log_sliver(dist, low, high), difference)
+    sliver = _log_sliver(dist, _finite(low), _finite(high))
+    return g.where(is_sliver & (low < high), sliver, difference)
 
 
 def _log_sliver(dist: Member, low: Node, high: Node) -> Node:
@@ -73,7 +92,7 @@ class Limited(Built):
         return type(self)(parts[0], *own)
 
     def parameters(self) -> dict[str, Any]:
-        return {"of": self.whole, "lo": self.own[0], "hi": self.own[1]}
+        return {"of": self.parts[0], "lo": self.own[0], "hi": self.own[1]}
 
     def _keeps(self, x: Node) -> Node:
         return (self.own[0] <= x) & (x <= self.own[1])
@@ -97,6 +116,8 @@ class Truncated(Limited):
         cuts_high = not g.equals(high >= whole.support.high, True)
         self.low = _just_below(whole, low) if cuts_low else g.constant(-math.inf)
         self.high = high if cuts_high else g.constant(math.inf)
+        near = whole.near(low, high) if isinstance(whole, Member) else None
+        self.whole, self._tilt = near or (whole, lambda _: g.constant(0))
 
     @functools.cached_property
     def log_kept(self) -> Node:
@@ -120,7 +141,7 @@ class Truncated(Limited):
         return g.equals(log_between(whole, low, high) < tail + _SLIVER, True)
 
     def log_density(self, x: Node) -> Node:
-        return g.guard(self._keeps(x), self.whole.log_density(x) - self.log_kept)
+        return g.guard(self._keeps(x), self.whole.log_density(x) - self.log_kept + self._tilt(x))
 
     def atoms(self) -> list[Node]:
         return self._kept_atoms()
@@ -129,7 +150,7 @@ class Truncated(Limited):
         return self._keeps(x) & self.whole.is_atom(x)
 
     def log_mass(self, x: Node) -> Node:
-        return g.guard(self._keeps(x), self.whole.log_mass(x) - self.log_kept)
+        return g.guard(self._keeps(x), self.whole.log_mass(x) - self.log_kept + self._tilt(x))
 
     def expect(self, function: Callable[[Node], Node]) -> Node:
         if self.support.discrete or not self.whole.atoms():

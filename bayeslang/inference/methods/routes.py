@@ -38,6 +38,7 @@ from bayeslang.inference.rewrites.innovations import (
 from bayeslang.inference.rewrites.limits import with_limits
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 from bayeslang.inference.target import Target
+from bayeslang.numerics.ode.solution import solutions_in
 from bayeslang.numerics.optimise import Mode
 
 _CONCAVE = 250  # dimensions up to which a concave density is near enough to its Normal for weights
@@ -211,6 +212,19 @@ def _importance(at: Situation) -> Route | None:
     )
 
 
+def _mixture_importance(at: Situation) -> Route | None:
+    """A solver costs as much for a few chains as for hundreds of draws."""
+
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.population import population
+
+        return population(at.target, at.modes, rng, goal)
+
+    route = _importance(at) if solutions_in(at.core.terms) else None
+    reason = f"{at.left}, on a curved ridge that a mixture can follow"
+    return route and route._replace(reason=reason, take=take)
+
+
 def _latent(at: Situation, take: Take) -> Route | None:
     if not at.is_smooth or at.structure is None:
         return None
@@ -300,8 +314,11 @@ def _gibbs(at: Situation) -> Route | None:
 
 
 def _nuts(at: Situation) -> Route | None:
-    reason = "trajectories of one length for all chains did not do"
-    return _hmc(at, reason, at.whole, [], "nuts") if at.is_smooth else None
+    """It is surer than lockstep but no quicker, so it needs as much as was spent on that."""
+    if not at.is_smooth:
+        return None
+    route = _hmc(at, "trajectories of one length did not do", at.whole, [], "nuts")
+    return route._replace(cost=route.cost._replace(least=max(route.cost.least, at.budget.spent)))
 
 
 ROUTES: list[Callable[[Situation], Route | None]] = [
@@ -310,6 +327,7 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
     _window,
     _quadrature,
     _importance,
+    _mixture_importance,
     _latent_by_weights,
     _latent_by_chains,
     _hmc_on_innovations(is_short=True),

@@ -110,6 +110,8 @@ def spelled(value: Any, digits: int = _EXACT) -> str:
             return '"' + spellable(value).replace('"', '\\"') + '"'
         case Text(codes, levels):
             return spelled([levels[int(code)] for code in g.value_of(codes)])
+        case Distribution() | Special():
+            return _spelled_prior(value, digits)
         case Record(fields):
             entries = [f"  {spelled(key)}: {spelled(each)}\n" for key, each in fields.items()]
             return "{\n" + "".join(entries) + "}"
@@ -119,8 +121,6 @@ def spelled(value: Any, digits: int = _EXACT) -> str:
             return spelled(value.tolist(), digits)
         case list() | tuple():
             return f"[{', '.join(spelled(each, digits) for each in value)}]"
-        case Distribution() | Special():
-            return _spelled_prior(value, digits)
     return _spelled_number(float(value), digits)
 
 
@@ -134,7 +134,10 @@ def _spelled_prior(prior: Distribution | Special, digits: int) -> str:
         return prior.kind
     law = (prior.law if is_belief(prior) else None) or prior
     if arguments := law.parameters():
-        return f"{law.name}({', '.join(spelled(each, digits) for each in arguments.values())})"
+        listed = [  # a rate is named, lest it be read as a scale
+            "rate = " * (name == "rate") + spelled(x, digits) for name, x in arguments.items()
+        ]
+        return f"{law.name}({', '.join(listed)})"
     if digits < _EXACT:
         return "an earlier result"
     message = "This model has a prior of no named family, so it cannot be written out."

@@ -11,6 +11,7 @@ from bayeslang.graph import Array
 from bayeslang.graph.replay import Replay
 from bayeslang.inference.budget import CALL
 from bayeslang.inference.target import Target
+from bayeslang.numerics.ode.solution import with_systems
 
 _HARMLESS = 1e-4  # the relative error of a gradient that does not lower the acceptance
 _REPLAYED = 2  # recorded calls that cost as much as a plain one
@@ -43,7 +44,8 @@ class Potential:
             np.float32 if self.is_single else float,
         )
         self._logp = Replay(inputs, [target.node], chains)
-        self._gradient = Replay(inputs, target.gradients, chains, precision)
+        gradients = with_systems(target.gradients, lambda s: s.rough if self.is_single else s)
+        self._gradient = Replay(inputs, gradients, chains, precision)
         calls, operations = g.work_of(target.gradients)
         operations += sum(_DEAR.get(node.op, 0) * node.size for node in g.walk(target.gradients))
         self.work = CALL * calls / _REPLAYED + chains * operations / (1 + self.is_single)

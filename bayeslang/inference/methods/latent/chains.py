@@ -11,12 +11,10 @@ from bayeslang.graph import Array
 from bayeslang.inference.budget import CALL, Goal
 from bayeslang.inference.diagnostics import SUPERCHAINS
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
+from bayeslang.inference.methods.bridge import bridged
 from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Tuning, lockstep, split
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential, State
-from bayeslang.inference.methods.importance import (
-    bridged,
-)
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.methods.latent.weights import Weigher
 from bayeslang.inference.methods.latent.whitened import Whitened, log_normal
@@ -90,8 +88,7 @@ class _Chains(Sampler):
             for i in range(_WINDOW):
                 self.reports = Reports()
                 seen.append(self.advance()[hyper])
-                miss = self.reports.acceptance - _ACCEPTANCE
-                step = self.tuning.adapted(miss, 1 + i + window).step
+                step = self.tuning.adapted(self.reports.acceptance, _ACCEPTANCE, 1 + i + window).step
                 self.tuning = self.tuning._replace(step=min(step, self.tuning.duration))
             later = np.hstack(seen[len(seen) // 4 :])
             self.proposal = self.proposal.refit(later, np.ones(later.shape[1]))
