@@ -219,6 +219,11 @@ def _mixed(network: Network, node: Node, dist: Member) -> _Rows | None:
     parts = [dist.with_args(flat).mean(), dist.with_args(flat).variance(), *flat]
     points = next(point_sets(network, parts, _TOLERANCE))
     means, variances, *args = points.evaluate_all(parts)
+    is_known = ~variances.any(1) & (np.ptp(means, axis=1) == 0)  # as is the effect of an island
+    if is_known.any() and not is_known.all():
+        others, method = _of_array(network, g.take(node, np.flatnonzero(~is_known)))
+        rows = others + _named(network, Point(g.constant(means[is_known, 0]))).rows
+        return _Rows([rows[i] for i in np.argsort(np.argsort(is_known, kind="stable"))], method)
     if not variances.all():  # an atom, as under a spike-and-slab prior
         return None
     mixtures = Mixtures(dist, args, means, variances, points.weights)

@@ -62,11 +62,15 @@ def normal(covariance):
 
 
 @each_family
-@pytest.mark.parametrize("keyword", ["param", "predict"])
-def test_the_prior_has_its_covariance(family, keyword):
-    script = f"{SETUP}let s = 1.5; {keyword} x[{N}] ~ {family}; E(outer(x, x))"
-    found = outputs(script)[-1].value
-    assert np.all(abs(found.value - COVARIANCES[family](1.5)) < 1e-7 + 4 * found.error)
+def test_the_prior_has_its_covariance(family):
+    found = value(f"{SETUP}let s = 1.5; param x[{N}] ~ {family}; cov(posterior x)")
+    assert np.allclose(found, COVARIANCES[family](1.5))
+
+
+@each_family
+def test_a_prediction_has_it_too(family):
+    found = outputs(f"{SETUP}let s = 1.5; predict x[{N}] ~ {family}; var(x @ y)")[-1].value
+    assert abs(found.value - Y @ COVARIANCES[family](1.5) @ Y) < 1e-7 + 3 * found.error
 
 
 @each_family
@@ -220,3 +224,11 @@ def test_rows_are_left_out_under_a_sum_to_zero(family):
     found = outputs(script)[-1].value
     expected = stats.norm.logpdf(precision @ y * sds**2, 0, sds).sum()
     assert abs(found.value - expected) < 3 * found.error < 3
+
+
+def test_an_island_is_summarised_with_the_other_areas():
+    script = f"{SETUP}param s ~ HalfNormal(1); param x[{N}] ~ ICAR(a, b, s)\n"
+    table = value(script + "observe y ~ Normal(x, 1); posterior")
+    assert (table["x[5]"]["mean"], table["x[5]"]["sd"]) == (0, 0)
+    assert sum(table[f"x[{i}]"]["mean"] for i in (6, 7, 8)) == pytest.approx(0, abs=1e-6)
+    assert table["x[1]"]["mean"] > 0 > table["x[3]"]["mean"]

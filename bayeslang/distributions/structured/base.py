@@ -17,6 +17,7 @@ from bayeslang.graph import Array, Node, Shape, Variable
 # Gives values of a shape that follow a law; with no law, real ones whose density is stated apart.
 Supply = Callable[[Distribution | None, Shape], Node]
 STANDARD = Normal(0, 1)
+_CERTAIN = 1e-300  # stands for the variance of an element that has none
 _ROUNDING = 1e-8  # of a sum, relative to the sizes of its terms
 
 
@@ -118,7 +119,7 @@ class Structured(Distribution):
     def marginals(self) -> Distribution:
         if any(law.family is not Normal for law in self.in_innovations(())[1].values()):
             return super().marginals()
-        return Normal(self.mean(), g.sqrt(self.variance()))
+        return Normal(self.mean(), g.sqrt(g.maximum(self.variance(), _CERTAIN)))
 
     def mode(self) -> Node:
         return self.marginals().mode()

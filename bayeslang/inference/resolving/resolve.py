@@ -231,6 +231,9 @@ class Resolver:
             return self._structured(prior, source)
         if not isinstance(source, Mixture | Limited):
             return None
+        for tied in [p for p in source.parts if isinstance(p, Structured) and p.is_degenerate]:
+            message = f"This {tied.name} ties its elements, so it cannot be part of a mixed prior."
+            raise Problem("type", message, "Give the Mixture to its sd instead.")
         return prior.derived(
             ("expanded", self.define(source.free)),
             lambda: expand_mixture(
