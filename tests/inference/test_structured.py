@@ -232,3 +232,13 @@ def test_an_island_is_summarised_with_the_other_areas():
     assert (table["x[5]"]["mean"], table["x[5]"]["sd"]) == (0, 0)
     assert sum(table[f"x[{i}]"]["mean"] for i in (6, 7, 8)) == pytest.approx(0, abs=1e-6)
     assert table["x[1]"]["mean"] > 0 > table["x[3]"]["mean"]
+
+
+def test_a_sampler_takes_a_map_in_whitened_coordinates():
+    model = (
+        f"{SETUP}param s ~ LogNormal(0, 0.3); param x[{N}] ~ ICAR(concat(a, 4), concat(b, 1), s)\n"
+    )
+    model += "observe y ~ Normal(x, 1)\n"
+    for query in ("E(x[1] * s)", "log_evidence()"):
+        found = outputs(f"{model}use hmc\n{query}")[-1].value
+        assert abs(found.value - value(model + query)) < 3 * found.error

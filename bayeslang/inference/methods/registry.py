@@ -38,7 +38,11 @@ from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.methods.routes import automatic, cost_of_chains
 from bayeslang.inference.methods.smc import outline, smc
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
-from bayeslang.inference.rewrites.innovations import SHORT_SERIES, with_innovations
+from bayeslang.inference.rewrites.innovations import (
+    SHORT_SERIES,
+    with_innovations,
+    with_maps_whitened,
+)
 from bayeslang.inference.rewrites.limits import with_limits
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 
@@ -53,7 +57,9 @@ def _summed(joint: Joint, options: Options) -> Plan:
 def _without_funnels(joint: Joint, options: Options) -> Plan:
     plan = _summed(joint, options)
     is_short = plan.core.dimension <= SHORT_SERIES
-    return with_innovations(plan) if is_short and "start" not in options else plan
+    if "start" in options:
+        return plan
+    return with_maps_whitened(with_innovations(plan) if is_short else plan)
 
 
 class Method(NamedTuple):

@@ -34,6 +34,7 @@ from bayeslang.inference.rewrites.innovations import (
     SHORT_SERIES,
     has_innovations,
     with_innovations,
+    with_maps_whitened,
 )
 from bayeslang.inference.rewrites.limits import with_limits
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
@@ -257,6 +258,8 @@ def _latent_by_chains(at: Situation) -> Route | None:
 
 
 def _hmc(at: Situation, reason: str, plan: Plan, modes: list[Mode], name: str = "hmc") -> Route:
+    plan = plan if modes else with_maps_whitened(plan)
+
     def take(rng: np.random.Generator, goal: Goal) -> Fit:
         from bayeslang.inference.methods.chains import survey
         from bayeslang.inference.methods.hamiltonian.hmc import hmc, nuts
