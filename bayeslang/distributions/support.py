@@ -131,8 +131,8 @@ class Support(NamedTuple):
             kinds, (low, high) = self._kinds(), self._finite_limits()
             plain = [between(low, high), between(low, math.inf), between(-math.inf, high)]
             sinh = (g.exp(u) - g.exp(-u)) / 2, g.log_add_exp(u, -u) - math.log(2)
-            values, logs = zip(*[each._between(u) for each in plain], sinh, strict=True)
-            return _first_that_holds(kinds, values), _first_that_holds(kinds, logs)
+            values, slopes = zip(*[each._between(u) for each in plain], sinh, strict=True)
+            return _first_that_holds(kinds, values), _first_that_holds(kinds, slopes)
         return self._between(u)
 
     @property

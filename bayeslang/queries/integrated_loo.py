@@ -76,9 +76,9 @@ def _full_conditional(rows: Rows, z: Unknown) -> Distribution | None:
     law = posterior.prior_of(z)
     if law and len(priors) == 1 and not (penalties or law.event_shape or z in law.free):
         return law if law.is_proper and not (z.domain and law.atoms()) else None
-    if isinstance(law, Structured) and law.curvatures():
+    if isinstance(law, Structured) and (found := law.curvatures()):
         is_alone = len(priors) == z.ndim == 1 and not (penalties or z.domain or z in law.free)
-        return _structured_conditional(rows, z, law) if is_alone else None
+        return _structured_conditional(rows, z, law, *found) if is_alone else None
     terms = [term for term in map(_log_prior, priors) if term is not None]
     if len(terms) < len(priors) or posterior.resolve(z).bounds != g.ANYWHERE:
         return None
@@ -93,11 +93,12 @@ def _can_move(law: Distribution | None, cells: Array) -> Array:
     return np.bincount(found[1])[found[1][cells]] >= _LEAST_PART
 
 
-def _structured_conditional(rows: Rows, z: Unknown, law: Structured) -> Distribution:
+def _structured_conditional(
+    rows: Rows, z: Unknown, law: Structured, precision: Node, parts: Array
+) -> Distribution:
     """Where a part of n adds up to zero, an element moves by t while all of them move by -t / n.
     The others' likelihood is taken as a parabola over that short way; the error falls as 1 / n²."""
-    precision, parts = law.curvatures() or (g.constant(0), np.zeros(0))
-    (pull,), stretch = g.gradient(law.log_density(z), [z]), 1.0
+    (pull,), stretch = g.gradient(law.log_density(z), [z]), np.ones(z.size)
     if parts.max() >= 0:
         observations = rows.posterior.model.observations
         (slopes,) = g.gradient(g.add_all(g.total(o.log_likelihood) for o in observations), [z])

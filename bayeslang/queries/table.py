@@ -24,8 +24,7 @@ from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.diagnostics import convergence
-from bayeslang.inference.joint import end_to_end
-from bayeslang.inference.joint import is_opaque
+from bayeslang.inference.joint import end_to_end, is_opaque
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.series import Series, every_term

@@ -140,3 +140,9 @@ def test_limits_that_only_some_elements_have():
     expected = np.log(4) * np.exp(0.005) * np.array([1, -1, 0, 0])
     assert agrees(script + "E(z)", expected, 1e-6)
     assert agrees(script + "observe 1 ~ Bernoulli(0.5 + 0 * z[1]); use hmc; E(z)", expected)
+
+
+def test_a_limit_on_one_share():
+    """The first share is Beta(1, 2), whose density falls in a straight line."""
+    assert agrees("param p ~ Dirichlet([1, 1, 1]); observe p[1] > 0.4; E(p[1])", 0.6, 1e-6)
+    assert agrees("param p ~ Dirichlet([2, 1]); observe p > 0.25; E(p[1])", 13 / 24, 1e-6)

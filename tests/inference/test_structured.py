@@ -165,11 +165,9 @@ REFUSALS = {
 }
 
 
-@pytest.mark.parametrize("script", REFUSALS)
-def test_refusal(script):
-    with pytest.raises(Problem) as caught:
-        outputs(SETUP + script)
-    assert caught.value.kind == REFUSALS[script], caught.value.message
+@pytest.mark.parametrize(("script", "kind"), REFUSALS.items())
+def test_refusal(script, kind):
+    assert pytest.raises(Problem, outputs, SETUP + script).value.kind == kind
 
 
 LONG = 50

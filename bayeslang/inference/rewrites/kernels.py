@@ -106,8 +106,10 @@ _STATISTICS: dict[str, Callable[[Node], Node]] = {
 }
 
 
-def _limits(x: Variable, support: Support, total: g.Sum) -> tuple[Node, Node, list[Node]]:
-    """The bounds that guards put on x, and the other terms."""
+def _limits(
+    x: Variable, support: Support, total: g.Sum, in_part: bool = False
+) -> tuple[Node, Node, list[Node]]:
+    """The bounds that guards put on x, or `in_part` on some elements; and the other terms."""
     low, high, others = support.low, support.high, []
     for term, weight in total.terms.items():
         if not g.is_guard(term):
@@ -122,6 +124,8 @@ def _limits(x: Variable, support: Support, total: g.Sum) -> tuple[Node, Node, li
                 conditions += condition.args
             elif condition.op in ("less", "at_most") and weight.bounds[0] > 0:
                 for side, limit, is_upper in isolated(x, *condition.args):
+                    if support.structure or not (in_part or side is x):
+                        raise _NotAKernel
                     limit = _limit_of_each(x, side, limit, is_upper)
                     if support.discrete and condition.op == "less":
                         limit = g.ceil(limit) - 1 if is_upper else g.floor(limit) + 1
@@ -356,11 +360,12 @@ def integrate_tail(joint: Joint, x: Variable) -> Step | None:
     terms = joint.involving([x])
     if prior is None or prior.event_shape or prior.support.values or joint.bounds_others(x):
         return None
-    if not any(g.is_guard(node) for node in g.walk(terms)) or prior.atoms():
+    has_guards = any(g.is_guard(node) for node in g.walk(terms))
+    if not has_guards or prior.atoms() or joint.supports[x].structure:
         return None
     beyond = _beyond_prior(joint, x)
     try:
-        low, high, others = _limits(x, prior.support, beyond)
+        low, high, others = _limits(x, prior.support, beyond, in_part=True)
     except _NotAKernel:
         return None
     if x in g.free_in(others):
