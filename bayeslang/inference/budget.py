@@ -5,7 +5,8 @@ Work is counted, not timed, so that a run repeats exactly on any machine.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from bayeslang.graph import Program
@@ -63,6 +64,15 @@ class Budget:
 
     def spend(self, work: float) -> None:
         self.spent += work
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For work that one question asks for, lest it change the answers to later ones."""
+        spent = self.spent
+        try:
+            yield
+        finally:
+            self.spent = spent
 
     def effort_for(self, work: float) -> float:
         """The `effort` under which this much more would have been allowed."""

@@ -150,3 +150,22 @@ def test_the_shelf_that_a_vague_precision_leaves_is_not_missed(seed):
     logs = np.bincount(y) @ np.log(chances) + 0.001 * (log_tau - np.exp(log_tau))
     found = bayeslang.run(script, data={"y": y}, seed=seed).answers[-1]
     assert_close(found, moments(log_tau, logs)[0])
+
+
+@pytest.mark.parametrize("roughest", [np.inf, 0], ids=["weights", "chains"])
+def test_scales_too_small_to_factorise_keep_their_mass(monkeypatch, roughest):
+    """A walk with steps below 1e-3 is level to these data, so the posterior is the prior."""
+    monkeypatch.setattr(by_weights, "_ROUGHEST", roughest)
+    script = WALK.replace("s ~ HalfNormal(0.5)", "t ~ Normal(-14, 1.5); let s = exp(t)") + "E(t)"
+    assert_close(bayeslang.run(script, data={"y": np.full(80, 3)}).answers[-1], -14)
+
+
+@pytest.mark.parametrize("roughest", [np.inf, 0], ids=["weights", "chains"])
+def test_the_latent_routes_look_for_an_improper_posterior(monkeypatch, roughest):
+    def refuse(*_):
+        raise bayeslang.Problem("improper", "It was looked for.")
+
+    monkeypatch.setattr(by_weights, "_ROUGHEST", roughest)
+    monkeypatch.setattr(by_weights, "require_proper_at", refuse)
+    with pytest.raises(bayeslang.Problem, match="looked for"):
+        bayeslang.run(WALK.replace("Normal(0, 2)", "flat") + "E(s)", data={"y": COUNTS})

@@ -99,8 +99,9 @@ class Attempts:
             plan = route.plan._replace(core=fit.joint, steps=route.plan.steps + fit.steps)
             return Solution(plan, fit, route.reason, tuple(self.failures), route.is_last_word)
 
+        budget, spent = self._goal.budget, self._goal.budget.spent
         try:
-            if not (budget := self._goal.budget).open(route.cost):
+            if not budget.open(route.cost):
                 if self.unchecked or any(failure.effort for failure in self.failures):
                     return None  # the budget went on a failure that says more
                 effort = budget.effort_for(_UNLUCKY * route.cost.least)
@@ -111,6 +112,9 @@ class Attempts:
             self.failures.append(failure.with_traceback(None))
             self.unchecked = solution(failure.fit) if failure.fit else self.unchecked
             return None
+        except KeyboardInterrupt:
+            budget.spent = spent  # the route will be taken again
+            raise
         finally:
             Budget.status = None
 

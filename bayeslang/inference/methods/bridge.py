@@ -10,6 +10,7 @@ from bayeslang.inference.methods.importance import log_weights, mean_weight
 from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.rules import log_sum_exp
 
 _MOST_DRAWS = 20_000
 _STEPS, _SETTLED = 200, 1e-8  # of the iteration, and the change in nats at which it ends
@@ -33,12 +34,12 @@ def bridged(own: Array, other: Array, constant: float) -> Estimate:
     """From the log weights of the posterior's draws, and of as many of the proposal's."""
     estimate = float(np.median(own))
     for _ in range(_STEPS):
-        above, below = 1 / (1 + np.exp(estimate - other)), 1 / (1 + np.exp(own - estimate))
-        change = math.log(above.mean() / below.mean())
+        above, below = -np.logaddexp(0, estimate - other), -np.logaddexp(0, own - estimate)
+        change = log_sum_exp(above) - log_sum_exp(below)
         estimate += change
         if abs(change) < _SETTLED:
             break
-    error = math.hypot(*[mean_weight(np.log(x)).error for x in (above, below)])
+    error = math.hypot(*[mean_weight(x).error for x in (above, below)])
     if not error < _ROUGHEST:
         raise Handover("bridge sampling found too little overlap to estimate the evidence")
     return Estimate(constant + estimate, error)

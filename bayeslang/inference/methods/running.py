@@ -78,9 +78,9 @@ class _Record:
         return int(self.draws.shape[-1])
 
     def extend(self, length: float) -> None:
-        """It stops short at a fault."""
+        """It stops short at a fault. If it is interrupted, the draws stay as they were."""
         start, sampler, length = self.length, self.sampler, max(int(length), self.length)
-        self.draws, more = np.pad(self.draws, [(0, 0), (0, 0), (0, length - start)]), []
+        draws, more = np.pad(self.draws, [(0, 0), (0, 0), (0, length - start)]), []
         for i in range(start + 1, length + 1):
             share = self.done * i / start if start else None
             self.goal.budget.report(sampler.method, "sampling", share)
@@ -91,11 +91,12 @@ class _Record:
                 self.places = places_of(values)
                 for v, at in self.places.items():
                     chains = values[v].reshape(v.size, sampler.count, -1)
-                    self.draws[at.ravel(), :, i - len(more) : i] = chains
+                    draws[at.ravel(), :, i - len(more) : i] = chains
                 more = []
             if self.fault:
-                self.draws = self.draws[..., :i].copy()
+                draws = draws[..., :i].copy()
                 break
+        self.draws = draws
 
     def progress(self, rows: Array = slice(None)) -> Array:
         """Of each quantity towards the accuracy contract, which 1 meets."""
@@ -209,7 +210,7 @@ def _fit(record: _Record, method: Provenance, rng: np.random.Generator) -> Monte
     points.convergence = {v: (bulk[at], rhat[at]) for v, at in rows.items()}
     figures = {"ess": bulk.min(), "rhat": rhat.max(), **sampler.report()}
     return MonteCarlo(
-        sampler.target.joint, points, lambda: sampler.evidence(values, own), **figures
+        sampler.target.joint, points, lambda: sampler.evidence(values, deepcopy(own)), **figures
     )
 
 

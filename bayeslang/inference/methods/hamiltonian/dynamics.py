@@ -122,6 +122,12 @@ def energy(state: State, momentum: Array) -> Array:
     return 0.5 * np.einsum("ij,ij->j", momentum, momentum) - state.logp
 
 
+def energy_error(end: State, momentum: Array, start: Array) -> Array:
+    """Infinite also where the density is, or is undefined, so that no chain goes there."""
+    error = energy(end, momentum) - start
+    return np.where(error > -np.inf, error, np.inf)
+
+
 def diverged(error: Array, end: State) -> Array:
     """Running into a hard limit of the model is no divergence."""
     if (is_sound := error < DIVERGENCE).all():
@@ -148,7 +154,7 @@ def lockstep(
         rng.normal(size=state.points.shape),
     )
     end, final = integrator(potential, tuning.metric, state, momentum, step, steps)
-    error = energy(end, final) - energy(state, momentum)
-    acceptance = np.where(np.isfinite(error), np.exp(-error.clip(0)), 0)
+    error = energy_error(end, final, energy(state, momentum))
+    acceptance = np.exp(-error.clip(0))
     moved = rng.random(potential.chains) < acceptance
     return state.unless(moved, end), Report(acceptance, diverged(error, end), steps)

@@ -17,6 +17,7 @@ from bayeslang.inference.methods.hamiltonian.dynamics import (
     Tuning,
     diverged,
     energy,
+    energy_error,
     jittered,
     leapfrog,
 )
@@ -66,7 +67,7 @@ class _Trajectories:
     def _leaf(self, end: _End, is_open: Array) -> _Tree:
         state, momentum = leapfrog(self.potential, self.metric, *end, self.step, self.stride)
         state = state._replace(gradient=state.gradient.copy())
-        error = np.nan_to_num(energy(state, momentum) - self.energy, nan=np.inf)
+        error = energy_error(state, momentum, self.energy)
         self.steps += self.stride
         self.is_divergent |= is_open & diverged(error, state)
         self.leaves += is_open

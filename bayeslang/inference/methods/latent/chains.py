@@ -88,7 +88,9 @@ class _Chains(Sampler):
             for i in range(_WINDOW):
                 self.reports = Reports()
                 seen.append(self.advance()[hyper])
-                step = self.tuning.adapted(self.reports.acceptance, _ACCEPTANCE, 1 + i + window).step
+                step = self.tuning.adapted(
+                    self.reports.acceptance, _ACCEPTANCE, 1 + i + window
+                ).step
                 self.tuning = self.tuning._replace(step=min(step, self.tuning.duration))
             later = np.hstack(seen[len(seen) // 4 :])
             self.proposal = self.proposal.refit(later, np.ones(later.shape[1]))
@@ -102,7 +104,7 @@ class _Chains(Sampler):
     def _move_hyperparameters(self) -> None:
         proposal, rng, theta = self.proposal, self.rng, self.theta
         trial, back = proposal.trial(rng, theta)
-        logp = self.whitened.place(self.whitened.at(trial), self.z)[1]
+        logp = self.whitened.place(self.whitened.at_draws(trial), self.z)[1]
         moved = np.log(rng.random(self.count)) < logp - self.logp + back
         self.theta, self.logp = np.where(moved, trial, theta), np.where(moved, logp, self.logp)
         self.rates.append(moved.mean())
@@ -125,7 +127,8 @@ class _Chains(Sampler):
     def evidence(self, values: Values, rng: np.random.Generator) -> Estimate:
         own = np.ravel(self._log_weights[: g.batch_of(values.values()) // self.count], "F")
         theta = self.proposal.draw(rng, len(own))
-        fresh = Weigher(self.whitened, rng).weighed(theta)[1] - self.proposal.log_density(theta)
+        with self.whitened.budget.aside():
+            fresh = Weigher(self.whitened, rng).weighed(theta)[1] - self.proposal.log_density(theta)
         return bridged(own, fresh, self.target.constant)
 
     def report(self) -> dict[str, float]:

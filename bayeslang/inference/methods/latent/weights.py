@@ -69,7 +69,7 @@ class Weigher:
         theta, shared = np.split(given, [len(given) - len(self.shared)])
         points, log = np.empty((whitened.target.size, count)), log_normal(shared)
         for at in whitened.batches(count):
-            gaussian = whitened.at(theta[:, at])
+            gaussian = whitened.at_draws(theta[:, at])
             z = self.rng.standard_normal((whitened.size, len(log[at])))
             z[self.shared], log_ratio = shared[:, at], 0.0
             if self.blocks and self.rule:
@@ -81,13 +81,13 @@ class Weigher:
 
 def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:
     target, rng, weigher = whitened.target, whitened.rng, Weigher(whitened, whitened.rng)
+    if target.joint.possibly_improper:  # first, since the chains that may follow rely on it
+        points = weigher.weighed(whitened.first_proposal().draw(rng, _PROBES))[0]
+        require_proper_at(target.joint, target.values(points), rng)
     is_cheap = 2 * goal.ess * weigher.cost < CHEAP
     if (scatter := weigher.choose_rule(is_cheap)) > _ROUGHEST:
         raise Handover(f"the log weights of the latent values scatter by {scatter:.1f}")
     proposal = whitened.first_proposal(len(weigher.shared))
-    if target.joint.possibly_improper:
-        points = weigher.weighed(proposal.draw(rng, _PROBES))[0]
-        require_proper_at(target.joint, target.values(points), rng)
     worst_shape = _WORST_SHAPE_IF_CHEAP if is_cheap and not weigher.rule else WORST_SHAPE
     patches = _PATCHES if scatter < _SLIGHT else 0
     sampler = Importance(target, weigher.weighed, weigher.cost, rng, worst_shape, _USABLE, patches)
