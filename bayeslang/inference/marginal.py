@@ -31,6 +31,9 @@ _MAX_DISAGREEMENT = 0.3  # nats between the quarters of the draws, past which th
 _AT_LIMIT = 1e-6  # a search in unconstrained coordinates gets no nearer to a limit than this
 _QUARTERS = [slice(i, None, 4) for i in range(4)]  # of those draws; their spread is the error
 _METHODS = (EXACT._replace(name="exact (by optimisation)"), QUADRATURE, IMPORTANCE)  # by dimensions
+_PULL = 1e-8  # towards the origin: too faint to move a maximum, yet it ends a ridge
+_AS_HIGH = 1e-4  # nats that such a pull may cost
+_INTEGRAL = 1e-11  # the tolerance of an integral whose differences give a Hessian
 
 
 class Marginal:
@@ -81,7 +84,7 @@ class Marginal:
             np.outer(centres, each),
             np.outer(np.array(scales), each),
             self.target.axes[other],
-            1e-11,
+            _INTEGRAL,
         ).integrals.log
 
     def _sampled(self, points: Array, part: slice = slice(None)) -> Array:
@@ -181,10 +184,10 @@ class Marginal:
     def _require_no_drift(self, top: Mode) -> None:
         """A search can slide along a ridge until rounding stops it; a nearer point is as high."""
         origin = np.zeros((len(top.point), 1))
-        near = newton(lambda u: self.log_density(u) - 1e-8 * (u**2).sum(0), origin)
+        near = newton(lambda u: self.log_density(u) - _PULL * (u**2).sum(0), origin)
         whole = self.modes[0].point.copy()
         whole[self.kept] = top.point
-        doubt = 1e-4 + 10 * self.target.rounding(whole[:, None])[0]
+        doubt = _AS_HIGH + 10 * self.target.rounding(whole[:, None])[0]
         is_nearer = near and np.abs(near[0].point).max() < np.abs(top.point).max() / 10
         if is_nearer and near[0].logp > top.logp - doubt:
             raise no_maximum(self.own.joint.names)

@@ -23,6 +23,8 @@ from bayeslang.inference.rewrites.summation import sum_out
 from bayeslang.provenance import EXACT
 
 _MAX_CASES = 200  # values of discrete parameters that a maximisation tries one by one
+_TIE = 1e-6  # nats; an endless tail that comes so near the best term has no maximum
+_AT_ONCE = 400  # points, each with an integral of its own
 
 
 def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], float]:
@@ -40,7 +42,7 @@ def maximise(joint: Joint, keep: list[Variable]) -> tuple[dict[Variable, Node], 
         best = int(np.argmax(logps))
         if logps[best] == -np.inf:
             raise nowhere_possible(core.names)
-        if any(logps[last].max() > logps[best] - 1e-6 for _, last in terms.tails):
+        if any(logps[last].max() > logps[best] - _TIE for _, last in terms.tails):
             raise no_maximum(core.names)
         return {v: Constant(x[..., best], None, EXACT) for v, x in states.items()}, logps[best]
     v = discrete[0]
@@ -114,7 +116,7 @@ def joint_log_density(posterior: Posterior, node: Node) -> Callable[[Array], Arr
         free = marginal.own.points({v: rows[at] for v, at in places_of(keep).items()})
         inside = np.isfinite(free).all(0)
         log = np.full(len(inside), -np.inf)
-        for part in np.array_split(np.flatnonzero(inside), 1 + inside.sum() // 400):
+        for part in np.array_split(np.flatnonzero(inside), 1 + inside.sum() // _AT_ONCE):
             if len(part):
                 log[part] = marginal.log_density(free[:, part]) - total
         return np.nan_to_num(log, nan=-np.inf, neginf=-np.inf, posinf=np.inf)

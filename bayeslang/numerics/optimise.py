@@ -25,6 +25,9 @@ _LEAST_DROP = 1e-7  # nats, on every side of a corner that is a maximum
 _ENDLESS = 1e100  # a place or a value that a search reaches only on a slope without end
 _LEVEL = 1e-5  # nats to a standard deviation; a point with less slope is the top
 _SMOOTH = 0.1  # the share by which a curvature may change when the step doubles
+_CONDITION = 1e-12  # of the largest curvature; a smaller one is rounding
+_GRACE = 12  # steps that stragglers get, beyond twice those of the first to arrive
+_CLOSED = 1e-11  # relative: a cloud of trial points so small has closed in
 
 
 class Mode(NamedTuple):
@@ -88,7 +91,7 @@ def newton(
         usable = np.isfinite(hessian).all((1, 2)) & np.isfinite(gradient).all(1)
         gradient[~usable], hessian[~usable] = 0, -100 * np.eye(size)
         curvature, axes = np.linalg.eigh(-hessian)
-        floor = np.maximum(_LEAST_CURVATURE, 1e-12 * np.abs(curvature).max(1, keepdims=True))
+        floor = np.maximum(_LEAST_CURVATURE, _CONDITION * np.abs(curvature).max(1, keepdims=True))
         turn = axes / np.sqrt(np.maximum(np.abs(curvature), floor))[:, None, :]
         factors[at] = np.clip(factors[at] @ turn, -1e150, 1e150)
         pull = np.einsum("sij,si->sj", turn, gradient)
@@ -107,7 +110,7 @@ def newton(
         moving[at] = ~is_regular[at] & (idle[at] < _MAX_IDLE)
         _drop_followers(x, logp, factors, alive, np.flatnonzero(is_regular), at[settled])
         if is_regular.any():
-            deadline = min(deadline, 2 * step + 12)
+            deadline = min(deadline, 2 * step + _GRACE)
         if step >= deadline:  # stragglers below a mode already found are abandoned
             alive &= ~moving | (logp > logp[is_regular].max())
         moving &= alive
@@ -167,7 +170,7 @@ def _evolution_strategy(value: Batched, start: Mode) -> Mode:
         centre = trials[:, elite].mean(1) if len(elite) else best
         factor = factor @ np.linalg.cholesky(0.4 * np.eye(size) + 0.9 * spread)
         if (
-            not (np.abs(factor).max(1) > 1e-11 * np.abs(centre) + 1e-300).any()
+            not (np.abs(factor).max(1) > _CLOSED * np.abs(centre) + TINY).any()
             or np.abs(centre).max() > _ENDLESS
         ):
             break
@@ -183,7 +186,7 @@ def _drop_followers(x: Array, logp: Array, factors: Array, alive: Array, *leader
     for group in leaders:
         for leader in group[np.argsort(-logp[group])]:
             if alive[leader]:
-                gaps = np.linalg.lstsq(factors[leader], (x - x[leader]).T, rcond=1e-300)[0]
+                gaps = np.linalg.lstsq(factors[leader], (x - x[leader]).T, rcond=TINY)[0]
                 near = ((gaps**2).sum(0) < _SAME_PEAK**2) & (logp <= logp[leader] + 1e-6)
                 alive[near] = False
                 alive[leader] = True

@@ -17,6 +17,9 @@ _OUTWARDS = np.cumsum(np.exp(0.25 * np.arange(40) + 0.012 * np.arange(40) ** 2))
 _NEAR_A_CUT = np.array([-1, 1])[:, None] * 6.0 ** -np.arange(1, 4)
 _MAX_CUTS, _MAX_PANELS = 40, 130  # more would make a table of outcomes by states too large
 _SMOOTH = 1e-9  # of the mass, by which the two rules may differ on a panel
+_HALVINGS = 25  # a jump then lies in a panel with next to no mass
+_WORST = 1000  # panels within this factor of the roughest are halved together
+_CLOSE = 1e-7  # of the gap between two nodes, to which a change is located
 
 
 def lay_panels(
@@ -58,11 +61,11 @@ def _trimmed(log_weight: Function, edges: Array, depth: float) -> Array:
 
 def _resolved(log_weight: Function, edges: Array) -> Array:
     """Halve the panels on which the two rules disagree most."""
-    for _ in range(25):
+    for _ in range(_HALVINGS):
         log = log_weight(_nodes(edges).ravel()).reshape(-1, len(NODES))
         mass = np.exp(log - log.max()) * np.diff(edges)[:, None]
         roughness = np.abs(mass @ (WEIGHTS - HALF_WEIGHTS)) / (mass @ WEIGHTS).sum()
-        rough = np.flatnonzero(roughness > max(_SMOOTH, roughness.max() / 1000))
+        rough = np.flatnonzero(roughness > max(_SMOOTH, roughness.max() / _WORST))
         if not len(rough) or len(edges) + len(rough) > _MAX_PANELS:
             break
         edges = np.union1d(edges, (edges[rough] + edges[rough + 1]) / 2)
@@ -76,6 +79,6 @@ def _changes(regime: Function, grid: Array) -> Array:
     if not 0 < len(at) <= _MAX_CUTS:
         return grid[:0]
     low, high = grid[at], grid[at + 1]
-    close = 1e-7 * (high - low)
+    close = _CLOSE * (high - low)
     cuts = find_roots(lambda u: (regime(u) != labels[:, at]).any(0) - 0.5, low, high, close)
     return np.column_stack([cuts - 3 * close, cuts + 3 * close]).ravel()

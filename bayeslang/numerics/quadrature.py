@@ -28,6 +28,9 @@ _MAX_ROUNDS = 45
 _MAX_PANELS = 500  # for one integral, and more for each peak; beyond, it is returned with its error
 _MAX_IN_ALL = 150_000
 _SHARP, _MATTERS = 8, 20  # nats: a fall between two nodes, and a depth below the whole integral
+_PEAK_PANELS = 60  # what it takes to close in on a corner
+_NARROWEST = 1e-13  # relative; the nodes of a narrower panel run together
+_INSIDE = 1e-7  # of a panel's width; a corner nearer to an end is the one that made it
 
 
 class Panels(NamedTuple):
@@ -98,7 +101,9 @@ def integrate(
         rough &= roughness > 2 * parts.error + 10 * EPSILON * noise * parts.size
         split = rough.any(0) | _may_hide_peak(log, totals.log[owner])
         counts += np.bincount(owner, minlength=owners)
-        split &= (counts[owner] < _MAX_PANELS + 60 * len(centres)) & (width > 1e-13 * stop)
+        split &= (counts[owner] < _MAX_PANELS + _PEAK_PANELS * len(centres)) & (
+            width > _NARROWEST * stop
+        )
         split &= rounds_left > 0 and counts.sum() < _MAX_IN_ALL
         done = Weighted(*[x[..., ~split] for x in parts._replace(error=parts.error + roughness)])
         kept.append((Panels(ray[~split], start[~split], stop[~split], log[~split]), done))
@@ -156,7 +161,7 @@ def _split_at_switches(
         return switches(rays.point(ray[panel], t), rays.owner[ray[panel]])
 
     width = stop - start
-    t = start[:, None] + width[:, None] * np.clip(NODES, 1e-7, 1 - 1e-7)
+    t = start[:, None] + width[:, None] * np.clip(NODES, _INSIDE, 1 - _INSIDE)
     signs = np.sign(at(np.repeat(np.arange(len(ray)), len(NODES)), t.ravel())).reshape(-1, *t.shape)
     row, panel, gap = np.nonzero((signs[..., :-1] != signs[..., 1:]) & ~np.isnan(np.diff(signs)))
     if not len(row):

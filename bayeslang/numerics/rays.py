@@ -67,6 +67,10 @@ _NEGLIGIBLE = 31  # nats below the peak, about 3e-14
 _UNDERFLOW = 760
 _FARTHEST = 1e9  # on a logarithmic axis; beyond, rounding could pass for a slope
 _REMOTE = 28  # in t: about 1e12 widths from the peak
+_RESOLVED = 4  # nats between a peak and its neighbours in a scan, at most
+_NEAR = 8  # rungs that lie within some ten widths of the peak
+_LEVEL, _SLOW = 1e-5, 0.01  # rates of decay: one that is none, and one that may be dying out
+_DYING = 0.9  # the ratio of two successive rates that shows it
 
 
 def cast_rays(f: Integrand, centres: Array, scales: Array, axis: Axis) -> Rays:
@@ -108,9 +112,9 @@ def _locate(
         drop = np.where(np.isfinite(drops), drops, 0).max(1)
         drop[np.isinf(drops).all(1)] = 100
         gap = (wanted[near][:, 1] - wanted[near][:, 0]) / 2
-        lost = np.where(empty, attempt > 8, unknown[near].any(1) & ((drop < 4) | at_end))
-        narrow = ~empty & ~at_end & (drop > 4) & (gap > 1e-14 * np.abs(centre[active]))
-        resolved = gap / np.sqrt(2 * np.clip(drop, 0.1, 4))
+        lost = np.where(empty, attempt > 8, unknown[near].any(1) & ((drop < _RESOLVED) | at_end))
+        narrow = ~empty & ~at_end & (drop > _RESOLVED) & (gap > 1e-14 * np.abs(centre[active]))
+        resolved = gap / np.sqrt(2 * np.clip(drop, 0.1, _RESOLVED))
         widened = scale[active] * 20
         centre[active] = np.where(empty, centre[active], points[rows, best])
         scale[active] = np.where(empty | at_end, widened, np.where(narrow, gap / 6, resolved))
@@ -139,12 +143,12 @@ def measure_rays(f: Integrand, rays: Rays, axis: Axis, owners: int) -> tuple[Arr
 
     # Judge each rung by what lies nearer the peak: far out, rounding can spoil a density.
     top = np.full((owners, len(heights)), -np.inf)
-    np.maximum.at(top, rays.owner, heights[..., :8].max(-1).T)
+    np.maximum.at(top, rays.owner, heights[..., :_NEAR].max(-1).T)
     top = np.maximum(np.maximum.accumulate(heights, axis=-1), top[rays.owner].T[..., None])
     small = heights < top - _NEGLIGIBLE
     spent = (small & (heights > -np.inf)) | (log < top[0] - _UNDERFLOW)
-    climbs = log[:, :8] < np.fmax.reduce(log[:, :8], axis=1, keepdims=True)
-    spent[:, :, :8] &= ~np.logical_and.accumulate(climbs, axis=1)  # a ray may start on a slope
+    climbs = log[:, :_NEAR] < np.fmax.reduce(log[:, :_NEAR], axis=1, keepdims=True)
+    spent[:, :, :_NEAR] &= ~np.logical_and.accumulate(climbs, axis=1)  # a ray may start on a slope
     horizon = np.logical_or.accumulate(unknown | (spent.all(0) & np.isfinite(log)), axis=1)
     alive = ~horizon & ((~small & (heights > -np.inf)) | (top == -np.inf)).any(0)
     last = np.where(alive.any(1), len(RUNGS) - 1 - np.argmax(alive[:, ::-1], axis=1), 0)
@@ -206,11 +210,11 @@ def _tail(f: Integrand, rays: Rays, ray: Array, end: Array, axis: Axis) -> Weigh
     rates = -np.diff(log + np.log(found.size), axis=-1) / np.diff(along, axis=-1)
     rate, earlier = rates[..., 0], rates[..., 1]
     # A rate that is itself dying out belongs to a density that levels off.
-    diverges = (rate < 1e-5) | ((rate < 0.01) & (rate < 0.9 * earlier))
+    diverges = (rate < _LEVEL) | ((rate < _SLOW) & (rate < _DYING * earlier))
     if axis.logarithmic:  # a power of u may hide a decay that wins in the end
         bends = np.diff(np.log(np.abs(rays.point(ray[:, None], t)))) / np.diff(along)
         final = (rate * bends[:, 1] - earlier * bends[:, 0]) / (bends[:, 1] - bends[:, 0])
-        is_hidden = diverges & (rate > earlier) & (final > 1e-4)
+        is_hidden = diverges & (rate > earlier) & (final > 10 * _LEVEL)
         diverges, rate = diverges & ~is_hidden, np.where(is_hidden, final, rate)
     length = np.where(diverges, np.inf, np.nan_to_num(1 / rate))
     doubt = np.nan_to_num(np.abs(1 - earlier / rate) * (1 + length / (along[:, 0] - along[:, 1])))

@@ -11,6 +11,10 @@ _WHOLE_RANGE = 1 << 17  # a range up to this long is summed term by term
 _STRATA = 1 << 14  # a longer block is summed from this many evenly spread terms
 _FARTHEST = 2.0**53  # whole numbers are not exact beyond
 _LONGEST = 2.0**34  # of a tail that is summed; log-gamma keeps too few digits beyond
+_SPENT = 80  # nats below the largest term, where not even a moment feels the rest
+_RISE = 1e-3  # nats; a smaller one between far terms may be rounding
+_SHRINKING = 0.995  # a ratio of blocks above this cannot be told from that of a harmonic series
+_DOUBT = 0.01  # of a tail that is extrapolated
 
 
 class Series(NamedTuple):
@@ -45,7 +49,7 @@ def series(f: Callable[[Array], Array], low: float, high: float) -> Series:
                 (points, widths, log, centre + (edges[:-1] if sign > 0 else 1 - edges[1:]))
             )
             top = np.fmax(top, np.fmax.reduce(log))
-            is_spent = top > -np.inf and not np.fmax.reduce(log) > top - 80 - 4 * np.log(stop)
+            is_spent = top > -np.inf and not np.fmax.reduce(log) > top - _SPENT - 4 * np.log(stop)
             if is_spent and (stop > 1.1 * sign * (peaks - centre)).all():
                 break
             if stop > _LONGEST + abs(centre) and room > _FARTHEST:
@@ -96,7 +100,7 @@ def _peaks(f: Callable[[Array], Array], low: float, high: float) -> tuple[float,
     # Far out, rounding makes peaks of its own; only terms that rise all the way lead there.
     best = int(np.argmax(np.where(is_near, log, -np.inf)))
     outwards = 1 if points[best] > origin else -1
-    while 0 <= best + outwards < len(points) and log[best + outwards] > log[best] + 1e-3:
+    while 0 <= best + outwards < len(points) and log[best + outwards] > log[best] + _RISE:
         best += outwards
     if log[best] == -np.inf or abs(points[best]) > _FARTHEST / 2:
         return origin, peaks
@@ -122,6 +126,6 @@ def add_up(terms: Series, values: Array) -> tuple[Array, Array]:
     for earlier, last in terms.tails:
         final = values[..., last].sum(-1)
         ratio = np.nan_to_num(final / values[..., earlier].sum(-1))
-        rest = np.where(ratio < 0.995, final * ratio / (1 - ratio), final * np.inf)
-        total, error = total + rest, error + 0.01 * np.abs(rest)
+        rest = np.where(ratio < _SHRINKING, final * ratio / (1 - ratio), final * np.inf)
+        total, error = total + rest, error + _DOUBT * np.abs(rest)
     return total, error

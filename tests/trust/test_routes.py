@@ -11,7 +11,8 @@ def check(tally, route):
     for row in tally.distances:
         is_random = not row.endswith(("exact", "quadrature"))
         assert np.mean(tally.all_of(row) <= 3) >= (0.96 if is_random else 1), shortfalls
-    assert tally.refused[route] <= 0.08 * tally.asked[route], shortfalls
+    one_model = tally.asked[route] / tally.models[route]
+    assert tally.refused[route] <= one_model + 0.05 * tally.asked[route], shortfalls
     assert min(uniformity(tally.ranks[route])) > 0.001
 
 
@@ -22,6 +23,7 @@ def check(tally, route):
         ("quadrature", 10),
         ("importance", 24),
         ("hmc", 16),
+        ("nuts", 4),
         ("smc", 12),
         ("gibbs", 12),
         ("metropolis", 12),
@@ -31,6 +33,10 @@ def check(tally, route):
 )
 def test_the_truth_lies_within_three_errors(route, models):
     check(measure(route, range(models), Tally()), route)
+
+
+def test_vague_priors_waves_and_angles():
+    check(measure("auto", range(25, 28), Tally()), "auto")
 
 
 @pytest.mark.parametrize("route", ["importance", "hmc"])

@@ -29,6 +29,8 @@ from bayeslang.inference.points import Values
 _SUMMED_UP_TO = 2000  # values of a discrete variable
 _SUM_WORK = 100_000  # and those times the elements that depend on it
 _APART_UP_TO = 24  # elements or parts that are worth a separate, more exact, treatment
+_RESOLVED = 100  # floats that the draws of a variable must span
+_ONE_BY_ONE = 6  # elements; more integrals than that cost more than a simulation
 
 
 def expectation(network: Network, node: Node, tolerance: float = TOLERANCE) -> Constant:
@@ -269,7 +271,7 @@ def _require_resolved(network: Network, values: Values) -> None:
         is_plain = isinstance(dist, Member) and not (dist.free or dist.event_shape or v.discrete)
         if v in values and is_plain:
             spacing = np.spacing(np.abs(values[v]).max(-1))
-            if (np.ptp(values[v], axis=-1) < 100 * spacing).any():
+            if (np.ptp(values[v], axis=-1) < _RESOLVED * spacing).any():
                 message = f"The distribution of {v.name} is narrower than a float can resolve."
                 raise Problem("unreliable", message, "Model its distance from its centre instead.")
 
@@ -282,7 +284,7 @@ def _by_parts(node: Node, mean: Callable[[Node], Node]) -> Node | None:
         return mean(node.args[0])
     if node.op in ("multiply", "times") and not all(factor.free for factor in node.args):
         return g.rebuild(node, [mean(factor) for factor in node.args])
-    if 1 < node.size <= 6:
+    if 1 < node.size <= _ONE_BY_ONE:
         means = [mean(g.take(g.flatten(node), i)) for i in range(node.size)]
         return g.reshape(g.stack(means), node.shape)
     return None

@@ -34,6 +34,8 @@ _MAX_REFITS = 4  # values of a label, when each needs a fit of its own
 _MAX_MEMBERS = 3000  # of a mixture over points; with more, an integral is quicker
 _SCOUTS = 24  # members that are enough to find where such a mixture lies
 _MAX_VALUES = 300  # of a discrete quantity whose probabilities are each integrated
+_PROBES = np.array([0.03, 0.2, 0.5, 0.8, 0.97])  # quantiles at which two mixtures are compared
+_ROOT = 0.55  # a little more than a square root, for safety
 
 
 class Law(NamedTuple):
@@ -220,12 +222,12 @@ def _mixture(dist: Distribution, points: Points, tolerance: float) -> Distributi
     few = resample(weights, np.random.default_rng(0), _SCOUTS)
     whole = mixed(weights)
     thin = RaoBlackwellMixture(members.select(few, weights.shape), np.ones(_SCOUTS))
-    probes = thin.inverse(np.array([0.03, 0.2, 0.5, 0.8, 0.97])) if others else None
+    probes = thin.inverse(_PROBES) if others else None
     gaps = [np.abs(mixed(w).log_pdf(probes) - whole.log_pdf(probes)).max() for w in others]
     # The other weights are those of a rule with twice the step, whose error is about the root of
     # this rule's.
     gap = max(gaps, default=0)
-    if not gap <= tolerance**0.55:
+    if not gap <= tolerance**_ROOT:
         return None
     is_slow = any(map(g.stated_cost, g.walk([dist.cdf(Variable("x"))])))
     if (is_slow or len(whole.weights) > _MAX_MEMBERS / 3) and not whole.support.discrete:

@@ -15,6 +15,7 @@ from bayeslang.inference.answers.network import Network
 from bayeslang.inference.compound import compound, linear_spread
 
 Scalars = tuple[list[Node], dict[Variable, Distribution]]
+_DETERMINED = 1e-12  # the share of a variance that is left by rounding alone
 
 
 def narrowed(network: Network, nodes: Sequence[Node]) -> tuple[Network, list[Node]]:
@@ -81,7 +82,7 @@ def _normal_scalars(rows: Node, v: Variable, dist: Distribution) -> Scalars | No
     slope = g.take(spread, 1) / g.take(spread, 0)
     expected = m2[0] + slope * (first - m1)
     rest = g.take(spread, 3) - slope * g.take(spread, 1)
-    if not rest.free and not g.value_of(rest / g.take(spread, 3)) > 1e-12:
+    if not rest.free and not g.value_of(rest / g.take(spread, 3)) > _DETERMINED:
         return [first, expected], conditionals
     second = Variable(v.name)
     return [first, second], conditionals | {second: Normal(expected, g.sqrt(rest))}

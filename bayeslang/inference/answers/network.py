@@ -10,7 +10,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.errors import Impossible, Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.engine import Choice, Engine
-from bayeslang.inference.fit import Fit, Handover
+from bayeslang.inference.fit import ROUGH, Fit, Handover
 from bayeslang.inference.joint import Joint, parents_among, parents_first
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.rewrites.gaussian import ImplicitNormal
@@ -18,6 +18,7 @@ from bayeslang.inference.rewrites.plan import apply_rules, is_finite_sum, sums
 from bayeslang.provenance import EXACT, Provenance, roughest
 
 _LONGEST = 24  # elements of a variable whose values might still be listed
+_ROUNDING = 1e-14  # relative, of a log constant that is the sum of many terms
 
 
 @dataclass(eq=False)
@@ -118,7 +119,9 @@ class Network:
             fit = Quadrature(joint)
         except (Handover, Impossible):
             return None
-        return fit if abs(fit.log_mass - log_mass) < 1e-3 + 1e-14 * abs(joint.constant) else None
+        return (
+            fit if abs(fit.log_mass - log_mass) < ROUGH + _ROUNDING * abs(joint.constant) else None
+        )
 
     def require_numerical(self) -> None:
         if self.choice.is_exact:

@@ -34,6 +34,10 @@ _WIDTHS = np.geomspace(1e-9, 1, 19)  # tried at a corner; a wider peak is found 
 _IRREGULAR = 8  # of the searches that ended on a ridge or at a corner, so many will do
 _MAX_NOISE = 0.01  # relative; a density that rounding spoils more than this is not integrated
 _AT_ONCE = 400  # inner integrals
+_SETTLED = 100  # times its tolerance: a mean with a larger error may not exist
+_ROUNDING = 1e-13  # of the largest element of an array
+_WEIGHTLESS = 1e-15  # of the mass, at a node that is left out
+_LINEAR = 30  # standard deviations, beyond which a peak's Normal says nothing
 
 
 class Adaptive:
@@ -76,9 +80,11 @@ class Adaptive:
         mean, size, error = means[1:], sizes[1:], errors[1:] + errors[0] * sizes[1:]
         if self.target.size == 2:  # the inner integrals' errors do not show in the outer one
             error = np.maximum(error, tolerance / 3 * size)
-        allowed = max(100 * _ACCEPTABLE, 100 * tolerance, self._noise) * size
+        allowed = max(_SETTLED * _ACCEPTABLE, _SETTLED * tolerance, self._noise) * size
         # An element that is nothing but rounding counts against the others, or the offset.
-        allowed += TOLERANCE * np.abs(offset).ravel() + 1e-13 * size[size < np.inf].max(initial=0)
+        allowed += TOLERANCE * np.abs(offset).ravel() + _ROUNDING * size[size < np.inf].max(
+            initial=0
+        )
         if (np.isfinite(mean) & (error > allowed)).any():
             message = "The integral for this average does not settle, so it may not exist."
             raise Problem("unreliable", message, ASK_FOR_LESS)
@@ -105,7 +111,7 @@ class Adaptive:
         log = self.target.log_density(points)
         density = np.nan_to_num(np.exp(log - np.nanmax(log)))
         fine, coarse = fine * density, coarse * density
-        used = fine > 1e-15 * fine.sum()
+        used = fine > _WEIGHTLESS * fine.sum()
         return points[:, used], fine[used] / fine.sum(), coarse[used] / coarse.sum()
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
@@ -164,7 +170,10 @@ class Adaptive:
         centres, scales = [], []
         for mode, width in zip(self.modes, self._widths[:, 1 - first], strict=True):
             lower = mode.lower([first, 1 - first])
-            offset = np.clip((outer - mode.point[first]) / lower[0, 0], -30, 30) * mode.is_regular
+            offset = (
+                np.clip((outer - mode.point[first]) / lower[0, 0], -_LINEAR, _LINEAR)
+                * mode.is_regular
+            )
             scale = min(abs(lower[1, 1]), width) if mode.is_regular else width
             centres.append(mode.point[1 - first] + lower[1, 0] * offset)
             scales.append(np.full(len(outer), scale))

@@ -12,11 +12,13 @@ from bayeslang.inference.joint import Joint, end_to_end
 from bayeslang.inference.mode_search.modes import nowhere_possible
 from bayeslang.inference.mode_search.propriety import improper
 from bayeslang.inference.points import Points, Values, average, resample
+from bayeslang.numerics.roots import EPSILON
 from bayeslang.numerics.series import Series, add_up, series
 from bayeslang.provenance import EXACT
 
 _COMPARISONS = ("less", "at_most", "equal")
 _MAX_STRETCH, _MAX_CELLS = 200_000, 20  # of those that are summed term by term around jumps
+_FADED = 1e-30  # a last term with more mass is where the support ends
 
 
 class FiniteSum(Fit):
@@ -74,12 +76,12 @@ class FiniteSum(Fit):
         """The sum stops where the mass does, but a function such as 3 ^ k may not have."""
         used = np.flatnonzero(self.weights > 0)
         last = used[np.argsort(self.terms.points[used])[-2:]]
-        if len(last) < 2 or self.weights[last[1]] > 1e-30:  # the mass ends, rather than fades
+        if len(last) < 2 or self.weights[last[1]] > _FADED:
             return np.zeros(shares.shape[:-1])
         before, final = np.moveaxis(shares[..., last] / self.terms.widths[last], -1, 0)
         ratio = np.abs(final / before) ** (1 / np.diff(self.terms.points[last])[0])
         rest = final * np.where(ratio < 1, ratio / (1 - ratio), np.inf)
-        return np.where(np.abs(final) > 1e-16 * np.abs(shares).sum(-1), rest, 0)
+        return np.where(np.abs(final) > EPSILON * np.abs(shares).sum(-1), rest, 0)
 
     def _at_jumps(self, node: Node, shares: Array) -> Array:
         """What changes when the stretches in which a comparison turns are summed term by term."""

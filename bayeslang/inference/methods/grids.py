@@ -35,6 +35,8 @@ _MAX_DISAGREEMENT = 2  # nats of evidence between rules, past which none of them
 _MINOR = 1e-4  # of the mass, which other peaks may hold and still be ignored
 # The rules that measure the error: their share of the points, and how far they lean to one side.
 _CHECKS = ((0.99, 0.0), (0.8, 1.0), (0.65, -1.0), (0.5, 0.0))
+_WEIGHTLESS = 1e-30  # of the mass, at a node that is left out
+_MOST_HERMITE, _MOST_EVEN = 30, 1000  # points an axis by default; more gain no digits
 
 
 class _Axis(NamedTuple):
@@ -123,7 +125,7 @@ class _ProductRule(Fit):
 
     @cached_property
     def _points(self) -> Points:
-        used = [table.weights > 1e-30 for table in self.tables]
+        used = [table.weights > _WEIGHTLESS for table in self.tables]
         points = np.hstack([t.points[:, at] for t, at in zip(self.tables, used, strict=True)])
         pooled = np.concatenate([t.weights[at] for t, at in zip(self.tables, used, strict=True)])
         rule = np.repeat(np.arange(len(used)), [at.sum() for at in used])
@@ -198,7 +200,7 @@ class Hermite(_ProductRule):
     """Centred and scaled at the mode (Naylor and Smith 1982)."""
 
     def __init__(self, target: Target, modes: list[Mode], points: int = 0) -> None:
-        usual = int(min(30, _USUAL_NODES ** (1 / target.size)))
+        usual = int(min(_MOST_HERMITE, _USUAL_NODES ** (1 / target.size)))
         super().__init__("hermite", target, only_mode(modes, "hermite"), points or usual)
 
     def axes(self, count: int, lean: float, first: int) -> list[_Axis]:
@@ -226,7 +228,7 @@ class Grid(_ProductRule):
         factor = np.hstack(list(np.sqrt(shares)[:, None, None] * offsets))
         whole = Mode(centre, modes[0].logp, triangle(factor.T).T, True)
         self._ends: dict[int, Array] = {}
-        usual = int(min(1000, _USUAL_NODES ** (1 / target.size)))
+        usual = int(min(_MOST_EVEN, _USUAL_NODES ** (1 / target.size)))
         super().__init__("grid", target, whole, points or usual)
         for mode in modes if len(modes) > 1 else ():
             z = np.linalg.solve(mode.factor, self.tables[0].points - mode.point[:, None])

@@ -11,6 +11,7 @@ from bayeslang.graph import Array
 from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.roots import TINY
 from bayeslang.numerics.rules import interpolate
 from bayeslang.provenance import QUADRATURE
 
@@ -22,6 +23,7 @@ _TRACE = 1e-14  # a mass so small that its logarithm is not worth interpolating
 _DRAWING_STEP = 0.06  # in t; over this a density is flat enough to draw from evenly
 CONVERGENCE = 1.5  # the power of the coarse rule's error that is claimed; about 2 is true
 _FREQUENCY = 0.48  # cycles a step; at exactly a half, a wave can vanish at every point by chance
+_GROWTH = 1.2  # in t: how far the rim moves at once, so that few batches are needed
 
 
 class Lattice:
@@ -41,7 +43,7 @@ class Lattice:
             log[wanted] = target.log_density(self._place(z[:, wanted])) + log_jacobian[wanted]
             done |= wanted
             wanted = _dilate(~done) & (log > np.nanmax(log) + np.log(_NEGLIGIBLE))
-            for _ in range(round(1.2 / step)):
+            for _ in range(round(_GROWTH / step)):
                 wanted = _dilate(wanted)
             wanted &= ~done
         known = log < np.inf
@@ -72,7 +74,7 @@ class Lattice:
         The rule's error is the integrand's amplitude at one cycle a step, which is about the
         square of that at half a cycle.
         """
-        mean, size = values @ self.weights, np.abs(values) @ self.weights + 1e-300
+        mean, size = values @ self.weights, np.abs(values) @ self.weights + TINY
         gap = 2 * np.hypot(*np.split(values @ self._waves, 2, axis=-1)).max(-1)
         outside = 3 * np.abs(values[..., self.on_rim]) @ self.weights[self.on_rim]
         return mean, size * (gap / size) ** CONVERGENCE + outside, size

@@ -29,6 +29,12 @@ _EVIDENCE = 1e-4  # the tolerance of `log_mass`
 _REMOTE = -16  # the log of a standardised density, below which a lattice's rows lose digits
 _REMEMBERED = 8  # means; a variance asks again for the one just found
 _LATTICE_WORK = 1e9  # element operations; the finest lattice is skipped if it would cost more
+_SPAN = 14  # standard deviations that a lattice usually covers
+_SLACK = 10  # the contract is this many tolerances
+_HALVED = 30  # an interpolation from every other row is worse by at least this factor
+_UNSEEN = 1e-10  # the mass beyond a lattice's last rows, at least
+_FAR_ROWS = 0.3  # the power of an event's probability by which their error grows
+_STEADY = 1000  # times their spread: values so far from zero hide a rule's error
 
 
 class Quadrature(Fit):
@@ -39,10 +45,10 @@ class Quadrature(Fit):
         self._mode, self._adaptive = modes[0], Adaptive(target, modes)
         require_proper_around(target, modes)
         is_smooth = len(modes) == 1 and modes[0].is_regular and not g.switches([target.node])
-        is_large = (14 / _STEPS[-1]) ** target.size * target.cost > _LATTICE_WORK
+        is_large = (_SPAN / _STEPS[-1]) ** target.size * target.cost > _LATTICE_WORK
         self._steps = _STEPS[: len(_STEPS) - is_large] if is_smooth else ()
         # Where nothing finer is affordable, the contract itself will do.
-        self._slack = 10 if target.size == 2 and target.cost > COSTLY else 1
+        self._slack = _SLACK if target.size == 2 and target.cost > COSTLY else 1
         self._lattices: dict[tuple[float, int], Lattice] = {}
         self._finite_mean = lru_cache(_REMEMBERED)(self._mean)
         self.log_mass = float(self._evidence(_EVIDENCE).value)
@@ -65,7 +71,7 @@ class Quadrature(Fit):
         for lattice in self._lattices_for(tolerance, self.target.slices[v].start):
             probes = lattice.centre + lattice.scale * np.linspace(-3, 3, 25)
             fine, rough = (np.exp(lattice.log_marginal(probes, stride)) for stride in (1, 2))
-            if np.abs(fine - rough).max() < 30 * tolerance * fine.max():
+            if np.abs(fine - rough).max() < _HALVED * tolerance * fine.max():
                 return lattice
         return None
 
@@ -136,12 +142,12 @@ class Quadrature(Fit):
         sizes = np.abs(program(far.ravel())[0].astype(float)).reshape(*node.shape, 2, 2)
         last, before = np.moveaxis(sizes * masses, -1, 0)
         beyond = np.where(last < before, last**2 / (before - last), np.where(last, np.inf, 0))
-        outside = np.maximum(beyond, 1e-10 * sizes[..., 0]).max(-1)
+        outside = np.maximum(beyond, _UNSEEN * sizes[..., 0]).max(-1)
         if not np.all((size > 0) & (outside <= tolerance * size) & (size < np.inf)):
             return None
         # The rows are less accurate far from the peak, which is where a rare event lies.
         is_event = corners is not None and node.bounds == g.UNIT
-        return Estimate(mean, error + tolerance * (size**0.3 if is_event else size))
+        return Estimate(mean, error + tolerance * (size**_FAR_ROWS if is_event else size))
 
     def point_sets(self, tolerance: float = TOLERANCE) -> Iterator[Points]:
         for lattice in self._lattices_for(tolerance):
@@ -211,4 +217,4 @@ def _in_infinite_case(node: Node) -> Node:
 def _offset(probes: Array) -> Array:
     """What to take out of values that hardly differ near the peak, lest it hide the error."""
     first, spread = probes[..., 0], np.ptp(probes, axis=-1)
-    return np.where((np.abs(first) > 1000 * spread) & (spread > 0), first * (1 - 1e-7), 0)
+    return np.where((np.abs(first) > _STEADY * spread) & (spread > 0), first * (1 - TOLERANCE), 0)

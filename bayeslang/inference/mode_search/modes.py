@@ -11,6 +11,7 @@ from bayeslang.graph import Array, Variable
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.mode_search.starts import (
     NEGLIGIBLE,
+    POOL,
     line_scans,
     phases_in,
     recombined,
@@ -36,6 +37,12 @@ _USUAL_STEPS = 20  # of Newton's method from a scattered start
 _GRADIENT = 3  # densities that cost as much as one gradient
 _ROOM = 5  # times that, for the whole search
 _NECK = -8  # the log of a scale that has as good as vanished
+_COARSER = 1e3  # times the least rounding among the peaks; one with more is made of it
+_HIGHER = 1e-3  # nats; a search that stalls less far above a smooth peak is on that peak
+_WILD_WORK, _WILD = (
+    3e7,
+    (100, 20_000),
+)  # for a last look for a possible point, and how many are tried
 
 
 class _Exhausted(Exception):
@@ -169,7 +176,7 @@ def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Arr
 def _starts(target: Target, wanted: int) -> Array:
     """Of a pool of scattered points, the highest and as many others."""
     rng = np.random.default_rng(1)
-    pool = int(np.clip(_SEARCH_WORK / target.cost, 4 * wanted, 400))
+    pool = int(np.clip(_SEARCH_WORK / target.cost, 4 * wanted, POOL))
     if target.is_concave:
         wanted, pool = 1, 2
     candidates = np.column_stack([np.zeros(target.size), target.scatter(rng, pool)])
@@ -189,14 +196,14 @@ def _genuine(target: Target, optima: list[Mode]) -> list[Mode]:
     if all(mode.is_regular for mode in optima):
         return optima
     rounding = target.rounding(np.column_stack([mode.point for mode in optima]))
-    is_sound = rounding <= max(1, 1e3 * rounding.min())
+    is_sound = rounding <= max(1, _COARSER * rounding.min())
     return [mode for mode, sound in zip(optima, is_sound, strict=True) if sound]
 
 
 def _weighty(modes: list[Mode]) -> list[Mode]:
     """A search that ended on no smooth peak counts only if it got higher than all those."""
     smooth = [mode for mode in modes if mode.is_regular]
-    top = max([mode.logp + 1e-3 for mode in smooth], default=-np.inf)
+    top = max([mode.logp + _HIGHER for mode in smooth], default=-np.inf)
     least_height = max(top, modes[0].logp - NEGLIGIBLE)
     least_volume = max([mode.log_mass for mode in smooth], default=0) - NEGLIGIBLE
     return [
@@ -215,7 +222,7 @@ def is_neck(target: Target, mode: Mode, but: Collection[Variable] = ()) -> bool:
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:
     """Points at every scale, for a density that is zero wherever the priors point."""
-    count = int(np.clip(3e7 / target.cost, 100, 20_000))
+    count = int(np.clip(_WILD_WORK / target.cost, *_WILD))
     sizes = np.exp(rng.uniform(-3, 7, (target.size, count)) * rng.choice([0.5, 1, 3], count))
     wild = sizes * rng.choice([-1, 1], sizes.shape)
     return np.column_stack([wild, target.scatter(rng, count)])

@@ -42,6 +42,10 @@ _DIP = 0.1  # nats, the least that make a valley
 _LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
 _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
 _ASIDE = np.array([[0], [0.003], [-0.003], [0.03], [-0.03], [0.3], [-0.3]])  # of the distance
+POOL = 400  # scattered points, enough to show where the priors put a coordinate
+_RIPPLE = 0.01  # nats; a lower crest may be rounding
+_STEP = 0.01  # standard deviations, for the slope of a residual
+_ROOT_STEPS = 6  # one would do for residuals that are linear
 
 
 def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
@@ -51,7 +55,7 @@ def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
     """
     widths = held_widths(mode)
     offsets = np.abs([other.point - mode.point for other in others])
-    drawn = np.column_stack([target.scatter(np.random.default_rng(0), 400), mode.point])
+    drawn = np.column_stack([target.scatter(np.random.default_rng(0), POOL), mode.point])
     phases = target.compile([end_to_end([g.constant([0.0]), *phases_in(target.node)])])
     turning = np.abs(
         _slopes(phases, mode._replace(factor=np.diag(drawn.std(1)), is_regular=True))
@@ -89,7 +93,7 @@ def _crests(logps: Array) -> Array:
     """The places of the maxima that stand clear of rounding, above the dips on both sides."""
     tops = 1 + np.flatnonzero(logps[1:-1] > np.maximum(logps[:-2], logps[2:]))
     dips = np.fmin.reduceat(logps, np.append(0, tops))
-    return tops[logps[tops] > np.maximum(dips[:-1], dips[1:]) + 0.01]
+    return tops[logps[tops] > np.maximum(dips[:-1], dips[1:]) + _RIPPLE]
 
 
 def held_widths(mode: Mode) -> Array:
@@ -209,9 +213,9 @@ def _frame(mode: Mode) -> Array:
 
 def _slopes(program: Callable[[Array], list[Array]], mode: Mode) -> Array:
     """Along the columns of the peak's frame, which make a last axis."""
-    steps = np.column_stack([0 * mode.point, 0.01 * _frame(mode)])
+    steps = np.column_stack([0 * mode.point, _STEP * _frame(mode)])
     (nearby,) = program(mode.point[:, None] + steps)
-    return np.nan_to_num((nearby[..., 1:] - nearby[..., :1]) / 0.01, posinf=0, neginf=0)
+    return np.nan_to_num((nearby[..., 1:] - nearby[..., :1]) / _STEP, posinf=0, neginf=0)
 
 
 def _stands_out(logps: Array) -> Array:
@@ -224,7 +228,7 @@ def _common_roots(target: Target, mode: Mode, rows: Node) -> Array:
     program, each = target.compile([rows]), np.arange(rows.shape[0])
     inverses = _frame(mode) @ np.linalg.pinv(_slopes(program, mode))
     moves = np.zeros((target.size, len(each)))
-    for _ in range(6):
+    for _ in range(_ROOT_STEPS):
         residuals = program(mode.point[:, None] + moves)[0][each, :, each]
         moves -= np.einsum("rij,rj->ir", inverses, residuals)
     around = mode.point[:, None] + (moves[:, None] * (1 + _ASIDE)).reshape(target.size, -1)

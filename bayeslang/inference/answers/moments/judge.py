@@ -23,7 +23,14 @@ from bayeslang.inference.answers.moments.algebra import (
     Tail,
     TailAlgebra,
 )
-from bayeslang.inference.answers.moments.search import DIVERGENT, NEGLIGIBLE, Chart, Course, Search
+from bayeslang.inference.answers.moments.search import (
+    DIVERGENT,
+    LEVEL,
+    NEGLIGIBLE,
+    Chart,
+    Course,
+    Search,
+)
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import rough_draws, rough_sample
@@ -219,7 +226,7 @@ class _Tails:
         is_drawn = network.is_random(nodes) and not is_opaque(nodes)
         if is_drawn and self.reach.max() > _SUSPECT_REACH:
             for course in chain(*self.courses(self.suspects[0])):
-                pareto = max(pareto, DIVERGENT / course.within.min(initial=math.inf).clip(1e-9))
+                pareto = max(pareto, DIVERGENT / course.within.min(initial=math.inf).clip(LEVEL))
         return Tail(math.inf, pareto)
 
     def courses(self, element: int) -> list[list[Course]]:

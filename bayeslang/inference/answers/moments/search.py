@@ -38,6 +38,8 @@ _OUT_OF_REACH = 4  # a mode so many widths short of its window shows a density t
 _STEPS = 40  # of Newton's method; a window that needs more has no smooth peak
 _PROJECTIONS = 4  # Newton steps onto the zero of a divisor
 _BESIDE_POLE = np.array([1e-6, 1e-9])  # the divisor's values between which a power is measured
+_SHORT, _STEEPEST = 0.1, 10  # of a far guess: by what share it may miss, and its index a coordinate
+LEVEL = 1e-9  # stands for a fall or an index of zero, as a divisor
 
 
 class Chart:
@@ -73,7 +75,7 @@ class Chart:
         size = (np.abs(x - x[:, :1]) + np.abs(x[:, :1])).max(0).reshape(depth.shape)
         rise, fall = np.diff(np.log(size)), np.diff(depth)
         matters = np.logical_and.accumulate(depth < DEPTH, axis=-1)[..., :-1] & np.isfinite(fall)
-        return float(np.where(matters & (rise > 0), rise / fall.clip(1e-9), 0).max(initial=0))
+        return float(np.where(matters & (rise > 0), rise / fall.clip(LEVEL), 0).max(initial=0))
 
 
 class Course(NamedTuple):
@@ -209,8 +211,8 @@ class Search:
         far, distance = self._onwards(path, end), end - last.level
         fall = self.target.log_density(last.point) - self.target.log_density(far)
         negligible = path[0].level + DEPTH - self.depth  # at the latest, in a tail with a mean
-        is_out = self._level(far)[0] > min(end - 1 - 0.1 * distance, negligible)
-        return bool((is_out & (fall < 1 + 10 * len(self.rows) * distance)).any())
+        is_out = self._level(far)[0] > min(end - 1 - _SHORT * distance, negligible)
+        return bool((is_out & (fall < 1 + _STEEPEST * len(self.rows) * distance)).any())
 
     def _onwards(self, path: list[_Window], level: float) -> Array:
         """Guesses. Along a power tail a logarithm grows evenly, and any other coordinate by a
