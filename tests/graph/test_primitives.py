@@ -7,6 +7,7 @@ from scipy import special as sp
 from scipy import stats as st
 
 from bayeslang import graph as g
+from bayeslang.distributions.structured import sparse_matrix
 from bayeslang.graph.replay import Replay
 from bayeslang.numerics.ode.solution import solved
 from bayeslang.numerics.ode.systems import system_of
@@ -66,7 +67,7 @@ def affine_loop(first, slopes, shifts):
 
 def chain_log_det(x):
     pattern = Pattern(2, np.array([1]), np.array([0]))
-    return g.apply("sparse_log_det", x + np.array([3, 3, 0]), static=(pattern,))
+    return sparse_matrix.log_det(pattern, x + np.array([3, 3, 0]))
 
 
 UNARY = {

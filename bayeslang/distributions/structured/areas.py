@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.structured.base import (
     STANDARD,
     Structured,
     Supply,
+    increments_density,
     is_zero,
     subspace_density,
 )
@@ -39,12 +39,19 @@ class Map:
         self.part = csgraph.connected_components(links, directed=False)[1].astype(int)
         _, self.roots, self.counts = np.unique(self.part, return_index=True, return_counts=True)
         self.rank = size - len(self.roots)
-        # A tour of each part in turn, most of whose steps cross one border.
-        tours = [
-            csgraph.depth_first_order(links, root, False, False) if count > 1 else [root]
-            for root, count in zip(self.roots, self.counts, strict=True)
-        ]
-        self.tour = np.concatenate(tours).astype(int)
+
+    @cached_property
+    def _parents(self) -> Array:
+        """Of a spanning tree of each part; negative at its root. It joins areas that have much
+        the same neighbours, since a sum along it ties the neighbours of both together."""
+        from scipy.sparse import csgraph, csr_array, eye_array
+
+        a, b, shape = self.a, self.b, (self.size, self.size)
+        links = csr_array((np.ones(len(a)), (a, b)), shape=shape)
+        near = links + links.T + eye_array(self.size)
+        unshared = abs(near[a] - near[b]).sum(1)
+        tree = csgraph.minimum_spanning_tree(csr_array((unshared + 1, (a, b)), shape=shape))
+        return csgraph.dijkstra(tree, False, self.roots, True, min_only=True)[1]
 
     @cached_property
     def factor(self) -> Factorised:
@@ -61,13 +68,23 @@ class Map:
         """Of each part, along the last axis."""
         return g.move_axis(g.scatter(g.move_axis(x, -1, 0), self.part, len(self.roots)), 0, -1)
 
-    def from_running_sums(self, sums: Node) -> Node:
-        """The effects that have these running sums along the tour, and 0 at the end of each part.
-        Each effect takes only two of them, so sparse terms stay sparse."""
-        is_open = np.append(np.diff(self.part[self.tour]) == 0, False)
-        place, at = (np.cumsum(is_open) - 1).clip(0), np.argsort(self.tour)
-        after, before = (is_open[k] * g.take_last(sums, place[k]) for k in (at, at - 1))
-        return after - before
+    def from_subtree_sums(self, sums: Node) -> Node:
+        """The effects with these sums over the subtrees, and 0 over each whole part. Siblings hang
+        from one another, so each effect takes at most three sums and sparse terms stay sparse."""
+        areas = np.argsort(self._parents, kind="stable")[len(self.roots) :]  # one for each sum
+        parents = self._parents[areas]
+        is_eldest = np.diff(parents, prepend=-1) != 0
+        eldest, younger = np.flatnonzero(is_eldest), np.flatnonzero(~is_eldest)
+        terms = []
+        for sign, users, used in (
+            (1, areas, np.arange(self.rank)),
+            (-1, parents[eldest], eldest),
+            (-1, areas[younger - 1], younger),
+        ):
+            weights, places = np.zeros(self.size), np.zeros(self.size, int)
+            weights[users], places[users] = sign, used
+            terms += [weights * g.take_last(sums, places)] * bool(len(users))
+        return g.add_all(terms)
 
     def log_density(self, x: Node, sd: Node) -> Node:
         """On the subspace where each part adds up to zero. The product of the Laplacian's positive
@@ -86,6 +103,18 @@ class Map:
         return (counts > 1) * np.exp(
             np.bincount(self.part, np.log(variances))[self.part] / counts / 2
         )
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array]:
+        """Of the covariance of the scaled effects, in which an island has the variance 1."""
+        g.require_size([self.size, self.size])
+        laplacian = np.zeros((self.size, self.size))
+        laplacian[self.a, self.b] = laplacian[self.b, self.a] = -1
+        laplacian -= np.diag(laplacian.sum(1))
+        precision = laplacian * np.square(self.scales) + np.diag(self.scales == 0)
+        values, vectors = np.linalg.eigh(precision)
+        values[: np.count_nonzero(self.counts > 1)] = np.inf  # the sums, which do not vary
+        return 1 / values, vectors
 
 
 class ICAR(Structured):
@@ -113,6 +142,10 @@ class ICAR(Structured):
     def log_density(self, x: Node) -> Node:
         return g.guard(is_zero(self.map.sums(x), x), self.map.log_density(x, self.args[0]))
 
+    def curvatures(self) -> tuple[Node, Array]:
+        degrees = np.bincount(np.append(self.map.a, self.map.b), minlength=self.size)
+        return degrees / g.square(self.args[0]), self.map.part
+
     def _drawn(self, supply: Supply, batch: Shape) -> Node:
         """With an sd of 1."""
         x = colour(self.map.factor, supply(STANDARD, (*batch, self.size)))
@@ -122,8 +155,8 @@ class ICAR(Structured):
         areas = self.map
         if not areas.rank:
             return g.broadcast(0.0, (*batch, self.size)), g.constant(0)
-        x = areas.from_running_sums(supply(None, (*batch, areas.rank)))
-        log_volume = np.log(areas.counts).sum() / 2  # of the subspace, for a unit of running sums
+        x = areas.from_subtree_sums(supply(None, (*batch, areas.rank)))
+        log_volume = np.log(areas.counts).sum() / 2  # of the subspace, for a unit of those sums
         return x, areas.log_density(x, sd) + log_volume
 
     def innovate(self, supply: Supply, batch: Shape) -> Node:
@@ -157,6 +190,16 @@ class BYM2(ICAR):
         smooth, log = self._declared(supply, batch, g.constant(1))
         return self._mixed(smooth, supply(STANDARD, (*batch, self.size))), log
 
+    def _spectrum(self) -> tuple[Node, Array]:
+        """The sds along the eigenvectors, and those. With the two kinds of effect taken together
+        the precision is full, but its eigenvectors are the map's."""
+        (sd, share), (values, vectors) = map(g.expand, self.args), self.map.spectrum
+        return sd * g.sqrt(1 - share + share * values), vectors
+
     def log_density(self, x: Node) -> Node:
-        """With the two kinds of effect taken together, the precision is full."""
-        return MvNormal(np.zeros(self.size), self.covariance()).log_density(x)
+        sds, vectors = self._spectrum()
+        return increments_density(g.matmul(x, vectors), sds)
+
+    def curvatures(self) -> tuple[Node, Array]:
+        sds, vectors = self._spectrum()
+        return g.matmul(1 / g.square(sds), np.square(vectors.T)), np.full(self.size, -1)
