@@ -36,7 +36,10 @@ def test_the_truth_lies_within_three_errors(route, models):
 
 
 def test_vague_priors_waves_and_angles():
-    check(measure("auto", range(25, 28), Tally()), "auto")
+    tally = measure("auto", range(25, 28), Tally())
+    for kinds in tally.distances.values():
+        kinds.pop("hpd", None)  # draws cannot tell whether a peak at a region's edge is inside it
+    check(tally, "auto")
 
 
 @pytest.mark.parametrize("route", ["importance", "hmc"])

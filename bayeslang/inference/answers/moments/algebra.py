@@ -42,7 +42,7 @@ class Tail(NamedTuple):
     def __pow__(self, power: float) -> Tail:
         return Tail(self.weibull * power, self.pareto * power)
 
-    def has_moment(self, order: int) -> bool:
+    def has_moment(self, order: float) -> bool:
         return order * self.pareto < 1
 
     @property

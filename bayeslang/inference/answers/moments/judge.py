@@ -24,6 +24,7 @@ from bayeslang.inference.answers.moments.algebra import (
     TailAlgebra,
 )
 from bayeslang.inference.answers.moments.search import (
+    BORDERLINE,
     DIVERGENT,
     LEVEL,
     NEGLIGIBLE,
@@ -82,7 +83,7 @@ def existence(network: Network, node: Node, order: int) -> Verdict:
         tail = _algebra(network, order, measuring=True).of(node)
     excess, is_remote = np.zeros(node.size), np.zeros(node.size, bool)
     tails = _tails_of(network, node)
-    if not tail.has_moment(order) or tails.is_wild:
+    if not tail.has_moment(BORDERLINE * order) or tails.is_wild:
         for alike in tails.suspects_by_sign:
             for place, element in enumerate(alike):
                 rest = alike[place:]

@@ -20,6 +20,7 @@ from bayeslang.numerics.optimise import newton
 
 NEGLIGIBLE = 1e-15  # the probability of the values that a moment may leave out
 DEPTH = -math.log(NEGLIGIBLE)
+BORDERLINE = 1.1  # times an order: under this index, half of a moment lies beyond any sample
 DIVERGENT = 1.005  # a tail index under this times an order cannot be told from that order
 
 _STEP_WORK = 1e6  # element operations for one Newton step, which set how many coordinates move
@@ -94,7 +95,7 @@ class Course(NamedTuple):
     def growth(self, order: int) -> float:
         """How many times as much some stretch adds to the moment as that of the largest draw;
         0 if the moment dies away. The first stretch is too short to tell, unless no other can."""
-        rates = DIVERGENT * order - self.within
+        rates = BORDERLINE * order - self.within
         most = np.cumsum(rates * _STRIDES[1 : len(rates) + 1])[1:].max(initial=-np.inf)
         is_in_doubt = self.is_lost and 0 < self.indices[-1] < _CLEAR * order
         return float(np.exp(max(most, 0))) if most > 0 or is_in_doubt else 0.0
