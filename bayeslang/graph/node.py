@@ -332,7 +332,7 @@ def _fold(node: Node) -> Constant:
         return shared(result)
     error = np.zeros(result.shape)
     if rougher:
-        error += np.abs(run(values, rougher(node)) - result) + 4 * np.spacing(np.abs(result))
+        error += np.abs(run(values, rougher(node)) - result)
     for i, arg in enumerate(args):
         if arg.error is not None and np.any(arg.error) and not node.is_truth:
             shifted = run([*values[:i], np.asarray(arg.value + arg.error), *values[i + 1 :]])

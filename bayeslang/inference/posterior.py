@@ -231,7 +231,9 @@ class Posterior:
         """Read from the observations as written, since a piece has summed its known numbers."""
         free = frozenset().union(*[piece.free for piece in pieces])
         logs = [seen.log_likelihood for seen in self.model.observations if self.with_data]
-        return method_of_known([x for x in logs if not x.free or self.resolve(x).free & free])
+        logs = [log for log in logs if not log.free or self.resolve(log).free & free]
+        priors = [dist for piece in pieces for dist in piece.conditionals.values()]
+        return method_of_known(logs + [arg for prior in priors for arg in prior.args])
 
     def _with_fallback(self, attempt: Callable[[int, list[Solution]], T]) -> T:
         """If the fits that an attempt lists let its question down, ask it again of the next."""

@@ -1,12 +1,14 @@
 """Where the slope of a differential equation jumps or turns, as when a dose begins.
 
-A solver that did not stop there could step over a short pulse without seeing it.
+A solver could step over a short pulse without seeing it, and its estimate of the error assumes a
+smooth slope. So it stops where it can tell the time beforehand, and watches for the rest.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,28 +19,40 @@ from bayeslang.numerics.roots import EPSILON, find_roots
 _SCANNED = 20_000  # times at which a switch that is not straight is read
 
 
-def breaks_of(slope: Node, time: Variable, state: Variable, span: Bounds) -> Node:
-    """The times at which a switch changes sign, and those that the formula measures time from,
-    as 30 in exp(-(t - 30) ^ 2). The others are left to the control of the error."""
-    sums = [node for node in g.walk([slope]) if node.op in ("add", "subtract")]
-    switches = g.switches([slope])
-    formulas: list[Node] = []
-    known = np.zeros(0)
-    for gap in dict.fromkeys([*sums, *switches]):
-        if time not in gap.free or state in gap.free:
-            continue
-        if g.is_affine(gap, [time]):
-            rate = g.jacobian(gap, [time])[0]
-            root = g.flatten(-g.at_zero(gap, [time]) / rate)
-            if root.free:
-                formulas.append(root)
-            else:
-                known = np.append(known, g.value_of(root))
-    for gap in switches if math.isfinite(span[1] - span[0]) else ():
-        if gap.free == {time} and not g.is_affine(gap, [time]):
+class Breaks(NamedTuple):
+    times: Node
+    # Two numbers that change whenever another switch does: one of the state, and one of time alone.
+    signs: Node | None
+
+
+def breaks_of(slope: Node, time: Variable, state: Variable, span: Bounds) -> Breaks:
+    """Its times include those that the formula measures time from, as 30 in exp(-(t - 30) ^ 2)."""
+    nodes = g.walk([slope])
+    knots = [g.expand(node.args[0]) - node.args[1] for node in nodes if node.op == "rank_in"]
+    switches = [
+        gap for gap in g.switches([slope]) + knots if not gap.free.isdisjoint([time, state])
+    ]
+    sums = [node for node in nodes if node.op in ("add", "subtract") and time in node.free]
+    straight = [x for x in dict.fromkeys(sums + switches) if state not in x.free]
+    straight = [gap for gap in straight if g.is_affine(gap, [time])]
+    roots = [g.flatten(-g.at_zero(x, [time]) / g.jacobian(x, [time])[0]) for x in straight]
+    known = np.concatenate([[], *[g.value_of(root) for root in roots if not root.free]])
+    of_state: list[Node] = []
+    of_time: list[Node] = []
+    for gap in [gap for gap in switches if gap not in straight]:
+        if gap.free == {time} and math.isfinite(span[1] - span[0]):
             known = np.append(known, _crossings(gap, time, span, known))
-    inside = np.unique(known[(span[0] < known) & (known < span[1])])
-    return g.concatenate([g.constant(inside), *formulas])
+        else:
+            (of_state if state in gap.free else of_time).append(gap)
+    inside = g.constant(np.unique(known[(span[0] < known) & (known < span[1])]))
+    signs = g.stack([_signature(of_state), _signature(of_time)]) if of_state or of_time else None
+    return Breaks(g.concatenate([inside, *[root for root in roots if root.free]]), signs)
+
+
+def _signature(gaps: list[Node]) -> Node:
+    """The weights are uneven, so that two changes do not cancel."""
+    signs = g.concatenate([g.constant([0]), *[g.flatten(g.number(gap > 0)) for gap in gaps]])
+    return g.total(signs * np.sqrt(np.arange(signs.size) + math.pi))
 
 
 def _crossings(gap: Node, time: Variable, span: Bounds, known: Array) -> Array:

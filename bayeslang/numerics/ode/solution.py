@@ -90,7 +90,7 @@ def _shape(times: Shape, *rest: Shape | System) -> Shape:
 
 def _work(node: Node) -> Work:
     system, (length, size) = node.static[0], node.shape[-2:]
-    each, steps = g.work_of([system.slope]), min(length, MANY_TIMES) + system.breaks.size
+    each, steps = g.work_of([system.slope]), min(length, MANY_TIMES) + system.breaks.times.size
     calls = EXPLICIT.slopes * each.calls + _BOOKKEEPING.calls
     operations = EXPLICIT.shares.size * (each.operations + size) + _BOOKKEEPING.operations * size
     steps += _USUAL_STEPS
@@ -128,9 +128,11 @@ def _by_differences(node: Node, varying: tuple[Variable, ...]) -> Node:
     """For a slope that jumps at a place that moves, of which its own derivatives say nothing."""
     system = node.static[0]
     values = dict(zip((system.state, *system.held), node.args[2:], strict=True))
+    span = g.expand(g.reduce("max", node.args[0] - node.args[1], (-1,)))
     lengths: list[Node] = []
     for v, unit in units(varying).items():
         size = g.absolute(values[v])
+        size = g.minimum(size, g.maximum(span, _DIFFERENCE * size))  # it may be a date
         move = _DIFFERENCE * g.where(size > 0, size, 1.0)
         move = move * unit.reshape(-1, *[1] * (node.ndim - 2), v.size)
         values[v] = g.stack([values[v] + move, values[v] - move])

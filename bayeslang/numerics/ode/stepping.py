@@ -21,7 +21,9 @@ _SHORTEST = 1e-13  # step, relative to the time
 _FIRST = 1 / 16  # step, as a share of the whole time
 _SAFETY, _SHRINK, _GROW = 0.8, 0.1, 6.0  # of the step that would just pass; its largest changes
 _REVIEW = 8  # steps between looks for stiffness and for problems without hope
+_LIMITED = 2  # decay times, from which an explicit step is held back by its stability
 _STIFF = 300  # decay times that lie ahead; the explicit rule takes a step for every few
+_GRACE = 1 / 8  # of its steps, which a problem may spend on a sharp start
 _SURGE = 4  # times its mean so far, at which a step shows that a slow start is over
 _LAG = 2  # times the steps of the median problem, after which a hasty solver leaves the rest
 _FEWEST = 16  # problems, below which a smaller batch is no quicker
@@ -35,6 +37,7 @@ class Equations(NamedTuple):
     tolerance: float
     steps: int
     is_hasty: bool
+    is_watched: bool  # the slope is followed by the two `signs` of its `Breaks`
 
 
 class _Problems(NamedTuple):
@@ -50,6 +53,24 @@ class _Problems(NamedTuple):
 
     def select(self, at: Array) -> _Problems:
         return _Problems(*[x[..., at] for x in self])
+
+
+class _Watch:
+    """A slope that notes the range of its values, and of the signs after them."""
+
+    def __init__(self, field: Field) -> None:
+        self._field, self._low, self._high = field, np.inf, -np.inf
+
+    def __call__(self, t: Array, y: Array) -> Array:
+        found = self._field(t, y)
+        self._low, self._high = np.minimum(self._low, found), np.maximum(self._high, found)
+        return found[:-2]
+
+    def error(self, length: Array, brief: Array) -> Array:
+        """A bound for a step that crossed a switch. One of time may hide a pulse, unless brief."""
+        spread = np.max(self._high, 1) - np.min(self._low, 1)
+        error = np.where(spread[-2] + spread[-1] > 0, length * spread[:-2], 0)
+        return np.where((spread[-1] > 0) & (length > brief), np.inf, error)
 
 
 class Paths:
@@ -73,10 +94,12 @@ class Paths:
         self.states = np.full((len(start), *times.shape), np.nan)
         self.reached, self.is_exhausted = origin.copy(), np.zeros(len(origin), bool)
         first, numbers = _FIRST * (times[-1] - origin), np.arange(len(origin))
+        rule = DENSE if np.count_nonzero(~is_break[:, 0]) > MANY_TIMES else EXPLICIT
+        rate = _decay(equations.compiled(parameters, rule.ways)[1], origin, start)
+        first = np.where((_LIMITED / first < rate) & (rate < np.inf), _LIMITED / rate, first)
         self._instant = _SHORTEST**2 * first  # the shortest step at the time 0
         problems = _Problems(numbers, parameters, origin, start, first, np.abs(start), 0 * numbers)
         is_sound = np.isfinite(start.sum(0) + first) & (origin <= times[0])
-        rule = DENSE if np.count_nonzero(~is_break[:, 0]) > MANY_TIMES else EXPLICIT
         stiff = self._follow(rule, problems.select(is_sound))
         self._follow(IMPLICIT, _Problems(*map(np.hstack, zip(*stiff, strict=True))))
 
@@ -121,13 +144,17 @@ class Paths:
         """One attempt at a step, and which problems can go no further."""
         number, parameters, t, y, h, peak, goal = problems
         length = np.minimum(h, stop - t)
-        found = rule.step(*fields, t, y, length)
-        after = y + found[0]
+        watch = _Watch(fields[0]) if self._equations.is_watched else None
+        found = rule.step(watch or fields[0], fields[1], t, y, length)
+        after, error = y + found[0], np.abs(found[1])
+        if watch:
+            brief = self._equations.tolerance * (self._times[-1, number] - self._origin[number])
+            error = np.maximum(error, watch.error(length, brief))
         size = np.maximum(np.abs(after), np.abs(y))
         higher = np.maximum(peak, size)
         if rule.is_dense:  # differences along a path that levels off keep their digits too
             size = np.minimum(size, np.abs(found[0]) / _LEVEL**0.5 + _LEVEL * size)
-        excess, rough_excess = self._excess(np.abs(found[1]), size, higher)
+        excess, rough_excess = self._excess(error, size, higher)
         is_least = length <= _SHORTEST * np.abs(t) + self._instant[number]
         is_taken = (np.where(is_least, rough_excess, excess) <= 1) & is_open
         arrives = is_taken & (stop - t <= h)
@@ -167,9 +194,9 @@ class Paths:
 
     def _is_stiff(self, jacobian: Field, problems: _Problems) -> Array:
         """Whether the fastest decay limits the step, and would go on doing so for long."""
-        rate = -np.diagonal(jacobian(problems.t, problems.y[:, None])[:, :, 0]).min(1)
+        rate = _decay(jacobian, problems.t, problems.y)
         ahead = self._times[-1, problems.number] - problems.t
-        return (rate * problems.h > 1) & (rate * ahead > _STIFF)
+        return (rate * problems.h > _LIMITED) & (rate * ahead > _STIFF)
 
     def _gives_up(self, problems: _Problems, is_open: Array, taken: int) -> Array:
         """On those that have used their steps, or at a steady pace have got almost nowhere."""
@@ -179,6 +206,11 @@ class Paths:
         done = np.maximum((problems.t - origin) / (end - origin), problems.goal / len(self._times))
         is_steady = problems.h * taken < _SURGE * (problems.t - origin)
         spent = taken / self._allowed
-        is_hopeless = is_open & ((spent > 1) | (is_steady & (done < spent**2)))
+        is_hopeless = is_open & ((spent > 1) | (is_steady & (done < spent**2) & (spent > _GRACE)))
         self.is_exhausted[problems.number[is_hopeless]] = True
         return is_hopeless
+
+
+def _decay(jacobian: Field, t: Array, y: Array) -> Array:
+    """The fastest rate at which an element falls back by itself."""
+    return -np.diagonal(jacobian(t, y[:, None])[:, :, 0]).min(1)

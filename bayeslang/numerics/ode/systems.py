@@ -12,7 +12,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Bounds, Node, Variable
 from bayeslang.graph.replay import Replay
-from bayeslang.numerics.ode.breaks import breaks_of
+from bayeslang.numerics.ode.breaks import Breaks, breaks_of
 from bayeslang.numerics.ode.extrapolation import Field
 from bayeslang.numerics.ode.stepping import Equations, Paths
 
@@ -31,7 +31,7 @@ class System:
     state: Variable
     held: tuple[Variable, ...]
     jacobian: Node  # of the first elements, which the others are derivatives of
-    breaks: Node  # times at which the solver should stop and start afresh
+    breaks: Breaks
     tolerance: float
     steps: int
     is_hasty: bool = False
@@ -56,10 +56,17 @@ class System:
 
     @functools.cached_property
     def _breaks(self) -> g.Program:
-        return g.Program(self.held, [self.breaks])
+        return g.Program(self.held, [self.breaks.times])
+
+    @functools.cached_property
+    def _watched(self) -> Node:
+        signs = self.breaks.signs
+        return self.slope if signs is None else g.concatenate([self.slope, signs])
 
     def _compiled(self, parameters: Array, ways: int) -> tuple[Field, Field]:
-        return self._field(self.slope, parameters, ways), self._field(self.jacobian, parameters, 1)
+        return self._field(self._watched, parameters, ways), self._field(
+            self.jacobian, parameters, 1
+        )
 
     def _field(self, output: Node, parameters: Array, ways: int) -> Field:
         count, inputs = parameters.shape[1], (self.time, self.state, *self.held)
@@ -84,7 +91,12 @@ class System:
         stops = np.vstack([times, np.fmin(np.fmax(breaks, origin), times.max(0))])
         order = np.argsort(stops, axis=0)
         equations = Equations(
-            self._compiled, self.jacobian.shape[0], self.tolerance, self.steps, self.is_hasty
+            self._compiled,
+            self.jacobian.shape[0],
+            self.tolerance,
+            self.steps,
+            self.is_hasty,
+            self.breaks.signs is not None,
         )
         parameters = np.vstack([origin[:0], *held])
         rising = np.take_along_axis(stops, order, 0)
@@ -142,10 +154,11 @@ def with_sensitivities(system: System, varying: tuple[Variable, ...]) -> System:
     slopes = g.flatten(g.vectorise(pushed, directions))
     if any(node.op in ("sqrt", "power") for node in g.walk([system.slope])):
         slopes = g.where(g.is_nan(slopes), 0.0, slopes)  # a root is upright where it starts at zero
-    slope, jacobian = g.substitute_all(
-        [g.concatenate([system.slope, slopes]), system.jacobian], {state: g.take(blocks, 0)}
-    )
-    return replace(system, slope=slope, state=whole, jacobian=jacobian)
+    first, (times, signs) = {state: g.take(blocks, 0)}, system.breaks
+    slope = g.substitute(g.concatenate([system.slope, slopes]), first)
+    breaks = Breaks(times, None if signs is None else g.substitute(signs, first))
+    jacobian = g.substitute(system.jacobian, first)
+    return replace(system, slope=slope, state=whole, jacobian=jacobian, breaks=breaks)
 
 
 def units(variables: Sequence[Variable]) -> dict[Variable, Array]:

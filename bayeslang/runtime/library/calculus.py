@@ -11,7 +11,10 @@ from bayeslang.distributions import numeric
 from bayeslang.distributions.support import Support, between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.numerics.ode.solution import solutions_in
+from bayeslang.numerics.ode.systems import TOLERANCE
 from bayeslang.numerics.roots import find_roots
+from bayeslang.provenance import SOLVED
 from bayeslang.runtime import coerce, loops, operators, shapes
 from bayeslang.runtime.context import Context, Untraceable
 from bayeslang.runtime.library.define import Known, built_in
@@ -132,7 +135,14 @@ def _rising_integral(run: Context, f: Function, lo: Node, hi: Node) -> Node:
     total = area(g.maximum(integrand, 0)) - area(g.maximum(-integrand, 0))
     if run.offence(is_missing(total)):
         raise Problem("undefined", "This integral does not exist: it diverges in both directions.")
-    return total
+    return _resting_on(integrand, total)
+
+
+def _resting_on(formula: Node, found: Node) -> Node:
+    """A known result, with the solver's error if the formula holds a differential equation."""
+    if found.free or not solutions_in([formula]):
+        return found
+    return g.Constant(g.value_of(found), None, SOLVED._replace(least_error=TOLERANCE))
 
 
 def _named_points(size: Node, x: Variable) -> Node:
@@ -192,7 +202,8 @@ def maximize(run: Context, f: Function, start: Known) -> Record:
     top = modes[0]
     if not math.isfinite(top.logp) or (not top.is_regular and np.abs(top.point).max() > 1e12):
         raise Problem("undefined", "The function rises without end, so it has no maximum.")
-    return Record({"at": g.constant(top.point.reshape(x.shape)), "value": g.constant(top.logp)})
+    found = {"at": top.point.reshape(x.shape), "value": top.logp}
+    return Record({key: _resting_on(objective, g.constant(each)) for key, each in found.items()})
 
 
 def _derivative(run: Context, f: Function, at: Node, order: int, name: str) -> Node:
