@@ -44,9 +44,12 @@ class Rule:
         raise NotImplementedError
 
     def step(self, slope: Field, jacobian: Field, t: Array, y: Array, h: Array) -> Array:
-        """The change of the state, its error, and any coefficients of the path."""
-        margin = np.minimum(8 * EPSILON * (np.abs(t) + h), h / 2)  # a slope may jump at an end
-        times = t + margin + self.places[..., None] * (h - 2 * margin)
+        """The change of the state, its error, and any coefficients of the path. Without a t, the
+        slope does not depend on time."""
+        times = np.zeros((self.slopes, 1, 1))
+        if t is not None:
+            margin = np.minimum(8 * EPSILON * (np.abs(t) + h), h / 2)  # a slope may jump at an end
+            times = t + margin + self.places[..., None] * (h - 2 * margin)
         moves = np.empty((len(y), self.slopes, self.ways, len(h)))
         lengths = self.shares[..., None] * h
         self.fill(moves.swapaxes(0, 1), slope, jacobian, times, y[:, None], lengths)
@@ -113,7 +116,8 @@ class _LinearlyImplicit(Rule):
     def fill(
         self, moves: Array, slope: Field, jacobian: Field, times: Array, y: Array, lengths: Array
     ) -> None:
-        rates = np.nan_to_num(jacobian(times[0, -1:], y), posinf=0, neginf=0)
+        rates = jacobian(times[0, -1:], y)
+        rates = np.where(np.isfinite(rates), rates, 0)
         damping = _inverse(np.eye(len(rates))[..., None, None] - lengths[0] * rates)
         blocks = (-1, *damping.shape[1:])
         for move, time, length in zip(moves, times, lengths, strict=True):

@@ -37,6 +37,7 @@ class Equations(NamedTuple):
     tolerance: float
     steps: int
     is_hasty: bool
+    is_timed: bool  # the slope depends on time
     is_watched: bool  # the slope is followed by the two `signs` of its `Breaks`
 
 
@@ -145,7 +146,8 @@ class Paths:
         number, parameters, t, y, h, peak, goal = problems
         length = np.minimum(h, stop - t)
         watch = _Watch(fields[0]) if self._equations.is_watched else None
-        found = rule.step(watch or fields[0], fields[1], t, y, length)
+        now = t if self._equations.is_timed else None
+        found = rule.step(watch or fields[0], fields[1], now, y, length)
         after, error = y + found[0], np.abs(found[1])
         if watch:
             brief = self._equations.tolerance * (self._times[-1, number] - self._origin[number])
@@ -154,9 +156,9 @@ class Paths:
         higher = np.maximum(peak, size)
         if rule.is_dense:  # differences along a path that levels off keep their digits too
             size = np.minimum(size, np.abs(found[0]) / _LEVEL**0.5 + _LEVEL * size)
-        excess, rough_excess = self._excess(error, size, higher)
         is_least = length <= _SHORTEST * np.abs(t) + self._instant[number]
-        is_taken = (np.where(is_least, rough_excess, excess) <= 1) & is_open
+        excess = self._excess(error, size, higher, is_least)
+        is_taken = (excess <= 1) & is_open
         arrives = is_taken & (stop - t <= h)
         later = np.where(arrives, stop, t + length * is_taken)
         if rule.is_dense:
@@ -182,15 +184,15 @@ class Paths:
         self.states[:, rows[at, step], number[at]] = states[at, :, step].T
         return goal + passed
 
-    def _excess(self, error: Array, size: Array, peak: Array) -> tuple[Array, Array]:
-        """The error over what is allowed; and over what will do for a jump in the slope, which
-        no step is short enough for if an element is still zero."""
+    def _excess(self, error: Array, size: Array, peak: Array, is_least: Array) -> Array:
+        """The error over what is allowed. The shortest step is held against the largest element,
+        as none is short enough for a jump in the slope of one that is still zero."""
         width, tolerance = self._equations.width, self._equations.tolerance
         size[width:] = peak[width:]  # a derivative's zero is of no interest
         blocks = (-1, width, error.shape[1])
         error, largest = error.reshape(blocks), peak.reshape(blocks).max(1, keepdims=True) + 1e-290
-        excess = (error / (size.reshape(blocks) + max(FAINT, tolerance) * largest)).max((0, 1))
-        return excess / tolerance, (error / largest).max((0, 1)) / tolerance
+        floor = largest * (max(FAINT, tolerance) + is_least)
+        return (error / (size.reshape(blocks) + floor)).max((0, 1)) / tolerance
 
     def _is_stiff(self, jacobian: Field, problems: _Problems) -> Array:
         """Whether the fastest decay limits the step, and would go on doing so for long."""

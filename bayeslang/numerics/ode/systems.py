@@ -96,6 +96,7 @@ class System:
             self.tolerance,
             self.steps,
             self.is_hasty,
+            self.time in self.slope.free,
             self.breaks.signs is not None,
         )
         parameters = np.vstack([origin[:0], *held])
