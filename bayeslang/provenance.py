@@ -42,7 +42,7 @@ class Provenance(NamedTuple):
 
 
 EXACT = Provenance(Accuracy.EXACT, "exact")
-SOLVED = Provenance(Accuracy.SOLVED, "ode solver", least_error=1e-10)  # two solutions may agree
+SOLVED = Provenance(Accuracy.SOLVED, "ode solver", least_error=1e-9)  # two solutions may agree
 QUADRATURE = Provenance(Accuracy.QUADRATURE, "quadrature")
 SIMULATION = Provenance(Accuracy.SIMULATED, "inverse (independent draws)")
 IMPORTANCE = Provenance(Accuracy.SAMPLED, "importance")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from scipy.integrate import solve_ivp
 from scipy.signal import lfilter
 from scipy.special import expit
 
@@ -85,6 +86,19 @@ def poll(rng: Generator) -> Table:
     return {"region": cells["region"][at], "age": cells["age"][at], "favours": favours}
 
 
+def doses(rng: Generator) -> Table:
+    """Blood levels in mg/l, with 8% noise, under 300 mg infused over an hour at 0, 12 and 24 hours.
+    The volume is 20 l; at most 25 mg are cleared an hour, and half that at 6 mg/l."""
+    rng = np.random.default_rng(SEED)  # the same data wherever it stands in the list
+
+    def slope(t: float, level: Any) -> Any:
+        return (300 * (t % 12 < 1 and t < 36) - 25 * level / (6 + level)) / 20
+
+    hours = np.array([1, 3, 6, 9, 12, 13, 18, 24, 25, 30, 36, 42, 48, 54])
+    (level,) = solve_ivp(slope, (0, 54), [0], t_eval=hours, rtol=1e-9, max_step=0.1).y
+    return {"hour": hours, "level": (level * rng.lognormal(0, 0.08, len(hours))).round(2)}
+
+
 TABLES: list[Callable[[Generator], Table]] = [
     series,
     checkout,
@@ -95,6 +109,7 @@ TABLES: list[Callable[[Generator], Table]] = [
     growth,
     census,
     poll,
+    doses,
 ]
 
 

@@ -106,7 +106,8 @@ class _DenseMidpoint(_Midpoint):
 class _LinearlyImplicit(Rule):
     """The linearly implicit Euler rule, for stiff problems.
 
-    A state may be several blocks, as long as the Jacobian is wide, which are all damped by it.
+    A state may be followed by blocks of its derivatives. The same Jacobian damps them, and they
+    move after it, as they follow it too closely to lag behind.
     """
 
     def __init__(self, parts: Array) -> None:
@@ -119,11 +120,13 @@ class _LinearlyImplicit(Rule):
         rates = jacobian(times[0, -1:], y)
         rates = np.where(np.isfinite(rates), rates, 0)
         damping = _inverse(np.eye(len(rates))[..., None, None] - lengths[0] * rates)
-        blocks = (-1, *damping.shape[1:])
+        y, width = np.repeat(y, self.ways, 1), len(rates)
+        stages = [slice(width), slice(width, None)] if len(y) > width else [slice(None)]
         for move, time, length in zip(moves, times, lengths, strict=True):
-            undamped = (length * slope(time, y)).reshape(blocks)
-            move[...] = np.einsum("ijwp,bjwp->biwp", damping, undamped).reshape(move.shape)
-            y = y + move
+            for at in stages:
+                blocks = (length * slope(time, y)[at]).reshape(-1, *damping.shape[1:])
+                move[at] = np.einsum("ijwp,bjwp->biwp", damping, blocks).reshape(y[at].shape)
+                y[at] += move[at]
 
 
 def _inverse(matrices: Array) -> Array:

@@ -88,6 +88,17 @@ def _shape(times: Shape, *rest: Shape | System) -> Shape:
     return (*leads, times[-1], system.state.size)
 
 
+def _mapped(node: Node, args: list[Node], has: list[bool], length: int) -> Node:
+    """Problems that differ only in their times, as the points of a curve do, are one problem."""
+    if any(has[1:]):
+        return leading(node, args, has, length)
+    times = g.move_axis(args[0], 0, -2)
+    merged = solved(
+        node.static[0], g.reshape(times, (*times.shape[:-2], length * times.shape[-1])), *args[1:]
+    )
+    return g.move_axis(g.reshape(merged, (*node.shape[:-2], length, *node.shape[-2:])), -3, 0)
+
+
 def _work(node: Node) -> Work:
     system, (length, size) = node.static[0], node.shape[-2:]
     each, steps = g.work_of([system.slope]), min(length, MANY_TIMES) + system.breaks.times.size
@@ -178,6 +189,6 @@ def _as_row(x: Node) -> Node:
 
 # fmt: off
 define("ode", lambda node: _kernel(node, node.static[0] if node.free else node.static[0].finer),
-       _shape, _pullback, mapped=leading, work=_work,
+       _shape, _pullback, mapped=_mapped, work=_work,
        rougher=lambda node: _kernel(node, node.static[0].patient))
 # fmt: on

@@ -18,6 +18,10 @@ FAINT = 1e-8  # of the largest value so far; below it, an element's tolerance is
 MANY_TIMES = 30  # beyond which reading them off the path beats ending a step at each
 _LEVEL = 1e-3  # of an element: the least change that the error of a path is held against
 _SHORTEST = 1e-13  # step, relative to the time
+_STEEPEST = 1e12  # slope from zero that is not taken for a pole
+_LAX = (
+    1000  # times the tolerance, for stiff derivatives, which are small differences of large rates
+)
 _FIRST = 1 / 16  # step, as a share of the whole time
 _SAFETY, _SHRINK, _GROW = 0.8, 0.1, 6.0  # of the step that would just pass; its largest changes
 _REVIEW = 8  # steps between looks for stiffness and for problems without hope
@@ -100,7 +104,7 @@ class Paths:
         first = np.where((_LIMITED / first < rate) & (rate < np.inf), _LIMITED / rate, first)
         self._instant = _SHORTEST**2 * first  # the shortest step at the time 0
         problems = _Problems(numbers, parameters, origin, start, first, np.abs(start), 0 * numbers)
-        is_sound = np.isfinite(start.sum(0) + first) & (origin <= times[0])
+        is_sound = np.isfinite(start.sum(0) + first)
         stiff = self._follow(rule, problems.select(is_sound))
         self._follow(IMPLICIT, _Problems(*map(np.hstack, zip(*stiff, strict=True))))
 
@@ -157,6 +161,13 @@ class Paths:
         if rule.is_dense:  # differences along a path that levels off keep their digits too
             size = np.minimum(size, np.abs(found[0]) / _LEVEL**0.5 + _LEVEL * size)
         is_least = length <= _SHORTEST * np.abs(t) + self._instant[number]
+        width = self._equations.width
+        size[width:] = higher[width:] * (
+            _LAX if rule is IMPLICIT else 1
+        )  # their zeros mean nothing
+        if is_least.any():  # no step is short enough to leave zero by a root or a jump
+            is_leaving = is_least & (higher.max(0) < _STEEPEST * length) & _is_zero(peak, width)
+            error = np.where(is_leaving, 0, error)
         excess = self._excess(error, size, higher, is_least)
         is_taken = (excess <= 1) & is_open
         arrives = is_taken & (stop - t <= h)
@@ -188,10 +199,9 @@ class Paths:
         """The error over what is allowed. The shortest step is held against the largest element,
         as none is short enough for a jump in the slope of one that is still zero."""
         width, tolerance = self._equations.width, self._equations.tolerance
-        size[width:] = peak[width:]  # a derivative's zero is of no interest
         blocks = (-1, width, error.shape[1])
         error, largest = error.reshape(blocks), peak.reshape(blocks).max(1, keepdims=True) + 1e-290
-        floor = largest * (max(FAINT, tolerance) + is_least)
+        floor = largest * max(FAINT, tolerance) * (1 + is_least / tolerance)
         return (error / (size.reshape(blocks) + floor)).max((0, 1)) / tolerance
 
     def _is_stiff(self, jacobian: Field, problems: _Problems) -> Array:
@@ -216,3 +226,8 @@ class Paths:
 def _decay(jacobian: Field, t: Array, y: Array) -> Array:
     """The fastest rate at which an element falls back by itself."""
     return -np.diagonal(jacobian(t, y[:, None])[:, :, 0]).min(1)
+
+
+def _is_zero(peak: Array, width: int) -> Array:
+    """For each element, whether all of its block has been zero so far."""
+    return np.repeat(~peak.reshape(-1, width, peak.shape[1]).any(1), width, 0)

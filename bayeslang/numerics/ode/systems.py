@@ -88,7 +88,7 @@ class System:
     ) -> tuple[Array, Paths]:
         """The states by element, time and problem, from arguments with a column for each."""
         breaks = g.widen(self._breaks(*held)[0], times.shape[1])
-        stops = np.vstack([times, np.fmin(np.fmax(breaks, origin), times.max(0))])
+        stops = np.fmax(np.vstack([times, np.minimum(breaks, np.fmax.reduce(times))]), origin)
         order = np.argsort(stops, axis=0)
         equations = Equations(
             self._compiled,
@@ -103,7 +103,7 @@ class System:
         rising = np.take_along_axis(stops, order, 0)
         paths = Paths(equations, parameters, origin[0], start, rising, order >= len(times))
         places = np.argsort(order, axis=0)[None, : len(times)]
-        return np.take_along_axis(paths.states, places, 1), paths
+        return np.where(times >= origin, np.take_along_axis(paths.states, places, 1), np.nan), paths
 
 
 @functools.lru_cache(_KEPT)
