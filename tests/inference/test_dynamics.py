@@ -21,7 +21,7 @@ MODELS = {
         "exp(-k)",
     ),
     "a start and its time": (
-        "param a ~ Normal(1, 1); param s ~ Uniform(-2, 0); observe 0.2 ~ Normal({}, 0.1); E([a, s])",
+        "param a ~ Normal(1, 1); param s ~ Uniform(-2, 0); observe 0 ~ Normal({}, 0.1); E([a, s])",
         "ode(fn(t, y) = -y, a, 1, from = s)",
         "a * exp(s - 1)",
     ),

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def _kernel(node: Node, system: System) -> Callable[..., Array]:
     return run
 
 
-def _shape(times: Shape, *rest: Shape | System) -> Shape:
+def _shape(times: Shape, *rest: Any) -> Shape:
     *shapes, system = rest
     leads = np.broadcast_shapes(*[shape[:-1] for shape in (times, *shapes)])
     return (*leads, times[-1], system.state.size)

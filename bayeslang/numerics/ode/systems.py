@@ -128,7 +128,7 @@ def system_of(
             holder = Variable("held", (node.size,), node.bounds, g.is_discrete(node))
             values[holder], shaped = g.flatten(node + 0.0), g.reshape(holder, node.shape)
             stand_ins[node] = g.truth(shaped) if node.is_truth else shaped
-    parts = {}
+    parts: dict[Node, Node] = {}
     for node in g.walk([slope], lambda n: n not in stand_ins):  # constants are replaced too
         args = [parts[arg] for arg in node.args] if node not in stand_ins else ()
         parts[node] = g.rebuild(node, args) if args else stand_ins.get(node, node)

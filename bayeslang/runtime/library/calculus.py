@@ -12,7 +12,6 @@ from bayeslang.distributions.support import Support, between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.numerics.ode.solution import solutions_in
-from bayeslang.numerics.ode.systems import TOLERANCE
 from bayeslang.numerics.roots import find_roots
 from bayeslang.provenance import SOLVED
 from bayeslang.runtime import coerce, loops, operators, shapes
@@ -142,7 +141,7 @@ def _resting_on(formula: Node, found: Node) -> Node:
     """A known result, with the solver's error if the formula holds a differential equation."""
     if found.free or not solutions_in([formula]):
         return found
-    return g.Constant(g.value_of(found), None, SOLVED._replace(least_error=TOLERANCE))
+    return g.Constant(g.value_of(found), None, SOLVED)
 
 
 def _named_points(size: Node, x: Variable) -> Node:
