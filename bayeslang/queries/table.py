@@ -24,8 +24,7 @@ from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.diagnostics import convergence
-from bayeslang.inference.joint import end_to_end
-from bayeslang.inference.joint import is_opaque
+from bayeslang.inference.joint import end_to_end, is_opaque
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.series import Series, every_term
@@ -219,6 +218,11 @@ def _mixed(network: Network, node: Node, dist: Member) -> _Rows | None:
     parts = [dist.with_args(flat).mean(), dist.with_args(flat).variance(), *flat]
     points = next(point_sets(network, parts, _TOLERANCE))
     means, variances, *args = points.evaluate_all(parts)
+    is_known = ~variances.any(1) & (np.ptp(means, axis=1) == 0)  # as is the effect of an island
+    if is_known.any() and not is_known.all():
+        others, method = _of_array(network, g.take(node, np.flatnonzero(~is_known)))
+        rows = others + _named(network, Point(g.constant(means[is_known, 0]))).rows
+        return _Rows([rows[i] for i in np.argsort(np.argsort(is_known, kind="stable"))], method)
     if not variances.all():  # an atom, as under a spike-and-slab prior
         return None
     mixtures = Mixtures(dist, args, means, variances, points.weights)
