@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -82,15 +83,26 @@ def _kernel(node: Node, system: System) -> Callable[..., Array]:
     return run
 
 
-def _shape(times: Shape, *rest: Shape | System) -> Shape:
+def _shape(times: Shape, *rest: Any) -> Shape:
     *shapes, system = rest
     leads = np.broadcast_shapes(*[shape[:-1] for shape in (times, *shapes)])
     return (*leads, times[-1], system.state.size)
 
 
+def _mapped(node: Node, args: list[Node], has: list[bool], length: int) -> Node:
+    """Problems that differ only in their times, as the points of a curve do, are one problem."""
+    if any(has[1:]):
+        return leading(node, args, has, length)
+    times = g.move_axis(args[0], 0, -2)
+    merged = solved(
+        node.static[0], g.reshape(times, (*times.shape[:-2], length * times.shape[-1])), *args[1:]
+    )
+    return g.move_axis(g.reshape(merged, (*node.shape[:-2], length, *node.shape[-2:])), -3, 0)
+
+
 def _work(node: Node) -> Work:
     system, (length, size) = node.static[0], node.shape[-2:]
-    each, steps = g.work_of([system.slope]), min(length, MANY_TIMES) + system.breaks.size
+    each, steps = g.work_of([system.slope]), min(length, MANY_TIMES) + system.breaks.times.size
     calls = EXPLICIT.slopes * each.calls + _BOOKKEEPING.calls
     operations = EXPLICIT.shares.size * (each.operations + size) + _BOOKKEEPING.operations * size
     steps += _USUAL_STEPS
@@ -128,9 +140,11 @@ def _by_differences(node: Node, varying: tuple[Variable, ...]) -> Node:
     """For a slope that jumps at a place that moves, of which its own derivatives say nothing."""
     system = node.static[0]
     values = dict(zip((system.state, *system.held), node.args[2:], strict=True))
+    span = g.expand(g.reduce("max", node.args[0] - node.args[1], (-1,)))
     lengths: list[Node] = []
     for v, unit in units(varying).items():
         size = g.absolute(values[v])
+        size = g.minimum(size, g.maximum(span, _DIFFERENCE * size))  # it may be a date
         move = _DIFFERENCE * g.where(size > 0, size, 1.0)
         move = move * unit.reshape(-1, *[1] * (node.ndim - 2), v.size)
         values[v] = g.stack([values[v] + move, values[v] - move])
@@ -176,6 +190,6 @@ def _as_row(x: Node) -> Node:
 
 # fmt: off
 define("ode", lambda node: _kernel(node, node.static[0] if node.free else node.static[0].finer),
-       _shape, _pullback, mapped=leading, work=_work,
+       _shape, _pullback, mapped=_mapped, work=_work,
        rougher=lambda node: _kernel(node, node.static[0].patient))
 # fmt: on

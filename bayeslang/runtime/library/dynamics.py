@@ -70,8 +70,8 @@ def _failure(system: System, args: Sequence[Node]) -> Problem:
 
 def _require_sound(run: Context, start: Node, times: Node, origin: Node) -> None:
     if not 0 < start.size <= MAX_STATES:
-        kind = "limit" if start.size else "value"
-        raise Problem(kind, f"The start of ode must hold from 1 to {MAX_STATES:,} numbers.")
+        message = f"The start of ode must hold from 1 to {MAX_STATES:,} numbers."
+        raise Problem("limit" if start.size else "value", message)
     if times.ndim > 1 or not times.size:
         raise coerce.wrong(times, "The times of ode", "a number or a vector of some")
     if origin.shape:
