@@ -117,8 +117,8 @@ class Truncated(Limited):
         self.low = _just_below(whole, low) if cuts_low else g.constant(-math.inf)
         self.high = high if cuts_high else g.constant(math.inf)
         near = whole.near(low, high) if isinstance(whole, Member) else None
-        self._tilt: Callable[[Node], g.Like]
-        self.whole, self._tilt = near or (whole, lambda _: 0.0)
+        self._tilt: Callable[[Node], Node]
+        self.whole, self._tilt = near or (whole, lambda _: g.constant(0))
 
     @functools.cached_property
     def log_kept(self) -> Node:

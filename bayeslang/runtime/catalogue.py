@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from bayeslang.distributions import FAMILIES, Family
+from bayeslang.distributions.definition import Range
 from bayeslang.inference.methods.registry import METHODS
 from bayeslang.resources import STDLIB
 from bayeslang.runtime.calls import signature_of
@@ -186,11 +187,12 @@ _SAMPLE_ARRAYS = {1: "[0.3, 0.7]", 2: "[[2, 1], [1, 2]]"}
 
 
 def _family_example(family: Family) -> str:
-    def sample(name: str, rank: int) -> str:
-        listed = _SAMPLE_ARGUMENTS.get(name, "2")
+    def sample(name: str, allowed: Range) -> str:
+        listed, rank = _SAMPLE_ARGUMENTS.get(name, "2"), allowed.rank
+        listed = "2" if listed == "0" and allowed.low == 0 else listed
         return listed if not rank or listed.startswith("[") else _SAMPLE_ARRAYS[rank]
 
-    given = [f"{name} = {sample(name, allowed.rank)}" for name, allowed in family.arguments.items()]
+    given = [f"{name} = {sample(name, allowed)}" for name, allowed in family.arguments.items()]
     return f"sample({family.name}({', '.join(given)}), 3)"
 
 
