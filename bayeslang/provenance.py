@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 TIE = 1e-12  # exact numbers this close, relative to their size, differ only by rounding
+LOOSE_TIE = 1e-9  # the same for the results of two long computations
 
 
 class Accuracy(IntEnum):

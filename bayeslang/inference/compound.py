@@ -23,6 +23,7 @@ from bayeslang.inference.joint import parents_among, parents_first
 from bayeslang.inference.rewrites.affine import one_element_each, slopes_of
 from bayeslang.inference.rewrites.gaussian import ImplicitNormal
 from bayeslang.inference.rewrites.kernels import power_of_gamma
+from bayeslang.provenance import LOOSE_TIE
 
 _MAX_JACOBIAN = 10_000_000  # elements
 
@@ -167,7 +168,7 @@ def _student(bell: _Bell, v: Variable, dist: Distribution) -> Distribution | Non
     spreads = {}
     for scalar, array in bell.spreads.items():
         found = _power_of(scalar, v)
-        if found is None or abs(found[1] + power) > 1e-9:
+        if found is None or abs(found[1] + power) > LOOSE_TIE:
             return None
         spreads[found[0]] = array * (rate / shape)
     return bell._replace(spreads=spreads).finished(2 * shape)

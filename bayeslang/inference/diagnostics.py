@@ -9,6 +9,9 @@ from bayeslang.graph import Array
 SUPERCHAINS = 4  # groups of chains that share their start
 _TAIL = 1.645  # the Normal score beyond which a twentieth of the draws lie
 _IN_CACHE = 100_000  # draws that are worked on at a time
+SD_LEVELS = (0.16, 0.5, 0.84)  # of a Normal's mean, and of one sd either side of it
+_CANDIDATES = 30  # values of the Pareto's parameter that its estimate averages over
+_PRIOR_SHAPE, _PRIOR_DRAWS = 0.5, 10  # steady the k of a short tail (Vehtari et al. 2024)
 
 
 def effective_size(chains: Array) -> Array:
@@ -37,7 +40,7 @@ def autocorrelation(chains: Array) -> Array:
 
 
 def _scores(count: int) -> Array:
-    """Normal scores of the ranks, by Tukey's lambda approximation, which is ample here."""
+    """Normal scores of the ranks (Blom 1958), by Tukey's lambda approximation, which is ample."""
     p = (np.arange(count) + 0.625) / (count + 0.25)
     return (4.91 * (p**0.14 - (1 - p) ** 0.14)).astype(np.float32)
 
@@ -92,20 +95,26 @@ def kish_ess(weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
+def tail_size(count: int) -> int:
+    """How many of the largest values a Pareto is fitted to (Vehtari et al. 2024)."""
+    return int(min(count / 5, 3 * math.sqrt(count)))
+
+
 def pareto_tail(values: Array) -> tuple[Array, Array]:
     """The shape k and the scale of a generalised Pareto fitted to the largest values of each row.
 
     The estimator is Zhang and Stephens's (2009). Moments of order 1 / k and above do not exist.
     """
     count = values.shape[-1]
-    size = int(min(count / 5, 3 * math.sqrt(count)))
+    size = tail_size(count)
     top = np.sort(np.partition(values, count - size - 1, axis=-1)[..., -size - 1 :], axis=-1)
     excess = top[..., 1:] - top[..., :1]
-    grid = 1 - np.sqrt(30 / (np.arange(30) + 0.5))
+    grid = 1 - np.sqrt(_CANDIDATES / (np.arange(_CANDIDATES) + 0.5))
     theta = 1 / excess[..., -1:] + grid / (3 * excess[..., size // 4, None])
     shapes = np.log1p(-theta[..., None] * excess[..., None, :]).mean(-1)
     fit = size * (np.log(-theta / shapes) - shapes - 1)
     belief = np.exp(fit - fit.max(-1, keepdims=True))
     best = (theta * belief).sum(-1) / belief.sum(-1)
     shape = np.log1p(-best[..., None] * excess).mean(-1)
-    return np.nan_to_num((size * shape + 5) / (size + 10), nan=0.0), -shape / best
+    steadied = (size * shape + _PRIOR_DRAWS * _PRIOR_SHAPE) / (size + _PRIOR_DRAWS)
+    return np.nan_to_num(steadied, nan=0.0), -shape / best

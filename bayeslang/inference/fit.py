@@ -15,8 +15,10 @@ from bayeslang.inference.points import Points, Values
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.provenance import Provenance
 
-TOLERANCE = 1e-7  # asked of quadrature, relative; the contract is ten times looser
+CONTRACT = 1e-6  # the relative error that an answer by quadrature may have
+TOLERANCE = 1e-7  # what is asked of the rules, to be sure of that
 ROUGH = 1e-3  # the same, where only a sign or an order of magnitude is wanted
+FAINT = 1e-30  # the weight of a point that no average notices, unless its function explodes
 ASK_FOR_LESS = "Ask for a median, an interval or a probability instead."
 
 

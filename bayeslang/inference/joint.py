@@ -12,6 +12,8 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.graph import Node, Variable
 
+_COUNTED = 24  # elements of an array; so many already have too many states to list
+
 
 class Joint(NamedTuple):
     supports: dict[Variable, Support]
@@ -50,7 +52,7 @@ class Joint(NamedTuple):
         """Of the discrete part."""
         count = 1.0
         for v in self.discrete:
-            count *= float(self.supports[v].count) ** min(v.size, 24)
+            count *= float(self.supports[v].count) ** min(v.size, _COUNTED)
         return count
 
     @property

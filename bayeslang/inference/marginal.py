@@ -32,8 +32,11 @@ _AT_LIMIT = 1e-6  # a search in unconstrained coordinates gets no nearer to a li
 _QUARTERS = [slice(i, None, 4) for i in range(4)]  # of those draws; their spread is the error
 _METHODS = (EXACT._replace(name="exact (by optimisation)"), QUADRATURE, IMPORTANCE)  # by dimensions
 _PULL = 1e-8  # towards the origin: too faint to move a maximum, yet it ends a ridge
-_AS_HIGH = 1e-4  # nats that such a pull may cost
+_AS_HIGH, _ROUNDINGS = 1e-4, 10  # nats that such a pull may cost, and rounding errors beside
 _INTEGRAL = 1e-11  # the tolerance of an integral whose differences give a Hessian
+_JOINT_PRECISION, _STARTS = 1e-9, 12  # of the search for the joint modes, which may be the answer
+_WIDEST = 1e3  # the first guess of an inner integral's scale
+_NEARER = 10  # times, for a point to be another one on the ridge
 
 
 class Marginal:
@@ -51,7 +54,7 @@ class Marginal:
         self.kept = self.target.rows_of(self.own.variables)
         self.rest = np.delete(np.arange(self.target.size), self.kept)
         # Where effects coincide, a scale that is integrated out leaves a spike with no mass.
-        modes = find_modes(self.target, precision=1e-9, least_starts=12)
+        modes = find_modes(self.target, precision=_JOINT_PRECISION, least_starts=_STARTS)
         self.modes = [mode for mode in modes if not is_neck(self.target, mode, but=keep)]
         if not self.modes:
             raise Problem(
@@ -78,7 +81,7 @@ class Marginal:
     def _integrated(self, points: Array) -> Array:
         (other,), modes, each = self.rest, self.modes[:_MODES], np.ones(points.shape[1])
         centres = [mode.point[other] for mode in modes]
-        scales = [min(p.sds[other], 1e3 if p.is_regular else 1) for p in modes]
+        scales = [min(p.sds[other], _WIDEST if p.is_regular else 1) for p in modes]
         return integrate(
             lambda u, owner: weighted(self._whole(points[:, owner], u[None])),
             np.outer(centres, each),
@@ -187,8 +190,8 @@ class Marginal:
         near = newton(lambda u: self.log_density(u) - _PULL * (u**2).sum(0), origin)
         whole = self.modes[0].point.copy()
         whole[self.kept] = top.point
-        doubt = _AS_HIGH + 10 * self.target.rounding(whole[:, None])[0]
-        is_nearer = near and np.abs(near[0].point).max() < np.abs(top.point).max() / 10
+        doubt = _AS_HIGH + _ROUNDINGS * self.target.rounding(whole[:, None])[0]
+        is_nearer = near and np.abs(near[0].point).max() < np.abs(top.point).max() / _NEARER
         if is_nearer and near[0].logp > top.logp - doubt:
             raise no_maximum(self.own.joint.names)
 

@@ -20,6 +20,7 @@ GROUPS = 32  # stretches of draws that count as independent when an error is est
 _HALVES = reduce(np.kron, [np.array([[1, 1], [1, -1]])] * 5)[1:] > 0  # a Hadamard matrix's rows
 _KEPT = 25_000_000  # numbers that one set of points remembers
 _COSTLY = 100  # elements in the arguments of an opaque function whose result is worth keeping
+FEW_OTHERS = 8  # of the other weights, enough for an error where each costs a search or an integral
 
 
 @dataclass(eq=False)

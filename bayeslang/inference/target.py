@@ -18,9 +18,13 @@ from bayeslang.inference.joint import Joint, differenced, guarded_sum, is_opaque
 from bayeslang.inference.points import Values
 from bayeslang.numerics.ode.solution import solutions_in, solved_once, with_systems
 from bayeslang.numerics.rays import Axis
-from bayeslang.numerics.roots import EPSILON
+from bayeslang.numerics.roots import EPSILON, TINY
 
 _TILE = 4096  # rows; a longer sum is cut up, so that many points share each pass over the data
+_FEW = 8  # dimensions up to which a Hessian may be taken from densities alone
+_HESSIAN_WORK = 3e5  # element operations that it may then cost
+_SPREADS = (1.0, 3.0, 10.0)  # the sds of starting points that have no prior to come from
+_STEP, _RELATIVE_STEP = 1e-5, 1e-9  # of a central difference; the second outlasts rounding far out
 
 
 class Target:
@@ -166,8 +170,8 @@ class Target:
     @property
     def prefers_gradients(self) -> bool:
         """Whether a Hessian is cheaper from differences of gradients than of densities."""
-        is_large = self.size > 8 or (self.size > 3 and self.size**2 * self.cost > 3e5)
-        is_large &= self.size > 8 or not solutions_in([self.node])  # sensitivities are no cheaper
+        is_large = self.size > _FEW or (self.size > 3 and self.size**2 * self.cost > _HESSIAN_WORK)
+        is_large &= self.size > _FEW or not solutions_in([self.node])  # sensitivities cost as much
         return is_large and self.has_gradient
 
     @cached_property
@@ -192,7 +196,7 @@ class Target:
     def values(self, points: Array) -> Values:
         """A positive one that underflows stays above zero, so that it can still divide."""
         found = zip(self.definitions, self._values(points), strict=True)
-        return {v: x.clip(1e-300) if v.bounds[0] == 0 and not v.discrete else x for v, x in found}
+        return {v: x.clip(TINY) if v.bounds[0] == 0 and not v.discrete else x for v, x in found}
 
     def points(self, values: Values) -> Array:
         return np.concatenate(g.evaluate([*map(g.flatten, self.inverses.values())], values))
@@ -216,7 +220,7 @@ class Target:
 
     def scatter(self, rng: np.random.Generator, count: int) -> Array:
         """Starting points: from the priors where there are any, and widely spread elsewhere."""
-        spread = rng.choice([1.0, 3.0, 10.0], count) * rng.standard_normal((self.size, count))
+        spread = rng.choice(_SPREADS, count) * rng.standard_normal((self.size, count))
         values, noise = self.values(spread), Noise(rng)
         for v in self.variables:
             prior = self.joint.priors.get(v)
@@ -229,7 +233,7 @@ class Target:
 
 
 def _differences(node: Node, u: Variable) -> Node:
-    step = 1e-5 + 1e-9 * g.absolute(u)
+    step = _STEP + _RELATIVE_STEP * g.absolute(u)
     steps = step * np.eye(u.size).reshape(u.size, *u.shape)
     change = g.vectorise(node, {u: u + steps}) - g.vectorise(node, {u: u - steps})
     return g.reshape(change, u.shape) / (2 * step)

@@ -15,7 +15,7 @@ from bayeslang.graph import Array, Node, Variable
 
 RUINOUS = 1e290  # stands for an infinite loss, so that a weight of zero still silences it
 FINITE = 1e-30 * RUINOUS  # an expected loss above this met an infinite one in some state
-_TIED = 1e-13  # relative
+TIED_LOSS = 1e-13  # relative; expected losses that only rounding tells apart
 _MAX_LISTED = 2000  # a domain with more actions is searched
 _PINNINGS = 20  # guesses at which elements of an action rest on a limit
 
@@ -143,7 +143,7 @@ class Options:
 def first_least(costs: Array) -> Array:
     """Along the first axis. Costs that only rounding tells apart are tied."""
     least = costs.min(0)
-    return np.argmax((costs == least) | (costs <= least + _TIED * np.abs(least)), axis=0)
+    return np.argmax((costs == least) | (costs <= least + TIED_LOSS * np.abs(least)), axis=0)
 
 
 def require_finite(cost: Array) -> None:

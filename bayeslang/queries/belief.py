@@ -33,6 +33,8 @@ _POOL = 20_000  # draws from which those of an array with no law of its own are 
 
 
 _FEW = 0.01  # of the draws, in a tail where their density says little
+_UNDERFLOWING = 1e-280  # a smaller tail is integrated again in logs, before floats run out
+_FEW_PLACES = 8  # at which a smoothed density is worth an average of its own
 
 
 def _mean_density(x: Node, network: Network, value: Node) -> Node | None:
@@ -194,7 +196,7 @@ class Belief(Distribution):
         if (
             isinstance(self.law, Density | RaoBlackwellMixture)
             and not chance.free
-            and chance.bounds[0] < 1e-280
+            and chance.bounds[0] < _UNDERFLOWING
         ):
             return self._each(lambda dist, at: numeric.log_tail(dist, at, upper), x)
         return g.log(chance)
@@ -208,7 +210,7 @@ class Belief(Distribution):
     def log_density(self, x: Node) -> Node:
         if self.node.shape:
             return self._tagged(self._joint_log_density(x))
-        is_few = not x.free and x.size <= 8
+        is_few = not x.free and x.size <= _FEW_PLACES
         if is_few and self.is_smoothed:
             density = self.posterior.ask([self.node], partial(_mean_density, x))
             log = (

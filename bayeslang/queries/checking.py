@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
-from bayeslang.inference.diagnostics import pareto_tail
+from bayeslang.inference.diagnostics import pareto_tail, tail_size
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
@@ -28,6 +26,7 @@ from bayeslang.queries.states import states_of
 
 _BLOCK = 1_000_000  # rows by draws that are smoothed at once
 _WIDE = 0.4  # the variance of a log likelihood at which waic fails (Vehtari et al. 2017)
+_RULED_OUT = -1e3  # stands for the log of zero, which only a weight left by rounding meets
 
 
 def loo(rows: Rows) -> Score:
@@ -99,7 +98,7 @@ def _smoothed(log_ratios: Array) -> tuple[Array, Array]:
     """Weights whose largest are replaced by the quantiles of a fitted tail, and its shape k."""
     ratios = np.exp(log_ratios - log_ratios.max(1, keepdims=True))
     count = ratios.shape[1]
-    size = int(min(count / 5, 3 * math.sqrt(count)))
+    size = tail_size(count)
     shape, scale = pareto_tail(ratios)
     order = np.argpartition(ratios, count - size - 1, axis=1)[:, -size - 1 :]
     order = np.take_along_axis(order, np.take_along_axis(ratios, order, 1).argsort(1), 1)
@@ -117,7 +116,7 @@ def waic(rows: Rows) -> Score:
     table = states.evaluate(logs)
     weights = np.array([states.weights, *states.others]).T
     top = table.max(1, keepdims=True)
-    table = np.where(table > -np.inf, table - top, -1e3)  # only where rounding left a weight
+    table = np.where(table > -np.inf, table - top, _RULED_OUT)
     fitted = np.log(np.exp(table) @ weights) + top
     table -= table @ weights[:, :1]
     spread = table**2 @ weights - (table @ weights) ** 2

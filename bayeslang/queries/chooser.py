@@ -13,6 +13,7 @@ from bayeslang.graph import Array
 from bayeslang.inference.points import Points
 from bayeslang.numerics.optimise import newton
 from bayeslang.numerics.roots import find_maxima
+from bayeslang.provenance import LOOSE_TIE
 from bayeslang.queries.actions import FINITE, RUINOUS, Options, first_least
 
 _BATCH = 60_000  # evaluated at once
@@ -22,6 +23,16 @@ _SETTLED = 1e-10  # the relative gain of a sweep over the elements, at which a s
 _SWEEPS, _SHARED_SWEEPS = 30, 4  # for one case, and for many, whose errors average out
 _ENDLESS = 1e9  # times the typical loss: the regret of a search that ran as far as it could
 _FEW_CASES = 10  # with more, each case leaves out its faintest states
+_NEAREST, _FARTHEST = -12, 14.1  # powers of ten on the ladder; the last over the largest landmark
+_HUGE = 1e100  # a larger landmark lengthens the ladder no further
+_LAST_RUNGS = 0.4  # of the ladder's length, beyond which lie its last two rungs
+_MAX_TARGET, _TARGETS_TRIED = 20, 40  # the elements of one target; the rows tried as actions
+_FEW_STATES, _TYPICAL_STATES = 150, 60  # that all give landmarks; that do so if there are more
+_LANDMARKS, _EVEN_TRIES = 300, 65  # in a scan: at the targets, and evenly between the limits
+_APART = 1e-6  # of the distance moved, by which a bracket's ends differ from its middle
+_DIVISIONS = 8  # of each bracket, on the grid that all cases share
+_ZOOMS, _FEW_ZOOMS, _MANY_PAIRS = 13, 4, 30_000  # rounds of narrowing; fewer on so many pairs
+_RUNG = 1 / 3  # powers of ten, so that each distance is about twice the last
 
 
 class _Pairs(NamedTuple):
@@ -111,7 +122,7 @@ class Chooser:
 
     def is_runaway(self, actions: Array) -> Array:
         """Whether each action lies as far out as a search goes."""
-        return np.abs(actions).max(0) > 0.4 * self._ladder[-1]
+        return np.abs(actions).max(0) > _LAST_RUNGS * self._ladder[-1]
 
     def _first_guess(self) -> Array:
         size = self.options.action.size
@@ -147,7 +158,9 @@ class Chooser:
         """Whatever the loss compares the action with: a row for each, a column for each state."""
         a = self.options.action
         users = [node for node in g.walk([self.options.loss]) if a in node.free]
-        parts = [x for node in users for x in node.args if a not in x.free and x.size <= 20]
+        parts = [
+            x for node in users for x in node.args if a not in x.free and x.size <= _MAX_TARGET
+        ]
         rows = [self.states.evaluate(g.flatten(part)) for part in dict.fromkeys(parts)]
         table = np.vstack([np.zeros(len(self.states.weights)), *rows])
         return np.where(np.isfinite(table), table, 0)
@@ -156,28 +169,33 @@ class Chooser:
     def _landmarks(self) -> Array:
         """A few hundred of the targets, from typical states."""
         running = np.cumsum(self.states.weights)
-        typical = np.searchsorted(running[:-1], (np.arange(60) + 0.5) / 60)
-        found = np.unique(self._targets[:, typical] if len(running) > 150 else self._targets)
-        return found[:: 1 + len(found) // 300]
+        typical = np.searchsorted(
+            running[:-1], (np.arange(_TYPICAL_STATES) + 0.5) / _TYPICAL_STATES
+        )
+        found = np.unique(
+            self._targets[:, typical] if len(running) > _FEW_STATES else self._targets
+        )
+        return found[:: 1 + len(found) // _LANDMARKS]
 
     @cached_property
     def _ladder(self) -> Array:
         """Distances to try, up to where rounding would lose the largest landmark."""
-        digits = np.log10(np.abs(self._landmarks).max().clip(1, 1e100))
-        return 10.0 ** np.arange(-12, 14.1 + np.floor(digits), 1 / 3)
+        digits = np.log10(np.abs(self._landmarks).max().clip(1, _HUGE))
+        return 10.0 ** np.arange(_NEAREST, _FARTHEST + np.floor(digits), _RUNG)
 
     def _scan(self, i: int, base: Array) -> tuple[Array, Array, Array]:
         """For each case, the best of many values of element i, between its two neighbours."""
         low, high, ladder = self.options.low[i], self.options.high[i], self._ladder
         around = [base[i] + ladder, base[i] - ladder, low + ladder, high - ladder]
-        tried = np.concatenate([*around, self._landmarks, np.linspace(low, high, 65), base[[i]]])
+        even = np.linspace(low, high, _EVEN_TRIES)
+        tried = np.concatenate([*around, self._landmarks, even, base[[i]]])
         tried = np.unique(self.options.nearest(tried[np.isfinite(tried)], i))
         actions = np.repeat(base[:, None], len(tried), 1)
         actions[i] = tried
         costs, distances = self.cost_of_each(actions), np.abs(tried - base[i])
         at = np.where(costs <= costs.min(0), distances[:, None], np.inf).argmin(0)
         # Values a rounding error apart say nothing about which side the minimum lies on.
-        gap = 1e-6 * distances[at] + 1e-9 * np.abs(tried[at])
+        gap = _APART * distances[at] + LOOSE_TIE * np.abs(tried[at])
         below = np.searchsorted(tried, tried[at] - gap) - 1
         above = np.searchsorted(tried, tried[at] + gap, "right")
         return tried[below.clip(0)], tried[at], tried[above.clip(max=len(tried) - 1)]
@@ -190,7 +208,8 @@ class Chooser:
     def _best_on_grid(self, brackets: Sequence[Array]) -> Array:
         """For an action of one number: the best on one grid that divides every case's bracket."""
         marks = np.unique(brackets)
-        grid = np.interp(np.arange(0, len(marks) - 0.9, 1 / 8), np.arange(len(marks)), marks)
+        places = np.arange((len(marks) - 1) * _DIVISIONS + 1) / _DIVISIONS
+        grid = np.interp(places, np.arange(len(marks)), marks)
         tried = np.unique(self.options.nearest(grid, 0))
         return tried[self.cost_of_each(tried[None]).argmin(0)]
 
@@ -202,8 +221,9 @@ class Chooser:
             tries[i] = self.options.nearest(x, i)
             return -self._cost_of_tries(tries)
 
-        rounds = 13 if len(self._pairs.case) < 30_000 else 4
-        own = self._targets[:40] if self.given is None else ()  # a loss may dip at one point only
+        rounds = _ZOOMS if len(self._pairs.case) < _MANY_PAIRS else _FEW_ZOOMS
+        # A loss may dip at one point only.
+        own = self._targets[:_TARGETS_TRIED] if self.given is None else ()
         tried = np.vstack([guess, find_maxima(gain, low, high, rounds), *own])
         return self.options.nearest(tried[gain(tried).argmax(0), np.arange(self.cases)], i)
 

@@ -13,10 +13,8 @@ from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Model, Observation, as_written
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
-from bayeslang.provenance import EXACT
+from bayeslang.provenance import EXACT, TIE
 from bayeslang.queries.shared_priors import shared_priors
-
-_ROUNDING = 1e-12  # relative; values and weights that differ by less are the same
 
 
 def bayes_factor(first: Posterior, second: Posterior) -> Constant:
@@ -106,11 +104,11 @@ def _difference(*samples: tuple[Array, Array]) -> str:
     values = [np.sort(x) for x, _ in samples]
     running = [np.cumsum(weights[np.argsort(x)]) for x, weights in samples]
     first, second = (weights.sum() for _, weights in samples)
-    if not np.isclose(first, second, rtol=_ROUNDING):
+    if not np.isclose(first, second, rtol=TIE):
         return f"{second:.10g} of them against {first:.10g}"
-    places = np.concatenate(running) - _ROUNDING * first * 2
+    places = np.concatenate(running) - TIE * first * 2
     ours, theirs = (
         x[np.searchsorted(upto, places)] for x, upto in zip(values, running, strict=True)
     )
-    at = np.flatnonzero(~np.isclose(ours, theirs, rtol=_ROUNDING, atol=0))
+    at = np.flatnonzero(~np.isclose(ours, theirs, rtol=TIE, atol=0))
     return f"{theirs[at[0]]:.10g} against {ours[at[0]]:.10g}" if len(at) else ""

@@ -14,6 +14,7 @@ from bayeslang.distributions.composite import Point
 from bayeslang.distributions.support import between
 from bayeslang.errors import Impossible, Improper, Problem, Undefined
 from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.fit import CONTRACT
 from bayeslang.inference.model import Prior, Unknown, cells_of
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
@@ -33,6 +34,7 @@ Action = str | Constant
 _SHOWN_OUTCOMES, _SHOWN_RULES = 32, 5000
 _NEGLIGIBLE = 1e-9  # of the states' weight; an endless regret in so few is the search's failure
 _FEW_ACTIONS = 8  # the least of so many losses has few enough corners to integrate
+_SAMPLED_ERROR = 0.02  # of the largest risk, the error given to a minimax risk over drawn states
 
 
 def choose_action(
@@ -329,7 +331,7 @@ class Decision:
     def minimax_risk(self) -> Constant:
         table, risks = self._risks
         worst = risks[np.arange(len(risks)), self._minimax].sum(0).max()
-        share = 0.02 if table.states.is_random else 0 if table.method.is_exact else 1e-6
+        share = _SAMPLED_ERROR if table.states.is_random else CONTRACT * (not table.method.is_exact)
         return self._signed(Constant(worst, share * np.abs(risks).sum(0).max(), table.method))
 
     @cached_property

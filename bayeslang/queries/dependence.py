@@ -10,6 +10,7 @@ from bayeslang.inference.model import Model, Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 
 Cell = tuple[Unknown, int]  # an element, by its flat position
+_TRIED = 30  # candidates for a bottleneck, as each costs a walk of the graph
 
 
 def unknowns_in(*nodes: Node) -> list[Unknown]:
@@ -26,7 +27,7 @@ def bottleneck(nodes: Sequence[Node]) -> Node | None:
     """The one number, if there is one, through which the unknowns reach the nodes."""
     wanted = frozenset(unknowns_in(*nodes))
     candidates = [node for node in g.walk(nodes) if node.free == wanted and not node.shape]
-    return next((node for node in candidates[:30] if passes_through(nodes, node)), None)
+    return next((node for node in candidates[:_TRIED] if passes_through(nodes, node)), None)
 
 
 def parents(posterior: Posterior, unknowns: Iterable[Unknown]) -> set[Unknown]:

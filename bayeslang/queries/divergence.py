@@ -19,7 +19,7 @@ from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import cells_of
-from bayeslang.inference.points import Points
+from bayeslang.inference.points import FEW_OTHERS, Points
 from bayeslang.provenance import SIMULATION, Provenance, roughest
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.states import fitted_states
@@ -27,6 +27,10 @@ from bayeslang.queries.states import fitted_states
 _DRAWS = 20_000
 _MAX_ERROR = 0.1  # relative; a mean of log ratios that is less sure rests on a few draws
 _SMOOTHING = 0.01  # nats that a kernel estimate of a density may add
+_UNDERFLOWS = 1e-9  # the mass where a density may underflow, or be infinite
+_PAST_EXTREME = 1e-6  # the same where a function turns, and rounding puts values past its extreme
+_ROUNDING = 1e-14  # relative, of a limit that was searched for; and of a state's weight
+_BY_RANK, _EVENLY = 60, 40  # points at which a marginal density is integrated, and interpolated
 
 
 def _within_a_family(p: Distribution, q: Distribution) -> Formula | None:
@@ -62,7 +66,8 @@ def kl(first: Distribution, second: Distribution) -> Node:
 def _with_error(found: Constant, p: Distribution, q: Distribution, method: Provenance) -> Constant:
     """From the divergences between the variants of either law and the other law."""
     value, error = found.value, g.error_of(found)
-    for pairs in ([(v, q) for v in p.variants()[:8]], [(p, v) for v in q.variants()[:8]]):
+    of_p, of_q = (dist.variants()[:FEW_OTHERS] for dist in (p, q))
+    for pairs in ([(v, q) for v in of_p], [(p, v) for v in of_q]):
         if gaps := [g.value_of(g.total(_between(*pair))) - value for pair in pairs]:
             error = error + np.nan_to_num(np.sqrt(np.mean(np.square(gaps))), posinf=0)
     rounding = 0 if method.is_exact or np.isinf(value) else TOLERANCE * (1 + value)
@@ -100,9 +105,9 @@ def _between(p: Distribution, q: Distribution) -> Node:
         ratio = p.log_density(x) - log_q(x)
         return g.where(g.absolute(ratio) < math.inf, ratio, 0.0)
 
-    # A density may underflow, or be infinite, where there is next to no mass.
-    # Where a function turns, the values that rounding puts past its extreme have more.
-    least = 0 if p.support.discrete else 1e-6 if isinstance(q, Pushforward) else 1e-9
+    least = (
+        0 if p.support.discrete else _PAST_EXTREME if isinstance(q, Pushforward) else _UNDERFLOWS
+    )
     escapes = p.expect(lambda x: g.number(g.equal(log_q(x), -math.inf))) > least
     escapes = escapes | _overhangs(p, q.support)
     if g.equals(escapes, 1):
@@ -113,7 +118,7 @@ def _between(p: Distribution, q: Distribution) -> Node:
 def _overhangs(p: Distribution, limits: Support) -> Node:
     """Whether p has any mass past the limits, however far out in its tails."""
     found: Node = g.constant(False)
-    slack = 0 if p.support.discrete else 1e-14  # a limit that was searched for is rounded
+    slack = 0 if p.support.discrete else _ROUNDING
     low, high = (
         end + g.times(side * slack, g.absolute(end))
         for side, end in ((-1, limits.low), (1, limits.high))
@@ -155,8 +160,9 @@ def _log_density(dist: Distribution, x: Array) -> Array:
         log_density = joint_log_density(dist.posterior, g.flatten(dist.node))
         if dist.shape:
             return log_density(x.reshape(-1, x.shape[-1]))
-        grid = np.union1d(np.quantile(x, np.linspace(0, 1, 60)), np.linspace(x.min(), x.max(), 40))
-        return np.interp(x, grid, log_density(grid[None]))  # each point costs an integral
+        quantiles = np.quantile(x, np.linspace(0, 1, _BY_RANK))
+        grid = np.union1d(quantiles, np.linspace(x.min(), x.max(), _EVENLY))
+        return np.interp(x, grid, log_density(grid[None]))
     law = dist.law if isinstance(dist, Belief) else dist
     assert law is not None
     return log_density_of(law)(x)
@@ -173,7 +179,7 @@ def _by_draws(first: Distribution, second: Distribution) -> Constant:
         states = Points.drawn({}, SIMULATION, np.full(_DRAWS, 1 / _DRAWS))
     x = x.astype(float)
     own, other = _log_density(first, x), _log_density(second, x)
-    if ((other == -np.inf) & (own > -np.inf) & (states.weights > 1e-14)).any():
+    if ((other == -np.inf) & (own > -np.inf) & (states.weights > _ROUNDING)).any():
         if _is_rough(second):
             raise Problem(
                 "unreliable",

@@ -12,6 +12,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import terms_of
 from bayeslang.errors import Impossible, Improper, Problem, Undefined, Unreliable
 from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.joint import end_to_end, places_of
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.points import Points
@@ -35,6 +36,17 @@ _FEW = 40  # outcomes, at each of which the model can be fitted anew
 _LUMPY = 0.007  # a count with a value as likely as this cannot pass for continuous
 _ROUGH = 1e-5  # a relative error that is worth such fits
 _COUNTED_ONCE = np.ones((2, 1))  # the widths of outcomes that are no rule's nodes
+_READINGS = 20  # of a node's outermost parts, that are tried as its reading
+_AT_ONCE = 2048  # elements of the readings that are weighed together
+_STATE_WORK, _STATES = 30_000_000, (1000, 4000)  # elements by outcomes by states; their limits
+_SEEN_DRAWS = 40_000  # of an experiment with no likelihood, which are grouped by outcome
+_UNSEEN = 1e-14  # of the likeliest outcome's chance, below which one in a window is dropped
+_HEAVY = 1e-11  # the chance of an outcome that is worth a fit of its own
+_RULES = (16, 11)  # the points of the rule over such fits, and of the one that checks it
+_WHOLE_ERROR = 1e-4  # relative, from rounding those points to whole numbers
+_MOVING = 0.9  # the share of a monotone function's steps that rounding must leave unlevelled
+_STRIDES = 1.3 ** np.arange(40)  # sds past the draws, at which the end of a range is sought
+_UPPER_MARGIN = 1.5  # times the lower one of a window, as counts are skewed upwards
 
 
 def _laws_of(posterior: Posterior, reading: Node, causes: set[Unknown]) -> Laws:
@@ -84,7 +96,7 @@ class Experiment:
     def _find_laws(self, posterior: Posterior, whole: bool) -> None:
         """The reading is the outermost part of the node that has a law."""
         node, causes = self.node, parents(posterior, unknowns_in(self.node))
-        inner = [part for part in reversed(g.walk([node])) if part.free == node.free][:20]
+        inner = [part for part in reversed(g.walk([node])) if part.free == node.free][:_READINGS]
         together = end_to_end(unknowns_in(node))
         for reading in [*[part for part in inner if passes_through([node], part)], together]:
             if laws := _laws_of(posterior, reading, causes):
@@ -136,7 +148,7 @@ class Experiment:
         if not rows.size:
             message = "The outcomes of this experiment are too narrowly spread to be weighed."
             raise Problem("unreliable", message, "Give the experiment more noise.")
-        blocks = np.array_split(rows, -(-rows.size // max(2048, self.reading.size)))
+        blocks = np.array_split(rows, -(-rows.size // max(_AT_ONCE, self.reading.size)))
         logs = [states.evaluate(g.vectorise(node, {self.outcome: g.constant(b)})) for b in blocks]
         table = np.concatenate(logs)
         return np.where(table < np.inf, table, -np.inf)
@@ -148,7 +160,7 @@ class Experiment:
         return np.where(totals[:, None] > -np.inf, np.exp(log - totals[:, None]), 0), totals
 
     def states(self, posterior: Posterior, fineness: int = 1) -> Points:
-        most = int(np.clip(30_000_000 // (_SIMULATED * self.reading.size), 1000, 4000))
+        most = int(np.clip(_STATE_WORK // (_SIMULATED * self.reading.size), *_STATES))
         return states_of(posterior, [*self.stakes, self.log_likelihood], most, fineness)
 
     def table(
@@ -186,7 +198,7 @@ class Experiment:
             )
         given, log = self.weigh(states, readings)
         masses = widths * (log > -np.inf if kind == "simulated" else np.exp(log - log.max()))
-        kept = masses[0] > (1e-14 if kind == "window" else 0)
+        kept = masses[0] > (_UNSEEN if kind == "window" else 0)
         chances, coarse = masses[:, kept] / masses[:, kept].sum(1, keepdims=True)
         missed = abs(np.expm1(log_sum_exp(log))) if kind == "window" else 0.0
         return Table(readings[..., kept], chances, given[kept], states, kind, coarse, missed)
@@ -220,7 +232,7 @@ class Experiment:
         """States that settle the node too, grouped by its value or by its quantiles."""
         states = states_of(posterior, [self.node, *self.stakes]) if self.is_discrete else None
         if states is None or not (states.method.is_exact or states.can_refine):
-            states = posterior.draws([self.node, *unknowns_in(*self.stakes)], 40_000)
+            states = posterior.draws([self.node, *unknowns_in(*self.stakes)], _SEEN_DRAWS)
         values = states.evaluate(self.node)
         outcomes, group = grouped(values)
         is_listed = outcomes.shape[-1] <= max(
@@ -246,14 +258,14 @@ class Experiment:
         law = None if self.node.shape or not self.has_likelihood else posterior.law(self.node)
         if law is None or law.atoms():
             return []
-        scores = [gauss_hermite(points) for points in (16, 11)]
+        scores = [gauss_hermite(points) for points in _RULES]
         rules = [(g.normal_cdf(z), w / w.sum()) for z, w in scores]
         if not law.support.discrete:
             return [(g.value_of(law.quantile(levels)), chances) for levels, chances in rules]
         terms = terms_of(law)
         order = np.argsort(terms.points)
         points, mass = terms.points[order], normalised(terms.log[order])
-        if (heavy := mass > 1e-11).sum() <= _FEW:
+        if (heavy := mass > _HEAVY).sum() <= _FEW:
             return [(points[heavy], mass[heavy])]
         if (mass / terms.widths[order]).max() > _LUMPY:
             return []
@@ -281,7 +293,8 @@ class Experiment:
             return found
         if not means:
             return found
-        value, share = means[0].value, 1e-4 if self.is_discrete and len(means) > 1 else 1e-7
+        value = means[0].value
+        share = _WHOLE_ERROR if self.is_discrete and len(means) > 1 else TOLERANCE
         error = g.error_of(means[0]) + 2 * abs(value - means[-1].value) + share * abs(value)
         return most_accurate(found, Constant(value, error, QUADRATURE))
 
@@ -289,12 +302,12 @@ class Experiment:
 def _is_monotone(values: Array) -> bool:
     """Rounding may level a few steps."""
     steps = np.diff(values)
-    return (steps != 0).mean() > 0.9 and ((steps >= 0).all() or (steps <= 0).all())
+    return (steps != 0).mean() > _MOVING and ((steps >= 0).all() or (steps <= 0).all())
 
 
 def _likely_range(log_chance: Function, bounds: g.Bounds, draws: Array) -> Array:
     """Whole numbers on either side of the draws, past which next to nothing lies."""
-    steps = np.ceil((1 + draws.std()) * 1.3 ** np.arange(40))
+    steps = np.ceil((1 + draws.std()) * _STRIDES)
     sides = np.clip([draws.min() - steps, draws.max() + steps], *bounds)
     return [side[np.argmax(np.append(log_chance(side[:-1]) < -_DEPTH, True))] for side in sides]
 
@@ -303,7 +316,7 @@ def _window(draws: Array) -> Array | None:
     """Vectors of whole numbers in a box well past the draws, unless there are too many."""
     margin = 2 + 2 * draws.std(1)
     low = np.maximum(np.floor(draws.min(1) - margin), np.where(draws.min(1) < 0, -np.inf, 0))
-    sides = np.ceil(draws.max(1) + 1.5 * margin) - low + 1
+    sides = np.ceil(draws.max(1) + _UPPER_MARGIN * margin) - low + 1
     if (draws % 1).any() or sides.prod() > 2 * _MAX_OUTCOMES:
         return None
     return low[:, None] + np.indices(sides.astype(int)).reshape(len(low), -1)

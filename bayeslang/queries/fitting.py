@@ -14,6 +14,7 @@ from bayeslang.distributions.definition import SHARES, WHOLE, Range
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.inference.fit import CONTRACT
 from bayeslang.numerics.optimise import corner_maximum, newton
 
 _TRIED, _CLIMBED = 600, 4  # guesses, and the best of them that start a search
@@ -21,6 +22,8 @@ _LEVEL = 300  # a peak this many times wider than its distance from zero is a sl
 _LAST_LOGIT, _LAST_LOG = 28, 250  # past these coordinates, rounding makes any slope level
 _SHARPNESS = 1e4  # the search stops within a share of the width of the peak
 _MISS = 0.05  # in probability, allowed when the quantiles cannot all be met
+_PRECISION = 1e-9  # of that search; an argument so near a limit is tried at the limit
+_RUNAWAY = 1e3  # times the largest datum: a whole argument beyond this has no best value
 
 
 def fit(family: Family, values: Array) -> Member:
@@ -96,7 +99,7 @@ def elicit(family: Family, values: Array, probabilities: Array) -> Member:
     found = _maximise(family, score, values)
     if found is not None:
         member = found[0]
-        allowed = _MISS if len(values) > count or member.support.discrete else 1e-6
+        allowed = _MISS if len(values) > count or member.support.discrete else CONTRACT
         if np.abs(g.value_of(member.cdf(points)) - levels).max() <= allowed:
             return family.bind(member.args, {})
     raise Problem(
@@ -144,7 +147,7 @@ def _maximise(
     ]
     scored = [rival for rival in rivals if rival and np.isfinite(g.value_of(score(rival[0])))]
     best = max(scored, key=lambda rival: g.value_of(score(rival[0])), default=None)
-    return best and (best[0], best[1] and max(nearest) < 1e3 * (1 + np.abs(data).max()))
+    return best and (best[0], best[1] and max(nearest) < _RUNAWAY * (1 + np.abs(data).max()))
 
 
 def _search(
@@ -178,7 +181,7 @@ def _search(
             f"A value on the edge of the support of {family.name} makes the likelihood infinite.",
             "Leave out the values on the edge, or model the counts behind them.",
         )
-    optima = newton(logp, starts[:, np.argsort(-logp(starts))[:_CLIMBED]], precision=1e-9)
+    optima = newton(logp, starts[:, np.argsort(-logp(starts))[:_CLIMBED]], precision=_PRECISION)
     if not optima:
         return None
     top = optima[0]
@@ -188,7 +191,7 @@ def _search(
     values = [g.value_of(x) for x in g.substitute_all(member.args, {u: g.constant(top.point)})]
     for i, allowed in ranges.items():  # a maximum at a limit that the family allows, such as p = 0
         for limit in (allowed.low, allowed.high):
-            if not allowed.rank and abs(values[i] - limit) < 1e-9 and allowed.check(limit):
+            if not allowed.rank and abs(values[i] - limit) < _PRECISION and allowed.check(limit):
                 at_limit = family(*values[:i], limit, *values[i + 1 :])
                 if at_limit.is_proper and g.value_of(score(at_limit)) >= optima[0].logp:
                     return at_limit, True

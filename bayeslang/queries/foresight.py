@@ -37,6 +37,7 @@ _CLOSE = 1e-9  # the share of that gap to which a change is then located
 _CHECKED = (0.001, 0.2, 0.5, 0.8, 0.999)  # the levels of the outcomes at which a formula is tried
 _AGREEMENT = 1e-6  # with a fit made for that one outcome, as a share of the answers' size
 _BLOCK = 2000  # outcomes that are weighed at a time
+_DRAWS = 100  # of a vector of outcomes, of which the first few are tried
 
 
 class Foreseen(Distribution):
@@ -121,7 +122,7 @@ class Foreseen(Distribution):
 
 def _some_outcomes(posterior: Posterior, node: Node) -> Array:
     if node.shape:
-        return posterior.draws([node], 100).evaluate(node)[..., : len(_CHECKED)]
+        return posterior.draws([node], _DRAWS).evaluate(node)[..., : len(_CHECKED)]
     return g.value_of(Belief(posterior, node).quantile(g.constant(_CHECKED)))
 
 

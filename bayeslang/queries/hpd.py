@@ -13,6 +13,7 @@ from bayeslang.distributions.numeric import function_of, outline, terms_of
 from bayeslang.distributions.results import Empirical
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant
+from bayeslang.inference.fit import CONTRACT
 from bayeslang.numerics.series import Series, every_term
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.level_sets import densest
@@ -29,6 +30,7 @@ _MAX_VALUES = 1_000_000
 _TOLERANCE = 1e-12  # of the mass in a region
 _IRREGULAR = 1e-3  # a region whose mass is off by this much was not found
 _LOGITS = np.sinh(np.linspace(-4.1, 4.1, 21))  # of probabilities from 1e-13 on
+_TIED = 1e-10  # relative; probabilities that only rounding tells apart
 
 
 class Hpd(NamedTuple):
@@ -77,7 +79,7 @@ def likeliest_values(dist: Distribution, level: float) -> Array:
         if high - low <= 2 * _MAX_VALUES:
             terms = every_term(function_of(dist.log_density), np.arange(low, high + 1))
             chosen = _likeliest(terms, level)
-    is_listed = np.exp(terms.log).sum() > level - 1e-6 and (terms.widths[chosen] == 1).all()
+    is_listed = np.exp(terms.log).sum() > level - CONTRACT and (terms.widths[chosen] == 1).all()
     if not is_listed or chosen.sum() > _MAX_VALUES:
         message = "This region holds too many whole numbers, or too large ones, to list."
         raise Problem("limit", message, "Use interval instead.")
@@ -94,7 +96,7 @@ def likeliest_runs(terms: Series, level: float) -> Array:
 def _likeliest(terms: Series, level: float) -> Array:
     mass = np.exp(terms.log)
     each = mass / terms.widths
-    return each >= level_at(each, mass, level - 1e-12) * (1 - 1e-10)
+    return each >= level_at(each, mass, level - _TOLERANCE) * (1 - _TIED)
 
 
 def densest_intervals(

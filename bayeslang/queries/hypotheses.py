@@ -15,6 +15,7 @@ from bayeslang.inference.events import Region, just_below, region_of
 from bayeslang.inference.joint import end_to_end
 from bayeslang.inference.model import Model
 from bayeslang.inference.posterior import Posterior
+from bayeslang.queries.actions import TIED_LOSS
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.hpd import Hpd, hpd
@@ -66,7 +67,7 @@ def test(
         basis, losses = "loss", (float(losses[0]), float(losses[1]))
         _require_possible(claim, rival)
         rejecting, keeping = np.log(losses) + [g.value_of(x.log_after) for x in (claim, rival)]
-        reject = bool(rejecting < keeping - 1e-13)
+        reject = bool(rejecting < keeping - TIED_LOSS)
         accept &= not reject
     elif region and not _is_label(posterior, region.quantity):
         basis, interval = "hpd", hpd(Belief(posterior, region.quantity), level)

@@ -35,6 +35,11 @@ from bayeslang.queries.states import states_of
 
 _MAX_GAUSSIAN = 2000
 _WORST_ERROR = 0.25  # nats; past this, the states are too few to tell the outcomes apart
+_NOISELESS = 1e-10  # unexplained variance, too faint for a covariance to show
+_LEAST_SD = 1e-150  # whose square is still a float
+_REPEATED = 1e-14  # for each element, an eigenvalue of the correlations that is only rounding
+_BULK = 1e-10  # the least weight of the states on which a function must be monotone
+_FEW_VALUES = 8 * SLICES  # of a drawn quantity, that each get a group of their own
 
 
 def information(posterior: Posterior, quantity: Node, experiment: Node) -> Constant:
@@ -73,16 +78,16 @@ def _of_gaussians(posterior: Posterior, quantity: Node, seen: Node) -> Constant 
     cov, k = g.value_of(belief.law.covariance()), quantity.size
     coupling = _whitener(cov[:k, :k]).T @ cov[:k, k:] @ _whitener(cov[k:, k:])
     explained = np.linalg.svd(coupling, compute_uv=False) ** 2  # the canonical correlations
-    if (explained > 1 - 1e-10).any():  # noise too faint for a covariance to show, or none at all
+    if (explained > 1 - _NOISELESS).any():
         return Constant(np.inf, 0.0, belief.method) if quantity.free & seen.free else None
     return Constant(-np.log1p(-explained).sum() / 2, 0.0, belief.method)
 
 
 def _whitener(cov: Array) -> Array:
     """Columns that make independent standard values of a vector, whose elements may repeat."""
-    sds = np.sqrt(np.diag(cov)).clip(1e-150)
+    sds = np.sqrt(np.diag(cov)).clip(_LEAST_SD)
     spreads, axes = np.linalg.eigh(cov / np.outer(sds, sds))
-    kept = spreads > 1e-14 * len(cov)
+    kept = spreads > _REPEATED * len(cov)
     return axes[:, kept] / np.outer(sds, np.sqrt(spreads[kept]))
 
 
@@ -92,7 +97,7 @@ def _simplest(posterior: Posterior, quantity: Node) -> Node:
     if others or quantity.shape or unknown.shape or quantity is unknown:
         return quantity
     states = states_of(posterior, [unknown])
-    bulk = np.flatnonzero(states.weights > 1e-10)
+    bulk = np.flatnonzero(states.weights > _BULK)
     x, y = (states.evaluate(node)[bulk] for node in (unknown, quantity))
     steps = np.diff(y[np.unique(x, return_index=True)[1]])
     return unknown if (steps > 0).all() or (steps < 0).all() else quantity
@@ -144,7 +149,7 @@ def _despite_nuisance(posterior: Posterior, quantity: Node, plan: Experiment) ->
     table = plan.table(posterior, crossed)
     values = table.states.evaluate(quantity)
     groups = grouped(values)[1]
-    is_few = groups.max() < 8 * SLICES or table.states.method.is_exact
+    is_few = groups.max() < _FEW_VALUES or table.states.method.is_exact
     if table.states is crossed or (is_discrete and is_few):
         return table.measure(partial(_gains, groups=groups))
     if quantity.shape:

@@ -19,6 +19,7 @@ from bayeslang.distributions.real import Normal
 from bayeslang.distributions.structured.base import Structured
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.compound import compound
+from bayeslang.inference.diagnostics import SD_LEVELS
 from bayeslang.inference.model import Prior, Special, Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.summation import reach_of
@@ -30,12 +31,13 @@ from bayeslang.queries.rows import Rows
 _RULED_OUT = -1e4  # stands for the log of zero, and can be subtracted again
 _MAX_VALUES = 400  # of a discrete effect, that are all summed
 _PILOT_DRAWS = 1000  # that show where an effect lies
-_TRIALS = 4_000_000  # rows by draws
+_TRIALS, _TRIAL_DRAWS = 4_000_000, (50, 2000)  # rows by draws; and the limits of the draws
 _LEAST_PART = 20  # elements that add up to zero, for one of them to be integrated out alone
 _MAX_DENSE = 500  # the side of a full matrix that can be afforded for each draw
 
 # Ways to set every element of an effect, with their log weights; from its draws and log density.
 Nodes = Callable[[Array, Callable[[Array], Array]], Iterator[tuple[Array, Array]]]
+_SPARE_VALUES = 10  # summed beyond the draws' range, in case that is narrow
 
 
 class Effect(NamedTuple):
@@ -194,7 +196,7 @@ def _every_value(posterior: Posterior, z: Unknown, support: Support) -> Nodes:
         values = support.enumerate()
     else:
         draws = posterior.draws([z], _PILOT_DRAWS).evaluate(z)
-        margin = np.ptp(draws) + 10
+        margin = np.ptp(draws) + _SPARE_VALUES
         low, high = np.clip([draws.min() - margin, draws.max() + margin], *support.bounds)
         values = np.arange(low, high + 1)
     return lambda drawn, _: ((np.full(drawn.shape, x), np.zeros(z.size)) for x in values)
@@ -205,7 +207,7 @@ def _lattice(posterior: Posterior, coordinate: Node) -> Nodes:
     them is a Rao-Blackwell step: where the rule is poor it adds variance, but never bias."""
     draws = posterior.draws([coordinate], _PILOT_DRAWS).evaluate(coordinate)
     draws = np.insert(draws, [0, 0], [-1, 2], axis=-1)  # in case every draw is at an atom, or NaN
-    low, centre, high = np.nanquantile(draws, [0.16, 0.5, 0.84], axis=-1, keepdims=True)
+    low, centre, high = np.nanquantile(draws, SD_LEVELS, axis=-1, keepdims=True)
 
     def nodes(drawn: Array, log: Callable[[Array], Array]) -> Iterator[tuple[Array, Array]]:
         peak, width = fit_parabolas(log, centre, (high - low) / 2)
@@ -250,7 +252,8 @@ def decisive_rows(posterior: Posterior, logs: Node) -> Array:
     allowed = [g.guard(u.domain.contains(u), 0.0) for u in unknowns_in(logs) if u.domain]
     allowed += [term for term in map(_log_prior, priors) if term is not None]
     log_prior = g.add_all(map(g.total, allowed))
-    unknowns, count = unknowns_in(logs, log_prior), int(np.clip(_TRIALS // logs.size, 50, 2000))
+    unknowns = unknowns_in(logs, log_prior)
+    count = int(np.clip(_TRIALS // logs.size, *_TRIAL_DRAWS))
     draws: dict[Variable, Array] = dict(
         zip(unknowns, posterior.draws(unknowns, count).evaluate_all(unknowns), strict=True)
     )

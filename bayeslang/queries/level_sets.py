@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang.graph import Array
+from bayeslang.numerics.roots import TINY
 
 # From places, a row for each density, to the values there, the mass below and the log density.
 Probe = Callable[[Array], tuple[Array, Array, Array]]
@@ -65,7 +66,7 @@ def _cut(below: Array, log: Array, level: float) -> tuple[Array, Array]:
 def _threshold(below: Array, log: Array, level: float) -> Array:
     """The mass above a threshold is linear in it between any two tabulated log densities."""
     mass, top = np.diff(below), np.maximum(log[:, 1:], log[:, :-1])
-    drop = np.abs(np.diff(log)).clip(1e-300)
+    drop = np.abs(np.diff(log)).clip(TINY)
     candidates, rows = np.sort(log), np.arange(len(log))
 
     def above(at: Array) -> Array:

@@ -8,7 +8,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.numeric import terms_of
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.maximisation import joint_log_density
-from bayeslang.inference.points import Points
+from bayeslang.inference.points import GROUPS, Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.provenance import QUADRATURE
 from bayeslang.queries.belief import Belief
@@ -22,6 +22,11 @@ from bayeslang.queries.dependence import (
 )
 from bayeslang.queries.experiments import Experiment
 
+# The states of the parameters and of the others. A vector of readings costs more in each pair.
+_FOR_VECTORS, _FOR_NUMBERS, _FOR_MANY_READINGS = (300, 21), (121, 41), (41, 41)
+_REACH = 6.2  # the Normal score beyond which less than 1e-9 of the mass lies
+_FAINT = 1e-25  # a pair of less weight is left out
+
 
 def crossed_states(posterior: Posterior, parameters: Node, plan: Experiment) -> Points | None:
     """Every value of the parameters with every value of the others that the experiment reads.
@@ -34,9 +39,9 @@ def crossed_states(posterior: Posterior, parameters: Node, plan: Experiment) -> 
         return None
     first, second = (g.stack([g.take(g.flatten(v), i) for v, i in part]) for part in (wanted, rest))
     if first.size > 1:
-        counts = 300, 21
+        counts = _FOR_VECTORS
     elif second.size == 1 and Belief(posterior, first).method.is_deterministic:
-        counts = 41 if plan.reading.shape else 121, 41
+        counts = _FOR_MANY_READINGS if plan.reading.shape else _FOR_NUMBERS
     else:
         return None
     rows, columns = _axis(posterior, first, counts[0]), _axis(posterior, second, counts[1])
@@ -62,14 +67,14 @@ def _axis(posterior: Posterior, vector: Node, count: int) -> Points:
     belief, holder = Belief(posterior, g.take(vector, 0)), Variable("state", (1,))
     law = belief.law if vector.size == 1 else None
     if law is None or not belief.method.is_deterministic or law.atoms():
-        return posterior.draws([vector], max(count, 32))
+        return posterior.draws([vector], max(count, GROUPS))
     if law.support.discrete:
         terms = terms_of(law)
         if len(terms.points) > 2 * count:
-            return posterior.draws([vector], max(count, 32))
+            return posterior.draws([vector], max(count, GROUPS))
         points, weighings = terms.points, [np.exp(terms.log)]
     else:
-        z = np.linspace(-6.2, 6.2, count)
+        z = np.linspace(-_REACH, _REACH, count)
         points, bell = g.value_of(law.quantile(g.normal_cdf(z))), np.exp(-z * z / 2)
         weighings = [bell, *[bell * (np.arange(count) % 2 == k) for k in (0, 1)]]
     weights, *others = [w / w.sum() for w in weighings]
@@ -112,4 +117,4 @@ def _product(rows: Points, columns: Points, log: Array, values: dict[Variable, A
     others = [joint(other(rows, i), other(columns, i)) for i in range(count)]
     rougher = rows if rows.is_random else columns
     found = Points(values, weights, rougher.method, others.copy, rougher.is_random)
-    return found.where(weights > 1e-25)
+    return found.where(weights > _FAINT)

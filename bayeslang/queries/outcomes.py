@@ -11,8 +11,8 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Array, Constant
-from bayeslang.inference.points import Points, average
-from bayeslang.provenance import QUADRATURE, SIMULATION, Provenance, roughest
+from bayeslang.inference.points import FEW_OTHERS, Points, average
+from bayeslang.provenance import LOOSE_TIE, QUADRATURE, SIMULATION, TIE, Provenance, roughest
 
 CELLS = 15_000_000  # outcomes by states
 SLICES = 32
@@ -58,7 +58,7 @@ class Table(NamedTuple):
         joint = g.summing_by(group, outcomes.shape[-1])(self.given * self.chances[:, None])
         return of_joint(outcomes, joint, self.states, "listed")
 
-    def measure(self, terms: Callable[[Table], Array], variants: int = 8) -> Constant:
+    def measure(self, terms: Callable[[Table], Array], variants: int = FEW_OTHERS) -> Constant:
         """The mean over the outcomes of `terms`, which has a last axis of them."""
         values = terms(self)
         mean = values @ self.chances
@@ -75,7 +75,7 @@ class Table(NamedTuple):
             error = error + np.abs(terms(coarser) @ coarser.chances - mean)
         error = error + self.missed * np.ptp(values, axis=-1)
         if not self.method.is_exact:
-            error = error + 1e-9 * np.abs(values) @ self.chances
+            error = error + LOOSE_TIE * np.abs(values) @ self.chances
         return Constant(mean, np.where(np.isfinite(mean), error, 0), self.method)
 
 
@@ -104,6 +104,6 @@ def sharpened(measure: Callable[[int], tuple[Constant, Table]], cells: int = CEL
     """Try finer states while a sharp experiment outruns them; `measure` takes the fineness."""
     found, table = measure(1)
     fineness = min(cells // table.given.size, _MOST_FINENESS)
-    is_coarse = (found.error > _COARSE * np.abs(found.value) + 1e-12).any()
+    is_coarse = (found.error > _COARSE * np.abs(found.value) + TIE).any()
     can_refine = table.states.can_refine and table.kind != "simulated" and fineness > 1
     return measure(fineness)[0] if is_coarse and can_refine else found

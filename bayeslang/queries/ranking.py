@@ -10,12 +10,14 @@ import numpy as np
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant
 from bayeslang.inference.points import GROUPS, error_from
+from bayeslang.numerics.roots import EPSILON
 from bayeslang.provenance import roughest
 from bayeslang.queries.comparison import require_comparable
 from bayeslang.queries.rows import Rows
 from bayeslang.queries.scores import Estimates, Score, spread_of_sum
 
 _SETTLED = 1e-7  # the error that the search leaves in a stacking weight
+_TOLERANCE = 1e-16  # of the loss, which is level at the optimum: about the square of that error
 
 
 class Ranking(NamedTuple):
@@ -103,9 +105,9 @@ def _best_mixture(logs: Array, counts: Array) -> Array:
     chances, shares = np.exp(logs - logs.max(0)), counts / counts.sum()
 
     def loss(weights: Array) -> tuple[float, Array]:
-        mixed = weights @ chances + np.finfo(float).eps
+        mixed = weights @ chances + EPSILON
         return weights.sum() - shares @ np.log(mixed), 1 - chances @ (shares / mixed)
 
     start, limits = np.full(len(logs), 1 / len(logs)), [(0, None)] * len(logs)
-    found = minimize(loss, start, method="SLSQP", jac=True, bounds=limits, tol=1e-16).x
+    found = minimize(loss, start, method="SLSQP", jac=True, bounds=limits, tol=_TOLERANCE).x
     return found / found.sum()

@@ -8,6 +8,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Impossible, Unreliable
 from bayeslang.graph import Constant, Node
+from bayeslang.inference.diagnostics import SD_LEVELS
 from bayeslang.inference.events import each_of, opposite
 from bayeslang.inference.posterior import Posterior
 
@@ -55,7 +56,7 @@ def _softened(posterior: Posterior, event: Node, sharpening: float) -> Node:
         raise _NoSoftCopy
     gap = event.args[0] - event.args[1]
     draws = posterior.draws([gap], _DRAWS).evaluate(gap)
-    low, middle, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=-1)
+    low, middle, high = np.quantile(draws, SD_LEVELS, axis=-1)
     if not ((sd := (high - low) / 2) > 0).all():
         raise _NoSoftCopy
     # A Normal that lies z sds away is drawn in by a slope of z for each sd.

@@ -11,7 +11,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.answers.monte_carlo import corners_in
 from bayeslang.inference.fit import TOLERANCE
-from bayeslang.inference.points import Points
+from bayeslang.inference.points import FEW_OTHERS, Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.optimise import local_quadratic
 from bayeslang.queries.actions import Options, first_least, require_finite
@@ -28,6 +28,12 @@ _LEAST_RIVALS = 3
 # Of the mean difference between two losses. An ordinary sample leaves a tenth in doubt.
 _MATERIAL = 0.25
 _MORE_DRAWS = "Ask for more draws, with use auto(ess = 100000)."
+_VALLEY = 1e-4  # of the reach, by which a search by turns stops short along a level valley
+_AT_LIMIT = 1e-7  # of the reach, a step so short that its element is held at a limit
+_LONGEST, _SETTLED, _LEAST_ERROR = 100, 1e-3, 1e-5  # of Newton's moves, in steps
+_RULED, _UNMOVED = 0.1, 1e-6  # of the reach, a shift that the tail rules; of the action, no shift
+_NARROWEST, _FINEST = 1e-4, 1e-8  # a first grid's width over the action; the last step over its own
+_GRID = np.arange(-4, 5)  # in steps, each a quarter of the width
 
 
 def best_action(posterior: Posterior, options: Options) -> Constant:
@@ -162,23 +168,22 @@ def _polished(
     """Newton's steps on the true expected loss, which is smooth where the states' is jagged."""
     states, reach = chooser.states, _reach(chooser, action)
     bulk = states.weights * (states.weights > _BULK)
-    shifts = _shifts(options, states, [bulk, *states.others[:8]], action)
-    # A search by turns stops short along a level valley.
-    error = np.maximum(states.error(shifts), 1e-4 * reach * (len(action) > 1))
+    shifts = _shifts(options, states, [bulk, *states.others[:FEW_OTHERS]], action)
+    error = np.maximum(states.error(shifts), _VALLEY * reach * (len(action) > 1))
     for _ in range(_MAX_STEPS):
         steps = np.minimum(
             reach / _STEPS_IN_REACH, np.minimum(action - options.low, options.high - action) / 3
         )
-        moving = np.flatnonzero(steps > 1e-7 * reach)
+        moving = np.flatnonzero(steps > _AT_LIMIT * reach)
         factor = np.diag(steps)[moving]
         if (found := _newton_step(posterior, options, action, factor)) is None:
             break
         move, noise = found
-        action = (action + move.clip(-100, 100) @ factor).clip(options.low, options.high)
-        error[moving] = (np.abs(move) + noise + 1e-5) * steps[moving]
-        if (np.abs(move) < 1e-3 + noise).all():
+        action = (action + move.clip(-_LONGEST, _LONGEST) @ factor).clip(options.low, options.high)
+        error[moving] = (np.abs(move) + noise + _LEAST_ERROR) * steps[moving]
+        if (np.abs(move) < _SETTLED + noise).all():
             return action, error
-    if (np.abs(shifts[0]) > reach / 10 + 1e-6 * np.abs(action)).any():
+    if (np.abs(shifts[0]) > _RULED * reach + _UNMOVED * np.abs(action)).any():
         require_finite(posterior.expect(options.at(action)).value)
         raise Problem(
             "unreliable",
@@ -187,7 +192,7 @@ def _polished(
         )
     # No bowl, so a corner or a limit, which the states place only to within their spacing.
     for i in np.flatnonzero((options.low < action) & (action < options.high))[:_MAX_POLISHED]:
-        width = max(reach[i] / 4, 1e-4 * abs(action[i]))
+        width = max(reach[i] / 4, _NARROWEST * abs(action[i]))
         action, gap = _narrowed(posterior, options, action, i, width)
         error[i] = gap if len(action) == 1 else max(gap, error[i])
     return action, error
@@ -199,10 +204,10 @@ def _narrowed(
     """Ever finer grids of element i, on the true expected loss; and how far off it may be."""
     is_whole = options.domain.discrete
     step, gap = width / 4, 0.0 if is_whole else width
-    finest = 1 if is_whole else 1e-8 * step
+    finest = 1 if is_whole else _FINEST * step
     for _ in range(_MAX_STEPS):
         step = np.ceil(step) if is_whole else step
-        tried = np.unique(options.nearest(action[i] + step * np.arange(-4, 5), i))
+        tried = np.unique(options.nearest(action[i] + step * _GRID, i))
         actions = np.repeat(action[:, None], len(tried), 1)
         actions[i] = tried
         found = _expected_losses(posterior, options, actions)

@@ -17,7 +17,7 @@ from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import evenly_spread
-from bayeslang.provenance import QUADRATURE, Provenance
+from bayeslang.provenance import LOOSE_TIE, QUADRATURE, TIE, Provenance
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.divergence import as_multivariate, log_density_of
 from bayeslang.queries.states import states_of
@@ -25,7 +25,7 @@ from bayeslang.queries.states import states_of
 _DRAWS, _FILLING, _PARTS = 8000, 1 << 16, 4
 _MAX_FILLED = 4  # dimensions; in more, a region is too small a part of its box
 _MARGIN = 0.15  # of the draws' extent, by which that box reaches past them
-_TIED = 1e-12  # log densities that only rounding tells apart
+_AGREEMENT = 5  # errors by which the filled box may differ from the draws, and still be believed
 
 
 class JointRegion(NamedTuple):
@@ -60,9 +60,7 @@ def hpd_region(posterior: Posterior, node: Node, level: float = 0.95) -> JointRe
     def contains(point: Node) -> Node:
         if point.shape != node.shape:
             raise Problem("type", f"A point of this region has {node.size} elements.")
-        return (
-            g.opaque(lambda at: log_density(at.astype(float)), (), point) >= log_threshold - _TIED
-        )
+        return g.opaque(lambda at: log_density(at.astype(float)), (), point) >= log_threshold - TIE
 
     threshold, volume = (
         Constant(x, x * e, logs.method) for x, e in zip(np.exp(logs.value), logs.error, strict=True)
@@ -106,7 +104,7 @@ def _of_density(
     filled = _by_filling(log_density, points[:, log >= found[0] - 0.5], level)
     if filled is None or filled.error[1] >= weighed.error[1]:
         return weighed
-    agrees = (np.abs(filled.value - found) < 5 * (weighed.error + filled.error)).all()
+    agrees = (np.abs(filled.value - found) < _AGREEMENT * (weighed.error + filled.error)).all()
     return filled if agrees else weighed
 
 
@@ -115,7 +113,7 @@ def _by_filling(
 ) -> Constant | None:
     """The density is normalised, so points spread evenly over a box about these draws weigh it."""
     spreads, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(inner)))
-    if not spreads[0] > 1e-9:
+    if not spreads[0] > LOOSE_TIE:
         return None
     centre, factor = inner.mean(1, keepdims=True), inner.std(1, keepdims=True) * axes
     turned = np.linalg.solve(factor, inner - centre)
@@ -137,7 +135,7 @@ def _cut(
     log, found = log[order], []
     for weights in weighings:
         last = int(np.searchsorted(np.cumsum(weights[order])[:-1], level))
-        inside = log >= log[last] - _TIED if is_discrete else np.arange(len(log)) <= last
+        inside = log >= log[last] - TIE if is_discrete else np.arange(len(log)) <= last
         volume = weights[order][inside] @ np.exp(log[last] - log[inside])
         size = np.log(volume) - log[last]
         found.append(np.array([log[last], np.log(np.exp(size).round()) if is_discrete else size]))

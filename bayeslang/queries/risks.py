@@ -10,8 +10,8 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Improper, Problem
 from bayeslang.graph import Array, Constant
-from bayeslang.inference.fit import ROUGH, TOLERANCE
-from bayeslang.inference.points import Points
+from bayeslang.inference.fit import CONTRACT, ROUGH, TOLERANCE
+from bayeslang.inference.points import FEW_OTHERS, Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.roots import find_roots
 from bayeslang.provenance import QUADRATURE
@@ -25,6 +25,8 @@ _MAX_SOLVED = 200  # outcomes at which the problem is solved anew
 _FEW_CHANGES = 20  # drawn outcomes that change the action; fewer say little about their own error
 _FAINT = 1e-28  # of a state's weight: beliefs that rest on such states are at the rule's edge
 _NEGLIGIBLE = 1e-12  # of an outcome's probability
+_SEARCH_COST, _QUADRATIC_COST = 100, 5  # of a cell, over that where the actions are listed
+_BRACKETS = 12  # outcomes between which a change of action is looked for
 
 
 class _OutOfReach(Exception):
@@ -43,7 +45,8 @@ class BayesRule:
     ) -> None:
         self.posterior, self.options, self.plan, self.solve = posterior, options, plan, solve
         self._start: Array | None = None
-        self._cells = CELLS // (100 if options.needs_search else 5 if options.quadratic else 1)
+        cost = _SEARCH_COST if options.needs_search else _QUADRATIC_COST if options.quadratic else 1
+        self._cells = CELLS // cost
 
     def _actions(self, states: Points, given: Array) -> Array:
         if self._start is None and self.options.action.size > 1:
@@ -73,7 +76,7 @@ class BayesRule:
         def measure(fineness: int) -> tuple[Constant, Table]:
             states = self.plan.states(self.posterior, fineness)
             table = self._table(self.posterior, states, states)
-            found = table.measure(terms, 2 if self.options.needs_search else 8)
+            found = table.measure(terms, 2 if self.options.needs_search else FEW_OTHERS)
             if table.kind == "simulated" and (terms(table)[1] > 0).sum() < _FEW_CHANGES:
                 # An outcome that changes the action may have had no draw at all.
                 doubt = 2 * self._typical_regret(table.states, blind) / len(table.chances)
@@ -168,7 +171,7 @@ class BayesRule:
 
     def _risk_by_bisecting(self, truth: Posterior, span: Array) -> Constant:
         """Between the points where the action changes, the risk is a sum of probabilities."""
-        grid = np.quantile(span, np.linspace(0, 1, 12))
+        grid = np.quantile(span, np.linspace(0, 1, _BRACKETS))
         actions = self._solve_at(grid)
         at = np.flatnonzero((actions[:, 1:] != actions[:, :-1]).any(0))
 
@@ -183,4 +186,4 @@ class BayesRule:
             for start, stop, action in zip(edges, edges[1:], actions.T[[0, *at + 1]], strict=False)
         ]
         found = truth.expect(g.add_all(parts))
-        return Constant(found.value, g.error_of(found) + 1e-6 * abs(found.value), QUADRATURE)
+        return Constant(found.value, g.error_of(found) + CONTRACT * abs(found.value), QUADRATURE)

@@ -7,15 +7,18 @@ import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
+from bayeslang.inference.fit import TOLERANCE
+from bayeslang.provenance import TIE
 
 _FEW_RULES, _MAX_RULES = 1000, 20_000  # that no other dominates, at any stage
 _MAX_NODES = 20_000
 _FINITE = 1e200  # a larger risk stands for an infinite one
+_SCALE = 1e4  # of the largest risk that the solver sees, whose tolerances are absolute
 
 
 def undominated(risks: Array) -> Array:
     """The positions of the rows that no other beats somewhere and at least matches everywhere."""
-    slack = 1e-12 * np.abs(np.where(np.abs(risks) < _FINITE, risks, 0)).max(0)
+    slack = TIE * np.abs(np.where(np.abs(risks) < _FINITE, risks, 0)).max(0)
     kept = np.ones(len(risks), bool)
     for i in np.argsort(risks.sum(1)):
         if kept[i]:
@@ -64,7 +67,7 @@ def _by_integer_programming(risks: Array) -> Array:
     flat = risks.reshape(-1, states).T
     allowed = (flat < _FINITE).all(0)
     flat = np.where(allowed, flat, 0)
-    flat = flat * (1e4 / (np.abs(flat).max() or 1))  # the solver's tolerances are absolute
+    flat = flat * (_SCALE / (np.abs(flat).max() or 1))
     one_each = np.pad(np.repeat(np.eye(outcomes), actions, axis=1), ((0, 0), (0, 1)))
     is_choice = np.arange(outcomes * actions + 1) < outcomes * actions  # the last is the worst risk
     found = milp(
@@ -72,7 +75,7 @@ def _by_integer_programming(risks: Array) -> Array:
         integrality=is_choice,
         bounds=(np.where(is_choice, 0, -np.inf), np.append(allowed, np.inf)),
         constraints=[(one_each, 1, 1), (np.column_stack([flat, -np.ones(states)]), -np.inf, 0)],
-        options={"mip_rel_gap": 1e-7, "node_limit": _MAX_NODES},
+        options={"mip_rel_gap": TOLERANCE, "node_limit": _MAX_NODES},
     )
     if not found.success:
         raise Problem(

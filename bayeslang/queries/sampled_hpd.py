@@ -24,6 +24,7 @@ _SURE_SHARE = 3.0  # standard errors of the probability outside the region, that
 _SURE_LACK = 6.0  # standard errors; far more than three, as a gap is sought where draws are fewest
 _ATOM = 0.02  # a value that holds this share of the draws is no chain that merely stood still
 _AT_LIMIT = 0.02  # of its width; an interval that ends so near a limit of the support reaches it
+_SMOOTHED = 6  # an interval's width is averaged over a sixth of the intervals on either side
 
 
 def in_order(draws: Array, weights: Array) -> Array:
@@ -122,7 +123,7 @@ def _shortest(ordered: Array, level: float, bounds: Bounds) -> Array:
     span = min(round(level * count), count - 1)
     widths = ordered[:, span:] - ordered[:, : count - span]
     places = np.arange(widths.shape[1])
-    reach = np.minimum(len(places) // 6, np.minimum(places, places[::-1]))
+    reach = np.minimum(len(places) // _SMOOTHED, np.minimum(places, places[::-1]))
     running = np.cumsum(np.pad(widths, ((0, 0), (1, 0))), axis=1)
     smoothed = (running[:, places + reach + 1] - running[:, places - reach]) / (2 * reach + 1)
     first = smoothed.argmin(1)[:, None]

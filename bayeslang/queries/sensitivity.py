@@ -24,6 +24,7 @@ _VERDICTS = {
     (True, True): "the prior and the data both matter, and may pull apart",
     (True, False): "the prior decides, as the data say little",
 }
+_DRAWS = 8000  # that are reweighed
 
 
 class Sensitivity(NamedTuple):
@@ -44,7 +45,7 @@ def sensitivity(posterior: Posterior, node: Node) -> Sensitivity:
     logs += [g.total(seen_rows(posterior, *pair)[0]) for pair in model.seen]
     priors = [_log_prior(posterior, prior) for prior in model.priors]
     both = g.stack([g.add_all(priors), g.add_all(logs)])
-    states = posterior.draws([node, both], 8000)
+    states = posterior.draws([node, both], _DRAWS)
     values, scaled = states.evaluate(node).reshape(node.size, -1), states.evaluate(both)
     scaled = np.where(np.isfinite(scaled), scaled, np.median(scaled, axis=1, keepdims=True))
     found = _measures(values, scaled)

@@ -8,9 +8,9 @@ from bayeslang import graph as g
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.resolving.pieces import Piece
+from bayeslang.provenance import LOOSE_TIE
 
 _PROBES, _SPREAD = 16, 6  # values, over this many powers of e, at which the shapes are compared
-_SAME = 1e-9  # the most by which the logs of one shape differ through rounding
 
 
 def shared_priors(posteriors: Sequence[Posterior]) -> list[list[tuple[Piece, float]]]:
@@ -25,7 +25,11 @@ def shared_priors(posteriors: Sequence[Posterior]) -> list[list[tuple[Piece, flo
         logs = np.array([_heights(own[kind], holders) for own in each])
         inside = np.isfinite(logs[0])
         gaps = logs[:, inside] - logs[0, inside]
-        if (np.isfinite(logs) == inside).all() and inside.any() and np.ptp(gaps, 1).max() < _SAME:
+        if (
+            (np.isfinite(logs) == inside).all()
+            and inside.any()
+            and np.ptp(gaps, 1).max() < LOOSE_TIE
+        ):
             for own, shared, gap in zip(each, found, gaps[:, 0], strict=True):
                 shared.append((own[kind], float(gap)))
     return found

@@ -12,9 +12,11 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of, terms_of
 from bayeslang.distributions.support import between
 from bayeslang.graph import Array, Constant, Node, Variable
+from bayeslang.inference.fit import FAINT
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.panels import Function, lay_panels
+from bayeslang.numerics.roots import TINY
 from bayeslang.provenance import EXACT, QUADRATURE, roughest
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import bottleneck, unknowns_in
@@ -22,8 +24,9 @@ from bayeslang.queries.dependence import bottleneck, unknowns_in
 SEED_LEVELS = 1 / (1 + np.exp(-np.sinh(np.linspace(-2.5, 2.5, 25))))  # quantiles that span the bulk
 _DEPTH = 75.0  # nats; a surprising outcome can raise a state from this far down
 _MAX_SWITCHES = 200  # with more corners than this, none is placed
-_FAINT = 1e-30  # a state of less weight is left out
 _TRACE = 1e-15  # the share of its other weights that a state keeps, so that it can be reweighted
+_INSIDE = 1e-11  # relative; nearer a limit, floats run out before the free coordinate does
+_FARTHEST = 1e150  # whose square is still a float
 
 
 def states_of(
@@ -49,7 +52,7 @@ def fitted_states(posterior: Posterior, nodes: Sequence[Node], fine: bool = Fals
     points = posterior.points(nodes, fine=fine)
     others = points.others
     weights = points.weights + (_TRACE * np.mean(others, axis=0) if others else 0)
-    return replace(points, weights=weights, rivals=others.copy).where(weights > _FAINT)
+    return replace(points, weights=weights, rivals=others.copy).where(weights > FAINT)
 
 
 def _states_of_number(belief: Belief, nodes: Sequence[Node], fineness: int) -> Points:
@@ -114,9 +117,8 @@ def rule_for(
         log = log_density(to_value(u)) + log_jacobian(u)
         return np.where(log < np.inf, log, -np.inf)
 
-    # Near a limit, floats run out before the unconstrained coordinate does.
-    reach = [1e-11 * abs(end) + 1e-300 if np.isfinite(end) else 0 for end in bounds]
-    ends = to_free(np.clip([bounds[0] + reach[0], bounds[1] - reach[1]], -1e150, 1e150))
+    reach = [_INSIDE * abs(end) + TINY if np.isfinite(end) else 0 for end in bounds]
+    ends = to_free(np.clip([bounds[0] + reach[0], bounds[1] - reach[1]], -_FARTHEST, _FARTHEST))
     labels = regime and (lambda u: regime(to_value(u)))
     u, widths = lay_panels(log_weight, to_free(seeds), ends, labels, fineness, depth)
     return to_value(u), widths * np.exp(log_jacobian(u))

@@ -41,6 +41,8 @@ _FEW, _MANY = 4, 200  # elements: a few each get their own density, and many nev
 _SLICE = 500_000  # draws that are sorted at once, so that no whole copy of a long array is made
 _AT_ONCE = 500  # elements whose tables are held together, unless they share costly arguments
 _REMOTE = "A moment is left blank, as it comes from values too far out for any sampler to reach."
+_RANKING_ROWS = 50  # elements that are enough to sort the points by their variance
+_FAR, _HEAVY = 1e-3, 0.03  # points of so little weight may hold this share of the variance
 
 
 class _Rows(NamedTuple):
@@ -240,7 +242,7 @@ def _mixed(network: Network, node: Node, dist: Member) -> _Rows | None:
 
 def _is_heavy(variances: Array, weights: Array) -> bool:
     """Whether much of the variance comes from points with next to no weight."""
-    sizes = variances[:: -(-len(variances) // 50)].sum(0)
+    sizes = variances[:: -(-len(variances) // _RANKING_ROWS)].sum(0)
     order = np.argsort(-sizes)
-    far = order[np.cumsum(weights[order]) < 1e-3]
-    return bool(sizes[far] @ weights[far] > 0.03 * (sizes @ weights))
+    far = order[np.cumsum(weights[order]) < _FAR]
+    return bool(sizes[far] @ weights[far] > _HEAVY * (sizes @ weights))

@@ -38,6 +38,9 @@ _SETTLED = 100  # times its tolerance: a mean with a larger error may not exist
 _ROUNDING = 1e-13  # of the largest element of an array
 _WEIGHTLESS = 1e-15  # of the mass, at a node that is left out
 _LINEAR = 30  # standard deviations, beyond which a peak's Normal says nothing
+_FREE_CORNERS = 5  # beyond so many, the panels of their own that corners need set the cost
+# The roundings that a value and a log density carry, and the most noise that is put down to each.
+_VALUE_ROUNDINGS, _VALUE_NOISE, _LOG_ROUNDINGS, _LOG_NOISE = 100, 1e-4, 10, 0.1
 
 
 class Adaptive:
@@ -151,7 +154,7 @@ class Adaptive:
 
     def _require_affordable(self, values: Sequence[Node]) -> None:
         corners = sum(switch.size for switch in g.switches([self.target.node]))
-        cost = self.target.cost * max(corners / 5, 1)  # each corner needs panels of its own
+        cost = self.target.cost * max(corners / _FREE_CORNERS, 1)
         if max(cost, sum(map(g.stated_cost, g.walk([self.target.node, *values])))) > COSTLY:
             raise Handover("the density is too costly and too irregular for nested quadrature")
 
@@ -210,7 +213,8 @@ def _noise(target: Target, mode: Mode) -> float:
     """A value or a density far from zero is rounded coarsely, and no rule can beat that error."""
     offsets = [np.abs(x[..., 0]) / np.ptp(x, axis=-1) for x in target.values(around(mode)).values()]
     offset = max(np.nan_to_num(x, posinf=0).max() for x in offsets)
-    return max(min(100 * EPSILON * offset, 1e-4), min(10 * EPSILON * abs(mode.logp), 0.1))
+    of_values = min(_VALUE_ROUNDINGS * EPSILON * offset, _VALUE_NOISE)
+    return max(of_values, min(_LOG_ROUNDINGS * EPSILON * abs(mode.logp), _LOG_NOISE))
 
 
 def _widths(target: Target, mode: Mode) -> Array:

@@ -23,6 +23,7 @@ _BEHIND = 12  # nats, and half as many for each root dimension: far more than lo
 _SETTLED = 0.5  # likewise, for the drift of a median log density that is no more than its noise
 _NEAR_PEAK = 0.1  # the spread of starts around a peak that has no width
 _POOLS, _POOL = 4, 20  # tries at finding a possible start, and the points in one for each chain
+_CENTRING_POINTS = 64  # copies of a peak, which stand for draws when the centring is chosen
 
 
 def survey(
@@ -38,7 +39,7 @@ def survey(
     modes = find_modes(target, budget=budget)
     require_proper_around(target, modes)
     if modes and target.funnels and (len(modes) > 1 or not rough or _is_pinched(target, modes[0])):
-        rng, points = np.random.default_rng(0), np.tile(modes[0].point[:, None], 64)
+        rng, points = np.random.default_rng(0), np.tile(modes[0].point[:, None], _CENTRING_POINTS)
         target = recentred(target, points, target.gradient(points), rng)
         modes = find_modes(target, budget=budget)
     smooth = [mode for mode in modes if mode.is_regular]

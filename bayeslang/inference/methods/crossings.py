@@ -14,7 +14,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.proposals import Proposal
+from bayeslang.inference.methods.proposals import PEAK_PRECISION, Proposal
 from bayeslang.inference.mode_search.modes import find_modes
 from bayeslang.inference.mode_search.starts import NEGLIGIBLE
 from bayeslang.inference.mode_search.symmetries import (
@@ -122,7 +122,7 @@ class Crossings:
         supports = {v: joint.supports[v] for v in few}
         target = Target(Joint.of(supports, g.substitute_all(joint.terms, held), priors=priors))
         try:
-            modes = [mode for mode in find_modes(target, 0.05, budget=budget) if mode.is_regular]
+            modes = [m for m in find_modes(target, PEAK_PRECISION, budget=budget) if m.is_regular]
         except Problem:
             return None
         own = target.points(best)[:, 0]

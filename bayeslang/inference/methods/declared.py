@@ -11,6 +11,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Variable
 from bayeslang.inference.joint import end_to_end, shared_out
 from bayeslang.inference.target import Target
+from bayeslang.provenance import LOOSE_TIE
 
 
 class Declared:
@@ -42,7 +43,7 @@ class Declared:
         """NaN where the variables cannot take these values."""
         values = dict(zip(self.target.joint.supports, self._split(vector), strict=True))
         points = self.target.points(values)
-        same = np.abs(self.vector(points) - vector) <= 1e-9 * (1 + np.abs(vector))
+        same = np.abs(self.vector(points) - vector) <= LOOSE_TIE * (1 + np.abs(vector))
         return np.where(same.reshape(-1, vector.shape[-1]).all(0), points, np.nan)
 
     def start(self, values: Array) -> Array:

@@ -31,6 +31,12 @@ DEFAULT_DRAWS = 4000
 _ENVELOPE_LAYERS = ((0.6, 40.0, 1.1), (0.3, 4.0, 1.3), (0.1, 0.7, 2.0))
 _PROPOSING = 100  # element operations that a proposal costs, beside the density
 _BATCH = 2_000_000  # numbers proposed at a time
+_ROUNDING = 1e-14  # relative, of a log density
+_UNNOTICED = 0.3  # over the root of the effective size: mass whose loss the draws' error covers
+_SENT_FAR, _STRETCHES = 200, 3 ** np.arange(1, 7)  # candidates that probe the tails, and how far
+_CLIMBED = 6  # of the best candidates, from which the highest ratio is sought
+_CLEARANCE = 1e-6  # nats above the highest ratio found, lest rounding raise the envelope again
+_MARGIN, _SPARE = 1.1, 100  # over the proposals that seem needed, so that one batch mostly does
 
 
 def inverse(joint: Joint, rng: np.random.Generator, goal: Goal) -> MonteCarlo:
@@ -58,7 +64,7 @@ class _Source(NamedTuple):
 
 def _ratio(log: Array, log_proposal: Array) -> Array:
     """Less its rounding error, which is large far out, where both densities are tiny."""
-    ratio = log - log_proposal * (1 + 1e-14 * np.sign(log_proposal))
+    ratio = log - log_proposal * (1 + _ROUNDING * np.sign(log_proposal))
     return np.where(np.isnan(ratio), -np.inf, ratio)
 
 
@@ -84,7 +90,7 @@ def _propose(source: _Source, count: int) -> tuple[Array, Array]:
 def _require_reach(source: _Source, pilot: Array, log: Array, top: float, size: float) -> None:
     """A proposal's own draws cannot show what it misses; weighted draws from a wider one do."""
     missed = normalised(log) @ (source.log_ratio(pilot) > top)
-    if missed > 0.3 / math.sqrt(size):
+    if missed > _UNNOTICED / math.sqrt(size):
         raise Handover(
             f"the proposal seldom or never reaches {missed:.1%} of the posterior; "
             "it must be at least as wide"
@@ -115,14 +121,14 @@ def stated_importance(
 def _envelope(source: _Source, candidates: Array, modes: list[Mode]) -> float:
     """The highest log ratio: among the candidates, far out beyond them, and uphill from there."""
     centre = modes[0].point[:, None]
-    far = [centre + (candidates[:, :200] - centre) * 3**power for power in range(1, 7)]
+    far = [centre + (candidates[:, :_SENT_FAR] - centre) * stretch for stretch in _STRETCHES]
     candidates = np.column_stack([candidates, *far])
 
     def logp(points: Array) -> Array:
         log = source.log_ratio(points)
         return np.where(log < np.inf, log, -np.inf)
 
-    best = candidates[:, np.argsort(-logp(candidates))[:6]]
+    best = candidates[:, np.argsort(-logp(candidates))[:_CLIMBED]]
     return max([mode.logp for mode in newton(logp, best)], default=-math.inf)
 
 
@@ -142,7 +148,7 @@ def rejection(
     )
     source = _stated(target, proposal, rng) if proposal else source
     wanted = goal.draws or DEFAULT_DRAWS
-    top = _envelope(source, pilot, modes) + 1e-6
+    top = _envelope(source, pilot, modes) + _CLEARANCE
     _require_reach(source, pilot, pilot_log, top, wanted)
     log_mass = log_sum_exp(pilot_log) - math.log(len(pilot_log))
     kept, bars = np.zeros((target.size, 0)), np.zeros(0)  # a draw stays while its bar is above top
@@ -154,10 +160,10 @@ def rejection(
                 f"rejection would accept {rate:.2g} of its draws; the proposal must be "
                 "shaped like the posterior, with tails at least as heavy"
             )
-        count = min(1.1 * (wanted - len(bars)) / rate + 100, _BATCH / target.size)
+        count = min(_MARGIN * (wanted - len(bars)) / rate + _SPARE, _BATCH / target.size)
         points, log = _propose(source, int(count))
         if log.max() > top:
-            top = max(log.max(), _envelope(source, points[:, [log.argmax()]], modes)) + 1e-6
+            top = max(log.max(), _envelope(source, points[:, [log.argmax()]], modes)) + _CLEARANCE
         tried, sums = tried + len(log), np.logaddexp(sums, [log_sum_exp(log), log_sum_exp(2 * log)])
         kept = np.column_stack([kept, points])
         bars = np.append(bars, log - np.log(rng.random(len(log))))

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Support
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import TOLERANCE, Estimate, Fit
+from bayeslang.inference.fit import FAINT, TOLERANCE, Estimate, Fit
 from bayeslang.inference.joint import Joint, end_to_end
 from bayeslang.inference.mode_search.modes import nowhere_possible
 from bayeslang.inference.mode_search.propriety import improper
@@ -18,7 +18,6 @@ from bayeslang.provenance import EXACT
 
 _COMPARISONS = ("less", "at_most", "equal")
 _MAX_STRETCH, _MAX_CELLS = 200_000, 20  # of those that are summed term by term around jumps
-_FADED = 1e-30  # a last term with more mass is where the support ends
 
 
 class FiniteSum(Fit):
@@ -76,7 +75,7 @@ class FiniteSum(Fit):
         """The sum stops where the mass does, but a function such as 3 ^ k may not have."""
         used = np.flatnonzero(self.weights > 0)
         last = used[np.argsort(self.terms.points[used])[-2:]]
-        if len(last) < 2 or self.weights[last[1]] > _FADED:
+        if len(last) < 2 or self.weights[last[1]] > FAINT:
             return np.zeros(shares.shape[:-1])
         before, final = np.moveaxis(shares[..., last] / self.terms.widths[last], -1, 0)
         ratio = np.abs(final / before) ** (1 / np.diff(self.terms.points[last])[0])

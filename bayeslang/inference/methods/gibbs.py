@@ -24,12 +24,17 @@ from bayeslang.inference.rewrites.kernels import integrate_kernel
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.roots import TINY
 from bayeslang.provenance import sampler
 
 _WINDOW = 40
 _MAX_WINDOWS = 25
 _TUNING = 200  # sweeps in which a single chain finds its step sizes
 _OVERHEAD = 3.5  # the work of an update, over that of its evaluations alone
+_CHAINS, _COSTLY = 32, 20_000  # half as many chains, from so many element operations a density
+_MEDIAN_OF = 5  # draws of the priors, so that no chain starts far out in a tail
+_FAR_LIKELIER, _FAR_LIKELIER_EACH = 100, 10  # nats, and more for each dimension
+_LABELS_A_DIMENSION = 50  # elements that count as one more, when a chain is judged to lag
 
 
 class _Conditional:
@@ -77,10 +82,10 @@ def _updates(
 
 def _first_points(target: Target, rng: np.random.Generator, count: int) -> Array:
     """From the middle of the priors; but near the origin, where that is far likelier."""
-    drawn = np.median([target.scatter(rng, count) for _ in range(5)], axis=0)
+    drawn = np.median([target.scatter(rng, count) for _ in range(_MEDIAN_OF)], axis=0)
     near = rng.uniform(-2, 2, drawn.shape)
     gain = target.log_density(near) - np.nan_to_num(target.log_density(drawn), nan=-np.inf)
-    return np.where(gain > 100 + 10 * target.size, near, drawn)
+    return np.where(gain > _FAR_LIKELIER + _FAR_LIKELIER_EACH * target.size, near, drawn)
 
 
 class _Chains(Sampler):
@@ -118,14 +123,15 @@ class _Chains(Sampler):
     def warm_up(self, size: int) -> None:
         for window in range(_MAX_WINDOWS):
             logps = np.array([self.sweep(tuning=True) for _ in range(_WINDOW)])
-            chosen = restarts(logps[-20:].mean(0), self.joint.dimension + size // 50, self.rng)
+            dimension = self.joint.dimension + size // _LABELS_A_DIMENSION
+            chosen = restarts(logps[_WINDOW // 2 :].mean(0), dimension, self.rng)
             self.state = {v: x[..., chosen] for v, x in self.state.items()}
             if window and len(set(chosen)) == len(chosen) and has_settled(logps, size):
                 break
         if not np.isfinite(logps[-1, chosen]).all():
             raise Handover(f"gibbs found no values of {self.joint.names} that the data allow")
         draws = self._flat()
-        starts = superchain_starts(draws / (draws.std(1, keepdims=True) + 1e-300))
+        starts = superchain_starts(draws / (draws.std(1, keepdims=True) + TINY))
         self.state = {v: x[..., starts] for v, x in self.state.items()}
         for _ in range(_WINDOW):
             self.advance()
@@ -161,7 +167,7 @@ def gibbs(
     start: Array = None,
 ) -> MonteCarlo:
     """The target's coordinates serve only to start the chains and to move them between peaks."""
-    count = 32 if target.cost < 20_000 else 16
+    count = _CHAINS if target.cost < _COSTLY else _CHAINS // 2
     if start is not None or (modes and modes[0].is_regular):
         points = starting_points(target, modes, rng, count, start)
     else:

@@ -14,7 +14,7 @@ from bayeslang.distributions import Distribution
 from bayeslang.distributions.results import Density, with_variants
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import ROUGH, TOLERANCE, Estimate, Fit, Handover
+from bayeslang.inference.fit import FAINT, ROUGH, TOLERANCE, Estimate, Fit, Handover
 from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.points import Points, Values
 from bayeslang.inference.target import Target
@@ -22,7 +22,7 @@ from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised, triangle
-from bayeslang.provenance import approximation
+from bayeslang.provenance import TIE, approximation
 
 MAX_NODES = 4_000_000
 _USUAL_NODES, _ROUGH_NODES = 1e5, 2e4  # of a rule whose points are not given; of a pilot grid
@@ -35,8 +35,11 @@ _MAX_DISAGREEMENT = 2  # nats of evidence between rules, past which none of them
 _MINOR = 1e-4  # of the mass, which other peaks may hold and still be ignored
 # The rules that measure the error: their share of the points, and how far they lean to one side.
 _CHECKS = ((0.99, 0.0), (0.8, 1.0), (0.65, -1.0), (0.5, 0.0))
-_WEIGHTLESS = 1e-30  # of the mass, at a node that is left out
 _MOST_HERMITE, _MOST_EVEN = 30, 1000  # points an axis by default; more gain no digits
+_LEAN, _FULL_LEAN = 0.4, 20  # by which a leaning Hermite rule is wider, from so many points on
+_GRID_LEAN = 0.1  # of its range, by which a leaning grid reaches further
+_ROUGH_POINTS = 400  # the most on an axis of the pilot grid
+_FIRST_REACH, _GROWTH = 6.0, 1.3  # of the pilot grid, in t; and its growth at a rim with mass
 
 
 class _Axis(NamedTuple):
@@ -121,11 +124,11 @@ class _ProductRule(Fit):
 
     def log_evidence(self) -> Estimate:
         own, *others = (table.log_total for table in self.tables)
-        return Estimate(self.target.constant + own, np.abs(np.subtract(others, own)).max() + 1e-12)
+        return Estimate(self.target.constant + own, np.abs(np.subtract(others, own)).max() + TIE)
 
     @cached_property
     def _points(self) -> Points:
-        used = [table.weights > _WEIGHTLESS for table in self.tables]
+        used = [table.weights > FAINT for table in self.tables]
         points = np.hstack([t.points[:, at] for t, at in zip(self.tables, used, strict=True)])
         pooled = np.concatenate([t.weights[at] for t, at in zip(self.tables, used, strict=True)])
         rule = np.repeat(np.arange(len(used)), [at.sum() for at in used])
@@ -206,7 +209,7 @@ class Hermite(_ProductRule):
     def axes(self, count: int, lean: float, first: int) -> list[_Axis]:
         nodes, weights = gauss_hermite(count)
         nodes, weights = nodes[weights > 0], weights[weights > 0]
-        wider = 1 + 0.4 * abs(lean) * min(count / 20, 1)
+        wider = 1 + _LEAN * abs(lean) * min(count / _FULL_LEAN, 1)
         log_widths = np.log(weights * wider) + nodes**2 / 2
         return [_Axis(wider * nodes + (wider - 1) * lean, log_widths)] * self.target.size
 
@@ -239,13 +242,14 @@ class Grid(_ProductRule):
         if first not in self._ends:
             self._ends[first] = self._reach(first)
         ends = self._ends[first]
-        ends = ends + 0.1 * np.diff(ends) * [min(lean, 0), max(lean, 0)]
+        ends = ends + _GRID_LEAN * np.diff(ends) * [min(lean, 0), max(lean, 0)]
         return [_even(low, high, count) for low, high in ends]
 
     def _reach(self, first: int) -> Array:
         """The range of t on each axis, from a rough grid that grows while its rim holds mass."""
         size = self.target.size
-        count, ends = int(min(400, _ROUGH_NODES ** (1 / size))), np.tile([-6.0, 6.0], (size, 1))
+        count = int(min(_ROUGH_POINTS, _ROUGH_NODES ** (1 / size)))
+        ends = np.tile([-_FIRST_REACH, _FIRST_REACH], (size, 1))
         negligible = max(_NEGLIGIBLE, math.exp(-self.count))
         while True:
             table = _Table(self.target, self.mode, [_even(a, b, count) for a, b in ends], first)
@@ -256,7 +260,7 @@ class Grid(_ProductRule):
             is_open = (held[:, [0, -1]] > negligible) & (np.abs(ends) < _MAX_REACH)
             if not is_open.any():
                 break
-            ends = np.where(is_open, 1.3 * ends, ends)
+            ends = np.where(is_open, _GROWTH * ends, ends)
         inside = held > negligible
         cells = np.column_stack([inside.argmax(1) - 0.5, count + 0.5 - inside[:, ::-1].argmax(1)])
         return ends[:, :1] + np.diff(ends) * cells / count

@@ -36,6 +36,8 @@ _SINGULAR = 1e14  # the condition of a peak that is really a ridge
 
 # From a proposal's draws: the target's points, and their log weights short of the draws' density.
 Weigh = Callable[[Array], tuple[Array, Array]]
+_BISECTIONS, _CLOSE = 40, 0.02  # of the search for a tempering power, and its relative precision
+_JUST_BELOW = 1 - 1e-9  # so that a power of 1 that failed is not tried again
 
 
 class Batch(NamedTuple):
@@ -151,15 +153,15 @@ def _possible(log: Array) -> Array:
 def tempered(log: Array, least: float) -> tuple[Array, float]:
     """The weights raised to the largest power, up to 1, that keeps this effective size."""
     low, high = 0.0, 1.0
-    for _ in range(40):
+    for _ in range(_BISECTIONS):
         power = high if low == 0 and high == 1 else (low + high) / 2 if low else high / 4
         weights = normalised(np.where(log > -np.inf, power * log, -np.inf))
         if kish_ess(weights) >= least:
             low = power
-            if high - low < 0.02 * high:
+            if high - low < _CLOSE * high:
                 break
         else:
-            high = power * (1 - 1e-9)
+            high = power * _JUST_BELOW
     return weights, power
 
 

@@ -20,6 +20,7 @@ from bayeslang.provenance import approximation
 
 _STEP = 1e-4  # standard deviations; the error of the Hessian is its square
 _SETTLED = 0.01  # the share by which the last step may change a variance
+_TOLERANCE = 1e-4  # asked of the accurate fit, which only measures the approximation's error
 
 
 def _polished(target: Target, mode: Mode) -> Mode:
@@ -73,7 +74,7 @@ class Laplace(Fit):
     def _moments(self) -> tuple[Node, Node]:
         """The mode and the covariance, as constants that carry their errors."""
         covariance = self.loadings @ self.loadings.T
-        points = next(self.accurate.point_sets(1e-4))
+        points = next(self.accurate.point_sets(_TOLERANCE))
         x = points.evaluate(self._vector)
         mean = x @ points.weights
         sd = np.sqrt((x - mean[:, None]) ** 2 @ points.weights)

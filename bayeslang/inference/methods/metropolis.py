@@ -30,6 +30,12 @@ _CHAINS = 32
 _MAX_WINDOWS = 40
 _SETTLING = 100  # draws in which the chains of a superchain forget their shared start
 _OVERHEAD = 2  # a move does about as much work around the density as in it
+_STEP = 2.4  # sds over the root of the dimensions, the best for a Normal (Gelman et al. 1996)
+_ACCEPTANCE, _MORE_IN_ONE = 0.234, 0.2  # that such steps have in many dimensions, and in one
+_WINDOW, _WINDOW_EACH, _MOST_COUNTED = 100, 15, 100  # moves; more for each of so many dimensions
+_HALF_TRUSTED = 50  # dimensions at which a window's correlations are shrunk by half
+_LEAST_VARIANCE = 1e-3  # of a step's, for a direction in which the chains did not move
+_REACH_POINTS, _REACH_TRIALS = 10 * _CHAINS, 30  # from which a stated proposal must return
 
 
 class _Walk:
@@ -39,8 +45,8 @@ class _Walk:
         self.rng = rng
         self.log_density: Callable[[Array], Array] = target.log_density
         self.factor = modes[0].factor if modes and modes[0].is_regular else np.eye(target.size)
-        self.step = 2.4 / math.sqrt(target.size)
-        self._wanted = 0.234 + 0.2 / target.size
+        self.step = _STEP / math.sqrt(target.size)
+        self._wanted = _ACCEPTANCE + _MORE_IN_ONE / target.size
         self._is_shaped = len(modes) > 1  # the spread between peaks is no guide to a step
 
     def propose(self, points: Array) -> tuple[Array, Array]:
@@ -53,11 +59,11 @@ class _Walk:
     def reshape(self, points: Array) -> None:
         spread = np.atleast_2d(np.cov(np.linalg.solve(self.factor, points)))
         if not self._is_shaped and np.isfinite(spread).all():
-            trust = 1 / (1 + len(spread) / 50)
+            trust = 1 / (1 + len(spread) / _HALF_TRUSTED)
             shrunk = trust * spread + (1 - trust) * np.diag(np.diag(spread))
-            floor = 1e-3 * self.step**2 * np.eye(len(spread))
+            floor = _LEAST_VARIANCE * self.step**2 * np.eye(len(spread))
             self.factor = self.factor @ np.linalg.cholesky(shrunk + floor)
-            self.step = 2.4 / math.sqrt(len(spread))
+            self.step = _STEP / math.sqrt(len(spread))
 
 
 class _Stated(_Walk):
@@ -131,7 +137,7 @@ class _Chains(Sampler):
         size = len(self.points)
         for window in range(_MAX_WINDOWS):
             seen, logps = [], []
-            for _ in range(100 + 15 * min(size, 100)):
+            for _ in range(_WINDOW + _WINDOW_EACH * min(size, _MOST_COUNTED)):
                 seen.append(self.move())
                 logps.append(self.logp)
                 self.walk.tune(self.rates[-1])
@@ -160,7 +166,7 @@ class _Chains(Sampler):
 def _require_reach(walk: _Walk, points: Array) -> None:
     """No chain arrives at a point to which the proposal cannot return, so none would miss it."""
     is_cut_off = np.ones(points.shape[1], bool)
-    for _ in range(30):
+    for _ in range(_REACH_TRIALS):
         is_cut_off &= ~(walk.propose(points)[1] > -np.inf)
     if is_cut_off.any():
         raise Handover("the proposal never reaches some values that the posterior allows")
@@ -176,7 +182,7 @@ def metropolis(
 ) -> MonteCarlo:
     walk = _Stated(target, proposal, rng) if proposal else _Walk(target, modes, rng)
     if proposal:
-        _require_reach(walk, starting_points(target, modes, rng, 10 * _CHAINS))
+        _require_reach(walk, starting_points(target, modes, rng, _REACH_POINTS))
     goal.budget.report(_Chains.method, "warming up")
     chains = _Chains(target, modes, walk, starting_points(target, modes, rng, _CHAINS, start), goal)
     chains.warm_up()

@@ -11,6 +11,7 @@ from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import kish_ess
 from bayeslang.numerics.optimise import Batched, Mode
+from bayeslang.numerics.roots import TINY
 from bayeslang.numerics.rules import log_sum_exp, normalised, triangle
 
 # Around each peak: a nearly Normal part for efficiency, and a wide one that bounds the weights.
@@ -27,6 +28,9 @@ _SHOULDER_WIDTH = 0.2  # of that distance, so that neighbours overlap
 _LEVEL, _DEEPEST = 0.6, 8  # nats for each sd, a fall too slow for a skew; and in all
 _SKEWS = np.linspace(-0.7, 0.7, 15)  # at 0.5 a Normal tail becomes an exponential one
 _BY_CHANCE = 3  # nats that a skew may gain on draws that have none
+PEAK_PRECISION = 0.05  # of a search for peaks that only centre a proposal
+_UNUSED = 1e-6  # the weight of a component that has too few draws to be refitted
+_LEAST_VARIANCE = 1e-6  # of a refitted component, over its last; it keeps the factor regular
 
 
 class Proposal(NamedTuple):
@@ -84,12 +88,12 @@ class Proposal(NamedTuple):
         owned = normalised(self._by_mode(points).T).T * weights
         centres, factors = self.centres.copy(), self.factors.copy()
         for k, w in enumerate(owned):
-            if w.sum() > 1e-6:
+            if w.sum() > _UNUSED:
                 z = np.linalg.inv(self.factors[k]) @ (points - self.centres[k, :, None])
                 mean = z @ w / w.sum()
                 spread = (z - mean[:, None]) * w @ (z - mean[:, None]).T / w.sum()
                 trust = kish_ess(w) / (kish_ess(w) + 2 * len(z))
-                shrunk = trust * spread + (1 - trust) * np.diag(np.diag(spread) + 1e-6)
+                shrunk = trust * spread + (1 - trust) * np.diag(np.diag(spread) + _LEAST_VARIANCE)
                 centres[k] += self.factors[k] @ mean
                 factors[k] = self.factors[k] @ np.linalg.cholesky(shrunk)
         return Proposal(_evened(owned.sum(1) / owned.sum()), centres, factors, self.layers)
@@ -196,7 +200,7 @@ class Skewed(NamedTuple):
     def _reskewed(self, points: Array, weights: Array) -> Skewed:
         weights = weights / weights.sum()
         centre = (points @ weights)[:, None]
-        scale = np.sqrt(np.square(points - centre) @ weights)[:, None].clip(1e-300)
+        scale = np.sqrt(np.square(points - centre) @ weights)[:, None].clip(TINY)
         factors = self.base.factors * self.scale / scale
         base = self.base._replace(centres=0 * centre.T, factors=factors)
         return Skewed(base, centre, scale, _likeliest_skews((points - centre) / scale, weights))

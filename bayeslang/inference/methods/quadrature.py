@@ -11,7 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.results import Density
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.fit import ROUGH, TOLERANCE, Estimate, Fit, Handover
+from bayeslang.inference.fit import CONTRACT, ROUGH, TOLERANCE, Estimate, Fit, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.adaptive import COSTLY, MARGIN, Adaptive, around, corners_of
 from bayeslang.inference.methods.lattice import CONVERGENCE, Lattice
@@ -35,6 +35,11 @@ _HALVED = 30  # an interpolation from every other row is worse by at least this 
 _UNSEEN = 1e-10  # the mass beyond a lattice's last rows, at least
 _FAR_ROWS = 0.3  # the power of an event's probability by which their error grows
 _STEADY = 1000  # times their spread: values so far from zero hide a rule's error
+_NEAR_PEAK = 9  # the heaviest nodes, at which that is judged
+_PROBES = np.linspace(-3, 3, 25)  # standard deviations, at which an interpolation is checked
+_PIECES = (1, 4, 16)  # into which each panel is cut, for ever finer sets of points
+_NESTED_DRAWS = 20  # times the cost of draws in one dimension, that of draws in two
+_MOST_CAUTION = 5 * TOLERANCE  # added to a lattice's error, which stays within the contract
 
 
 class Quadrature(Fit):
@@ -69,7 +74,7 @@ class Quadrature(Fit):
         if self.target.size == 1 and self.target.cost <= COSTLY:
             return None
         for lattice in self._lattices_for(tolerance, self.target.slices[v].start):
-            probes = lattice.centre + lattice.scale * np.linspace(-3, 3, 25)
+            probes = lattice.centre + lattice.scale * _PROBES
             fine, rough = (np.exp(lattice.log_marginal(probes, stride)) for stride in (1, 2))
             if np.abs(fine - rough).max() < _HALVED * tolerance * fine.max():
                 return lattice
@@ -111,7 +116,7 @@ class Quadrature(Fit):
             () if g.switches([node]) or g.poles([node]) else self._lattices_for(tolerance)
         ):
             values = lattice.nodes.evaluate(node)
-            offset = _offset(values[..., np.argsort(-lattice.weights)[:9]])
+            offset = _offset(values[..., np.argsort(-lattice.weights)[:_NEAR_PEAK]])
             mean, error, size = lattice.measure(values - offset[..., None])
             if (error <= self._slack * tolerance * size).all():
                 error = size * _cautious(error / size)
@@ -152,7 +157,7 @@ class Quadrature(Fit):
     def point_sets(self, tolerance: float = TOLERANCE) -> Iterator[Points]:
         for lattice in self._lattices_for(tolerance):
             yield lattice.nodes
-        for pieces in (1, 4, 16) if self.target.size == 1 else (1,):
+        for pieces in _PIECES if self.target.size == 1 else (1,):
             points, weights, coarse = self._adaptive.points(pieces)
             yield Points(self.target.values(points), weights, QUADRATURE, [coarse].copy)
 
@@ -182,14 +187,14 @@ class Quadrature(Fit):
         return Density(log_weight, support, whole)
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
-        is_cheap = self.target.cost <= (COSTLY if self.target.size == 1 else COSTLY / 20)
-        lattice = None if is_cheap else next(self._lattices_for(1e-6), None)
+        is_cheap = self.target.cost <= (COSTLY if self.target.size == 1 else COSTLY / _NESTED_DRAWS)
+        lattice = None if is_cheap else next(self._lattices_for(CONTRACT), None)
         return self.target.values((lattice or self._adaptive).draw(rng, count))
 
 
 def _cautious(error: Array) -> Array:
     """A lattice's relative error, if singularities near the real line slow its convergence down."""
-    return error + np.minimum(error ** (1 / CONVERGENCE), 5 * TOLERANCE)
+    return error + np.minimum(error ** (1 / CONVERGENCE), _MOST_CAUTION)
 
 
 def _in_infinite_case(node: Node) -> Node:

@@ -48,6 +48,7 @@ _HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences m
 # The evaluations of the density that an easy fit takes, by which a route estimates its cost.
 _NODES, _WEIGHTED_DRAWS = 2e3, 6e3
 _LATENT_WORK = 100  # element operations to draw one latent value, beside the density
+_PEAK_PRECISION = 0.02  # of the search for the core's modes, which only start a sampler
 
 
 class Situation:
@@ -102,7 +103,7 @@ class Situation:
         is_costly = target.is_opaque and self.size**2 * target.cost > _HESSIAN_WORK
         if self.size > (_OPAQUE if is_costly else DENSE) and not target.is_concave:
             return []
-        modes = find_modes(target, precision=0.02, budget=self.budget)
+        modes = find_modes(target, precision=_PEAK_PRECISION, budget=self.budget)
         require_proper_around(target, modes)
         is_mixed = len(modes) > 1 and not all(mode.is_regular for mode in modes)
         return [] if is_mixed or any(is_neck(target, mode) for mode in modes) else modes

@@ -15,11 +15,15 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.summation import scaled_sum
+from bayeslang.provenance import LOOSE_TIE
 
 _IMPOSSIBLE = -1e100  # finite, so that a chain can mend an impossible start one term at a time
 _MAX_LISTED = 24  # with more values than this, a discrete element takes random steps
 _MAX_STRIDE = 6
 _TRIALS = 4  # for each chain, when looking for shared terms
+_NUDGE = 0.1  # the step that parts those trials from one another
+_ACCEPTANCE, _GAIN = 0.42, 1.5  # about the best for a walk in one dimension; how fast it is sought
+_LEAST_WHOLE_STEP, _MAX_STEP = 0.7, 1e100  # a shorter one moves by 1 anyway; a longer may overflow
 
 
 def _addends(terms: list[Node], x: Variable) -> Iterator[Node]:
@@ -103,7 +107,7 @@ class Sites:
         free, others = self._read(state)
         free, others = np.tile(free, _TRIALS), [np.tile(x, _TRIALS) for x in others]
         if self.options is None:
-            here, there = self._stepped(free, 0.1), self._stepped(free, 1)
+            here, there = self._stepped(free, _NUDGE), self._stepped(free, 1)
         else:
             here, there = self.rng.choice(self.options, (2, *free.shape))
         places = np.indices(self._shape).sum(0).ravel()
@@ -145,8 +149,7 @@ class Sites:
                 free, terms = self._step(colour, free, terms, others, tuning)
             else:
                 free, terms = self._draw(colour, free, terms, others)
-            is_parallel = len(colour.members) > 1
-            if is_parallel and not np.allclose(terms, self._evaluate(free, others), 1e-9, 1e-9):
+            if len(colour.members) > 1 and not _agree(terms, self._evaluate(free, others)):
                 self.colours = [_single(i) for i in range(self._size)]
                 return
         (value,) = self._value(free.reshape(*self._shape, -1), *others)
@@ -161,8 +164,8 @@ class Sites:
         moved = np.log(self.rng.random(free[at].shape)) < colour.add_up(after - terms)
         self.rates.append(moved.mean())
         if tuning:
-            self.step[at] *= np.exp(1.5 * (moved.mean(1, keepdims=True) - 0.42))
-            self.step[at] = self.step[at].clip(0.7 * self.discrete, 1e100)
+            self.step[at] *= np.exp(_GAIN * (moved.mean(1, keepdims=True) - _ACCEPTANCE))
+            self.step[at] = self.step[at].clip(_LEAST_WHOLE_STEP * self.discrete, _MAX_STEP)
         trial[at] = np.where(moved, trial[at], free[at])
         return trial, np.where(_by_term(colour, moved), after, terms)
 
@@ -183,6 +186,10 @@ class Sites:
             terms = np.where(_by_term(colour, moved), after, terms)
         self.surprise = self.surprise + (seen - colour.add_up(terms - before)).sum(0)
         return chosen, terms
+
+
+def _agree(first: Array, second: Array) -> bool:
+    return np.allclose(first, second, LOOSE_TIE, LOOSE_TIE)
 
 
 def _by_term(colour: _Colour, moved: Array) -> Array:

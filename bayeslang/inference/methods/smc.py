@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget, Goal
-from bayeslang.inference.diagnostics import kish_ess
+from bayeslang.inference.diagnostics import SD_LEVELS, kish_ess
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.chains import survey
@@ -19,20 +19,31 @@ from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.points import GROUPS, Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.roots import TINY
 from bayeslang.numerics.rules import log_sum_exp, normalised
-from bayeslang.provenance import sampler
+from bayeslang.provenance import LOOSE_TIE, TIE, sampler
 
 SMC = sampler("smc")
 _KEPT = 0.6  # of the effective size, at each stage
 _MAX_STAGES = 300
 _MAX_SWEEPS = 80
 _LEAST_PARTICLES = 32 * GROUPS
+_PARTICLES_EACH = 5  # for each effective one that is wanted
+_MARGIN, _GROWTHS = 1.5, (2, 6)  # over the particles that seem needed; the limits of a new try
+_PRIOR_DRAWS, _LEAST_WIDTH = 400, 1e-6  # that measure the start's width; which is relative
+_WIDE_SHARE, _PEAKS_SHARE, _WIDENING = 0.7, 0.3, 1.3  # of the start; its peaks are so much wider
+_RENEWALS, _LAST_RENEWALS = 1.5, 3.0  # of a particle at each stage, and at the one that is kept
+_FRESH = 0.7  # of a renewal, what an accepted fresh proposal counts for
+_ACCEPTANCE, _JITTER = 0.3, 0.6  # for which the walks are tuned; the sd of their log lengths
+_PROPOSING = 10  # element operations for each coordinate of each part of the start
+_CAUTION = 1.25  # the evidence's error, over that which the islands' spread gives
+_BULK = (0.005, 0.995)  # the quantiles to which particles are clipped, lest a tail rule the ESS
 
 
 def _wide_start(target: Target, modes: list[Mode], rng: np.random.Generator) -> Proposal:
     """As wide as the priors, with a share kept for each known peak, however narrow it is."""
-    low, centre, high = np.quantile(target.scatter(rng, 400), [0.16, 0.5, 0.84], axis=1)
-    width = np.clip((high - low) / 2, 1e-6 * np.abs(centre) + 1e-12, None)
+    low, centre, high = np.quantile(target.scatter(rng, _PRIOR_DRAWS), SD_LEVELS, axis=1)
+    width = np.clip((high - low) / 2, _LEAST_WIDTH * np.abs(centre) + TIE, None)
     for mode in modes:
         width = np.maximum(width, np.abs(mode.point - centre) / 2 * mode.is_regular)
     wide = Proposal(np.ones(1), centre[None], np.diag(width)[None])
@@ -40,9 +51,9 @@ def _wide_start(target: Target, modes: list[Mode], rng: np.random.Generator) -> 
         return wide
     known = Proposal.at([mode for mode in modes if mode.is_regular])
     return Proposal(
-        np.append(0.7, 0.3 * known.shares),
+        np.append(_WIDE_SHARE, _PEAKS_SHARE * known.shares),
         np.concatenate([wide.centres, known.centres]),
-        np.concatenate([wide.factors, 1.3 * known.factors]),
+        np.concatenate([wide.factors, _WIDENING * known.factors]),
     )
 
 
@@ -66,7 +77,7 @@ class _Particles:
         while self.power < 1:
             budget.report(SMC, "tempering", self.power)
             self._reweigh()
-            self._mix(3.0 if self.power == 1 else 1.5)
+            self._mix(_LAST_RENEWALS if self.power == 1 else _RENEWALS)
             self.stages += 1
             if self.stages > _MAX_STAGES or budget.left < 0:
                 raise Handover(f"smc had not reached the posterior after {self.stages} stages")
@@ -102,7 +113,7 @@ class _Particles:
         moved = (np.log(self.rng.random(self.count)) < gain) & (ratio < np.inf)
         self.points = np.where(moved, points, self.points)
         self.base, self.ratio = np.where(moved, base, self.base), np.where(moved, ratio, self.ratio)
-        self.budget.spend(self.count * (self.target.cost + 10 * self.start.centres.size))
+        self.budget.spend(self.count * (self.target.cost + _PROPOSING * self.start.centres.size))
         return moved
 
     def _mix(self, wanted: float) -> None:
@@ -112,18 +123,18 @@ class _Particles:
         for _ in range(_MAX_SWEEPS):
             fresh = fitted.draw(rng, self.count)
             back = fitted.log_density(self.points) - fitted.log_density(fresh)
-            renewed += 0.7 * self._try(fresh, back).mean()
-            steps = self.step * np.exp(0.6 * rng.standard_normal(self.count))
+            renewed += _FRESH * self._try(fresh, back).mean()
+            steps = self.step * np.exp(_JITTER * rng.standard_normal(self.count))
             moved = self._try(self.points + steps * around_zero.draw(rng, self.count))
             renewed += (moved * steps.clip(max=1) ** 2).mean() / 2
             self.acceptance = float(moved.mean())
-            self.step *= math.exp(self.acceptance - 0.3)
+            self.step *= math.exp(self.acceptance - _ACCEPTANCE)
             if renewed >= wanted:
                 break
 
 
 def smc(target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal) -> MonteCarlo:
-    count = max(goal.draws or int(5 * goal.ess), _LEAST_PARTICLES)
+    count = max(goal.draws or int(_PARTICLES_EACH * goal.ess), _LEAST_PARTICLES)
     while True:
         spent = goal.budget.spent
         particles = _Particles(target, modes, rng, count, goal.budget)
@@ -132,7 +143,7 @@ def smc(target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal)
         agree = kish_ess(shares) >= GROUPS / 3
         if agree and (goal.draws or ess >= goal.ess):
             break
-        growth = min(max(1.5 * goal.ess / ess, 2), 6)
+        growth = np.clip(_MARGIN * goal.ess / ess, *_GROWTHS)
         count = int(count * growth)
         if goal.draws or (goal.budget.spent - spent) * growth > goal.budget.left:
             raise Handover(
@@ -140,7 +151,7 @@ def smc(target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal)
             )
     evidence = Estimate(
         target.constant + log_sum_exp(particles.log_masses) - math.log(GROUPS),
-        1.25 * shares.std(ddof=1) * math.sqrt(GROUPS),
+        _CAUTION * shares.std(ddof=1) * math.sqrt(GROUPS),
     )
     points = Points.drawn(target.values(particles.points), SMC, weights)
     points.ess = ess
@@ -150,7 +161,7 @@ def smc(target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal)
 
 def _least_ess(points: Array, weights: Array) -> float:
     """The least effective size of any coordinate, from the spread of the islands' means."""
-    bounded = np.clip(points, *np.quantile(points, [0.005, 0.995], axis=1, keepdims=True))
+    bounded = np.clip(points, *np.quantile(points, _BULK, axis=1, keepdims=True))
     offsets = bounded - bounded @ weights[:, None]
     by_island = (offsets * weights).reshape(len(points), GROUPS, -1).sum(-1)
     sizes = offsets**2 @ weights / (by_island**2).sum(1)
@@ -168,6 +179,6 @@ def outline(joint: Joint, rng: np.random.Generator) -> tuple[Target, list[Mode]]
     particles = _Particles(target, modes, rng, 2 * _LEAST_PARTICLES, Budget())
     points = particles.points
     spread = np.atleast_2d(np.cov(points))
-    factor = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-300))
+    factor = np.linalg.cholesky(spread + np.diag(LOOSE_TIE * np.diag(spread) + TINY))
     logp = float((particles.base + particles.ratio).max())
     return target, [Mode(points.mean(1), logp, factor, True)]

@@ -26,6 +26,7 @@ from bayeslang.provenance import Accuracy, Provenance
 OPTIONS = ("chains", "warmup", "check")
 _CHAINS, _WARMUP, _DRAWS = 4, 1000, 4000  # as is customary
 _NEGLIGIBLE = 0.01  # the mass of the peaks that chains may leave unvisited
+_STARTS = 32  # draws from which an improper direction is looked for
 
 
 def run(sampler_at: Callable[..., Sampler], joint: Joint, request: Request) -> MonteCarlo:
@@ -46,7 +47,7 @@ def run(sampler_at: Callable[..., Sampler], joint: Joint, request: Request) -> M
         sampler.advance()
     if is_checked:
         fit = having_visited(modes, run_chains(sampler, goal, rng), target)
-        require_proper_at(joint, fit.points.resampled(rng, 8 * _CHAINS), rng)
+        require_proper_at(joint, fit.points.resampled(rng, _STARTS), rng)
         return fit
     try:
         return _unchecked(run_chains(sampler, goal._replace(draws=goal.draws or _DRAWS), rng))

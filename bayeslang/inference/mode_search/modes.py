@@ -39,10 +39,8 @@ _ROOM = 5  # times that, for the whole search
 _NECK = -8  # the log of a scale that has as good as vanished
 _COARSER = 1e3  # times the least rounding among the peaks; one with more is made of it
 _HIGHER = 1e-3  # nats; a search that stalls less far above a smooth peak is on that peak
-_WILD_WORK, _WILD = (
-    3e7,
-    (100, 20_000),
-)  # for a last look for a possible point, and how many are tried
+_WILD_WORK, _WILD = 3e7, (100, 20_000)  # for a last look for a possible point; how many are tried
+_WILD_LOGS, _WILD_POWERS = (-3, 7), (0.5, 1, 3)  # of their sizes, which so reach from 1e-4 to 1e9
 
 
 class _Exhausted(Exception):
@@ -223,7 +221,7 @@ def is_neck(target: Target, mode: Mode, but: Collection[Variable] = ()) -> bool:
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:
     """Points at every scale, for a density that is zero wherever the priors point."""
     count = int(np.clip(_WILD_WORK / target.cost, *_WILD))
-    sizes = np.exp(rng.uniform(-3, 7, (target.size, count)) * rng.choice([0.5, 1, 3], count))
+    sizes = np.exp(rng.uniform(*_WILD_LOGS, (target.size, count)) * rng.choice(_WILD_POWERS, count))
     wild = sizes * rng.choice([-1, 1], sizes.shape)
     return np.column_stack([wild, target.scatter(rng, count)])
 

@@ -20,6 +20,7 @@ _BENT = 1e-3  # the loss of slope that marks a climb out of a pit
 _MOVED = 0.05  # of a ray's longest component, that of a coordinate that is named in the message
 _ASIDE = 1e-3  # relative: a step off a ray
 _FIRM = 6  # standard deviations
+_NEAR_ORIGIN = 0.3  # the sd of the starts of rays, where no peak is known
 
 
 def improper(names: str) -> Problem:
@@ -99,5 +100,5 @@ def require_proper_scales(joint: Joint) -> None:
     scales = [found[1] for prior in joint.priors.values() if (found := location_and_scale(prior))]
     if joint.possibly_improper & g.free_in(scales) and joint.dimension > 2 and not joint.discrete:
         loose = Target(joint).uncentred()
-        starts = 0.3 * np.random.default_rng(0).standard_normal((loose.size, 2))
+        starts = _NEAR_ORIGIN * np.random.default_rng(0).standard_normal((loose.size, 2))
         require_proper(loose, starts, np.zeros((loose.size, 0)))

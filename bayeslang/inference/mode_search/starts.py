@@ -21,6 +21,7 @@ from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.roots import find_roots
+from bayeslang.provenance import TIE
 
 NEGLIGIBLE = 25  # nats of mass below the best peak
 _GLANCE_WORK = 1e6  # element operations spent on seeing whether there are any spikes at all
@@ -33,11 +34,7 @@ _HALF_TURNS = 12  # to either side, over which an angle's images are tried
 _AT_ONCE = 200  # residuals
 _MAX_COMBINED = 2048  # more peaks than a fit can follow
 _APART = 3  # standard deviations beyond which a point is on another peak
-_BETWEEN = (
-    0.5,
-    0.77,
-    0.93,
-)  # of the way to a hill, where a valley is sought; a wave has crests too
+_BETWEEN = (0.5, 0.77, 0.93)  # of the way to a hill, where a valley is sought; waves have crests
 _DIP = 0.1  # nats, the least that make a valley
 _LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
 _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
@@ -46,6 +43,8 @@ POOL = 400  # scattered points, enough to show where the priors put a coordinate
 _RIPPLE = 0.01  # nats; a lower crest may be rounding
 _STEP = 0.01  # standard deviations, for the slope of a residual
 _ROOT_STEPS = 6  # one would do for residuals that are linear
+_LEVELS, _TENTH = np.linspace(0, 1, 41), 4  # of the quantiles that space a scan; the place of 0.1
+_LEAST_STEPS, _LEAST_GLANCE = 200, 8  # of a scan, and residuals glanced at, whatever they cost
 
 
 def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
@@ -103,10 +102,10 @@ def held_widths(mode: Mode) -> Array:
 
 def _steps(drawn: Array, width: float, most: float) -> Array:
     """About a width apart where the draws are dense, and reaching well beyond them."""
-    marks = np.quantile(drawn, np.linspace(0, 1, 41))
-    spread = marks[-5] - marks[4]
+    marks = np.quantile(drawn, _LEVELS)
+    spread = marks[-1 - _TENTH] - marks[_TENTH]
     marks = np.concatenate([marks[:1] - spread, marks, marks[-1:] + spread])
-    count = int(max(min(2 * spread / width, most), 200))
+    count = int(max(min(2 * spread / width, most), _LEAST_STEPS))
     return np.interp(np.linspace(0, 1, count), np.linspace(0, 1, len(marks)), marks)
 
 
@@ -184,7 +183,7 @@ def spikes(target: Target, mode: Mode) -> Array:
     residuals = end_to_end(bases)
     each_costs = len(_ASIDE) * target.cost
     chosen = np.random.default_rng(0).permutation(residuals.size)
-    glance = int(np.clip(_GLANCE_WORK / each_costs, 8, _AT_ONCE))
+    glance = int(np.clip(_GLANCE_WORK / each_costs, _LEAST_GLANCE, _AT_ONCE))
     found = [_spikes_of(target, mode, g.take(residuals, chosen[:glance]))]
     if found[0].size:
         for start in range(glance, min(residuals.size, int(_SCAN_WORK / each_costs)), _AT_ONCE):
@@ -253,7 +252,7 @@ def _spikes_of(target: Target, mode: Mode, residuals: Node) -> Array:
     crossed = signs[1:] * signs[:-1] <= 0
     rung = np.where(crossed, np.abs(_LADDER[1:] + _LADDER[:-1])[:, None], np.inf).argmin(0)
     low, high = _LADDER[rung], _LADDER[rung + crossed.any(0)]
-    root = find_roots(lambda distance: values(distance)[0], low, high, 1e-12)
+    root = find_roots(lambda distance: values(distance)[0], low, high, TIE)
     around = root + _ASIDE * (np.abs(root) + 1)
     logps = target.log_density(points(around)).reshape(around.shape)
     return points(root)[:, crossed.any(0) & _stands_out(logps)]

@@ -13,6 +13,7 @@ import sympy
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.provenance import TIE
 from bayeslang.queries.working.writing import Total, numbers
 
 Expr = Any  # of SymPy
@@ -112,7 +113,7 @@ class Letters:
         if low < high:
             return self.letter("x", g.value_of(node))
         simple = sympy.Rational(low).limit_denominator(_PLAIN_DENOMINATOR)
-        return simple if np.isclose(float(simple), low, 1e-12, 0) else numbers(low)
+        return simple if np.isclose(float(simple), low, TIE, 0) else numbers(low)
 
     def _element(self, node: Node) -> Expr:
         """One of an unknown's elements, or of its product with a known matrix."""

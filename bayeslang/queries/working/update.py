@@ -33,6 +33,7 @@ _MOST_STATEMENTS = 12  # more do not fit on a blackboard
 _MOST_ELIMINATED = 2  # after more, the formulas are too long to read
 _MOST_COEFFICIENTS = 8
 _MEAN = sympy.Function("solve")(sympy.Symbol("P") + sympy.Symbol("I"), sum(sympy.symbols("h k")))
+_SAME = 1e-6  # the most by which two forms of one log density differ through rounding
 
 
 class Sample(NamedTuple):
@@ -159,7 +160,7 @@ class Update:
         own = self.resolver.resolve(law.log_density(value))
         for piece in self.pieces:
             gap = g.add_all(piece.terms) - own
-            if piece.free == own.free and not piece.supports and np.ptp(g.probes(gap, 4)) < 1e-6:
+            if piece.free == own.free and not piece.supports and np.ptp(g.probes(gap, 4)) < _SAME:
                 return Sample(value, law), piece
         return None
 

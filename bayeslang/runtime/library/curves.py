@@ -9,13 +9,13 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
+from bayeslang.numerics.roots import TINY
 from bayeslang.runtime import coerce, shapes
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import Known, built_in
 from bayeslang.runtime.missing import require_present
 
 _CUBIC = 4  # the B-splines that cover each point
-_TINY = 1e-300  # stands for a squared distance of zero, where the root has no gradient
 _NEAR = 1e-9  # a shorter distance counts as this for the Bessel function, which has a pole at zero
 _MAX_NU = 30  # beyond it, the Bessel function overflows at that distance
 # At these orders, Matérn's function is exp(-r) times a polynomial.
@@ -114,7 +114,7 @@ def matern(
     gaps = _gaps(run, "matern", x, other, length=length, sd=sd)
     squares = _squared_length(gaps, length, 2 * nu)
     scale, squares = g.scalar_and_array(squares)
-    r = g.sqrt(scale) * g.sqrt(g.maximum(squares, _TINY))
+    r = g.sqrt(scale) * g.sqrt(g.maximum(squares, TINY))  # a root has no gradient at zero
     if nu in _HALF_ORDERS:
         shape = g.add_all(c * r**power for power, c in enumerate(_HALF_ORDERS[nu])) * g.exp(-r)
     else:

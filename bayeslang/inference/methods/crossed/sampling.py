@@ -25,13 +25,15 @@ from bayeslang.inference.rewrites.gaussian import FAR, starts_of
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
 from bayeslang.numerics.sparse import Factorised, Pattern
-from bayeslang.provenance import sampler
+from bayeslang.provenance import LOOSE_TIE, sampler
 
 _CHAINS = 16
 _TRIALS = 2  # of a block's hyperparameters in a sweep; one costs less than keeping a draw
 _CLIMBS, _SETTLED = 12, 3.0  # rounds of moving to the modes, and the move in sds that ends them
 _WINDOWS, _WINDOW = 3, 12  # of the warm-up, and the sweeps in each
 _WIDE_START = 4.0  # beside the present values, modes are sought from far larger and smaller scales
+_PRECISION = 0.3  # of those modes, which only centre a proposal
+_CALLS_A_STAGE = 100  # of a block's factorisation, over all the trials of a sweep
 
 
 class _Block:
@@ -91,7 +93,7 @@ class _Block:
             return self.collapsed(given, points)[0]
 
         starts = theta[self.moved] + offsets
-        found = newton(partial(log_density, self.given(x)), starts, precision=0.3)
+        found = newton(partial(log_density, self.given(x)), starts, precision=_PRECISION)
         modes = sorted([mode for mode in found if mode.is_regular], key=lambda m: -m.log_mass)
         if not modes:
             raise Handover("the scales of the crossed effects have no smooth peak")
@@ -170,7 +172,7 @@ class _Chains(Sampler):
         """A hyperparameter moves with the blocks whose precision it sets, or else with all."""
         point = self.rng.standard_normal(self.theta.shape)
         c = self.forms.coefficients(point + np.eye(len(point), len(point) + 1))
-        changes = ~np.isclose(c[:, :-1], c[:, -1:], 1e-9, 0)
+        changes = ~np.isclose(c[:, :-1], c[:, -1:], LOOSE_TIE, 0)
         sets = np.array([changes[block.counts > 0].any(0) for block in self.blocks])
         for block, own in zip(self.blocks, sets | ~sets.any(0), strict=True):
             block.moved = np.flatnonzero(own if own.any() else ~own)
@@ -207,7 +209,9 @@ class _Chains(Sampler):
     def advance(self) -> Array:
         for block in self.blocks:
             self.rates.append(block.move(self.x, self.theta, self.rng))
-            self.budget.spend(100 * CALL * block.pattern.stages + self.count * block.cost)
+            self.budget.spend(
+                _CALLS_A_STAGE * CALL * block.pattern.stages + self.count * block.cost
+            )
         self.shifts.draw(self.x, self.theta, self.rng)
         return np.vstack([self.theta, self.x[:-1] + self.forms.origin[:, None]])
 

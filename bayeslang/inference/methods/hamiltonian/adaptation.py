@@ -32,6 +32,8 @@ _WIDEST = 6.0  # the most by which the metric may understate a direction and be 
 _FAIR_JUMP = 0.7  # a coordinate's mean squared jump, as a share of independent draws'
 _MAX_LENGTHENING = 2.5
 _SAMPLING = 3  # times the work of an unfinished warm-up, a guess at that of the rest
+_EARLY, _LATE = slice(2, 5), slice(-3, None)  # the moves of a window that show whether it climbs
+_WIDE_LEVEL = 0.98  # the quantile of the coordinates' sds that stands for the widest, less noise
 
 
 class Stage(NamedTuple):
@@ -156,7 +158,7 @@ def _approach(chains: Chains, recentre: bool) -> None:
             points, gradients = _recentre(chains, points, gradients)
         metric = estimate_metric(points, gradients, rng, full=not is_rough)
         chains.tune(metric=metric, step=0.5 * size**-0.25)  # Beskos et al. (2013)
-        rise = np.median(logps[-3:]) - np.median(logps[2:5])
+        rise = np.median(logps[_LATE]) - np.median(logps[_EARLY])
         if window and rise < 1 + math.sqrt(size / 2):
             break
 
@@ -167,7 +169,7 @@ def _fit_metric(chains: Chains, points: Array, gradients: Array) -> None:
     z = metric.whiten(points - points.mean(1, keepdims=True))
     first, second = np.array_split(z, 2, axis=1)
     slow = leading_directions(first, 1, chains.rng)
-    widest = max(float((slow.T @ second).std()), float(np.quantile(z.std(1), 0.98)))
+    widest = max(float((slow.T @ second).std()), float(np.quantile(z.std(1), _WIDE_LEVEL)))
     chains.tune(metric=metric, duration=Tuning(metric, 0).duration * min(max(widest, 1), _WIDEST))
 
 

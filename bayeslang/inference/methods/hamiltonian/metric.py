@@ -12,6 +12,10 @@ from bayeslang.inference.mode_search.modes import DENSE
 from bayeslang.numerics.rules import leading_directions
 
 _RANK = 12  # directions taken from the draws, and as many from the gradients
+_LEAST_EIGENVALUE = 1e-14  # of the largest; a smaller one is rounding, and may be negative
+_LEAST_SCALE = 1e-8  # relative, for a coordinate that has not moved
+_RIDGE = 1e-6  # keeps the covariances regular when there are few draws
+_MARKED = 1.5  # a direction whose variance is off by less is not worth its cost in every step
 
 
 class Metric(NamedTuple):
@@ -47,7 +51,7 @@ class Metric(NamedTuple):
 
 def _power(matrix: Array, exponent: float) -> Array:
     values, vectors = np.linalg.eigh(matrix)
-    return vectors * values.clip(1e-14 * values[-1]) ** exponent @ vectors.T
+    return vectors * values.clip(_LEAST_EIGENVALUE * values[-1]) ** exponent @ vectors.T
 
 
 def estimate_metric(
@@ -59,20 +63,19 @@ def estimate_metric(
     """
     x, pulls = (a - a.mean(1, keepdims=True) for a in (points, gradients))
     scale = ((x**2).mean(1) / (pulls**2).mean(1)) ** 0.25
-    scale = np.where(
-        np.isfinite(scale) & (scale > 0), scale, x.std(1) + 1e-8 * (np.abs(points).mean(1) + 1e-8)
-    )
+    least = _LEAST_SCALE * (np.abs(points).mean(1) + _LEAST_SCALE)
+    scale = np.where(np.isfinite(scale) & (scale > 0), scale, x.std(1) + least)
     if not full or len(x) == 1 or not np.isfinite(np.square([x, pulls])).all():
         return Metric.diagonal(scale)
     x, pulls = x / scale[:, None], pulls * scale[:, None]
     basis = np.eye(len(x))
     if len(x) > DENSE:
         basis = np.linalg.qr(np.hstack([leading_directions(a, _RANK, rng) for a in (x, pulls)]))[0]
-    ridge = 1e-6 * np.eye(basis.shape[1])
+    ridge = _RIDGE * np.eye(basis.shape[1])
     spread, steepness = ((a @ a.T) / x.shape[1] + ridge for a in (basis.T @ x, basis.T @ pulls))
     root, inverse_root = _power(steepness, 0.5), _power(steepness, -0.5)
     values, vectors = np.linalg.eigh(
         inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
     )
-    marked = np.abs(np.log(values)) > np.log(1.5)
+    marked = np.abs(np.log(values)) > np.log(_MARKED)
     return Metric(scale[:, None], basis @ vectors[:, marked], np.sqrt(values[marked, None]) - 1)

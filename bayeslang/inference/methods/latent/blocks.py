@@ -18,7 +18,10 @@ from bayeslang import graph as g
 from bayeslang.graph import Array, Node
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.rewrites.summation import by_label
+from bayeslang.numerics.roots import TINY
 from bayeslang.numerics.sparse import Pattern
+
+_PLACING = 10  # element operations to place and weigh one effect at a node
 
 
 class Rule(NamedTuple):
@@ -44,7 +47,7 @@ class Blocks:
         self.surrogate, self.members, self.rules = surrogate, members, _RULES[len(members)]
         self.others = np.delete(np.arange(len(surrogate.latent)), members)
         self._shares = surrogate.target.compile([shares])
-        self.cost = g.work_of([shares]).operations + 10 * members.size  # for one node
+        self.cost = g.work_of([shares]).operations + _PLACING * members.size  # for one node
 
     def redrawn(
         self, gaussian: Gaussian, z: Array, rule: Rule, rng: np.random.Generator
@@ -57,7 +60,7 @@ class Blocks:
         levels -= levels >= 1
         nodes = rule.scale * np.log(levels / (1 - levels))
         logs = np.array(list(self._log_densities(gaussian, z, nodes)))
-        heights = np.fmax(np.exp(logs - np.fmax.reduce(logs)), 1e-300)
+        heights = np.fmax(np.exp(logs - np.fmax.reduce(logs)), TINY)
         running = heights / (levels * (1 - levels) / rule.scale).prod(1)
         for before, row in pairwise(running):
             row += before

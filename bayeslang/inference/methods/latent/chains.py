@@ -27,6 +27,7 @@ _WINDOWS, _WINDOW = 3, 5  # of the chains' warm-up, and the draws in each
 _SELDOM, _MOST_STEPS = 0.15, 8  # the acceptance and the leapfrog steps at which plain HMC is better
 _ACCEPTANCE = 0.85  # of trajectories, for which the step is tuned
 _MOVES = 0.7  # of the hyperparameters, that should succeed for each draw
+_JUST_OVER = 1.001  # lest rounding add one to the steps that divide a trajectory evenly
 
 
 def by_chains(whitened: Whitened, goal: Goal) -> MonteCarlo:
@@ -97,7 +98,8 @@ class _Chains(Sampler):
         rate = np.mean(self.rates[-_WINDOW:] or [1])
         if rate < _SELDOM or self.tuning.steps > _MOST_STEPS:
             raise Handover("the latent values are too far from their Gaussian approximation")
-        self.tuning = self.tuning._replace(step=1.001 * self.tuning.duration / self.tuning.steps)
+        step = _JUST_OVER * self.tuning.duration / self.tuning.steps
+        self.tuning = self.tuning._replace(step=step)
         self.tries *= math.ceil(_MOVES / rate)
         self.reports, self.rates, self._log_weights = Reports(), [], []
 

@@ -19,6 +19,7 @@ from bayeslang.inference.joint import end_to_end, places_of, shared_out
 from bayeslang.inference.methods.latent.structure import Structure
 from bayeslang.inference.rewrites.normal_equations import Quadratic, normal_equations
 from bayeslang.inference.target import Target
+from bayeslang.numerics.roots import TINY
 from bayeslang.numerics.sparse import Factorised, Pattern
 
 _WIDEST = 150  # entries; a longer row, such as a sum to zero, would fill the matrix in
@@ -31,6 +32,9 @@ _SETTLED = 0.1  # the change, in its sds, of a predictor whose parabola is fitte
 _DEAREST = 100  # evaluations of the density; if a matrix costs more, plain chains are quicker
 _CALLS_A_STAGE, _SOLVES = 15, 4  # of a solve; and the solves that cost one factorisation
 _NARROW = 3  # terms; the curvature of a predictor with more is too costly to follow
+_SLIGHT_WORK = 10 * CALL  # unless that takes no more element operations than this
+_SD_GROWTH = 30  # the most in a step, so that the parabolas widen gradually
+_DIGITS = 11  # to which two predictors agree, if only rounding parts them
 
 
 class Gaussian(NamedTuple):
@@ -157,7 +161,7 @@ class Surrogate:
             if (change <= _SETTLED * spread + _FIRST_SD).all():
                 break
             if step <= 0:  # near the mode, the sds mean something
-                sd = np.minimum((sd + spread) / 2, 30 * sd).clip(1e-300)
+                sd = np.minimum((sd + spread) / 2, _SD_GROWTH * sd).clip(TINY)
         else:
             if sd.max() == _FIRST_SD:
                 raise Handover("Newton's method finds no mode of the latent values")
@@ -179,7 +183,7 @@ def _parabolas(
     curved = g.substitute(structure.curved, holders)
     mean, sd = (shared_out(x, holders.values()) for x in (means, sds))
     gradients = list(zip(holders.values(), g.gradient(curved, list(holders.values())), strict=True))
-    _, first, same = np.unique(samples.round(11), return_index=True, return_inverse=True)
+    _, first, same = np.unique(samples.round(_DIGITS), return_index=True, return_inverse=True)
     below, above = (
         g.scatter(
             end_to_end(
@@ -196,7 +200,7 @@ def _parabolas(
     precision = g.maximum((below - above) / (2 * g.take(sds, first)), 0)
     terms = structure.predictors.values()
     width = max(sum(term.atom in structure.latent for term in each) for each in terms)
-    if width > _NARROW and len(first) * width**2 > 10 * CALL:
+    if width > _NARROW and len(first) * width**2 > _SLIGHT_WORK:
         precision = g.substitute(precision, fitted_at)
     pull = (below + above) / 2 + precision * g.take(means, first)
     found = []

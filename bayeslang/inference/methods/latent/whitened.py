@@ -12,7 +12,7 @@ from bayeslang.inference.budget import Budget
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.methods.latent.interpolation import Interpolant
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
-from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
+from bayeslang.inference.methods.proposals import PEAK_PRECISION, Proposal, Skewed, shoulders
 from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.numerics.optimise import Mode, newton
 
@@ -98,7 +98,7 @@ class Whitened:
             self.surrogate.refit(theta)
             if not len(hyper):
                 return [Mode(theta[:, 0], 0.0, np.eye(0), True)]
-            modes = newton(self._bound, starts, precision=0.05, noise=_NOISE)
+            modes = newton(self._bound, starts, precision=PEAK_PRECISION, noise=_NOISE)
             if not modes:
                 break
             best = max([m for m in modes if m.is_regular] or modes[:1], key=lambda m: m.log_mass)
