@@ -82,7 +82,7 @@ def _is_unlabelled_series(thing: Any) -> bool:
 def _detached(value: Value) -> Value:
     """Inference reads data late, so it cannot rest on memory that the caller may still change."""
     if isinstance(value, Record):
-        return Record({key: _detached(each) for key, each in value.fields.items()})
+        return value.map(_detached)
     if isinstance(value, Labelled):
         return value._replace(value=_detached(value.value))
     if not isinstance(value, g.Constant):

@@ -61,10 +61,8 @@ def _answers(
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds
         )
-        written, failure = (
-            done.stdout,
-            "it ended abruptly, perhaps for lack of memory." * bool(done.returncode),
-        )
+        written = done.stdout
+        failure = "it ended abruptly, perhaps for lack of memory." * bool(done.returncode)
     except subprocess.TimeoutExpired as late:
         written, failure = late.stdout or b"", f"it was stopped after {seconds} s."
     found = dict(json.loads(line) for line in written.split(b"\n")[:-1])

@@ -17,6 +17,7 @@ from bayeslang.distributions.member import Member
 from bayeslang.distributions.support import Support, between, finite, may_be_infinite
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Shape
+from bayeslang.numerics.roots import TINY
 
 _UNDERFLOW = -650  # the log of a probability whose parts a float may not hold
 _SLIVER = -12  # the log of the share of a tail that is worth an integral of its own
@@ -32,7 +33,7 @@ def _just_below(dist: Distribution, x: Node) -> Node:
     if dist.support.is_whole_range:
         return g.ceil(x) - 1
     if dist.support.discrete or dist.atoms():
-        return g.where(g.absolute(x) < math.inf, x - 1e-12 * g.absolute(x) - 1e-300, x)
+        return g.where(g.absolute(x) < math.inf, x - 1e-12 * g.absolute(x) - TINY, x)
     return x
 
 

@@ -24,6 +24,7 @@ from bayeslang.distributions.family import Family, exists, family
 from bayeslang.distributions.real import Cauchy, Normal
 from bayeslang.distributions.support import POSITIVE, UNIT, between
 from bayeslang.graph import Like, Node
+from bayeslang.numerics.roots import TINY
 
 
 def _stretched(new_args: Formula) -> Formula:
@@ -137,7 +138,7 @@ def _gen_gamma_quantile(q: Node, a: Node, s: Node, p: Node, upper: bool) -> Node
     is_lower = p < 0 if upper else p > 0
     plain = g.where(is_lower, f.gamma_quantile(a, q), f.gamma_upper_quantile(a, q))
     log_near = (g.where(is_lower, g.log(q), g.log1p(-q)) + g.lgamma(a + 1)) / a
-    return s * g.exp(g.where(plain > 1e-300, g.log(plain), log_near) / p)
+    return s * g.exp(g.where(plain > TINY, g.log(plain), log_near) / p)
 
 
 GenGamma = family(
@@ -415,7 +416,7 @@ Beta = family(
         f.gamma_entropy(a) + f.gamma_entropy(b) - f.gamma_entropy(a + b) - g.digamma(a + b)
     ),
     draw=lambda noise, shape, *args: noise.draw(
-        lambda rng, size, a, b: rng.beta(np.fmax(a, 1e-300), np.fmax(b, 1e-300), size), shape, *args
+        lambda rng, size, a, b: rng.beta(np.fmax(a, TINY), np.fmax(b, TINY), size), shape, *args
     ),
     affine=lambda shift, c, a, b: (b, a) if g.equals(shift, 1) and g.equals(c, -1) else None,
     kl=lambda a, b, a2, b2: f.dirichlet_kl(g.stack_last([a, b]), g.stack_last([a2, b2])),

@@ -17,7 +17,7 @@ from bayeslang.distributions.support import REAL, Support, between
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
-from bayeslang.numerics.roots import find_roots
+from bayeslang.numerics.roots import TINY, find_roots
 
 _MAX_PIECES = 12  # a function that turns more often is sampled: each piece is a search of its own
 _FAR_OUT = np.geomspace(0.01, 1e8, 40)
@@ -56,7 +56,7 @@ def _unpiled(base: Distribution, x: Variable, value: Node) -> tuple[Distribution
         return base, x, value
     ends = np.array(support.bounds)
     inside = ends.clip(-1e300, 1e300)
-    inside += [1, -1] * (1e-11 * np.abs(inside) + 1e-300)
+    inside += [1, -1] * (1e-11 * np.abs(inside) + TINY)
     is_steep = np.isinf(g.evaluate([value], {x: ends})[0])
     tails = zip((base.cdf, base.sf), inside, is_steep, strict=True)
     if not any(steep and g.value_of(tail(g.constant(at))) > 1e-7 for tail, at, steep in tails):
@@ -174,10 +174,10 @@ class Pushforward(Computed):
         slope = self._at(g.gradient(self._value, [self._x])[0])
 
         def log_jacobian(x: Node) -> Node:
-            log = g.log(g.maximum(g.absolute(slope(x)), 1e-300))
+            log = g.log(g.maximum(g.absolute(slope(x)), TINY))
             return log - applied(self._log_overlap, x) if len(self._pieces) > 1 else log
 
-        underflows = self.base.expect(lambda x: g.number(g.absolute(slope(x)) < 1e-300)) > 1e-10
+        underflows = self.base.expect(lambda x: g.number(g.absolute(slope(x)) < TINY)) > 1e-10
         return g.where(underflows, np.nan, self.base.entropy() + self.base.expect(log_jacobian))
 
     def tail(self, x: Array, upper: bool) -> Array:

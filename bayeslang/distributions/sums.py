@@ -11,6 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions.measure import Measure
 from bayeslang.distributions.support import Support, between
 from bayeslang.graph import Array, Node, Variable
+from bayeslang.numerics.roots import TINY
 from bayeslang.numerics.series import Series, add_up, series
 
 _WINDOW = (
@@ -59,7 +60,7 @@ def listed_quantile(dist: Measure, q: Node) -> Node:
 
 def first_reaching(mass: Node, values: Array, q: Node) -> Node:
     """The first of the values at which their probabilities, on the last axis, add up to q."""
-    running, level = g.cumsum(mass), q * (1 - 1e-12) + 1e-300
+    running, level = g.cumsum(mass), q * (1 - 1e-12) + TINY
     if running.free or running.ndim > 1:
         passed = g.sum_last(running < g.expand(level))
     else:

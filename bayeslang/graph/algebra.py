@@ -6,12 +6,7 @@ from collections.abc import Collection, Iterable
 from bayeslang.graph import pointwise as el
 from bayeslang.graph.arrays import broadcast, flatten, take
 from bayeslang.graph.derivative import gradient
-from bayeslang.graph.node import (
-    Node,
-    Variable,
-    substitute,
-    walk,
-)
+from bayeslang.graph.node import Node, Variable, substitute, walk
 from bayeslang.graph.powers import powers_of
 
 _ADDITIVE = {"add", "subtract", "negative", "sum", "scatter", "cumsum"}

@@ -11,15 +11,7 @@ import numpy as np
 
 from bayeslang.graph.affine_recurrence import affine_scan
 from bayeslang.graph.algebra import at_zero, is_affine
-from bayeslang.graph.arrays import (
-    batch_of,
-    broadcast,
-    concatenate,
-    move_axis,
-    reshape,
-    stack,
-    take,
-)
+from bayeslang.graph.arrays import batch_of, broadcast, concatenate, move_axis, reshape, stack, take
 from bayeslang.graph.derivative import gradient
 from bayeslang.graph.mapping import vectorise
 from bayeslang.graph.node import (

@@ -7,14 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayeslang.graph.node import UNIT, Array, Node
-from bayeslang.graph.pointwise import (
-    Operation,
-    elementwise,
-    exp,
-    maximum,
-    minimum,
-    square,
-)
+from bayeslang.graph.pointwise import Operation, elementwise, exp, maximum, minimum, square
 
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 STIRLING = 1e4  # from here on, two terms of Stirling's series are exact

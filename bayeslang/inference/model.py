@@ -49,6 +49,11 @@ class Unknown(Variable):
         return [f"{self.name}[{name}]" for name in names] if axes else [self.name]
 
 
+def label_of(value: float, levels: tuple[str, ...] | None) -> str | float:
+    """A quantity with levels holds their positions."""
+    return levels[int(value)] if levels else float(value)
+
+
 def label_text(label: str | float) -> str:
     return label if isinstance(label, str) else f"{label:.15g}"
 

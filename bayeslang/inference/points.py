@@ -64,6 +64,11 @@ class Points:
         halves = self.weights * _HALVES[:, np.arange(self.count) * GROUPS // self.count]
         return [half / half.sum() for half in halves if half.any()]
 
+    @property
+    def weighings(self) -> Array:
+        """A row of its own weights, and under it the others."""
+        return np.array([self.weights, *self.others])
+
     def error(self, gaps: Sequence[Array]) -> Array:
         return error_from(gaps, self.is_random)
 

@@ -108,6 +108,9 @@ class Posterior:
     def resolve(self, node: Node) -> Node:
         return self.resolver([node]).resolve(node)
 
+    def is_discrete(self, node: Node) -> bool:
+        return g.is_discrete(self.resolve(node))
+
     def prior_of(self, unknown: Unknown) -> Distribution | None:
         first = self.resolver([unknown]).priors_of(unknown)[0]
         source = first.source

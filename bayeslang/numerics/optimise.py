@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.numerics.roots import EPSILON, TINY
-from bayeslang.numerics.rules import triangle
+from bayeslang.numerics.rules import possible, triangle
 
 Batched = Callable[[Array], Array]  # of points, one a column
 STRIDES = np.array([1, 2, 6, 30, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])
@@ -76,7 +76,7 @@ def newton(
     strides = STRIDES if may_leap else STRIDES[STRIDES <= 1]
     x = starts.T.copy()
     count, size = x.shape
-    logp = _finite(value(starts))
+    logp = possible(value(starts))
     factors = np.eye(size) * np.maximum(1e-3 * np.abs(x), 1)[:, None, :]
     is_regular, idle = np.zeros(count, bool), np.zeros(count, int)
     alive = logp > -np.inf
@@ -97,7 +97,7 @@ def newton(
         pull = np.einsum("sij,si->sj", turn, gradient)
         pull = np.where(curvature < -floor, pull + np.copysign(_OFF_SADDLE, pull), pull)
         trials = x[at] + strides[:, None, None] * np.einsum("sij,sj->si", factors[at], pull)
-        logps = _finite(value(trials.reshape(-1, size).T)).reshape(len(strides), -1)
+        logps = possible(value(trials.reshape(-1, size).T)).reshape(len(strides), -1)
         blur = noise + 16 * EPSILON * (np.abs(logp[at]) + 1)
         trusted = logps + blur * (strides == 1)[:, None]  # where values cannot tell: Newton
         best = trusted.argmax(0), np.arange(len(at))
@@ -162,7 +162,7 @@ def _evolution_strategy(value: Batched, start: Mode) -> Mode:
     for _ in range(150 + 60 * size):
         z = rng.standard_normal((size, count)) * rng.choice([0.3, 1.0, 1.0, 2.0], count)
         trials = centre[:, None] + factor @ z
-        logps = _finite(value(trials))
+        logps = possible(value(trials))
         elite = np.argsort(-logps)[: min(count // 5, np.isfinite(logps).sum())]
         if len(elite) and logps[elite[0]] > logp:
             best, logp = trials[:, elite[0]], float(logps[elite[0]])
@@ -175,10 +175,6 @@ def _evolution_strategy(value: Batched, start: Mode) -> Mode:
         ):
             break
     return start._replace(point=best, logp=logp)
-
-
-def _finite(logps: Array) -> Array:
-    return np.where(logps < np.inf, logps, -np.inf)
 
 
 def _drop_followers(x: Array, logp: Array, factors: Array, alive: Array, *leaders: Array) -> None:

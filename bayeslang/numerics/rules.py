@@ -86,6 +86,11 @@ def leading_directions(x: Array, count: int, rng: np.random.Generator) -> Array:
     return basis
 
 
+def possible(log: Array) -> Array:
+    """A log density that overflowed, or is undefined, counts as that of an impossible point."""
+    return np.where(log < np.inf, log, -np.inf)
+
+
 def normalised(log_weights: Array) -> Array:
     weights = np.exp(log_weights - log_weights.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)

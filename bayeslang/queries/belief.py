@@ -226,10 +226,8 @@ class Belief(Distribution):
     def _beyond_draws(self, x: Node, log: Node) -> Node:
         """Where few draws lie, a density is better found as a ratio of evidences."""
         found = [g.take(g.flatten(log), i) for i in range(x.size)]
-        share, (low, high) = (
-            g.value_of(self.cdf(x)).ravel(),
-            self.posterior.resolve(self.node).bounds,
-        )
+        share = g.value_of(self.cdf(x)).ravel()
+        low, high = self.posterior.resolve(self.node).bounds
         for i, at in enumerate(g.value_of(x).ravel()):
             if low < at < high and not _FEW < share[i] < 1 - _FEW:
                 with suppress(Problem):

@@ -87,7 +87,7 @@ def _reweighted(table: Array, states: Points) -> tuple[Estimates, Array]:
 def _left_out(logs: Array, states: Points) -> tuple[Array, Array, Array]:
     """For rows of log likelihoods: the log of their mean, the Pareto k, and the score without
     the row. That comes once for all the draws, and again for each of the other weights."""
-    weighings, top = np.array([states.weights, *states.others]), logs.max(1)
+    weighings, top = states.weighings, logs.max(1)
     chances = np.exp(logs - top[:, None])
     ratios, shapes = _smoothed(-logs)
     scores = np.log((weighings @ (ratios * chances).T) / (weighings @ ratios.T))
@@ -114,7 +114,7 @@ def waic(rows: Rows) -> Score:
     logs, count = _without_own_effects(rows)
     states = states_of(rows.posterior, [logs], count)
     table = states.evaluate(logs)
-    weights = np.array([states.weights, *states.others]).T
+    weights = states.weighings.T
     top = table.max(1, keepdims=True)
     table = np.where(table > -np.inf, table - top, _RULED_OUT)
     fitted = np.log(np.exp(table) @ weights) + top

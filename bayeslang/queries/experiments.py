@@ -18,7 +18,7 @@ from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.panels import Function
-from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised
+from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised, possible
 from bayeslang.provenance import QUADRATURE
 from bayeslang.queries.actions import combinations
 from bayeslang.queries.belief import Belief
@@ -91,7 +91,7 @@ class Experiment:
         if ancestors(posterior, seen).isdisjoint(node.free):
             self._find_laws(posterior, whole)
         self.outcome = Variable("outcome", self.reading.shape)
-        self.is_discrete = g.is_discrete(posterior.resolve(self.node))
+        self.is_discrete = posterior.is_discrete(self.node)
 
     def _find_laws(self, posterior: Posterior, whole: bool) -> None:
         """The reading is the outermost part of the node that has a law."""
@@ -150,8 +150,7 @@ class Experiment:
             raise Problem("unreliable", message, "Give the experiment more noise.")
         blocks = np.array_split(rows, -(-rows.size // max(_AT_ONCE, self.reading.size)))
         logs = [states.evaluate(g.vectorise(node, {self.outcome: g.constant(b)})) for b in blocks]
-        table = np.concatenate(logs)
-        return np.where(table < np.inf, table, -np.inf)
+        return possible(np.concatenate(logs))
 
     def weigh(self, states: Points, readings: Array) -> tuple[Array, Array]:
         """The states' weights after each reading, and its log probability or density."""

@@ -84,7 +84,7 @@ def by_draws(rows: Rows, gone: Array, effects: OwnEffects, count: int) -> Estima
         table[own] = effects.log_likelihoods(at[own], states, saw_them=False)
     top = table.max(1)
     chances = np.exp(table - top[:, None])
-    scores = np.log(np.array([states.weights, *states.others]) @ chances.T) + top
+    scores = np.log(states.weighings @ chances.T) + top
     ess = np.square(chances.sum(1)) / np.square(chances).sum(1)
     is_poor = (ess < _BROAD * count) & (pareto_tail(chances)[0] > HEAVY_TAIL)
     shapes = np.where(is_poor | ~np.isfinite(scores).all(0) | rows.is_event[at], np.inf, np.nan)

@@ -143,7 +143,7 @@ def _gains(table: Table, groups: Array = None) -> Array:
 def _despite_nuisance(posterior: Posterior, quantity: Node, plan: Experiment) -> Constant:
     """Group the states by the quantity's value, or else by its quantiles."""
     plan.stakes = [quantity]
-    is_discrete = g.is_discrete(posterior.resolve(quantity))
+    is_discrete = posterior.is_discrete(quantity)
     can_cross = not is_discrete and cells_of(quantity) and plan.has_likelihood
     crossed = crossed_states(posterior, quantity, plan) if can_cross else None
     table = plan.table(posterior, crossed)

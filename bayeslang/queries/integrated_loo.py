@@ -148,10 +148,8 @@ def integrated(rows: Rows, effect: Effect, at: Array) -> Node:
     held = {arg: Variable("held", arg.shape, arg.bounds) for arg in effect.law.args if arg.free}
     law = effect.law.with_args([held.get(arg, arg) for arg in effect.law.args])
     outside: dict[Variable, Node] = {holder: arg for arg, holder in held.items()}
-    support, u = (
-        law.support.intersect(z.domain) if z.domain else law.support,
-        Variable("u", z.shape),
-    )
+    support = law.support.intersect(z.domain) if z.domain else law.support
+    u = Variable("u", z.shape)
     atoms = [] if support.discrete else list(dict.fromkeys(law.atoms()))
     x: Node = u
     own: Node = z
@@ -261,7 +259,7 @@ def decisive_rows(posterior: Posterior, logs: Node) -> Array:
         x = draws[u] = draws[u].reshape(u.size, count).copy()
         cells = rng.integers(u.size, size=len(batch))
         steps = rng.standard_normal(len(batch))
-        is_whole = g.is_discrete(posterior.resolve(u))
+        is_whole = posterior.is_discrete(u)
         x[cells, batch] += np.sign(steps) if is_whole else steps * x.std(1)[cells]
         draws[u] = x.reshape(*u.shape, count)
     rows, before = g.evaluate([logs, log_prior], draws)

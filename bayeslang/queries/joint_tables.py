@@ -17,7 +17,7 @@ def joint_table(
     posterior: Posterior, nodes: Sequence[Node], most: int
 ) -> tuple[Array, Constant] | None:
     """A column for each possible combination, and its probability; None if there are too many."""
-    if not all(g.is_discrete(posterior.resolve(node)) for node in nodes):
+    if not all(map(posterior.is_discrete, nodes)):
         return None
     values = combinations([Belief(posterior, node).support for node in nodes], most)
     if values is None:

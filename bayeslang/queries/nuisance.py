@@ -110,10 +110,8 @@ def _product(rows: Points, columns: Points, log: Array, values: dict[Variable, A
     def other(axis: Points, i: int) -> Array:
         return axis.others[i % len(axis.others)] if axis.others else axis.weights
 
-    weights, count = (
-        joint(rows.weights, columns.weights),
-        max(len(rows.others), len(columns.others)),
-    )
+    weights = joint(rows.weights, columns.weights)
+    count = max(len(rows.others), len(columns.others))
     others = [joint(other(rows, i), other(columns, i)) for i in range(count)]
     rougher = rows if rows.is_random else columns
     found = Points(values, weights, rougher.method, others.copy, rougher.is_random)

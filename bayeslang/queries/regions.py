@@ -92,7 +92,7 @@ def _of_density(
     level: float,
     method: Provenance,
 ) -> Constant:
-    is_discrete = g.is_discrete(posterior.resolve(node))
+    is_discrete = posterior.is_discrete(node)
     states = states_of(posterior, [node]) if is_discrete else posterior.draws([node], _DRAWS)
     points = states.evaluate(node)
     log = log_density(points)

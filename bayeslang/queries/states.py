@@ -17,6 +17,7 @@ from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.panels import Function, lay_panels
 from bayeslang.numerics.roots import TINY
+from bayeslang.numerics.rules import possible
 from bayeslang.provenance import EXACT, QUADRATURE, roughest
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import bottleneck, unknowns_in
@@ -114,8 +115,7 @@ def rule_for(
     to_free = function_of(support.unconstrain)
 
     def log_weight(u: Array) -> Array:
-        log = log_density(to_value(u)) + log_jacobian(u)
-        return np.where(log < np.inf, log, -np.inf)
+        return possible(log_density(to_value(u)) + log_jacobian(u))
 
     reach = [_INSIDE * abs(end) + TINY if np.isfinite(end) else 0 for end in bounds]
     ends = to_free(np.clip([bounds[0] + reach[0], bounds[1] - reach[1]], -_FARTHEST, _FARTHEST))

@@ -239,7 +239,7 @@ def _in_summary(run: Context, summary: Summary, indices: Sequence[Value | None])
         return chosen
     table = results.summary_table(chosen)
     if is_one:
-        table = Record({k: subscript(run, x, [word(names[0])]) for k, x in table.fields.items()})
+        table = table.map(lambda column: subscript(run, column, [word(names[0])]))
     return table if not columns or columns[0] is None else _in_record(run, table, columns)
 
 
@@ -269,11 +269,10 @@ def _summary_rows(run: Context, summary: Summary, key: Value | None) -> tuple[li
 
 def _rows(run: Context, table: Record, index: Value) -> Record:
     length = shapes.rows_of(table)
-    columns = table.fields.items()
-    if any(isinstance(column, Labelled) for _, column in columns):
-        return Record({key: subscript(run, column, [index]) for key, column in columns})
+    if any(isinstance(column, Labelled) for column in table.fields.values()):
+        return table.map(lambda column: subscript(run, column, [index]))
     at = g.positions(unlabelled(_positions(run, index, length, None)))
-    return Record({key: _taken(run, column, [0], [at], 0) for key, column in columns})
+    return table.map(lambda column: _taken(run, column, [0], [at], 0))
 
 
 def _among(options: Sequence[Value], at: Node) -> Value:

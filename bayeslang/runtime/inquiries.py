@@ -97,7 +97,7 @@ def shown(run: Context, value: Value) -> Value:
     if not is_random(value):
         return value
     if isinstance(value, Record):
-        return Record({key: shown(run, each) for key, each in value.fields.items()})
+        return value.map(lambda each: shown(run, each))
     if isinstance(value, Items):
         return Items(tuple(shown(run, each) for each in value.values))
     if isinstance(unlabelled(value), Distribution):

@@ -40,7 +40,7 @@ def for_each(run: Context, count: int, compute: Callable[[Node], Value]) -> Valu
 
 def _in_every_pass(run: Context, found: Value, passes: dict[Variable, Node]) -> Value:
     if isinstance(found, Record):
-        return Record({key: _in_every_pass(run, x, passes) for key, x in found.fields.items()})
+        return found.map(lambda each: _in_every_pass(run, each, passes))
     if not isinstance(unlabelled(found), Node | Text):
         raise Untraceable
     run.require_narrow(coerce.codes_or_numbers(found)[0])

@@ -76,7 +76,7 @@ def _summary(run: Context, posterior: Posterior, layout: Layout) -> Summary:
     for name, own in folded.items():
         node, levels = coerce.codes_or_numbers(layout.folded[name])
         rows, settled = [row for names, _ in own for row in names], None
-        if levels or g.is_discrete(posterior.resolve(node)):
+        if levels or posterior.is_discrete(node):
             regions = [found.rows[row].hpd for row in rows]
             settled = sum(x == (1, 1) if levels else bool(x and x[0] == x[1]) for x in regions)
         folds.append(Fold(name, rows, node.size, settled))

@@ -65,6 +65,9 @@ class Record(NamedTuple):
 
     fields: dict[Label, Value]
 
+    def map(self, change: Callable[[Value], Value]) -> Record:
+        return Record({key: change(each) for key, each in self.fields.items()})
+
 
 class Items(NamedTuple):
     """A list of what makes no array: distributions, models, results, vectors of unequal length."""

@@ -31,6 +31,7 @@ from bayeslang.display.plots.marks import (
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.model import cells_of
+from bayeslang.queries.sampled_hpd import level_at
 
 _DRAWS = 10_000
 _CLOUD = 2000  # draws that are shown as dots
@@ -68,8 +69,7 @@ def contours(
         z = _smoothed(draws, bounds, points)
         edges = [np.append(e, 2 * e[-1] - e[-2]) - (e[1] - e[0]) / 2 for e in (y, x)]
         masses = np.histogram2d(draws[1], draws[0], edges)[0].ravel() / draws.shape[1]
-    order = np.argsort(-z)[: np.count_nonzero(z)]
-    threshold = z[order[np.searchsorted(np.cumsum(masses[order])[:-1], level)]]
+    threshold = level_at(z[z > 0], masses[z > 0], level)
     scale = f"{beliefs.role_of(pair)} density".strip()
     if log:
         floor = min(z.max() / 10**_DECADES, threshold / 10)

@@ -57,10 +57,8 @@ def risk_plot(look: Look, result: Result) -> Chart:
         curves = [(*curve[:2], f"always {curve[2]}", curve[3]) for curve in curves]
         rule = at, np.array([risk.value for risk in risks], float), "Bayes rule"
         curves = [(*rule, MAIN)] if is_rule_alone else [*curves, (*rule, INK)]
-        note, method = (
-            f"The Bayes risk is {phrase(decision.bayes_risk)}.",
-            g.method_of(risks[0]).name,
-        )
+        note = f"The Bayes risk is {phrase(decision.bayes_risk)}."
+        method = g.method_of(risks[0]).name
         word = "expected utility" if decision.is_utility else "risk"
     marks: list[Mark] = [Line(*curve) for curve in curves]
     if is_listed:

@@ -23,7 +23,7 @@ from bayeslang.inference.points import Points
 from bayeslang.inference.rewrites.plan import is_finite_sum
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
-from bayeslang.numerics.rules import log_sum_exp, normalised
+from bayeslang.numerics.rules import log_sum_exp, normalised, possible
 from bayeslang.provenance import sampler
 
 DEFAULT_DRAWS = 4000
@@ -125,8 +125,7 @@ def _envelope(source: _Source, candidates: Array, modes: list[Mode]) -> float:
     candidates = np.column_stack([candidates, *far])
 
     def logp(points: Array) -> Array:
-        log = source.log_ratio(points)
-        return np.where(log < np.inf, log, -np.inf)
+        return possible(source.log_ratio(points))
 
     best = candidates[:, np.argsort(-logp(candidates))[:_CLIMBED]]
     return max([mode.logp for mode in newton(logp, best)], default=-math.inf)

@@ -21,7 +21,7 @@ from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
-from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised, triangle
+from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised, possible, triangle
 from bayeslang.provenance import TIE, approximation
 
 MAX_NODES = 4_000_000
@@ -65,7 +65,7 @@ class _Table:
         points = self.mode.place(z.reshape(len(z), -1), self.first)
         widths = sum(np.meshgrid(*[axis.log_widths for axis in axes], indexing="ij", sparse=True))
         log = self.target.log_density(points).reshape(z.shape[1:]) + widths
-        return points, np.where(log < np.inf, log, -np.inf) + self.mode.log_volume
+        return points, possible(log) + self.mode.log_volume
 
     def row_at(self, u: Array) -> Array:
         """The log marginal from rows laid at these very places, so that no step is smoothed."""

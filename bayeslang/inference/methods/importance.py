@@ -16,7 +16,7 @@ from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
 from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
-from bayeslang.numerics.rules import log_sum_exp, normalised
+from bayeslang.numerics.rules import log_sum_exp, normalised, possible
 from bayeslang.provenance import IMPORTANCE
 
 CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
@@ -68,7 +68,7 @@ class Importance(NamedTuple):
 
     def batch(self, proposal: Skewed, count: int) -> Batch:
         points, log = self.weigh(drawn := proposal.draw(self.rng, count))
-        return Batch(drawn, points, _possible(log - proposal.log_density(drawn)))
+        return Batch(drawn, points, _some_possible(log - proposal.log_density(drawn)))
 
     def adapted(self, proposal: Skewed) -> tuple[Skewed, Batch]:
         """The best proposal of a few rounds, and its pilot."""
@@ -140,11 +140,11 @@ def importance(
 
 
 def log_weights(target: Target, points: Array, log_proposal: Array) -> Array:
-    return _possible(target.log_density(points) - log_proposal)
+    return _some_possible(target.log_density(points) - log_proposal)
 
 
-def _possible(log: Array) -> Array:
-    log = np.where(log < np.inf, log, -np.inf)
+def _some_possible(log: Array) -> Array:
+    log = possible(log)
     if log.max() == -np.inf:
         raise Handover("no draw from the proposal is possible under the model")
     return log

@@ -113,9 +113,7 @@ class _Chains(Sampler):
         super().__init__(target, modes, points.shape[1])
         self.walk, self.rng, self.budget = walk, walk.rng, goal.budget
         self.work = _OVERHEAD * target.work(self.count)
-        self.spacing = (
-            1 if goal.draws else target.size
-        )  # a walk needs as many steps to get anywhere
+        self.spacing = 1 if goal.draws else target.size  # the steps a walk needs to get anywhere
         self.rates: list[float] = []
         self.place(points)
 

@@ -36,6 +36,7 @@ from bayeslang.inference.methods.options import (
 )
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.methods.routes import automatic, cost_of_chains
+from bayeslang.inference.methods.running import Sampler
 from bayeslang.inference.methods.smc import outline, smc
 from bayeslang.inference.mode_search.modes import DENSE, find_modes, is_neck
 from bayeslang.inference.rewrites.innovations import (
@@ -120,6 +121,16 @@ def by_name(joint: Joint, choice: Choice, rng: Generator) -> Attempts:
     return Attempts(joint, [lambda: route], choice, rng, Goal.of(choice.options))
 
 
+def _by_chains(
+    tuned: Callable[..., Fit], plain: Callable[..., Sampler] | None, joint: Joint, request: Request
+) -> Fit:
+    """The plain sampler serves the options of a textbook."""
+    if plain and Choice(options=request.options).is_textbook:
+        return textbook.run(plain, joint, request)
+    (options, rng, goal), (target, modes) = request, survey(joint)
+    return tuned(target, modes, rng, goal, start_of(options, target))
+
+
 @method("ess", "effort")
 def use_auto(joint: Joint, request: Request) -> Fit:
     """The cheapest method that is accurate. A sampler stops at an effective sample size of ess."""
@@ -192,37 +203,27 @@ def use_importance(joint: Joint, request: Request) -> Fit:
 @method("draws", "proposal", "start", "effort", *textbook.OPTIONS, most=200)
 def use_metropolis(joint: Joint, request: Request) -> Fit:
     """Metropolis-Hastings chains: a tuned random walk, or proposal = fn(x) = F."""
-    if Choice(options=request.options).is_textbook:
-        return textbook.run(
-            partial(plain_metropolis, proposal=step_of(request.options)), joint, request
-        )
-    (options, rng, goal), (target, modes) = request, survey(joint)
-    return metropolis(target, modes, rng, goal, start_of(options, target), step_of(options))
+    step = step_of(request.options)
+    tuned, plain = partial(metropolis, proposal=step), partial(plain_metropolis, proposal=step)
+    return _by_chains(tuned, plain, joint, request)
 
 
 @method("draws", "start", "effort", *textbook.OPTIONS, rewrite=lambda joint, _: Plan(joint))
 def use_gibbs(joint: Joint, request: Request) -> Fit:
     """Chains that draw each parameter in turn, given all the others."""
-    if Choice(options=request.options).is_textbook:
-        return textbook.run(plain_gibbs, joint, request)
-    (options, rng, goal), (target, modes) = request, survey(joint)
-    return gibbs(target, modes, rng, goal, start_of(options, target))
+    return _by_chains(gibbs, plain_gibbs, joint, request)
 
 
 @method("draws", "start", "effort", *textbook.OPTIONS, rewrite=_without_funnels)
 def use_hmc(joint: Joint, request: Request) -> Fit:
     """Hamiltonian Monte Carlo chains, which follow the gradient of the log density."""
-    if Choice(options=request.options).is_textbook:
-        return textbook.run(plain_hmc, joint, request)
-    (options, rng, goal), (target, modes) = request, survey(joint)
-    return hmc(target, modes, rng, goal, start_of(options, target))
+    return _by_chains(hmc, plain_hmc, joint, request)
 
 
 @method("draws", "start", "effort", rewrite=_without_funnels)
 def use_nuts(joint: Joint, request: Request) -> Fit:
     """The no-U-turn sampler: like hmc, but each chain chooses the length of each trajectory."""
-    (options, rng, goal), (target, modes) = request, survey(joint)
-    return nuts(target, modes, rng, goal, start_of(options, target))
+    return _by_chains(nuts, None, joint, request)
 
 
 @method("draws", rewrite=_without_funnels, most=300)  # random walks in more do not settle

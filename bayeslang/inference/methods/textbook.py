@@ -11,11 +11,7 @@ from bayeslang import graph as g
 from bayeslang.errors import Improper
 from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.chains import (
-    require_proper_at,
-    starting_points,
-    survey,
-)
+from bayeslang.inference.methods.chains import require_proper_at, starting_points, survey
 from bayeslang.inference.methods.options import Request, start_of
 from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.target import Target

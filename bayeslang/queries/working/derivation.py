@@ -16,7 +16,7 @@ from bayeslang.distributions.composite import Mixture, Point
 from bayeslang.distributions.limited import Truncated
 from bayeslang.errors import Impossible, Improper, Problem
 from bayeslang.graph import Constant, Node, Variable
-from bayeslang.inference.model import Model, Prior, Unknown, label_text
+from bayeslang.inference.model import Model, Prior, Unknown, label_of, label_text
 from bayeslang.inference.posterior import Posterior
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.decisions import Decision
@@ -66,7 +66,7 @@ def working(belief: Belief, name: str) -> Working:
 
 
 def _label(levels: tuple[str, ...] | None, value: float) -> str:
-    return levels[int(value)] if levels else label_text(value)
+    return label_text(label_of(value, levels))
 
 
 def _values(belief: Belief) -> g.Array:
@@ -173,7 +173,7 @@ def _conclusion(update: Update, belief: Belief, name: str, is_forecast: bool) ->
         else:
             symbol = Listing(*map(update.letters.formula, causes))
         term = "f({0} | {2}) π({2} | {1})"
-        is_sum = all(g.is_discrete(belief.posterior.resolve(u)) for u in causes)
+        is_sum = all(map(belief.posterior.is_discrete, causes))
         template = "f({0} | {1}) = " + (f"∑ {term}" if is_sum else f"∫ {term} d({{2}})")
         lines.append(line("average", template, x, "data", symbol))
     if update.result is not None and update.result.name == belief.name:

@@ -59,7 +59,7 @@ def _knowledge(run: Context, e: Value, with_data: bool) -> Value:
         model, layout = (run.model, None) if e is None else (e.model, e.layout)
         return summaries.of_model(run, model, layout, with_data)
     if isinstance(e, Record) and any(isinstance(x, NamedModel) for x in e.fields.values()):
-        return Record({key: _knowledge(run, each, with_data) for key, each in e.fields.items()})
+        return e.map(lambda each: _knowledge(run, each, with_data))
     if isinstance(e.subject if isinstance(e, Conditioned) else e, Record):
         return summaries.of_record(run, e, with_data)
     if isinstance(unlabelled(e), Distribution):
@@ -94,7 +94,7 @@ def E(run: Context, e: Subject) -> Value:
     if isinstance(unlabelled(e), Distribution) or (isinstance(e, Conditioned) and e.is_unseen):
         return statistics.mean(run, e)
     if isinstance(e, Record):
-        return Record({key: E(run, each) for key, each in e.fields.items()})
+        return e.map(lambda each: E(run, each))
     coerce.numbers(
         coerce.joined(e.subject if isinstance(e, Conditioned) else e), "The argument of E"
     )

@@ -13,7 +13,7 @@ from bayeslang.distributions.limited import require_unflagged
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.joint import listed
-from bayeslang.inference.model import label_text
+from bayeslang.inference.model import label_of, label_text
 from bayeslang.numerics.roots import EPSILON
 from bayeslang.provenance import SIMULATION, TIE, roughest
 from bayeslang.runtime import coerce, inquiries, operators, results, shapes, text
@@ -206,7 +206,7 @@ def _note_tie(run: Context, values: Array, heights: Array, levels: tuple[str, ..
     def spelled(x: Array) -> str:
         if np.ndim(x):
             return f"[{', '.join(map(spelled, x))}]"
-        return levels[int(x)] if levels else label_text(x)
+        return label_text(label_of(x, levels))
 
     if len(tied := values.T[np.isclose(heights, heights.max(), rtol=TIE, atol=0)]) > 1:
         run.notes.append(f"The mode is a tie between {listed(map(spelled, tied))}.")

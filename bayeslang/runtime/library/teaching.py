@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
+from bayeslang.inference.model import label_of
 from bayeslang.runtime import coerce, inquiries
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.inquiries import asked
@@ -45,7 +46,7 @@ def working(run: Context, x: Value) -> Value:
     found = derivation.working(belief, name)
     if found.table:
         values, columns = found.table
-        labels = tuple(belief.levels[int(v)] if belief.levels else float(v) for v in values)
+        labels = tuple(label_of(v, belief.levels) for v in values)
         table = Record({key: with_labels(column, (labels,)) for key, column in columns.items()})
         found = found._replace(table=table)
     return inquiries.result(run, "working", found, name)

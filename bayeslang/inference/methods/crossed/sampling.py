@@ -24,6 +24,7 @@ from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import FAR, starts_of
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
+from bayeslang.numerics.rules import possible
 from bayeslang.numerics.sparse import Factorised, Pattern
 from bayeslang.provenance import LOOSE_TIE, sampler
 
@@ -78,7 +79,7 @@ class _Block:
         shift = -factor.whiten(self._to_rows @ (c[self._link_form] * given[0]))
         misfit = (c * given[1]).sum(0) - np.einsum("ij,ij->j", shift, shift)
         log = self.hyper.log_density(theta) - (factor.log_det + misfit) / 2
-        return np.where(log < np.inf, log, -np.inf), factor, shift
+        return possible(log), factor, shift
 
     def draw(self, x: Array, theta: Array, noise: Array) -> None:
         _, factor, shift = self.collapsed(self.given(x), theta)

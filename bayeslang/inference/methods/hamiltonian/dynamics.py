@@ -113,9 +113,8 @@ def split(
         momentum = momentum + (step if i else step / 2) * (gradient + points)
         points, momentum = cos * points + sin * momentum, cos * momentum - sin * points
         gradient = potential.gradient(points)
-    return State(points, potential.logp(points), gradient), momentum + step / 2 * (
-        gradient + points
-    )
+    momentum = momentum + step / 2 * (gradient + points)
+    return State(points, potential.logp(points), gradient), momentum
 
 
 def energy(state: State, momentum: Array) -> Array:
@@ -149,10 +148,8 @@ def lockstep(
 ) -> tuple[State, Report]:
     """One trajectory of the same random length for every chain (Neal 2011)."""
     steps = min(math.ceil(tuning.steps * rng.uniform(*tuning.lengths)), tuning.most)
-    step, momentum = (
-        jittered(tuning.step, potential.chains, rng),
-        rng.normal(size=state.points.shape),
-    )
+    step = jittered(tuning.step, potential.chains, rng)
+    momentum = rng.normal(size=state.points.shape)
     end, final = integrator(potential, tuning.metric, state, momentum, step, steps)
     error = energy_error(end, final, energy(state, momentum))
     acceptance = np.exp(-error.clip(0))

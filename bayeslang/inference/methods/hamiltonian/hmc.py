@@ -8,16 +8,9 @@ import numpy as np
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.fit import Handover, MonteCarlo
-from bayeslang.inference.methods.chains import (
-    require_proper_at,
-    starting_points,
-)
+from bayeslang.inference.methods.chains import require_proper_at, starting_points
 from bayeslang.inference.methods.crossings import Crossings, jump
-from bayeslang.inference.methods.hamiltonian.adaptation import (
-    Chains,
-    take_care,
-    warm_up,
-)
+from bayeslang.inference.methods.hamiltonian.adaptation import Chains, take_care, warm_up
 from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Transition, lockstep
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.nuts import no_u_turn

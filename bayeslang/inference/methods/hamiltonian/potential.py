@@ -39,10 +39,8 @@ class Potential:
     def __init__(self, target: Target, chains: int, may_round: bool = True) -> None:
         self.target, self.chains = target, chains
         self.is_single = may_round and not target.is_opaque and target.cost > CALL
-        inputs, precision = (
-            list(target.coordinates.values()),
-            np.float32 if self.is_single else float,
-        )
+        inputs = list(target.coordinates.values())
+        precision = np.float32 if self.is_single else float
         self._logp = Replay(inputs, [target.node], chains)
         gradients = with_systems(target.gradients, lambda s: s.rough if self.is_single else s)
         self._gradient = Replay(inputs, gradients, chains, precision)

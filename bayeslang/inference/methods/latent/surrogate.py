@@ -105,10 +105,8 @@ class Surrogate:
         self.pattern, numbers, wide = normal_equations(parts, self.starts, size, _WIDEST)
         if not self.pattern.is_practical:
             raise Handover("the precision matrix of the latent values fills in too far")
-        self._theta, self._system = (
-            theta,
-            g.substitute_all([numbers, *wide], shared_out(theta, hyper)),
-        )
+        self._theta = theta
+        self._system = g.substitute_all([numbers, *wide], shared_out(theta, hyper))
         self._unfitted = g.Program([theta, *self._state], self._system)
         self._fitted = self._unfitted
         self._noise = rng.standard_normal((len(self.latent), _PROBES))

@@ -11,6 +11,7 @@ from bayeslang.inference.methods.chains import require_proper_at
 from bayeslang.inference.methods.importance import CHEAP, WORST_SHAPE, Importance
 from bayeslang.inference.methods.latent.blocks import Blocks, Rule, blocks_of
 from bayeslang.inference.methods.latent.whitened import Whitened, log_normal
+from bayeslang.numerics.rules import possible
 
 _PROBES = 48  # draws from which the scatter of the log weights is judged
 _SLIGHT = 0.5  # a scatter that costs a fifth of the draws
@@ -76,7 +77,7 @@ class Weigher:
                 z, log_ratio = self.blocks.redrawn(gaussian, z, self.rule, self.rng)
             points[:, at], found = whitened.place(gaussian, z)
             log[at] += found - log_normal(z) - log_ratio
-        return points, np.where(log < np.inf, log, -np.inf)
+        return points, possible(log)
 
 
 def by_weights(whitened: Whitened, goal: Goal) -> MonteCarlo:

@@ -15,6 +15,7 @@ from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.methods.proposals import PEAK_PRECISION, Proposal, Skewed, shoulders
 from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.numerics.optimise import Mode, newton
+from bayeslang.numerics.rules import possible
 
 _ROUNDS = 8  # of fitting the surrogate and then moving the hyperparameters to its mode
 _SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not fitted again
@@ -73,7 +74,7 @@ class Whitened:
         points = self.surrogate.points(gaussian.theta, gaussian.draw(z))
         log = self.target.log_density(points) - gaussian.log_det / 2
         self.budget.spend(self.target.work(len(log)) + self.surrogate.work(len(log)))
-        return points, np.where(log < np.inf, log, -np.inf)
+        return points, possible(log)
 
     def batches(self, count: int) -> list[slice]:
         most = max(_AT_ONCE // self.surrogate.pattern.slots, _FEWEST)
