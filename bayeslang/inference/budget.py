@@ -88,7 +88,7 @@ class Goal(NamedTuple):
 
     budget: Budget
     ess: float = 1000
-    draws: int = 0  # when given, exactly this many, whatever they are worth
+    draws: int = 0  # when given, this many, whatever they are worth; chains round it up
 
     @staticmethod
     def of(options: Mapping[str, Any]) -> Goal:

@@ -12,6 +12,8 @@ _IN_CACHE = 100_000  # draws that are worked on at a time
 SD_LEVELS = (0.16, 0.5, 0.84)  # of a Normal's mean, and of one sd either side of it
 _CANDIDATES = 30  # values of the Pareto's parameter that its estimate averages over
 _PRIOR_SHAPE, _PRIOR_DRAWS = 0.5, 10  # steady the k of a short tail (Vehtari et al. 2024)
+SHORTEST = 8  # draws of a chain with diagnostics: each half needs two pairs of lags
+HEAVY_TAIL = 0.7  # Pareto k, past which no feasible number of weighted draws is reliable
 
 
 def effective_size(chains: Array) -> Array:

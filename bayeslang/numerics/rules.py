@@ -1,5 +1,6 @@
 """Fixed rules of integration and interpolation."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -84,6 +85,12 @@ def leading_directions(x: Array, count: int, rng: np.random.Generator) -> Array:
     for _ in range(3):
         basis = np.linalg.qr(x @ (x.T @ basis))[0]
     return basis
+
+
+def log_student(squares: Array, df: float, size: int) -> Array:
+    """The log density of a standard Student-t vector, from its squared length."""
+    peak = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
+    return peak - (df + size) / 2 * np.log1p(squares / df)
 
 
 def possible(log: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
-from bayeslang.inference.diagnostics import pareto_tail, tail_size
+from bayeslang.inference.diagnostics import HEAVY_TAIL, pareto_tail, tail_size
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
@@ -21,7 +21,7 @@ from bayeslang.queries.integrated_loo import (
 )
 from bayeslang.queries.own_effects import OwnEffects
 from bayeslang.queries.rows import Rows
-from bayeslang.queries.scores import DOUBTFUL, HEAVY_TAIL, Estimates, Score, draw_count, score_of
+from bayeslang.queries.scores import DOUBTFUL, Estimates, Score, draw_count, score_of
 from bayeslang.queries.states import states_of
 
 _BLOCK = 1_000_000  # rows by draws that are smoothed at once

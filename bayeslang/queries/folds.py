@@ -11,14 +11,14 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Improper, Problem, Unreliable
 from bayeslang.graph import Array, Constant
-from bayeslang.inference.diagnostics import pareto_tail
+from bayeslang.inference.diagnostics import HEAVY_TAIL, pareto_tail
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.points import Points
 from bayeslang.provenance import Accuracy, Provenance, roughest
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.own_effects import OwnEffects
 from bayeslang.queries.rows import Rows
-from bayeslang.queries.scores import HEAVY_TAIL, Estimates, Score, draw_count, score_of
+from bayeslang.queries.scores import Estimates, Score, draw_count, score_of
 from bayeslang.queries.states import most_accurate
 
 # By the accuracy of the fit: the rows of a model so small that all are refitted, in a moment; and

@@ -18,6 +18,7 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import end_to_end, parents_first, places_of
 from bayeslang.inference.model import Unknown
 from bayeslang.inference.points import Points, Values
+from bayeslang.numerics.rules import log_student
 from bayeslang.queries.dependence import ancestors, parents, unknowns_in
 from bayeslang.queries.rows import Rows
 
@@ -226,9 +227,6 @@ class _Conditional:
                 offset = np.where(self._is_real, own, rng.standard_normal(mode.shape)) - mode
                 standard = np.linalg.solve(factor, offset[..., None])
             log = self._run(self._log, mode + (factor @ standard)[..., 0], values)
-            log = log + (df + size) / 2 * np.log1p(np.square(standard).sum((-1, -2)) / df)
+            log = log - log_student(np.square(standard).sum((-1, -2)), df, size)
             total = np.logaddexp(total, np.fmax(log, -np.inf))
-        peak = (
-            math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
-        )
-        return total + np.linalg.slogdet(factor)[1] - peak - math.log(_TRIALS)
+        return total + np.linalg.slogdet(factor)[1] - math.log(_TRIALS)

@@ -12,9 +12,7 @@ from bayeslang.graph import Array, Node
 from bayeslang.inference.model import Model, Unknown
 from bayeslang.queries.summary import Row
 
-_LONG = (
-    30  # elements; more than this are effects whatever their prior, unless they are coefficients
-)
+_LONG = 30  # elements; more are effects whatever their prior, unless they are coefficients
 _ROUNDED = 1e-6  # what rounding leaves of the sd of a constant, and of a difference of equal means
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from bayeslang.graph import Array, Constant
 from bayeslang.inference.points import Points
 
-# Pareto k: past the first the weights have no variance, and past the second smoothing fails too.
-DOUBTFUL, HEAVY_TAIL = 0.5, 0.7
+DOUBTFUL = 0.5  # Pareto k, past which the weights have no variance
 _CELLS = 20_000_000  # rows by draws
 _LEAST_DRAWS, _MOST_DRAWS = 640, 4000
 _INTEGRATION_COST = 20  # of a row whose effects are integrated out, in plain rows

@@ -22,6 +22,7 @@ from bayeslang.inference.engine import Choice
 from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.plan import eliminate
+from bayeslang.queries import divergence
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.summary import Summary
 from bayeslang.queries.table import summarise
@@ -120,9 +121,7 @@ def pair_density(pair: Distribution, work: float) -> tuple[Function | None, floa
     A point that takes an integral counts as costing all of `work`.
     """
     if (law := pair.law if isinstance(pair, Belief) else pair) is not None:
-        point = g.Variable("point", (2,))
-        program = g.Program([point], [g.total(law.log_density(point))])
-        return lambda at: program(at)[0], 1
+        return divergence.log_density_of(law), 1
     assert isinstance(pair, Belief)
     with suppress(Problem):  # expressions in the parameters have no joint density to evaluate
         value, joint = pair.posterior.joint_behind(pair.node)

@@ -11,12 +11,12 @@ from bayeslang.distributions import Distribution, Noise
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
-from bayeslang.inference.diagnostics import kish_ess
+from bayeslang.inference.diagnostics import HEAVY_TAIL, kish_ess
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.finite import FiniteSum
-from bayeslang.inference.methods.importance import WORST_SHAPE_IF_FIXED, Importance, weighted_sample
+from bayeslang.inference.methods.importance import Importance, weighted_sample
 from bayeslang.inference.methods.proposals import Proposal, Skewed
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.points import Points
@@ -115,7 +115,7 @@ def stated_importance(
     _, (_, pilot, pilot_log) = Importance.of(target, rng).adapted(Skewed(Proposal.at(modes)))
     _require_reach(source, pilot, pilot_log, log.max(), kish_ess(normalised(log)))
     points = np.where(log > -np.inf, points, points[:, log.argmax(), None])
-    return weighted_sample(target, points, log, WORST_SHAPE_IF_FIXED, 0 if goal.draws else goal.ess)
+    return weighted_sample(target, points, log, HEAVY_TAIL, 0 if goal.draws else goal.ess)
 
 
 def _envelope(source: _Source, candidates: Array, modes: list[Mode]) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
-from bayeslang.inference.diagnostics import kish_ess, pareto_tail
+from bayeslang.inference.diagnostics import HEAVY_TAIL, kish_ess, pareto_tail
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
 from bayeslang.inference.points import Points
@@ -20,7 +20,7 @@ from bayeslang.numerics.rules import log_sum_exp, normalised, possible
 from bayeslang.provenance import IMPORTANCE
 
 CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
-WORST_SHAPE, WORST_SHAPE_IF_FIXED = 0.4, 0.7  # Pareto's k; a fixed number of draws may have more
+WORST_SHAPE = 0.4  # Pareto's k; a fixed number of draws may have up to `HEAVY_TAIL`
 _MOST_DRAWS = 20_000  # that are taken because they are cheap
 _PILOT, _PILOT_EACH = 300, 25  # the least draws in a pilot, and more for each dimension
 _WIDEST_PILOT = 4  # times the least
@@ -91,7 +91,7 @@ class Importance(NamedTuple):
         proposal, batch = self.adapted(proposal)
         if batch.efficiency * len(batch.log) > _AMPLE * len(batch.drawn) > 0:
             proposal = proposal.refit(batch.drawn, normalised(batch.log))
-        limits = (WORST_SHAPE_IF_FIXED, 0) if goal.draws else (self.worst_shape, goal.ess)
+        limits = (HEAVY_TAIL, 0) if goal.draws else (self.worst_shape, goal.ess)
         for patches_left in reversed(range(self.patches + 1)):
             batch = self._topped_up(proposal, batch, goal)
             try:

@@ -12,7 +12,7 @@ from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import kish_ess
 from bayeslang.numerics.optimise import Batched, Mode
 from bayeslang.numerics.roots import TINY
-from bayeslang.numerics.rules import log_sum_exp, normalised, triangle
+from bayeslang.numerics.rules import log_student, log_sum_exp, normalised, triangle
 
 # Around each peak: a nearly Normal part for efficiency, and a wide one that bounds the weights.
 _LAYERS = ((0.8, 40.0, 1.0), (0.2, 4.0, 1.25))  # share, degrees of freedom, widening
@@ -72,11 +72,9 @@ class Proposal(NamedTuple):
         pairs = zip(whiteners, self.centres[..., None], strict=True)
         distances = np.array([((white @ (points - at)) ** 2).sum(0) for white, at in pairs])
         layers = [
-            math.log(part) + math.lgamma((df + size) / 2) - math.lgamma(df / 2)
-            - size / 2 * math.log(df * math.pi * wide**2)
-            - (df + size) / 2 * np.log1p(distances / (df * wide**2))
+            math.log(part) - size * math.log(wide) + log_student(distances / wide**2, df, size)
             for part, df, wide in self.layers
-        ]  # fmt: skip
+        ]
         logps = np.log(self.shares) - np.linalg.slogdet(self.factors)[1]
         return log_sum_exp(np.array(layers), 0) + logps[:, None]
 

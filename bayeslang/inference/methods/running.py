@@ -8,7 +8,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
-from bayeslang.inference.diagnostics import convergence, spread_error
+from bayeslang.inference.diagnostics import SHORTEST, convergence, spread_error
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import places_of
 from bayeslang.inference.methods.bridge import bridge
@@ -27,7 +27,7 @@ _FOR_TAILS = 6  # times the effective size, for a question that turns on a tail
 _WATCHED = 12  # slowest quantities, which alone are checked until they are done
 _MAX_KEPT = 180_000_000  # numbers held as draws
 _FIRST_DRAWS = 1.5  # for each effective one that is wanted; good chains need no more
-_SHORTEST, _FIRST_LENGTH = 8, 40  # the least with diagnostics at all, and with sound ones
+_FIRST_LENGTH = 40  # the least with sound diagnostics
 _JUDGED_LENGTH = 400  # from here on, the progress so far foretells the work still needed
 _MARGIN, _LEAST_GROWTH = 1.05, 1.1  # over the length that seems needed, and over the present one
 _FAR, _GROWTH_IF_FAR, _GROWTH = 0.15, 5, 2  # the most at once, by whether progress is below that
@@ -85,8 +85,8 @@ class _Record:
             share = self.done * i / start if start else None
             self.goal.budget.report(sampler.method, "sampling", share)
             more.append(sampler.advance())
-            self.fault = sampler.fault(length) if i >= _SHORTEST else ""
-            if self.fault or i == length or len(more) == _SHORTEST:
+            self.fault = sampler.fault(length) if i >= SHORTEST else ""
+            if self.fault or i == length or len(more) == SHORTEST:
                 values = sampler.read(np.stack(more, axis=-1).reshape(len(more[0]), -1))
                 self.places = places_of(values)
                 for v, at in self.places.items():
@@ -169,7 +169,7 @@ def run_chains(sampler: Sampler, goal: Goal, rng: np.random.Generator) -> MonteC
     """Draw until the accuracy contract is met, or as often as the goal says."""
     record, count = _Record(sampler, goal), sampler.count
     if goal.draws:
-        record.extend(max(-(-goal.draws // count), _SHORTEST))
+        record.extend(max(-(-goal.draws // count), SHORTEST))
         record.progress()
         is_stuck = record.bulk.min() < _STUCK * count and record.length > _STUCK * _LONG
         return _checked(record, record.rhat.max() <= _PLAINLY_APART and not is_stuck, rng)

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.inference.diagnostics import autocorrelation, convergence
+from bayeslang.inference.diagnostics import SHORTEST, autocorrelation, convergence
 from bayeslang.runtime import coerce, inquiries
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.define import Known, built_in
@@ -16,7 +16,6 @@ from bayeslang.runtime.plotting import Named
 from bayeslang.runtime.values import Picture, Value, is_random, labels_of, with_labels
 
 _CHAIN = COIN + "use metropolis(chains = 2, draws = 1000, check = false)\n"
-_SHORTEST = 8  # draws; each half of a chain needs two pairs of lags
 _LAGS_DRAWN = 40
 
 
@@ -25,8 +24,8 @@ def _chains(run: Context, x: Value, name: str) -> Array:
     if not is_random(x):
         role = f"The first argument of {name}"
         values = coerce.present(coerce.vector(x, role), role).astype(float)
-        if len(values) < _SHORTEST or not 0 < np.ptp(values) < np.inf:
-            raise Problem("value", f"{name} needs {_SHORTEST} or more finite values that differ.")
+        if len(values) < SHORTEST or not 0 < np.ptp(values) < np.inf:
+            raise Problem("value", f"{name} needs {SHORTEST} or more finite values that differ.")
         return values[None, None]
     posterior, node = inquiries.asked(run, x)[:2]
     points = posterior.unchecked().draws([node])

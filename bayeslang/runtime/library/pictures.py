@@ -15,7 +15,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
-from bayeslang.runtime import coerce, inquiries, loops, operators, plotting, shapes, text
+from bayeslang.runtime import coerce, inquiries, loops, mapping, plotting, shapes, text
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.library.calculus import formula
 from bayeslang.runtime.library.define import Level, built_in
@@ -162,18 +162,7 @@ def _distinct(column: Value) -> Value:
 def _heights(run: Context, f: Function, x: Array, rest: list[Value]) -> Node:
     grid = g.constant(x)
     along = f._replace(call=lambda run, first, options: f.call(run, [*first, *rest], options))
-
-    def height(position: Node) -> Node:
-        return formula(run, along, g.take(grid, position), "curve")
-
-    def trace() -> Node:
-        with loops.tracing(run, len(x)) as position:
-            return g.vectorise(height(position), {position: g.constant(np.arange(len(x)))})
-
-    def repeat() -> Node:
-        return operators.gather([height(g.constant(i)) for i in range(len(x))])
-
-    return loops.traced_or_repeated(run, len(x), trace, repeat)
+    return mapping.for_each(run, len(x), lambda i: formula(run, along, g.take(grid, i), "curve"))
 
 
 def _arguments_of(f: Function) -> list[str]:
