@@ -6,9 +6,10 @@ Work is counted, not timed, so that a run repeats exactly on any machine.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bayeslang.graph import Program
+if TYPE_CHECKING:  # the progress line reads this module before NumPy is wanted
+    from bayeslang.graph import Program
 
 CALL = 2000  # what one NumPy call costs, in element operations
 _LEAST_WORK = 4e10  # element operations that any fit may take: some fifteen seconds
