@@ -43,7 +43,11 @@ def structure_of(target: Target) -> Structure | None:
     for term, weight in _spread_out(target.terms):
         if inside.isdisjoint(term.free):
             continue
-        if found := _quadratic(term, weight, inside):
+        if term.size == 1 and g.is_affine(term, inside):  # one long row would need a term for each
+            used = g.in_order(term.free & inside)
+            for u, pull in zip(used, g.gradient(g.weighted(weight, term), used), strict=True):
+                quadratics.append(Quadratic(expanded(u), u.size, g.constant(0), g.flatten(pull)))
+        elif found := _quadratic(term, weight, inside):
             rows, *rest = found
             quadratics.append(Quadratic(expanded(rows), rows.size, *rest))
         else:
