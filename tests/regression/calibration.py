@@ -32,7 +32,7 @@ MODELS = {
     ),
     "multilevel": ("y ~ x * g + (1 | k), d", True, lambda rng, eta, sigma: rng.normal(eta, sigma)),
     "multilevel binomial": (
-        "y ~ x * g + (1 | k), d, family = Binomial, trials = 10",
+        "y ~ x * g + (1 | k), d, family = Binomial, trials = n",
         True,
         lambda rng, eta, _: rng.binomial(10, special.expit(eta)),
     ),
@@ -56,7 +56,8 @@ def ranks(name, seed, as_used=False):
     truths |= {} if "family" in call else {"sigma": sigma}
 
     def table(y):
-        return f"{{y: {y.tolist()}, x: {x.tolist()}, g: {(g * 1).tolist()}, k: {k.tolist()}}}"
+        columns = {"y": y, "x": x, "g": g * 1, "k": k, "n": np.full(ROWS, 10)}
+        return "{" + ", ".join(f"{key}: {each.tolist()}" for key, each in columns.items()) + "}"
 
     scaled = y if as_used or "family" in call else stats.zscore(y)
     (model,) = run(f"data d = {table(scaled)}\nsource(regress({call}), rows = false)", seed)
