@@ -384,6 +384,8 @@ def ExGaussian(m, s, rate):
 
 
 def InvGaussian(m, shape):
+    twice = 2 * shape / m
+
     def tails(x):
         with mp.extradps(700):
             a, b = (mp.sqrt(shape / x / 2) * (x / m + sign) for sign in (-1, 1))
@@ -393,7 +395,7 @@ def InvGaussian(m, shape):
     return Exact(
         lambda x: log(shape / (2 * pi * x**3)) / 2 - shape * (x - m) ** 2 / (2 * m**2 * x),
         tails, lambda: m, lambda: m**3 / shape,
-        lambda: log(2 * pi * mp.e * m**3 / shape) / 2 - 1.5 * exp(2 * shape / m) * mp.e1(2 * shape / m),
+        lambda: log(2 * pi * mp.e * m**3 / shape) / 2 - 1.5 * exp(twice) * mp.e1(twice),
     )  # fmt: skip
 
 
@@ -447,6 +449,7 @@ def VonMises(loc, k):
         return mp.fsum(itertools.starmap(slope, itertools.pairwise([a, *turns, b])))
 
     return Exact(
-        lambda x: k * mp.cos(x - loc) - log_scale, lambda x: (arc(-mp.mpf(math.pi), x), arc(x, mp.mpf(math.pi))),
+        lambda x: k * mp.cos(x - loc) - log_scale,
+        lambda x: (arc(-mp.mpf(math.pi), x), arc(x, mp.mpf(math.pi))),
         entropy=lambda: log_scale - k * mp.besseli(1, k) / mp.besseli(0, k),
     )  # fmt: skip

@@ -23,7 +23,6 @@ from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
 from bayeslang.numerics.ode.solution import solutions_in, with_systems
 from bayeslang.numerics.ode.stepping import FAINT
-from bayeslang.numerics.ode.systems import TOLERANCE
 from bayeslang.provenance import EXACT, SOLVED, Accuracy, Provenance, roughest
 
 _COMPARED, _TRIED = 64, 2000  # draws that are solved more finely; that are searched for a failure
@@ -43,7 +42,7 @@ def method_of_known(roots: Sequence[Node]) -> Provenance:
     """That of any solutions which are known, and so are plain numbers to the methods."""
     known = [g.method_of(node) for node in g.walk(roots) if not node.free]
     is_solved = any(method.accuracy == Accuracy.SOLVED for method in known)
-    return SOLVED._replace(least_error=TOLERANCE) if is_solved else EXACT
+    return SOLVED if is_solved else EXACT
 
 
 def solver_method(network: Network, values: Sequence[Node]) -> Provenance:
@@ -51,15 +50,15 @@ def solver_method(network: Network, values: Sequence[Node]) -> Provenance:
     args = [arg for dist in network.conditionals_behind(values).values() for arg in dist.args]
     asked = [node for node in [*values, *args] if solutions_in([node])]
     fits = [fit for fit in network.fits_behind(values) if solutions_in(fit.joint.terms)]
-    methods = [method_of_known([*values, *args])]
+    methods = [SOLVED if asked or fits else method_of_known([*values, *args])]
     for fit in fits:
         shift = density_error(network.engine, fit) * fit.method.is_deterministic
-        methods.append(SOLVED._replace(least_error=max(shift, TOLERANCE)))
+        methods.append(SOLVED._replace(least_error=shift))
     if asked:
         drawn = [(v, dist.args) for v, dist in network.conditionals_behind(asked).items()]
         key = ("solved", *asked, *drawn, *network.fits_behind(asked))
         error = network.engine.remember(key, partial(_relative_error, network, asked))
-        methods.append(SOLVED._replace(least_error=max(error, TOLERANCE)))
+        methods.append(SOLVED._replace(least_error=error))
     return roughest(methods)
 
 
