@@ -150,7 +150,8 @@ class Regression:
         if len(levels) > MOST_LEVELS:
             message = f"The model takes {name} in steps, and it has {len(levels):,} values."
             raise Problem("limit", message, "Compare m.expected at the values that matter.")
-        base, *others = (picked(text.label_vector(levels), k) for k in range(len(levels)))
+        values = text.label_vector(levels)
+        base, *others = (picked(values, np.full(frame.size, k)) for k in range(len(levels)))
         start = expected(base)
         contrasts = [g.matmul(shares, expected(each) - start) for each in others]
         if levels == (0, 1) and name not in frame.sources(frame.categories):
