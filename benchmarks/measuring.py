@@ -11,15 +11,20 @@ MISSED = "**missed**"
 def now():
     if os.environ.get("BENCHMARK_CLOCK") != "cpu":
         return time.perf_counter()
+    return time.process_time() + children_time()
+
+
+def children_time():
+    """Processor seconds of the child processes that have ended."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+    return children.ru_utime + children.ru_stime
 
 
-def timed(action, *arguments, **options):
+def timed(action, *arguments, clock=now, **options):
     """The seconds that the call took, and its result."""
-    started = now()
+    started = clock()
     result = action(*arguments, **options)
-    return now() - started, result
+    return clock() - started, result
 
 
 def answered(session, statements):
