@@ -35,9 +35,9 @@ _CASES = (  # each has its data, its statements, its rows and the parameters tha
         2000,
         ("intercept", "coef[1]", "coef[5]", "coef[10]"),
     ),
-    ("Gaussian, 500 groups", simulated.grouped, simulated.GROUPED, 5000, (*_EFFECTS, "sigma")),
-    ("logistic, 40 groups", simulated.grouped_logistic, simulated.GROUPED_LOGISTIC, 2000, _EFFECTS),
-    ("Poisson walk", simulated.count_walk, simulated.COUNT_WALK, 300, ("step", "level[150]")),
+    ("Gaussian, 200 groups", simulated.grouped, simulated.GROUPED, 2000, (*_EFFECTS, "sigma")),
+    ("logistic, 20 groups", simulated.grouped_logistic, simulated.GROUPED_LOGISTIC, 1000, _EFFECTS),
+    ("Poisson walk", simulated.count_walk, simulated.COUNT_WALK, 200, ("step", "level[100]")),
 )
 
 
@@ -70,7 +70,7 @@ def _installed():
     if not (find_spec("arviz") and find_spec("cmdstanpy")):
         print('The peers are skipped: `pip install -e ".[benchmarks]"`.', file=sys.stderr)
         return []
-    logging.disable(logging.INFO)  # CmdStanPy reports every chain
+    logging.disable(logging.WARNING)  # CmdStanPy reports every chain and rejected proposal
     for peer in (Stan, Jags):
         if not peer.is_installed():
             print(f"{peer.NAME} is skipped: {peer.INSTALL}.", file=sys.stderr)

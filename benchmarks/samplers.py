@@ -51,7 +51,7 @@ class Stan:
             clock=children_time,
         )
         # Stan reports elapsed time, which serves only to divide the processor time.
-        reports = "".join(Path(file).read_text() for file in fit.runset.stdout_files)
+        reports = "".join(Path(file).read_text() for file in fit.stdout_files)
         share = sum(map(float, re.findall(r"(\S+) seconds \(Sampling\)", reports)))
         share /= sum(map(float, re.findall(r"(\S+) seconds \(Total\)", reports)))
         by_name = dict(zip(fit.column_names, fit.draws().T, strict=True))
