@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslang.graph.pointwise import times
 from bayeslang.graph.arrays import broadcast, flatten, is_rearrangement, rearranged, take
 from bayeslang.graph.groups import distinct
 from bayeslang.graph.node import Array, Node, apply, rebuild, value_of, walk
+from bayeslang.graph.pointwise import times
 from bayeslang.graph.reductions import REDUCTIONS, reduced_first
 
 _LEAST_SIZE = 100  # elements; on fewer, the calls cost more than the arithmetic

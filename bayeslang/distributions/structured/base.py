@@ -12,11 +12,12 @@ from bayeslang.distributions.definition import Requirement
 from bayeslang.distributions.real import Normal
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
-from bayeslang.graph import Node, Shape, Variable
+from bayeslang.graph import Array, Node, Shape, Variable
 
 # Gives values of a shape that follow a law; with no law, real ones whose density is stated apart.
 Supply = Callable[[Distribution | None, Shape], Node]
 STANDARD = Normal(0, 1)
+_CERTAIN = 1e-300  # stands for the variance of an element that has none
 _ROUNDING = 1e-8  # of a sum, relative to the sizes of its terms
 
 
@@ -44,6 +45,11 @@ class Structured(Distribution):
         """The vectors, and the log density of the values that were supplied with no law."""
         x = supply(None, (*batch, self.size))
         return x, self.log_density(x)
+
+    def curvatures(self) -> tuple[Node, Array] | None:
+        """The diagonal of the precision, where no narrow band shows it; and for each element, the
+        number of the part that it adds up to zero with, or -1."""
+        return None
 
     @property
     def size(self) -> int:
@@ -113,7 +119,7 @@ class Structured(Distribution):
     def marginals(self) -> Distribution:
         if any(law.family is not Normal for law in self.in_innovations(())[1].values()):
             return super().marginals()
-        return Normal(self.mean(), g.sqrt(self.variance()))
+        return Normal(self.mean(), g.sqrt(g.maximum(self.variance(), _CERTAIN)))
 
     def mode(self) -> Node:
         return self.marginals().mode()

@@ -34,10 +34,12 @@ from bayeslang.inference.rewrites.innovations import (
     SHORT_SERIES,
     has_innovations,
     with_innovations,
+    with_maps_whitened,
 )
 from bayeslang.inference.rewrites.limits import with_limits
 from bayeslang.inference.rewrites.plan import Plan, apply_rules, eliminate, is_finite_sum, sums
 from bayeslang.inference.target import Target
+from bayeslang.numerics.ode.solution import solutions_in
 from bayeslang.numerics.optimise import Mode
 
 _CONCAVE = 250  # dimensions up to which a concave density is near enough to its Normal for weights
@@ -140,8 +142,8 @@ def _evaluation(plan: Plan) -> int:
 
 
 def cost_of_chains(plan: Plan, joint: Joint) -> Cost:
-    rows = max(term.size for term in [g.constant(0), *g.Sum(joint.terms).terms])
-    return Cost.of_chains(_evaluation(plan), rows + joint.dimension)
+    rows = sum(term.size for term in g.Sum(joint.terms).terms)  # of data and of priors
+    return Cost.of_chains(_evaluation(plan), rows)
 
 
 def _crossed(at: Situation) -> Route | None:
@@ -206,9 +208,21 @@ def _importance(at: Situation) -> Route | None:
     if at.core.discrete or at.is_mixed or not at.modes:
         return None
     reason = f"{at.left}, few enough for a fitted proposal"
-    return Route(
-        "importance", reason, at.plan, Cost.foreseen(_WEIGHTED_DRAWS * at.target.cost), take
-    )
+    cost = Cost.foreseen(_WEIGHTED_DRAWS * at.target.cost)
+    return Route("importance", reason, at.plan, cost, take)
+
+
+def _mixture_importance(at: Situation) -> Route | None:
+    """A solver costs as much for a few chains as for hundreds of draws."""
+
+    def take(rng: np.random.Generator, goal: Goal) -> Fit:
+        from bayeslang.inference.methods.population import population
+
+        return population(at.target, at.modes, rng, goal)
+
+    route = _importance(at) if solutions_in(at.core.terms) else None
+    reason = f"{at.left}, on a curved ridge that a mixture can follow"
+    return route and route._replace(reason=reason, take=take)
 
 
 def _latent(at: Situation, take: Take) -> Route | None:
@@ -244,6 +258,8 @@ def _latent_by_chains(at: Situation) -> Route | None:
 
 
 def _hmc(at: Situation, reason: str, plan: Plan, modes: list[Mode], name: str = "hmc") -> Route:
+    plan = plan if modes else with_maps_whitened(plan)
+
     def take(rng: np.random.Generator, goal: Goal) -> Fit:
         from bayeslang.inference.methods.chains import survey
         from bayeslang.inference.methods.hamiltonian.hmc import hmc, nuts
@@ -313,6 +329,7 @@ ROUTES: list[Callable[[Situation], Route | None]] = [
     _window,
     _quadrature,
     _importance,
+    _mixture_importance,
     _latent_by_weights,
     _latent_by_chains,
     _hmc_on_innovations(is_short=True),

@@ -11,6 +11,7 @@ from bayeslang.graph import Array, Variable
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.mode_search.starts import (
     NEGLIGIBLE,
+    POOL,
     line_scans,
     phases_in,
     recombined,
@@ -27,6 +28,7 @@ _STARTS = 24  # fewer if the density is costly, unless those reach several peaks
 _RUGGED = 4  # when the starts reach this many peaks, there are likely to be more
 _ROUNDS = 4
 _MAX_MODES = 1000
+_FEW_ANGLES = 50  # peaks; with more, chains that turn each angle by itself are quicker
 _UNFOLLOWED = 1e-7  # the share of the mass that the peaks beyond those may hold
 _HASTY_NOISE = 1e-4  # nats, in a density whose differential equations are solved roughly
 # A first climb is worth three seconds or so, or a thirtieth of the batches that chains would need.
@@ -35,6 +37,12 @@ _USUAL_STEPS = 20  # of Newton's method from a scattered start
 _GRADIENT = 3  # densities that cost as much as one gradient
 _ROOM = 5  # times that, for the whole search
 _NECK = -8  # the log of a scale that has as good as vanished
+_COARSER = 1e3  # times the least rounding among the peaks; one with more is made of it
+_HIGHER = 1e-3  # nats; a search that stalls less far above a smooth peak is on that peak
+_WILD_WORK, _WILD = (
+    3e7,
+    (100, 20_000),
+)  # for a last look for a possible point, and how many are tried
 
 
 class _Exhausted(Exception):
@@ -53,11 +61,17 @@ def find_modes(
     A caller that gives a budget has chains to fall back on, and gets no peaks where those do
     better alone. But once the density is known to be rugged, a search that fails is a refusal.
     """
+
+    def leaves_angles() -> bool:
+        return bool(budget) and has_only_angles(target.joint)
+
     hasty, own = target.hasty(), budget or Budget()
     noise = 0 if hasty is target else _HASTY_NOISE
     search = _Search(hasty, max(precision, noise), own, is_bounded=bool(budget), noise=noise)
     try:
         modes = search.everywhere(least_starts)
+        if len(modes) > _FEW_ANGLES and leaves_angles():
+            return []
         if modes and hasty is not target:
             modes = (
                 _Search(target, precision, own).joined([], np.array([m.point for m in modes]).T)
@@ -68,7 +82,7 @@ def find_modes(
         cause = "too many peaks to search"
         hint = f"To go further, write use auto(effort = {math.ceil(2 * own.effort)})."
     except _TooMany:
-        if budget and has_only_angles(target.joint):  # chains turn each of them by itself
+        if leaves_angles():
             return []
         cause = f"more than {_MAX_MODES:,} peaks"
         hint = (
@@ -162,7 +176,7 @@ def _further_starts(target: Target, mode: Mode, optima: list[Mode]) -> tuple[Arr
 def _starts(target: Target, wanted: int) -> Array:
     """Of a pool of scattered points, the highest and as many others."""
     rng = np.random.default_rng(1)
-    pool = int(np.clip(_SEARCH_WORK / target.cost, 4 * wanted, 400))
+    pool = int(np.clip(_SEARCH_WORK / target.cost, 4 * wanted, POOL))
     if target.is_concave:
         wanted, pool = 1, 2
     candidates = np.column_stack([np.zeros(target.size), target.scatter(rng, pool)])
@@ -182,14 +196,14 @@ def _genuine(target: Target, optima: list[Mode]) -> list[Mode]:
     if all(mode.is_regular for mode in optima):
         return optima
     rounding = target.rounding(np.column_stack([mode.point for mode in optima]))
-    is_sound = rounding <= max(1, 1e3 * rounding.min())
+    is_sound = rounding <= max(1, _COARSER * rounding.min())
     return [mode for mode, sound in zip(optima, is_sound, strict=True) if sound]
 
 
 def _weighty(modes: list[Mode]) -> list[Mode]:
     """A search that ended on no smooth peak counts only if it got higher than all those."""
     smooth = [mode for mode in modes if mode.is_regular]
-    top = max([mode.logp + 1e-3 for mode in smooth], default=-np.inf)
+    top = max([mode.logp + _HIGHER for mode in smooth], default=-np.inf)
     least_height = max(top, modes[0].logp - NEGLIGIBLE)
     least_volume = max([mode.log_mass for mode in smooth], default=0) - NEGLIGIBLE
     return [
@@ -208,7 +222,7 @@ def is_neck(target: Target, mode: Mode, but: Collection[Variable] = ()) -> bool:
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:
     """Points at every scale, for a density that is zero wherever the priors point."""
-    count = int(np.clip(3e7 / target.cost, 100, 20_000))
+    count = int(np.clip(_WILD_WORK / target.cost, *_WILD))
     sizes = np.exp(rng.uniform(-3, 7, (target.size, count)) * rng.choice([0.5, 1, 3], count))
     wild = sizes * rng.choice([-1, 1], sizes.shape)
     return np.column_stack([wild, target.scatter(rng, count)])

@@ -33,9 +33,19 @@ _HALF_TURNS = 12  # to either side, over which an angle's images are tried
 _AT_ONCE = 200  # residuals
 _MAX_COMBINED = 2048  # more peaks than a fit can follow
 _APART = 3  # standard deviations beyond which a point is on another peak
+_BETWEEN = (
+    0.5,
+    0.77,
+    0.93,
+)  # of the way to a hill, where a valley is sought; a wave has crests too
+_DIP = 0.1  # nats, the least that make a valley
 _LEVELLING = ("exp", "log", "log1p", "log_add_exp", "log_sum_exp", "divide")
 _LADDER = np.sinh(np.linspace(-32, 32, 33))  # standard deviations from the peak
 _ASIDE = np.array([[0], [0.003], [-0.003], [0.03], [-0.03], [0.3], [-0.3]])  # of the distance
+POOL = 400  # scattered points, enough to show where the priors put a coordinate
+_RIPPLE = 0.01  # nats; a lower crest may be rounding
+_STEP = 0.01  # standard deviations, for the slope of a residual
+_ROOT_STEPS = 6  # one would do for residuals that are linear
 
 
 def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
@@ -45,7 +55,7 @@ def line_scans(target: Target, mode: Mode, others: list[Mode]) -> Array:
     """
     widths = held_widths(mode)
     offsets = np.abs([other.point - mode.point for other in others])
-    drawn = np.column_stack([target.scatter(np.random.default_rng(0), 400), mode.point])
+    drawn = np.column_stack([target.scatter(np.random.default_rng(0), POOL), mode.point])
     phases = target.compile([end_to_end([g.constant([0.0]), *phases_in(target.node)])])
     turning = np.abs(
         _slopes(phases, mode._replace(factor=np.diag(drawn.std(1)), is_regular=True))
@@ -83,7 +93,7 @@ def _crests(logps: Array) -> Array:
     """The places of the maxima that stand clear of rounding, above the dips on both sides."""
     tops = 1 + np.flatnonzero(logps[1:-1] > np.maximum(logps[:-2], logps[2:]))
     dips = np.fmin.reduceat(logps, np.append(0, tops))
-    return tops[logps[tops] > np.maximum(dips[:-1], dips[1:]) + 0.01]
+    return tops[logps[tops] > np.maximum(dips[:-1], dips[1:]) + _RIPPLE]
 
 
 def held_widths(mode: Mode) -> Array:
@@ -124,8 +134,8 @@ def recombined(target: Target, mode: Mode, others: list[Mode]) -> Array:
     if target.size < 2 or not len(axes):
         return points[:, 1:]
     steps = np.eye(target.size)[:, axes] * moves[axes, donors]
-    there, valley = (target.log_density(points + share * steps) for share in (1, 0.5))
-    is_hill = (there > mode.logp - NEGLIGIBLE) & ~(valley > there - 0.1)
+    there, *between = (target.log_density(points + share * steps) for share in (1, *_BETWEEN))
+    is_hill = (there > mode.logp - NEGLIGIBLE) & ~(np.min(between, 0) > there - _DIP)
     for axis in g.distinct(axes[is_hill]):
         own = np.flatnonzero(is_hill & (axes == axis))
         own = own[np.argsort(steps[axis, own])]
@@ -203,14 +213,14 @@ def _frame(mode: Mode) -> Array:
 
 def _slopes(program: Callable[[Array], list[Array]], mode: Mode) -> Array:
     """Along the columns of the peak's frame, which make a last axis."""
-    steps = np.column_stack([0 * mode.point, 0.01 * _frame(mode)])
+    steps = np.column_stack([0 * mode.point, _STEP * _frame(mode)])
     (nearby,) = program(mode.point[:, None] + steps)
-    return np.nan_to_num((nearby[..., 1:] - nearby[..., :1]) / 0.01, posinf=0, neginf=0)
+    return np.nan_to_num((nearby[..., 1:] - nearby[..., :1]) / _STEP, posinf=0, neginf=0)
 
 
 def _stands_out(logps: Array) -> Array:
     """The rows are the heights at the offsets `_ASIDE`."""
-    return (logps[0] > np.maximum(logps[1::2], logps[2::2]) + 0.1).any(0)
+    return (logps[0] > np.maximum(logps[1::2], logps[2::2]) + _DIP).any(0)
 
 
 def _common_roots(target: Target, mode: Mode, rows: Node) -> Array:
@@ -218,7 +228,7 @@ def _common_roots(target: Target, mode: Mode, rows: Node) -> Array:
     program, each = target.compile([rows]), np.arange(rows.shape[0])
     inverses = _frame(mode) @ np.linalg.pinv(_slopes(program, mode))
     moves = np.zeros((target.size, len(each)))
-    for _ in range(6):
+    for _ in range(_ROOT_STEPS):
         residuals = program(mode.point[:, None] + moves)[0][each, :, each]
         moves -= np.einsum("rij,rj->ir", inverses, residuals)
     around = mode.point[:, None] + (moves[:, None] * (1 + _ASIDE)).reshape(target.size, -1)
