@@ -48,6 +48,7 @@ _HESSIAN_WORK = 1e7  # element operations that a Hessian by finite differences m
 # The evaluations of the density that an easy fit takes, by which a route estimates its cost.
 _NODES, _WEIGHTED_DRAWS = 2e3, 6e3
 _LATENT_WORK = 100  # element operations to draw one latent value, beside the density
+_SOLVER_ROOM = 2.5e11  # element operations for chains through a solver, where few rows cost much
 
 
 class Situation:
@@ -143,7 +144,8 @@ def _evaluation(plan: Plan) -> int:
 
 def cost_of_chains(plan: Plan, joint: Joint) -> Cost:
     rows = sum(term.size for term in g.Sum(joint.terms).terms)  # of data and of priors
-    return Cost.of_chains(_evaluation(plan), rows)
+    cost = Cost.of_chains(_evaluation(plan), rows)
+    return cost._replace(room=max(cost.room, _SOLVER_ROOM)) if solutions_in(joint.terms) else cost
 
 
 def _crossed(at: Situation) -> Route | None:
