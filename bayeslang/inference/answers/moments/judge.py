@@ -23,7 +23,15 @@ from bayeslang.inference.answers.moments.algebra import (
     Tail,
     TailAlgebra,
 )
-from bayeslang.inference.answers.moments.search import DIVERGENT, NEGLIGIBLE, Chart, Course, Search
+from bayeslang.inference.answers.moments.search import (
+    BORDERLINE,
+    DIVERGENT,
+    LEVEL,
+    NEGLIGIBLE,
+    Chart,
+    Course,
+    Search,
+)
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import rough_draws, rough_sample
@@ -75,7 +83,7 @@ def existence(network: Network, node: Node, order: int) -> Verdict:
         tail = _algebra(network, order, measuring=True).of(node)
     excess, is_remote = np.zeros(node.size), np.zeros(node.size, bool)
     tails = _tails_of(network, node)
-    if not tail.has_moment(order) or tails.is_wild:
+    if not tail.has_moment(BORDERLINE * order) or tails.is_wild:
         for alike in tails.suspects_by_sign:
             for place, element in enumerate(alike):
                 rest = alike[place:]
@@ -219,7 +227,7 @@ class _Tails:
         is_drawn = network.is_random(nodes) and not is_opaque(nodes)
         if is_drawn and self.reach.max() > _SUSPECT_REACH:
             for course in chain(*self.courses(self.suspects[0])):
-                pareto = max(pareto, DIVERGENT / course.within.min(initial=math.inf).clip(1e-9))
+                pareto = max(pareto, DIVERGENT / course.within.min(initial=math.inf).clip(LEVEL))
         return Tail(math.inf, pareto)
 
     def courses(self, element: int) -> list[list[Course]]:
