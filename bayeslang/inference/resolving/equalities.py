@@ -18,6 +18,7 @@ from bayeslang.graph import Node, Variable
 from bayeslang.inference.compound import compound
 from bayeslang.inference.events import settle_equalities
 from bayeslang.inference.joint import Joint
+from bayeslang.provenance import LOOSE_TIE
 
 _LISTED_STATES = 10_000  # up to this many, discrete values are simply tried
 _MAX_EQUATIONS = 50
@@ -140,7 +141,7 @@ def _root(x: Variable, equality: Equality) -> tuple[Node, Node] | None:
     if not x.discrete:
         return root, 0.5 * g.log(g.square(slope))
     whole = g.floor(root + 0.5)
-    return whole, g.guard(g.absolute(root - whole) < 1e-9, 0.0)
+    return whole, g.guard(g.absolute(root - whole) < LOOSE_TIE, 0.0)
 
 
 def _unsolvable() -> Problem:

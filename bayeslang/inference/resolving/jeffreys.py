@@ -21,6 +21,11 @@ from bayeslang.inference.model import Model, Prior, Unknown
 MAX_PARAMETERS = 30
 Draws = list[tuple[Distribution, Shape, Array]]  # independent ones that fill a shape, and weights
 Products = Callable[[int, int], Node]
+_ROUNDING = 1e-14  # what it leaves of the determinant of a singular correlation matrix
+_REACH = 1.5  # of the values that are tried, in unconstrained coordinates
+_POINTS, _POINTS_EACH = 12, 4  # tried: twice the powers that each element may have, and some more
+_SAME = 1e-7  # nats by which two logs of one shape may differ
+_DIGITS = 5  # to which a fitted power is rounded, so that a half is exact
 
 
 def _along(node: Node, variables: Sequence[Variable]) -> list[Node]:
@@ -180,7 +185,7 @@ def _log_det(information: Node) -> Node:
         return g.log(g.reshape(information, ()))
     roots = g.sqrt(g.diagonal(information))
     share = g.determinant(information / g.outer(roots, roots))
-    return 2 * g.total(g.log(roots)) + g.log(share - 1e-14)
+    return 2 * g.total(g.log(roots)) + g.log(share - _ROUNDING)
 
 
 def _range(model: Model, unknown: Unknown) -> Support:
@@ -192,26 +197,27 @@ def _range(model: Model, unknown: Unknown) -> Support:
 
 def _random_values(support: Support, v: Variable, rng: np.random.Generator, count: int) -> Array:
     u = Variable("u", support.free_shape(v.shape))
-    (x,) = g.evaluate([support.constrain(u)[0]], {u: rng.uniform(-1.5, 1.5, (*u.shape, count))})
+    free = rng.uniform(-_REACH, _REACH, (*u.shape, count))
+    (x,) = g.evaluate([support.constrain(u)[0]], {u: free})
     return np.round(x) if support.discrete else x
 
 
 def _simplest(log: Node, own: list[Variable], ranges: dict[Variable, Support], names: str) -> Node:
     """Drop factors free of the parameters, and recognise a product of powers of x and 1 - x."""
-    rng, count = np.random.default_rng(0), 12 + 4 * sum(v.size for v in own)
+    rng, count = np.random.default_rng(0), _POINTS + _POINTS_EACH * sum(v.size for v in own)
     at = {v: _random_values(ranges[v], v, rng, count) for v in own}
     others = {v: support for v, support in ranges.items() if v not in own}
     held = [{v: _random_values(s, v, rng, 1) for v, s in others.items()} for _ in range(2)]
     first, second = (g.evaluate([log], at | fixed)[0] for fixed in held)
     if not np.isfinite(first).any():
         raise _irregular(names, "the data cannot tell its values apart")
-    if not np.ptp(first - second) < 1e-7:  # the other parameters change its shape
+    if not np.ptp(first - second) < _SAME:  # the other parameters change its shape
         return log
     logs = [g.log(v) for v in own if g.is_nonnegative(v)]
     logs += [g.log(1 - v) for v in own if v.bounds[1] <= 1]
     statistics = end_to_end([g.constant(1), *logs])
     columns = g.widen(g.evaluate([statistics], at)[0], count).T
-    powers = np.append(0, np.round(np.linalg.lstsq(columns, first)[0][1:], 5))
-    if np.ptp(first - columns @ powers) < 1e-7:
+    powers = np.append(0, np.round(np.linalg.lstsq(columns, first)[0][1:], _DIGITS))
+    if np.ptp(first - columns @ powers) < _SAME:
         return g.total(powers * statistics)
     return g.substitute(log, {v: g.constant(x[..., 0]) for v, x in held[0].items()})

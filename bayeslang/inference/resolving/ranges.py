@@ -11,6 +11,9 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Unknown
+from bayeslang.provenance import LOOSE_TIE
+
+_TRIED = 16  # values of a discrete quantity, to see whether it is whole
 
 
 def require_in_range(
@@ -55,9 +58,9 @@ def _is_whole(value: Node, supports: Mapping[Variable, Support]) -> bool:
     for v in g.in_order(value.free):
         listed_values = v in supports and supports[v].values  # a loop's variable has no support
         near = np.clip(0, *v.bounds) + np.arange(-3, 4)
-        points[v] = rng.choice(listed_values or near.clip(*v.bounds), (*v.shape, 16))
+        points[v] = rng.choice(listed_values or near.clip(*v.bounds), (*v.shape, _TRIED))
     (tried,) = g.evaluate([value + 0.0], points)
-    return g.is_discrete(value) and not (np.abs(tried - np.round(tried)) > 1e-9).any()
+    return g.is_discrete(value) and not (np.abs(tried - np.round(tried)) > LOOSE_TIE).any()
 
 
 def _rows_add_up(shares: Node, supports: Mapping[Variable, Support]) -> bool:

@@ -33,6 +33,10 @@ _USUAL: dict[str, Callable[[Array], Array]] = {
     "min({})": lambda y: y.min(0),
     "max({})": lambda y: y.max(0),
 }
+_UNDEFINED = 1e3  # stands for the miss of a statistic that has no value; a true one is less
+_TOLERANCE, _MOST_STEPS = 1e-15, 200  # of the bending, which goes on to rounding error
+_PROBES = 24  # values of the family's arguments, at which the likelihoods are compared
+_ACCOUNTED = 1e-5  # the share of their differences that the lacking statistics may leave
 
 
 def summarised(model: Model, asked: Collection[Variable]) -> dict[Prior, Statistics]:
@@ -115,14 +119,14 @@ def _samples(y: Variable, law: Member, statistics: Statistics) -> Array:
 
     def misses(weights: Array, basis: Array) -> Array:
         found = program((basis @ weights)[:, None])[0][:, 0]
-        return np.nan_to_num(np.arcsinh(found / sizes) - np.arcsinh(target / sizes), nan=1e3)
+        return np.nan_to_num(np.arcsinh(found / sizes) - np.arcsinh(target / sizes), nan=_UNDEFINED)
 
     columns = []
     for _ in range(_SAMPLES):
         basis = np.vander(rng.uniform(-1, 1, y.size), len(target) + 1, increasing=True)
         start = np.append(rng.uniform(-1, 0), np.eye(len(target))[0] / 2)
-        tolerances = {"xtol": 1e-15, "ftol": 1e-15, "gtol": None, "x_scale": "jac"}
-        fitted = least_squares(misses, start, args=(basis,), max_nfev=200, **tolerances)
+        tolerances = {"xtol": _TOLERANCE, "ftol": _TOLERANCE, "gtol": None, "x_scale": "jac"}
+        fitted = least_squares(misses, start, args=(basis,), max_nfev=_MOST_STEPS, **tolerances)
         if np.abs(fitted.fun).max() < _MET * max(1, np.abs(fitted.x).max() / sizes.min()):
             columns.append(program((basis @ fitted.x)[:, None])[1][:, 0])
     return np.reshape(columns, (-1, y.size)).T
@@ -136,7 +140,7 @@ def _differences(law: Member, samples: Array) -> Array:
         for arg, each in zip(law.args, ranges, strict=True)
     ]
     log = g.broadcast(law.family.log_density(g.constant(samples), *args), samples.shape)
-    logs = g.probes(g.total(log, (-2,)), 24)
+    logs = g.probes(g.total(log, (-2,)), _PROBES)
     logs = logs[:, np.isfinite(logs).all(0)]
     extremes = samples.min(0), samples.max(0)
     ends = [x for x, end in zip(extremes, law.support[:2], strict=True) if end.free]
@@ -154,6 +158,6 @@ def _lacking(samples: Array, unexplained: Array) -> tuple[str, ...]:
         columns = np.column_stack([usable[name] ** power for name in names for power in (1, 2)])
         columns -= columns.mean(0)  # with their squares, since a variance holds that of the mean
         left = unexplained - columns @ np.linalg.lstsq(columns, unexplained)[0]
-        if np.abs(left).max() < 1e-5 * np.abs(unexplained).max():
+        if np.abs(left).max() < _ACCOUNTED * np.abs(unexplained).max():
             return names
     return ()

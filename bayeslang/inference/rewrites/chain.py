@@ -13,7 +13,7 @@ from bayeslang.distributions.support import finite
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.step import Step
-from bayeslang.inference.rewrites.summation import MAX_WORK, by_element
+from bayeslang.inference.rewrites.summation import MAX_WORK, by_element, widest_of
 from bayeslang.numerics.rules import log_sum_exp
 
 _FEW_STATES = 6  # joining two links takes this many times the arithmetic of passing one
@@ -119,7 +119,7 @@ def sum_chain(joint: Joint, x: Variable) -> Step | None:
     support, terms = joint.supports[x], joint.involving([x])
     if x.ndim != 1 or not support.discrete or joint.bounds_others(x):
         return None
-    widest = max([node.size for node in g.walk(terms, lambda n: x in n.free)], default=1)
+    widest = widest_of(terms, x)
     split = by_element(terms, x, back=1) if support.count**2 * widest <= MAX_WORK else None
     if split is None:
         return None

@@ -20,6 +20,9 @@ from bayeslang.inference.rewrites.inequalities import Inequality
 
 _MAX_CELLS = 200_000  # faces by elements; the change of coordinates is a full matrix
 _ROUNDING = 1e-9  # in a face's normal, which has length one
+_PARALLEL = _ROUNDING**1.5  # by which the cosine of opposite faces may miss -1
+_PLAIN_FACE = 1e-3  # the preference for a limit on one element, which leaves wider corners
+_STEPS_EACH = 100  # for each face, in the search for a mix of the others
 
 
 def along_faces(
@@ -80,10 +83,10 @@ def _independent(faces: Array) -> tuple[Array, Array, Array]:
     if np.linalg.matrix_rank(faces[:, :-1]) < len(faces):
         faces = _without_implied(faces)
     normals, offsets = faces[:, :-1], faces[:, -1]
-    preference = np.where(np.count_nonzero(normals, axis=1) > 1, 1, 1e-3)  # the narrower corners
+    preference = np.where(np.count_nonzero(normals, axis=1) > 1, 1, _PLAIN_FACE)
     order = qr(normals.T * preference, mode="r", pivoting=True)[1]
     chosen = np.sort(order[: np.linalg.matrix_rank(normals)])
-    is_opposite = normals[chosen] @ normals.T < -1 + _ROUNDING**1.5
+    is_opposite = normals[chosen] @ normals.T < -1 + _PARALLEL
     return normals[chosen], -offsets[chosen], np.where(is_opposite, offsets, math.inf).min(1)
 
 
@@ -95,7 +98,7 @@ def _without_implied(faces: Array) -> Array:
     for i, face in enumerate(faces):
         is_kept[i] = False
         others = np.column_stack([faces[is_kept].T, trivial])
-        is_kept[i] = nnls(others, face, maxiter=100 * len(faces))[1] > _ROUNDING
+        is_kept[i] = nnls(others, face, maxiter=_STEPS_EACH * len(faces))[1] > _ROUNDING
     return faces[is_kept]
 
 

@@ -30,6 +30,9 @@ WIDE = 60  # rows with more terms than this make a sparse factorisation pointles
 FAR = 1e3  # a solution beyond this is solved again, as a change from the first
 _FEW_TERMS = 24  # in a row whose variance is summed from covariances, pair by pair
 _LEAST_PIVOT = 1e-13  # relative to its column
+_ROUNDING = 10 * EPSILON  # of the largest residual; it hides a smaller misfit
+_SEASONS = 8  # a wide row with less than one in so many of the unknowns is just a long season
+_MAX_DENSE = 2e7  # numbers in the table of a dense factorisation
 
 
 class _Dense:
@@ -43,7 +46,7 @@ class _Dense:
         sound = (pivots > _LEAST_PIVOT * np.abs(self.upper).max(1)).all(1)
         sound &= np.isfinite(rows).all((1, 2))
         self.log_det = np.where(sound, 2 * np.log(pivots).sum(1), np.nan)
-        floor = 10 * EPSILON * np.abs(rows[..., -1]).max(1)  # rounding hides a smaller misfit
+        floor = _ROUNDING * np.abs(rows[..., -1]).max(1)
         is_lost = (floor > 1) & (np.abs(factor[:, -1, -1]) < floor)
         self.misfit = np.where(is_lost, np.nan, factor[:, -1, -1] ** 2)
 
@@ -202,9 +205,9 @@ def integrate_gaussian(joint: Joint, keep: Collection[Variable] = ()) -> Step | 
     height = sum(squares.residual.size for squares, _ in rows)
     flat = Variable(listed(v.name for v in variables), (size,))
     parts = shared_out(flat, variables)
-    is_wide = widest > size / 2 or widest > max(WIDE, size / 8)  # not just a long season
+    is_wide = widest > size / 2 or widest > max(WIDE, size / _SEASONS)
     has_roots = not any(squares.is_signed for squares, _ in rows)
-    if (size <= _SMALL or is_wide) and height * size < 2e7 and has_roots:
+    if (size <= _SMALL or is_wide) and height * size < _MAX_DENSE and has_roots:
         block = GaussianBlock(None, _table(rows, starts, size), common**-0.5)
         found = block.integral(2)
         misfit, log_det = g.take(found, 0), g.take(found, 1)

@@ -27,10 +27,14 @@ from bayeslang.inference.rewrites.inequalities import Bound, isolated, per_eleme
 from bayeslang.inference.rewrites.squares import whitened
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.numerics.roots import first_whole
+from bayeslang.provenance import TIE
 
 Statistic = float | str  # a power of x, or "log", "log1m", "log_det" or "inverse"
 _MAX_DEPTH = 100
 _TINY_SHAPE = 1e-6  # below it, the power shape - 1 keeps fewer than ten of its digits
+_DIGITS = 12  # of a product of powers, so that a third of a cube is the thing itself
+_RUNGS = 2.0 ** np.arange(40)  # steps up to a count's least possible value, as far as 5e11
+_PROBES, _SPREAD = 24, 12  # values at which a sign is tried, and the log of their range of scales
 
 
 class _NotAKernel(Exception):
@@ -94,7 +98,7 @@ class _Lifter:
             return g.broadcast(g.add_all([g.log(factor), *logs]), node.shape)
         if len(inside) != 1 or isinstance(wanted, str):
             raise _NotAKernel
-        power = round(wanted * powers[inside[0]], 12)
+        power = round(wanted * powers[inside[0]], _DIGITS)
         return g.broadcast(factor**wanted * lift(inside[0], power), node.shape)
 
 
@@ -225,7 +229,7 @@ def _update_prior(joint: Joint, x: Variable) -> Step | None:
         gains = [power * slopes.pop("log", zero), -slopes.pop(power, zero)]
     else:
         gains = [slopes.pop(key, zero) for key in ("log", "log1m")[: len(prior.args)]]
-    if slopes or any((g.probes(gain, 24, 12) < 0).any() for gain in gains):
+    if slopes or any((g.probes(gain, _PROBES, _SPREAD) < 0).any() for gain in gains):
         return None
     updated = Member(prior.family, [a + gain for a, gain in zip(prior.args, gains, strict=True)])
     log_moment = g.total(_log_moment(prior, gains))
@@ -260,7 +264,7 @@ def _least_possible(joint: Joint, count: Variable) -> Node:
     def is_possible(values: g.Array) -> g.Array:
         return g.evaluate([own], {count: np.atleast_1d(values)})[0] > -np.inf
 
-    ladder = np.minimum(low - 1 + 2.0 ** np.arange(40), count.bounds[1])
+    ladder = np.minimum(low - 1 + _RUNGS, count.bounds[1])
     rung = int(np.argmax(is_possible(ladder)))
     if not rung:
         return count
@@ -310,7 +314,7 @@ def _recognise(
 
 def power_of_gamma(shape: Node, rate: Node, power: float) -> Distribution:
     """The distribution of x ^ power, for x ~ Gamma(shape, rate)."""
-    if abs(abs(power) - 1) < 1e-12:
+    if abs(abs(power) - 1) < TIE:
         return Gamma(shape, rate) if power > 0 else InvGamma(shape, rate)
     return GenGamma(shape, rate**-power, 1 / power)
 
@@ -343,7 +347,8 @@ def _integrable(x: Variable, *positive: Node, required: bool = True) -> bool:
             raise _improper(x, "its density has no finite integral near an end of its range")
         return False
     # Interval bounds are too coarse for sums such as a + n - y, so those are tried at many scales.
-    return all(g.is_nonnegative(p) or not (g.probes(p, 24, 12) <= 0).any() for p in positive)
+    doubtful = (p for p in positive if not g.is_nonnegative(p))
+    return not any((g.probes(p, _PROBES, _SPREAD) <= 0).any() for p in doubtful)
 
 
 def _improper(x: Variable, cause: str) -> Problem:

@@ -17,6 +17,9 @@ from bayeslang.inference.rewrites.summation import sum_out
 
 MAX_STATES = 2_000_000  # a finite sum is taken over at most this many
 Rule = Callable[[Joint, Collection[Variable]], Step | None]
+_UNSUMMED = 1000  # dimensions that a discrete variable counts for, if it is in no finite sum
+_MANY_INTEGRALS = 100  # terms of a sum that each need a numerical integral
+_PAST_QUADRATURE = 2.5  # dimensions that so many count for: harder than two, easier than three
 
 
 class Plan(NamedTuple):
@@ -30,10 +33,10 @@ class Plan(NamedTuple):
     @property
     def difficulty(self) -> float:
         if not is_finite_sum(self.core):
-            return self.core.dimension + 1000 * len(self.core.discrete)
+            return self.core.dimension + _UNSUMMED * len(self.core.discrete)
         # A truncated family needs a numerical integral for every term of the sum.
         is_numeric = any(isinstance(step.conditional, Truncated) for step in self.steps)
-        return 2.5 * (is_numeric and self.core.states > 100)
+        return _PAST_QUADRATURE * (is_numeric and self.core.states > _MANY_INTEGRALS)
 
 
 def is_finite_sum(joint: Joint) -> bool:

@@ -10,6 +10,9 @@ from bayeslang.inference.rewrites.affine import Term, affine_terms, widest_produ
 from bayeslang.numerics.rules import triangle
 
 _BLOCK_ROWS = 2048  # rows factorised at a time, so that they stay in the cache
+_BLOCKS_A_TASK = 32  # that one thread takes at a time
+_SHORT, _WORTH = 8, 0.7  # rows too few to compress; the share that a compression may leave
+_ROUNDING = 1e-14  # of a column's length, what is left of one that the others explain
 
 
 class Squares(NamedTuple):
@@ -70,7 +73,7 @@ def sufficient(total: g.Sum) -> list[Node]:
         short = None
         if term.op == "square" and (pair := whitened(term.args[0])):
             short = _scatter_rows(*pair, weight)
-        elif term.size > 8 and (squares := as_squares(term, weight)):
+        elif term.size > _SHORT and (squares := as_squares(term, weight)):
             short = None if squares.precision.shape else _compress(squares)
         parts.append(g.weighted(weight, term) if short is None else short)
     return parts
@@ -118,7 +121,7 @@ def _compress(squares: Squares) -> Node | None:
     for index in {id(t.index): t.index for t in terms if np.ndim(t.index)}.values():
         distinct, group = np.unique(group * (index.max() + 1) + index, return_inverse=True)
         count = len(distinct)
-    if count * max(len(terms) - 1, 1) + 1 > 0.7 * rows:
+    if count * max(len(terms) - 1, 1) + 1 > _WORTH * rows:
         return None
     root = np.sqrt(squares.weight)
     if count == 1:
@@ -158,7 +161,7 @@ def _triangle(terms: list[Term], root: Array, rows: int) -> Array:
     step = max(_BLOCK_ROWS, 4 * len(terms))
 
     def factorise(start: int) -> Array:
-        stop = min(start + 32 * step, rows)
+        stop = min(start + _BLOCKS_A_TASK * step, rows)
         blocks = -(-(stop - start) // step)
         table = np.zeros((len(terms), blocks * step if blocks > 1 else stop - start))
         for row, term in zip(table, terms, strict=True):
@@ -167,7 +170,7 @@ def _triangle(terms: list[Term], root: Array, rows: int) -> Array:
         stacked = table.reshape(len(terms), blocks, -1).transpose(1, 2, 0)
         return triangle(stacked).reshape(-1, len(terms))
 
-    starts = range(0, rows, 32 * step)
+    starts = range(0, rows, _BLOCKS_A_TASK * step)
     parts = g.in_parallel(factorise, starts) if len(starts) > 1 else [factorise(0)]
     return triangle(np.concatenate(parts))
 
@@ -179,7 +182,7 @@ def _triangles(columns: list[Array], group: Array, count: int) -> Array:
     for i in range(len(columns)):
         length = np.sqrt(np.bincount(group, columns[i] ** 2, count))
         if i < len(columns) - 1:
-            length[length < 1e-14 * lengths[i]] = 0  # only rounding is left of this column
+            length[length < _ROUNDING * lengths[i]] = 0
         triangles[:, i, i] = length
         unit = columns[i] / np.where(length > 0, length, np.inf)[group]
         for j in range(i + 1, len(columns)):

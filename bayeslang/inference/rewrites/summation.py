@@ -112,11 +112,15 @@ def by_label(
     return g.broadcast(g.add_all(shares), (count,)), g.add_all(rest)
 
 
+def widest_of(terms: list[Node], x: Variable) -> int:
+    """The size of the largest array on the way from x to the terms."""
+    return max([node.size for node in g.walk(terms, lambda n: x in n.free)], default=1)
+
+
 def sum_out(joint: Joint, x: Variable) -> Step | None:
     support = joint.supports[x]
     terms = joint.involving([x])
-    widest = max([node.size for node in g.walk(terms, lambda n: x in n.free)], default=1)
-    if not support.discrete or support.count * widest > MAX_WORK:
+    if not support.discrete or support.count * widest_of(terms, x) > MAX_WORK:
         return None
     split = by_element(terms, x)
     if split is None:
