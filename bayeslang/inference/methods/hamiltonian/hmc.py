@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo: many chains at once, which share one warm-up."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,7 +26,8 @@ _SETTLING = 20  # moves in which jumps share the chains out among the modes
 _DRAWS_A_MOVE = 40  # a typical run's draws, over the moves of its warm-up
 
 
-class Hamiltonian(NamedTuple):
+@dataclass(frozen=True)
+class Hamiltonian:
     """A sampler. All warm up in lockstep, which costs least."""
 
     method: Provenance
