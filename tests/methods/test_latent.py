@@ -169,3 +169,9 @@ def test_the_latent_routes_look_for_an_improper_posterior(monkeypatch, roughest)
     monkeypatch.setattr(by_weights, "require_proper_at", refuse)
     with pytest.raises(bayeslang.Problem, match="looked for"):
         bayeslang.run(WALK.replace("Normal(0, 2)", "flat") + "E(s)", data={"y": COUNTS})
+
+
+def test_tiny_scales_keep_their_mass_when_the_walk_is_integrated_out():
+    script = WALK.replace("s ~ HalfNormal(0.5)", "t ~ Normal(-14, 1.5); let s = exp(t)")
+    script = script.replace("Poisson(log_rate = level)", "Normal(level, 1)") + "E(t)"
+    assert_close(bayeslang.run(script, data={"y": np.sin(np.arange(80))}).answers[-1], -14)

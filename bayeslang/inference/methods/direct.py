@@ -16,7 +16,7 @@ from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.finite import FiniteSum
-from bayeslang.inference.methods.importance import Importance, weighted_sample
+from bayeslang.inference.methods.importance import Batch, Importance, weighted_sample
 from bayeslang.inference.methods.proposals import Proposal, Skewed
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.points import Points
@@ -87,6 +87,10 @@ def _propose(source: _Source, count: int) -> tuple[Array, Array]:
     return points, np.where((log < np.inf) & ~np.isnan(points).any(0), log, -np.inf)
 
 
+def _adapted(target: Target, modes: list[Mode], rng: np.random.Generator) -> tuple[Skewed, Batch]:
+    return Importance.of(target, modes[0], rng).adapted(Skewed(Proposal.at(modes)))
+
+
 def _require_reach(source: _Source, pilot: Array, log: Array, top: float, size: float) -> None:
     """A proposal's own draws cannot show what it misses; weighted draws from a wider one do."""
     missed = normalised(log) @ (source.log_ratio(pilot) > top)
@@ -112,7 +116,7 @@ def stated_importance(
         points, log = np.column_stack([points, more]), np.append(log, extra)
     if log.max() == -np.inf:
         raise Handover("no draw from the proposal is possible under the model")
-    _, (_, pilot, pilot_log) = Importance.of(target, rng).adapted(Skewed(Proposal.at(modes)))
+    _, (_, pilot, pilot_log) = _adapted(target, modes, rng)
     _require_reach(source, pilot, pilot_log, log.max(), kish_ess(normalised(log)))
     points = np.where(log > -np.inf, points, points[:, log.argmax(), None])
     return weighted_sample(target, points, log, HEAVY_TAIL, 0 if goal.draws else goal.ess)
@@ -139,7 +143,7 @@ def rejection(
     proposal: Distribution | None = None,
 ) -> MonteCarlo:
     """A draw above the envelope raises it, and the earlier draws are judged again."""
-    fitted, (_, pilot, pilot_log) = Importance.of(target, rng).adapted(Skewed(Proposal.at(modes)))
+    fitted, (_, pilot, pilot_log) = _adapted(target, modes, rng)
     wide = fitted._replace(base=fitted.base._replace(layers=_ENVELOPE_LAYERS))
     source = _Source(
         lambda count: wide.draw(rng, count),

@@ -15,7 +15,7 @@ from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
 from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
-from bayeslang.numerics.optimise import Mode
+from bayeslang.numerics.optimise import Batched, Mode
 from bayeslang.numerics.rules import log_sum_exp, normalised, possible
 from bayeslang.provenance import IMPORTANCE
 
@@ -38,6 +38,8 @@ _SINGULAR = 1e14  # the condition of a peak that is really a ridge
 Weigh = Callable[[Array], tuple[Array, Array]]
 _BISECTIONS, _CLOSE = 40, 0.02  # of the search for a tempering power, and its relative precision
 _JUST_BELOW = 1 - 1e-9  # so that a power of 1 that failed is not tried again
+_WAY = np.linspace(0, 1, 17)  # from the mode to a draw at which the density could not be computed
+_SAFE_DEPTH = 7  # nats below the mode, from which on such draws hold too little mass to be missed
 
 
 class Batch(NamedTuple):
@@ -63,8 +65,14 @@ class Importance(NamedTuple):
     patches: int = 5  # times that a proposal with uneven weights is mended before giving up
 
     @staticmethod
-    def of(target: Target, rng: np.random.Generator) -> Importance:
-        return Importance(target, lambda x: (x, target.log_density(x)), target.cost, rng)
+    def of(target: Target, mode: Mode, rng: np.random.Generator) -> Importance:
+        def weigh(points: Array) -> tuple[Array, Array]:
+            log = target.log_density(points)
+            if target.is_opaque:  # a matrix routine may fail where the model itself is sound
+                require_little_lost(target.log_density, mode, points[:, np.isnan(log)])
+            return points, log
+
+        return Importance(target, weigh, target.cost, rng)
 
     def batch(self, proposal: Skewed, count: int) -> Batch:
         points, log = self.weigh(drawn := proposal.draw(self.rng, count))
@@ -131,12 +139,24 @@ def require_smooth(modes: list[Mode]) -> None:
         raise Handover("the posterior has no smooth peak to fit a proposal to")
 
 
+def require_little_lost(log_density: Batched, mode: Mode, lost: Array) -> None:
+    """Draws at which the density cannot be computed get no weight. That would cut the posterior
+    short, unless it has fallen away on the way to the nearest."""
+    if lost.size:
+        offsets = lost - mode.point[:, None]
+        nearest = np.square(np.linalg.pinv(mode.factor) @ offsets).sum(0).argmin()
+        logs = log_density(mode.point[:, None] + np.outer(offsets[:, nearest], _WAY))
+        if (logs[logs > -np.inf][-1:] > logs[0] - _SAFE_DEPTH).all():
+            raise Handover("the density cannot be computed in a part of the posterior")
+
+
 def importance(
     target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal
 ) -> MonteCarlo:
     require_smooth(modes)
     parts = modes + shoulders(target.log_density, modes[0], np.flatnonzero(target.logarithmic))
-    return Importance.of(target, rng).fit(Skewed(Proposal.at(parts)), goal, peaks=len(modes))
+    sampler = Importance.of(target, modes[0], rng)
+    return sampler.fit(Skewed(Proposal.at(parts)), goal, peaks=len(modes))
 
 
 def log_weights(target: Target, points: Array, log_proposal: Array) -> Array:

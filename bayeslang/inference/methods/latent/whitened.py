@@ -10,6 +10,7 @@ from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.fit import Handover
+from bayeslang.inference.methods.importance import require_little_lost
 from bayeslang.inference.methods.latent.interpolation import Interpolant
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.methods.proposals import PEAK_PRECISION, Proposal, Skewed, shoulders
@@ -30,8 +31,6 @@ _NEGLIGIBLE = 15  # nats of mass below the best mode
 _AT_ONCE, _FEWEST = 400_000, 16  # entries of the factorisations in one batch, and its least columns
 _RADII = np.array([2, 4, 7])  # sds from the mode, at which an interpolant is checked
 _LOSS = 0.12  # nats that it may lose at the mode, and as much more for each nat of depth
-_WAY = np.linspace(0, 1, 17)  # from the mode to a draw whose matrix could not be factorised
-_SAFE_DEPTH = 7  # nats below the mode, from which on such draws hold too little mass to be missed
 
 
 class Whitened:
@@ -58,15 +57,9 @@ class Whitened:
         return Skewed(Proposal.at([*map(widened, self.modes)])._replace(layers=_LAYERS))
 
     def at_draws(self, theta: Array) -> Gaussian:
-        """A draw whose matrix is singular to working precision is lost, which would cut the
-        posterior short if the density had not fallen away on the way there."""
-        gaussian, mode = self.at(theta), self.modes[0]
-        lost = theta[:, np.isnan(gaussian.log_det)] - mode.point[:, None]
-        if lost.size:
-            nearest = np.square(np.linalg.solve(mode.factor, lost)).sum(0).argmin()
-            logs = self._bound(mode.point[:, None] + np.outer(lost[:, nearest], _WAY))
-            if (logs[logs > -np.inf][-1:] > logs[0] - _SAFE_DEPTH).all():
-                raise Handover("the precision matrix of the latent values is nearly singular")
+        """One whose matrix is singular to working precision is lost."""
+        gaussian = self.at(theta)
+        require_little_lost(self._bound, self.modes[0], theta[:, np.isnan(gaussian.log_det)])
         return gaussian
 
     def place(self, gaussian: Gaussian, z: Array) -> tuple[Array, Array]:
