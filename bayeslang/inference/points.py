@@ -17,6 +17,7 @@ from bayeslang.provenance import Provenance
 Values = dict[Variable, Array]
 
 GROUPS = 32  # stretches of draws that count as independent when an error is estimated
+FEW = 6 * GROUPS  # draws that still give an error
 _HALVES = reduce(np.kron, [np.array([[1, 1], [1, -1]])] * 5)[1:] > 0  # a Hadamard matrix's rows
 _KEPT = 25_000_000  # numbers that one set of points remembers
 _COSTLY = 100  # elements in the arguments of an opaque function whose result is worth keeping
@@ -111,6 +112,12 @@ class Points:
         weights, *others = [w[kept] / w[kept].sum() for w in (self.weights, *self.others)]
         values = {v: x[..., kept] for v, x in self.values.items()}
         return replace(self, values=values, weights=weights, rivals=others.copy)
+
+    @cached_property
+    def few(self) -> Points:
+        """`FEW` of the draws, of equal weight, for what is too costly to read at all of them."""
+        values = self.resampled(np.random.default_rng(0), FEW)
+        return replace(self, values=values, weights=np.full(FEW, 1 / FEW), rivals=None)
 
     def resampled(self, rng: np.random.Generator, count: int) -> Values:
         chosen = resample(self.weights, rng, count)

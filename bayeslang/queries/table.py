@@ -216,7 +216,7 @@ def _mixed(network: Network, node: Node, dist: Member) -> _Rows | None:
     """Moments by averaging the conditional ones; quantiles from the averaged density on a grid."""
     flat = [g.broadcast(arg, (node.size,)) for arg in dist.args]
     parts = [dist.with_args(flat).mean(), dist.with_args(flat).variance(), *flat]
-    points = next(point_sets(network, parts, _TOLERANCE))
+    points = _few_points(network, parts) or next(point_sets(network, parts, _TOLERANCE))
     means, variances, *args = points.evaluate_all(parts)
     is_known = ~variances.any(1) & (np.ptp(means, axis=1) == 0)  # as is the effect of an island
     if is_known.any() and not is_known.all():
@@ -236,6 +236,18 @@ def _mixed(network: Network, node: Node, dist: Member) -> _Rows | None:
     rhat = max([rhat.max() for _, rhat in points.convergence.values()], default=np.nan)
     error = np.hypot(points.average(means).error, _TOLERANCE * mixtures.moments()[1])
     return _rows(method, regions, mean, error, sd, median, points.ess, rhat)
+
+
+def _few_points(network: Network, parts: list[Node]) -> Points | None:
+    """Where each draw costs a factorisation: a few of them, if the conditional means and variances
+    (the first two parts) vary so little that those few give the accuracy of all."""
+    if not (network.is_fitted(parts) and network.is_random(parts) and is_opaque(parts)):
+        return None
+    points = simulate(network, parts).few
+    means, variances, *_ = found = points.evaluate_all(parts)
+    within = variances.mean(1)
+    scatter = np.maximum(means.var(1) / within, variances.var(1) / (2 * within**2))
+    return points.holding(parts, found) if (scatter < points.count / points.ess).all() else None
 
 
 def _is_heavy(variances: Array, weights: Array) -> bool:

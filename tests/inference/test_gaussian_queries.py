@@ -154,3 +154,28 @@ def test_queries(make, size, scale, monkeypatch):
     row = session.run("posterior")[0].value["a[2]"]
     sd = truth.covariance[1, 1] ** 0.5
     assert [row["mean"], row["sd"]] == pytest.approx([truth.mean[1], sd], abs=0.15 * sd)
+
+
+def test_the_table_of_a_long_process_under_three_unknowns():
+    rng = np.random.default_rng(4)
+    x = np.linspace(0, 10, 150)
+    y = rng.normal(np.sin(x), 0.3)
+    script = """param length ~ Uniform(1.4, 1.8); param size ~ Uniform(0.8, 1.2)
+    param noise ~ Uniform(0.25, 0.35)
+    param f[150] ~ MvNormal(rep(0, 150), squared_exponential(x, length, size))
+    observe y ~ Normal(f, noise); posterior"""
+    row = bayeslang.run(script, data={"x": x, "y": y}).answers[-1].value["f[70]"]
+    nodes, rule = np.polynomial.legendre.leggauss(6)
+    logs, moments = [], []
+    for at in np.ndindex(6, 6, 6):
+        length, size, noise = np.array([1.6, 1, 0.3]) + [0.2, 0.2, 0.05] * nodes[[*at]]
+        prior = size**2 * np.exp(-0.5 * np.square((x - x[:, None]) / length))
+        whole = prior + noise**2 * np.eye(150)
+        pulls = np.linalg.solve(whole, np.column_stack([y, prior[69]]))
+        logs.append(np.log(rule[[*at]]).sum() - (y @ pulls[:, 0] + np.linalg.slogdet(whole)[1]) / 2)
+        mean, learnt = prior[69] @ pulls
+        moments.append([mean, mean**2 + size**2 - learnt])
+    weights = np.exp(logs - np.max(logs))
+    mean, square = weights @ moments / weights.sum()
+    assert abs(row["mean"] - mean) < 3 * row["error"]
+    assert row["sd"] == pytest.approx(np.sqrt(square - mean**2), rel=0.02)

@@ -12,7 +12,7 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.fit import ROUGH, MonteCarlo
 from bayeslang.inference.joint import is_opaque
-from bayeslang.inference.points import GROUPS, Points, Values, resample
+from bayeslang.inference.points import FEW, GROUPS, Points, Values, resample
 from bayeslang.provenance import SIMULATION, roughest
 
 _LEAST_DRAWS, _MOST_DRAWS = 4000, 100_000  # when no sampler sets their number
@@ -91,6 +91,7 @@ def rough_sample(
     if points is None or not (points.is_random or points.count <= 2 * count):
         draws = rough_draws(network, [node, *beside], count)
         return draws, g.widen(g.evaluate([node], draws)[0], count)
+    points = points.few if points.is_random and count <= 2 * FEW else points
     at = resample(points.weights, np.random.default_rng(0), count)
     return {v: x[..., at] for v, x in points.values.items()}, points.evaluate(node)[..., at]
 

@@ -37,7 +37,7 @@ from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import rough_draws, rough_sample
 from bayeslang.inference.joint import end_to_end, is_opaque
 from bayeslang.inference.points import Values
-from bayeslang.inference.rewrites.gaussian import GaussianBlock
+from bayeslang.inference.rewrites.gaussian import ImplicitNormal
 from bayeslang.inference.target import Target
 
 NOTE = (
@@ -45,7 +45,7 @@ NOTE = (
     "with them it might not be finite."
 )
 _DRAWS, _FEWEST_DRAWS = 2000, 200
-_NUMBERS = 400_000  # in the draws of an array, whose many elements make up for fewer draws
+_NUMBERS = 100_000  # in the draws of an array, whose many elements make up for fewer draws
 # Samplers reach too little of a heavy tail, so one without a mean may end only this many
 # interquartile ranges out.
 _SUSPECT_REACH = 6
@@ -176,7 +176,7 @@ class _Tails:
     def _five_numbers(self) -> Array:
         count = _draws(self.node.size)
         laws = self.network.conditionals
-        blocks = [v for v in self.node.free if isinstance(laws.get(v), GaussianBlock)]
+        blocks = [v for v in self.node.free if isinstance(laws.get(v), ImplicitNormal)]
         if len(blocks) == 1 and (at := g.positions_in(self.node, blocks)) is not None:
             both = g.take_last(g.stack(laws[blocks[0]].marginals().args), at)  # cheaper than draws
             draws = np.random.default_rng(0).normal(*rough_sample(self.network, both, count)[1])

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from bayeslang import graph as g
 from bayeslang.distributions.support import REAL
 from bayeslang.graph import Node, Variable
@@ -16,6 +18,8 @@ from bayeslang.inference.target import Target
 
 MAX_HYPERPARAMETERS = 12  # a fitted proposal in more is too seldom accepted
 _MAX_PREDICTORS = 24  # each needs two gradients of its own
+WIDEST = 150  # entries; a longer row, such as a sum to zero, would fill the matrix in
+_FEW_WIDE = 20  # such rows, each of which is one more pass in every solve
 
 
 class Structure(NamedTuple):
@@ -61,7 +65,14 @@ def structure_of(target: Target) -> Structure | None:
         hidden | g.free_in(t.scale for t in terms)
     ):
         return None
+    if sum(_wide_rows(each, node.size) for node, each in predictors.items()) > _FEW_WIDE:
+        return None
     return Structure(latent, hyper, quadratics, g.add_all(curved), predictors)
+
+
+def _wide_rows(terms: list[Term], rows: int) -> int:
+    counts = sum(np.broadcast_to(term.weight, rows) != 0 for term in terms)
+    return int(np.count_nonzero(counts > WIDEST))
 
 
 def _mixes_peaks(terms: list[Node], latent: frozenset[Variable]) -> bool:

@@ -16,12 +16,11 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.budget import CALL, Budget, work_for
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.joint import end_to_end, places_of, shared_out
-from bayeslang.inference.methods.latent.structure import Structure
+from bayeslang.inference.methods.latent.structure import WIDEST, Structure
 from bayeslang.inference.rewrites.normal_equations import Quadratic, normal_equations
 from bayeslang.inference.target import Target
 from bayeslang.numerics.sparse import Factorised, Pattern
 
-_WIDEST = 150  # entries; a longer row, such as a sum to zero, would fill the matrix in
 _RIDGE = 1e-6  # of a wide row's diagonal, which the matrix gets in case it is singular without it
 _FIRST_SD = 1e-3  # of a predictor, until there is an estimate
 _PROBES = 24  # draws from which a predictor's sd is estimated
@@ -98,7 +97,7 @@ class Surrogate:
         parts = structure.quadratics + parabolas
         self.starts = {u: int(places.flat[0]) for u, places in places_of(latent).items()}
         size = len(self.latent)
-        self.pattern, numbers, wide = normal_equations(parts, self.starts, size, _WIDEST)
+        self.pattern, numbers, wide = normal_equations(parts, self.starts, size, WIDEST)
         if not self.pattern.is_practical:
             raise Handover("the precision matrix of the latent values fills in too far")
         self._theta, self._system = (
