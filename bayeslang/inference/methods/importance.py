@@ -10,17 +10,17 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
-from bayeslang.inference.diagnostics import kish_ess, pareto_tail
+from bayeslang.inference.diagnostics import HEAVY_TAIL, kish_ess, pareto_tail
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
 from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
-from bayeslang.numerics.rules import log_sum_exp, normalised
+from bayeslang.numerics.rules import log_sum_exp, normalised, possible
 from bayeslang.provenance import IMPORTANCE
 
 CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
-WORST_SHAPE, WORST_SHAPE_IF_FIXED = 0.4, 0.7  # Pareto's k; a fixed number of draws may have more
+WORST_SHAPE = 0.4  # Pareto's k; a fixed number of draws may have up to `HEAVY_TAIL`
 _MOST_DRAWS = 20_000  # that are taken because they are cheap
 _PILOT, _PILOT_EACH = 300, 25  # the least draws in a pilot, and more for each dimension
 _WIDEST_PILOT = 4  # times the least
@@ -36,6 +36,8 @@ _SINGULAR = 1e14  # the condition of a peak that is really a ridge
 
 # From a proposal's draws: the target's points, and their log weights short of the draws' density.
 Weigh = Callable[[Array], tuple[Array, Array]]
+_BISECTIONS, _CLOSE = 40, 0.02  # of the search for a tempering power, and its relative precision
+_JUST_BELOW = 1 - 1e-9  # so that a power of 1 that failed is not tried again
 
 
 class Batch(NamedTuple):
@@ -66,7 +68,7 @@ class Importance(NamedTuple):
 
     def batch(self, proposal: Skewed, count: int) -> Batch:
         points, log = self.weigh(drawn := proposal.draw(self.rng, count))
-        return Batch(drawn, points, _possible(log - proposal.log_density(drawn)))
+        return Batch(drawn, points, _some_possible(log - proposal.log_density(drawn)))
 
     def adapted(self, proposal: Skewed) -> tuple[Skewed, Batch]:
         """The best proposal of a few rounds, and its pilot."""
@@ -89,7 +91,7 @@ class Importance(NamedTuple):
         proposal, batch = self.adapted(proposal)
         if batch.efficiency * len(batch.log) > _AMPLE * len(batch.drawn) > 0:
             proposal = proposal.refit(batch.drawn, normalised(batch.log))
-        limits = (WORST_SHAPE_IF_FIXED, 0) if goal.draws else (self.worst_shape, goal.ess)
+        limits = (HEAVY_TAIL, 0) if goal.draws else (self.worst_shape, goal.ess)
         for patches_left in reversed(range(self.patches + 1)):
             batch = self._topped_up(proposal, batch, goal)
             try:
@@ -138,11 +140,11 @@ def importance(
 
 
 def log_weights(target: Target, points: Array, log_proposal: Array) -> Array:
-    return _possible(target.log_density(points) - log_proposal)
+    return _some_possible(target.log_density(points) - log_proposal)
 
 
-def _possible(log: Array) -> Array:
-    log = np.where(log < np.inf, log, -np.inf)
+def _some_possible(log: Array) -> Array:
+    log = possible(log)
     if log.max() == -np.inf:
         raise Handover("no draw from the proposal is possible under the model")
     return log
@@ -151,15 +153,15 @@ def _possible(log: Array) -> Array:
 def tempered(log: Array, least: float) -> tuple[Array, float]:
     """The weights raised to the largest power, up to 1, that keeps this effective size."""
     low, high = 0.0, 1.0
-    for _ in range(40):
+    for _ in range(_BISECTIONS):
         power = high if low == 0 and high == 1 else (low + high) / 2 if low else high / 4
         weights = normalised(np.where(log > -np.inf, power * log, -np.inf))
         if kish_ess(weights) >= least:
             low = power
-            if high - low < 0.02 * high:
+            if high - low < _CLOSE * high:
                 break
         else:
-            high = power * (1 - 1e-9)
+            high = power * _JUST_BELOW
     return weights, power
 
 

@@ -12,9 +12,10 @@ from bayeslang.inference.budget import Budget
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.methods.latent.interpolation import Interpolant
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
-from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
+from bayeslang.inference.methods.proposals import PEAK_PRECISION, Proposal, Skewed, shoulders
 from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.numerics.optimise import Mode, newton
+from bayeslang.numerics.rules import possible
 
 _ROUNDS = 8  # of fitting the surrogate and then moving the hyperparameters to its mode
 _SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not fitted again
@@ -73,7 +74,7 @@ class Whitened:
         points = self.surrogate.points(gaussian.theta, gaussian.draw(z))
         log = self.target.log_density(points) - gaussian.log_det / 2
         self.budget.spend(self.target.work(len(log)) + self.surrogate.work(len(log)))
-        return points, np.where(log < np.inf, log, -np.inf)
+        return points, possible(log)
 
     def batches(self, count: int) -> list[slice]:
         most = max(_AT_ONCE // self.surrogate.pattern.slots, _FEWEST)
@@ -98,7 +99,7 @@ class Whitened:
             self.surrogate.refit(theta)
             if not len(hyper):
                 return [Mode(theta[:, 0], 0.0, np.eye(0), True)]
-            modes = newton(self._bound, starts, precision=0.05, noise=_NOISE)
+            modes = newton(self._bound, starts, precision=PEAK_PRECISION, noise=_NOISE)
             if not modes:
                 break
             best = max([m for m in modes if m.is_regular] or modes[:1], key=lambda m: m.log_mass)
