@@ -5,7 +5,9 @@ import pytest
 from scipy import special, stats
 
 import bayeslang
+from bayeslang.inference.fit import Handover
 from bayeslang.inference.methods import routes
+from bayeslang.inference.methods.importance import WORST_SHAPE, weighted_sample
 from bayeslang.inference.methods.latent import weights as by_weights
 from bayeslang.inference.methods.proposals import Proposal, Skewed
 
@@ -175,3 +177,9 @@ def test_tiny_scales_keep_their_mass_when_the_walk_is_integrated_out():
     script = WALK.replace("s ~ HalfNormal(0.5)", "t ~ Normal(-14, 1.5); let s = exp(t)")
     script = script.replace("Poisson(log_rate = level)", "Normal(level, 1)") + "E(t)"
     assert_close(bayeslang.run(script, data={"y": np.sin(np.arange(80))}).answers[-1], -14)
+
+
+def test_a_very_heavy_tail_is_not_excused_by_moderate_weights():
+    tail = stats.genpareto.ppf((np.arange(4000) + 0.5) / 4000, 0.8)
+    with pytest.raises(Handover, match="too uneven"):
+        weighted_sample(None, None, np.log1p(5 * tail / tail.max()), WORST_SHAPE, 1000)

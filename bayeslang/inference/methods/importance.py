@@ -190,7 +190,9 @@ def weighted_sample(
 ) -> MonteCarlo:
     weights = normalised(log)
     size, shape = kish_ess(weights), float(pareto_tail(weights)[0])
-    if size < max(ess, _FEWEST) or (shape > worst_shape and weights.max() * size > _EVEN):
+    # The heavier the fitted tail, the more even the weights must be to put it down to chance.
+    excess = max(shape / max(worst_shape, WORST_SHAPE), 1)
+    if size < max(ess, _FEWEST) or (shape > worst_shape and weights.max() * size * excess > _EVEN):
         raise Handover(
             f"the importance weights are too uneven (Pareto k = {shape:.2f}, ESS {size:.0f})"
         )
