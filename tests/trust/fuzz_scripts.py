@@ -31,6 +31,8 @@ DECLARATIONS = {
     "F_": "fn F_(x, k = 2) = x * k",
     "G_": "let G_ = regress(y ~ log(x) + g, {y: [1, 3, 2, 5], x: 1..4, g: [0, 1, 0, 1] > 0})",
     "R_": "let R_ = decide loss {a: 1, b: 2}",
+    "S_": "param c[2] ~ Normal(0, 1); let S_ = posterior {a: c[1], b: c}",
+    "C_": "model C_ { param k ~ Bernoulli(0.5); observe [1, 0, 2] ~ Poisson(k + 1) weights 1..3 }",
 }
 NUMBERS = ["0", "1", "2", "3", "0.5", "-1", "2.5", "90%", "true"]
 VECTORS = ["[1, 2]", "[0.3, 0.7]", "[3, 1, 2]", "(1..3)", "[true, false]", "[[2, 1], [1, 2]]"]
@@ -50,12 +52,13 @@ AWKWARD = [
     "Beta(0, 0)", "Point(1)", "Normal([], 1)", "Categorical({a: 0.5, b: 0.5})", "Normal(P_, 1)",
     "[Normal(0, 1), Poisson(1)]", "MvNormal([0, 0], eye(2))", "hpd(Poisson(1))", "posterior(P_)",
     "posterior(W_)", "(P_ > 0.5)", "(K_ == 1)", "T_(1)", "B_.k", "[B_, B_]", "D_.x", "D_.g",
-    *DECLARATIONS,
+    "simplex", '["2024-02-29", missing]', "cut([1, 2], [0, 1, 2])", *DECLARATIONS,
 ]  # fmt: skip
 OPERATORS = ["+", "-", "*", "/", "^", "@", "<", ">=", "==", "!=", "and", "or", "..", "in", "not in"]
 FIELDS = ["x", "a", "p", "k", "values", "intervals", "action", "expected", "rule", "probability"]
 
-# E is an expression, F a distribution, D a domain, N a name, S a statement and O an operator.
+# E is an expression, F a distribution, D a domain, N a name, S a statement, O an operator and K
+# a setting of a plot.
 EXPRESSIONS = [
     *["(<E> <O> <E>)"] * 5, *["<E>[<E>]"] * 3, "<E>[<E>, <E>]", "<E>[:, <E>]", "(-<E>)",
     "(not <E>)", "[<E>, <E>]", "{a: <E>, b: <E>}", "{<E>, <E>}", "(<E> in <D>)", "<E>(<E>)",
@@ -92,8 +95,13 @@ STATEMENTS = [
     "let n = G_.predict(<E>)", "let n = G_.effect(<E>)", "source(<E>)",
     *["let n = regress(<T> ~ <R>, " + TABLE + "<A>); let p = [n.expected(), n.predict()]"] * 8,
     "let n = regress(y ~ <R>, sigma ~ <R>, " + TABLE + "); n.expected(<E>)",
+    "posterior {a: <E>, b: <E>}", "S_[<E>]", "S_[<E>, <E>]", "plot <E> with {<K>: <E>}",
+    "plot Normal(0, 1) with {<K>: <E>}", "extend(D_, x = <E>, z = <E>)", "crossing(D_, z = <E>)",
+    "param n[3] ~ <F>; observe [1, 0, 2] ~ Normal(n, 1)",
+    "ode(fn(t, y) = y <O> <E>, <E>, [1, 2])",
     'save(<E>, "out.csv")', 'save(<E>, "out.json")',
 ]  # fmt: skip
+SETTINGS = ["title", "x", "level", "log", "xlim", "size"]
 DOMAINS = [
     "(<E>, <E>)",
     "[<E>, <E>]",
@@ -110,7 +118,14 @@ _TOKEN = re.compile(r'"[^"\n]*"|[\w.]+|\s+|.', re.DOTALL)
 _LEAVES_FOLDER = re.compile(r"""["'][/~\\]|\.\.[/\\]""")
 _CALLABLE = [entry for entry in CATALOGUE.values() if entry.kind in ("function", "family")]
 _FAMILIES = [entry for entry in _CALLABLE if entry.kind == "family"]
+_TABLES = ["D_", TABLE, '{g: ["a", "b"], w: [1, 2]}']
 _FITTING = {
+    **dict.fromkeys(["table", "tables…", "a", "b"], [*_TABLES, *NUMBERS]),
+    "model =": ["B_", "C_", "G_"],
+    "models": ["[C_, C_]", "[G_, G_]"],
+    "by =": ["[1, 1, 2]", '["a", "b"]', "D_.g"],
+    "axis =": ["1", "2", "3"],
+    "dates": ['"2024-02-29"', '["2024-02-30", "1999-01-01T10:00"]'],
     "of": LAWS,
     "f": [each for each in AWKWARD if each.startswith("(fn")],
     "family": [entry.name for entry in _FAMILIES],
@@ -157,6 +172,7 @@ def _filled(rng, template, depth):
         "R": lambda: _filled(rng, rng.choice(RIGHT_SIDES), 0),
         "T": lambda: _filled(rng, rng.choice(TERMS), 0),
         "A": lambda: _filled(rng, rng.choice(OPTIONS), 0),
+        "K": lambda: rng.choice(SETTINGS),
         "N": lambda: "n",
         "O": lambda: rng.choice(OPERATORS),
     }
