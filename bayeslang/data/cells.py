@@ -21,14 +21,19 @@ from bayeslang.data.columns import (
     text_column,
 )
 from bayeslang.data.spelling import MISSING, MISSING_NUMBER, OTHER_MARK, TRUTHS
-from bayeslang.data.summaries import count_summaries, labels_in, named_statistics
+from bayeslang.data.summaries import A_SUMMARY, count_summaries, labels_in, named_statistics
 from bayeslang.errors import Problem
 
 _GLANCE = 50  # cells, spread over a column, that tell whether it is meant as numbers
 
 
 def interpret(
-    names: Sequence[str], columns: Split, origin: Origin, notes: list[str], mark: str = ""
+    names: Sequence[str],
+    columns: Split,
+    origin: Origin,
+    notes: list[str],
+    totals: bool,
+    mark: str = "",
 ) -> dict[str, Column]:
     """The table. Arrays are numbers already, read with the decimal mark given."""
     names = [spelling.unescape(" ".join(name.split()), is_header=True) for name in names]
@@ -38,9 +43,9 @@ def interpret(
         if name or not isinstance(column, Cells) or any(column.spellings)
     ]
     names, columns = distinct_names([name for name, _ in kept]), [column for _, column in kept]
-    table: dict[str, Column | Cells] = dict(
-        zip(names, _without_summaries(columns, origin, notes), strict=True)
-    )
+    if not totals:
+        columns = _without_summaries(columns, origin, notes)
+    table: dict[str, Column | Cells] = dict(zip(names, columns, strict=True))
     spelled = {name: cells for name, cells in table.items() if isinstance(cells, Cells)}
     readings = {name: _readings(cells, origin.marks) for name, cells in spelled.items()}
     sound = {
@@ -82,7 +87,7 @@ def _without_summaries(columns: Split, origin: Origin, notes: list[str]) -> Spli
     length = len(spelled[0].codes) if spelled else 0
     end = length - count_summaries(spelled, numbers)
     rows = [Row(origin.row_number(i), labels_in(spelled, i)) for i in range(end, length)]
-    note_left_out(rows, origin.file, "a summary of the rows above", notes)
+    note_left_out(rows, origin.file, A_SUMMARY, notes)
     if end and np.sum in named_statistics(labels := labels_in(spelled, end - 1)) and numbers():
         notes.append(
             f"Row {origin.row_number(end - 1)} ({quoted(labels[0])}) of {origin.file} was kept "

@@ -27,6 +27,7 @@ def read_delimited(
     decimal: str | None = None,
     skip: int | None = None,
     header: bool | None = None,
+    totals: bool = False,
 ) -> dict[str, Column]:
     sep = sep or find_separator(text, file, skip or 0, decimal)
     sample = first_rows(text, sep, file, skip or 0)
@@ -51,8 +52,8 @@ def read_delimited(
         if columns := split_columns(body, sep, len(names), fractions, mark):
             if len(getattr(columns[0], "codes", columns[0])) == body.rstrip().count(b"\n") + 1:
                 origin = origin._replace(row_number=lambda i: above + 1 + i)  # a row a line
-            return interpret(names, columns, origin, notes, mark if fractions else "")
-    return interpret(names, transposed(rows(notes), len(names)), origin, notes)
+            return interpret(names, columns, origin, notes, totals, mark if fractions else "")
+    return interpret(names, transposed(rows(notes), len(names)), origin, notes, totals)
 
 
 def _above_row_names(text: str, sep: str, rows: Sequence[Row]) -> int | None:

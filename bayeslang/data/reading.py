@@ -10,9 +10,9 @@ from bayeslang.errors import Problem, did_you_mean
 MAX_FILE_BYTES = 1_000_000_000  # A table is held in memory, several times over while it is read.
 _UNSUPPORTED = ".xls .xlsb .ods .numbers .sas7bdat .rdata .rda .feather .gz .zip"
 # A format's module, its reader, and its options. A reader that has an encoding takes text.
-_DELIMITED = "delimited", "read_delimited", "sep decimal encoding skip header"
+_DELIMITED = "delimited", "read_delimited", "sep decimal encoding skip header totals"
 _FORMATS = {
-    ".xlsx .xlsm": ("workbook", "read_workbook", "decimal skip header sheet"),
+    ".xlsx .xlsm": ("workbook", "read_workbook", "decimal skip header sheet totals"),
     ".json .jsonl .ndjson": ("records", "read_json", "encoding"),
     ".mat": ("formats", "read_matlab", ""),
     ".parquet": ("formats", "read_parquet", ""),
@@ -31,6 +31,7 @@ def read(
     header: bool | None = None,
     sheet: str | float | None = None,
     labels: bool | None = None,
+    totals: bool | None = None,
     notes: list[str] | None = None,
 ) -> dict[str, Column]:
     """The file's columns, by name. An option left as None is worked out from the file.
@@ -45,6 +46,7 @@ def read(
         "header": header,
         "sheet": sheet,
         "labels": labels,
+        "totals": totals,
     }
     options = {option: value for option, value in given.items() if value is not None}
     notes = [] if notes is None else notes

@@ -12,6 +12,7 @@ from bayeslang.data.spelling import is_number, is_word
 
 Statistic = Callable[[np.ndarray], Any]
 
+A_SUMMARY = "a summary of the rows above; totals = true keeps such rows"
 _ROUNDING = 0.011  # Rounded shares add up to 99 or 101.
 _LEAST_ROWS = 3  # for a sum without a label; one of fewer is too often chance
 _MOST_ROWS = 12  # of statistics under one table

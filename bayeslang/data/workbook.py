@@ -18,6 +18,7 @@ from bayeslang.data.convert import date_text, number_text
 from bayeslang.data.formats import check_size, parsing
 from bayeslang.data.layout import SAMPLE_ROWS, find_layout, table_rows
 from bayeslang.data.spelling import MISSING_NUMBER, is_number, is_word
+from bayeslang.data.summaries import A_SUMMARY
 from bayeslang.errors import Problem
 
 MAX_UNPACKED_BYTES = 500_000_000
@@ -72,6 +73,7 @@ def read_workbook(
     skip: int | None = None,
     header: bool | None = None,
     sheet: str | float | None = None,
+    totals: bool = False,
 ) -> dict[str, Column]:
     with parsing(file, "a workbook", "Save it again as .xlsx or .csv, without a password."):
         archive = ZipFile(io.BytesIO(content))
@@ -80,8 +82,9 @@ def read_workbook(
         chosen = _Sheet(_choose_sheet(book.worksheets, sheet, file), file)
         found = {line: list(cells) for line, cells in chosen.rows() if line > (skip or 0)}
         _spread_merged(found, getattr(chosen.merged_cells, "mergeCell", ()))
-        summaries = [Row(line, found.pop(line)) for line in _summaries(found, chosen.formulas)]
-        note_left_out(summaries, file, "a summary of the rows above", notes)
+        if not totals:
+            summaries = [Row(line, found.pop(line)) for line in _summaries(found, chosen.formulas)]
+            note_left_out(summaries, file, A_SUMMARY, notes)
         parts = (archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
         if any(map(_NEVER_CALCULATED.search, parts)) and _clear_stand_ins(found, chosen.formulas):
             notes.append(
@@ -92,7 +95,8 @@ def read_workbook(
     names, start = find_layout(rows[:SAMPLE_ROWS], file, notes, header, titles=skip is None)
     rows = list(table_rows(rows[start:], len(names), file, notes))
     columns = [_column([row.cells[i] for row in rows]) for i in range(len(names))]
-    return interpret(names, columns, Origin(file, lambda i: rows[i].line, decimal or ".,"), notes)
+    origin = Origin(file, lambda i: rows[i].line, decimal or ".,")
+    return interpret(names, columns, origin, notes, totals)
 
 
 def _choose_sheet(sheets: list[Any], wanted: str | float | None, file: str) -> Any:

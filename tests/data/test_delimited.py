@@ -237,6 +237,8 @@ def test_summary_rows_are_left_out_and_named(load, plain, below):
     [note] = notes
     for number, line in enumerate(below.split("\n"), 5):
         assert (f"{number} (" in note) == bool(line)
+    whole = load(f"{COUNTS}{below}\n", totals=True, notes=(notes := []))
+    assert len(whole["n"]) == 3 + len(below.strip().split("\n")) and not notes
 
 
 @pytest.mark.parametrize(

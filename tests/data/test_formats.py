@@ -101,6 +101,8 @@ def test_summaries_under_a_sheet(load, plain, below):
     table = load(written(DOSES + below), "d.xlsx", notes=(notes := []))
     assert plain(table) == {"dose": [1, 2, 3], "y": [10, 20, 60]}
     assert len(notes) == 1 and f"{len(DOSES + below)} (" in notes[0]
+    whole = load(written(DOSES + below), "d.xlsx", totals=True)
+    assert len(whole["y"]) == 3 + sum(map(bool, below))
 
 
 def test_running_formulas_are_data(load, plain):

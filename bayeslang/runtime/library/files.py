@@ -37,7 +37,7 @@ from bayeslang.runtime.values import (
 def read(
     run: Context, path: str, sep: str | None = None, decimal: str | None = None,
     encoding: str | None = None, skip: int | None = None, header: bool | None = None,
-    sheet: Value = None, labels: bool | None = None,
+    sheet: Value = None, labels: bool | None = None, totals: bool | None = None,
 ) -> Value:  # fmt: skip
     """The table in a CSV, xlsx, JSON, Parquet, MATLAB, SPSS, Stata or R file."""
     from bayeslang import data
@@ -47,7 +47,7 @@ def read(
     file = run.folder / path
     columns = data.read(
         file, sep=sep, decimal=decimal, encoding=encoding, skip=skip, header=header, sheet=sheet,
-        labels=labels, notes=run.notes,
+        labels=labels, totals=totals, notes=run.notes,
     )  # fmt: skip
     run.protected.add(file)
     return plain.from_column(columns)
