@@ -25,6 +25,7 @@ _INNER_DRAWS = 3000
 _MOST_FOR_HESSIAN = 8  # variables; by differences, a Hessian takes their square in integrals
 _DIFFERENCE = 1e-3  # standard deviations, the step for a gradient of integrals
 _FAR = 1e4  # a coordinate beyond this may have slid along a ridge
+_NUDGES = 32  # points around such a one, whose scatter shows the rounding there
 _MODES = 4  # of the joint density, from which the marginal is integrated and climbed
 _PRECISION = 1e-7  # of a maximiser, in standard deviations; and of a maximum, in nats
 _MAX_DISAGREEMENT = 0.3  # nats between the quarters of the draws, past which their weights fail
@@ -152,7 +153,7 @@ class Marginal:
 
     def maximum(self) -> tuple[Values, Values, float]:
         """The maximiser, its error, and the maximum."""
-        top = self.modes[0]
+        top = self._polished(self.modes[0])
         spread = _PRECISION * (top.sds[self.kept] if top.is_regular else 1)
         top = Mode(
             top.point[self.kept],
@@ -181,6 +182,14 @@ class Marginal:
             values = {v: _snapped(x, self.own.joint.supports[v]) for v, x in values.items()}
         return values, errors, float(self.log_density(point)[0])
 
+    def _polished(self, mode: Mode) -> Mode:
+        """A last Newton step by the exact gradient: differences lose digits far from the origin."""
+        if len(self.rest) or not (mode.is_regular and self.target.has_gradient):
+            return mode
+        step = mode.factor.T @ self.target.gradient(mode.point[:, None])[:, 0]
+        is_smooth = np.abs(step).max() < _DIFFERENCE  # a longer step comes from a corner
+        return mode._replace(point=mode.point + mode.factor @ step) if is_smooth else mode
+
     def _require_no_drift(self, top: Mode) -> None:
         """A search can slide along a ridge until rounding stops it; a nearer point is as high."""
         origin = np.zeros((len(top.point), 1))
@@ -188,6 +197,10 @@ class Marginal:
         whole = self.modes[0].point.copy()
         whole[self.kept] = top.point
         doubt = _AS_HIGH + 10 * self.target.rounding(whole[:, None])[0]
+        if not top.is_regular:  # where large coordinates cancel, the search climbs their rounding
+            last_bit = np.spacing(np.abs(top.point).max())
+            nudges = np.random.default_rng(0).uniform(-1, 1, (len(top.point), _NUDGES))
+            doubt += np.ptp(self.log_density(top.point[:, None] + last_bit * nudges))
         is_nearer = near and np.abs(near[0].point).max() < np.abs(top.point).max() / 10
         if is_nearer and near[0].logp > top.logp - doubt:
             raise no_maximum(self.own.joint.names)

@@ -15,6 +15,9 @@ POOLED = "param th[3] ~ Normal(mu, tau); observe [0.3, -0.2, 0.8] ~ Normal(th, 1
 CONTRAST = """param a ~ Normal(0, 5); param g[2] ~ Normal(0, 1)
 observe [1, 0, 2, 4, 3, 7] ~ Poisson(log_rate = a + g[[1, 1, 1, 2, 2, 2]])
 """
+GROUPED = """data y = [1.1, 2.3, 2.8, 4.4, 4.7, 6.3, 7.4, 7.7, 9.2, 9.9]
+let m = regress(y ~ x + (1 | g), {x: 1..10, g: ceil((1..10) / 2)})
+"""
 SEPARATED = "param a, b ~ Normal(0, 1); observe [0, 0, 1, 1] ~ Bernoulli(logit = a + b * (1..4))\n"
 RATIO = "param a ~ Normal(3, 1); param b ~ Normal(2, 1)\n"
 RARE = "param N in 0..inf ~ flat; observe 5 ~ Binomial(N, 0.00007)\n"
@@ -88,6 +91,8 @@ ANSWERS = {
     "P(exp(m) == 1)": 1 / (1 + 0.5**0.5),
     "param m ~ Normal(0.5, 1); predict z ~ Normal(m, 1); E(m given max(z, 0) == 1)": 0.75,
     "param r ~ Gamma(2, 1); predict t ~ Exponential(r); E(r given min(t, 3) == 3)": 0.5,
+    "param m ~ flat; param s ~ Exponential(1); observe 1e6 + [1, 2, 6] ~ Normal(m, s)\n"
+    "mle(s)": np.std([1, 2, 6]),
     CONTRAST + "mle(g[2] - g[1])": np.log(14 / 3),
 }
 
@@ -116,6 +121,7 @@ def test_the_likeliest_scales_of_a_series_have_its_states_integrated_out():
     "script",
     [
         CONTRAST + "mle(a)",
+        GROUPED + "mle(m.coef)",
         SEPARATED + "mle(b)",
         "param m ~ flat; param s ~ Exponential(1); observe [2, 2] ~ Normal(m, s); mle(s)",
         "param N ~ Poisson(9); observe 1 ~ Bernoulli(N / (N + 1)); mle(N)",
