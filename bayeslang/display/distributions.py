@@ -134,7 +134,7 @@ def _picture(dist: Distribution, terminal: Terminal) -> list[str]:
         return lines + terminal.wrap(f"The likeliest of {len(values):,} values.", "faint")
     low, first, third, high = quantiles(dist, [_TAIL, 0.25, 0.75, 1 - _TAIL])
     if support.discrete and high - low < MOST_BARS:
-        return _bars(dist, np.arange(low, high + 1), terminal)
+        return _bars(dist, np.unique(low + np.arange(high - low + 1)), terminal)
     if reach := 4 * (third - first):  # heavy tails would squeeze the bulk into one cell
         low, high = max(low, first - reach), min(high, third + reach)
     return _density(dist, low, high, terminal) if 0 < high - low < np.inf else []
@@ -156,7 +156,8 @@ def _density(dist: Distribution, low: float, high: float, terminal: Terminal) ->
     left, right = (number(end) if discrete else to_step(end, step) for end in (low, high))
     cells = max(min(_CELLS, terminal.width - len(left + right) - 2), 4)
     if discrete:
-        edges = np.arange(low - 1, high + (each := np.ceil((high - low + 1) / cells)), each)
+        each = np.ceil((high - low + 1) / cells)
+        edges = low - 1 + each * np.arange(np.ceil((high - low + 1) / each) + 1)
     else:
         edges = np.linspace(np.nextafter(low, -np.inf), high, cells + 1)
     if discrete or dist.atoms():

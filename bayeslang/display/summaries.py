@@ -101,7 +101,8 @@ def method_phrase(method: Provenance, diagnostics: Any) -> str:
     if len(reports) > 1:
         shown = [f"{name}: {_figures(figures)}" for name, figures in reports[:3]]
         return f"{method} ({'; '.join(shown + [GAP] * (len(reports) > 3))})"
-    return f"{method} ({_figures(reports[0][1])})" if reports else method.name
+    joined = f"{method} ({_figures(reports[0][1])})" if reports else method.name
+    return joined.replace(") (", ", ")  # a name may end in a bracket of its own
 
 
 def _figures(figures: Mapping[str, Any]) -> str:

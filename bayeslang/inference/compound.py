@@ -91,7 +91,7 @@ def _absorb(
     return None if full else _function_of(state.x, v, dist)
 
 
-def _for_every_element(dist: Distribution, v: Variable) -> Distribution:
+def _for_every_element(dist: Distribution, v: Node) -> Distribution:
     if dist.shape == v.shape or dist.event_shape or dist.ranks[:1] != (0,):
         return dist
     return dist.with_args([g.broadcast(dist.args[0], v.shape), *dist.args[1:]])
@@ -178,7 +178,8 @@ def _elements(node: Node, v: Variable, dist: Distribution) -> Distribution | Non
     at = g.positions_in(node, [v])
     if at is None or (isinstance(dist, Member) and dist.event_shape and not dist.family.marginals):
         return None
-    return dist.marginals().select(at, v.shape) if v.shape else dist
+    each = _for_every_element(dist.marginals().select(at, v.shape) if v.shape else dist, node)
+    return each if each.shape == node.shape else None
 
 
 def _function_of(node: Node, v: Variable, dist: Distribution) -> Distribution | None:

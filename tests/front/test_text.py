@@ -102,6 +102,24 @@ def test_an_element_listed_twice_gets_two_rows(script, query):
     assert out.count(f"{stats.norm.ppf(0.975):.2f}]") == 3
 
 
+@pytest.mark.parametrize("pair", ["[p, p]", "rep(p, 2)", "v[1..2]", "v[[3, 3]]", "[u, u]"])
+def test_elements_that_share_one_law_each_get_a_row(script, pair):
+    model = "param p ~ Beta(2, 3); param v[3] ~ Beta(2, 3)\n"
+    model += "param u ~ Mixture([0.5, 0.5], [Beta(2, 3), Beta(2, 3)])\n"
+    assert script(model + pair).out.count(f" {stats.beta.median(2, 3):.3f} ") == 2
+    assert script(f"{model}interval({pair})").out.count(f" {stats.beta.ppf(0.975, 2, 3):.7f}") == 2
+
+
+def test_a_method_and_its_figures_share_one_bracket(script):
+    model = "param s ~ HalfNormal(1); param a[2] ~ Normal(0, s); observe [1, 2] ~ Normal(a, 1)\n"
+    out = script(model + "posterior {first: argmax(a) == 1}").out
+    assert "(independent draws, 1 dimension)" in out
+
+
+def test_the_picture_of_counts_beyond_the_reach_of_steps_of_one(script):
+    assert script("Mixture([0.3, 0.7], [Point(1e308), Poisson(4)])").status == 0
+
+
 def test_a_plot_names_an_expression_as_written(script):
     assert "100 * p" in script(COIN + "plot 100 * p").out.partition("\n")[2]
 
