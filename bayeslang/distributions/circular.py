@@ -43,6 +43,7 @@ def _log_slope(near: Array, length: Array, k: Array) -> Array:
 
 
 def _wrapped(x: Array) -> Array:
+    x = np.fmod(x, math.tau)  # which is exact, however many turns it drops
     return x - math.tau * np.round(x / math.tau)
 
 
@@ -58,7 +59,7 @@ def _log_cdf(x: Array, loc: Array, k: Array) -> Array:
 
 
 def _log_density(x: Node, loc: Node, k: Node) -> Node:
-    return -2 * k * g.sin((x - loc) / 2) ** 2 - _log_normaliser(k)
+    return -2 * k * g.sin((x - _direction(loc)) / 2) ** 2 - _log_normaliser(k)
 
 
 def _by_x(x: Node, loc: Node, k: Node, log_cdf: Node) -> Node:
@@ -69,6 +70,7 @@ def _by_loc(x: Node, *rest: Node) -> Node:
     return _by_x(g.constant(-math.pi), *rest) - _by_x(x, *rest)
 
 
+_direction = g.elementwise("direction", _wrapped, lambda x, y: g.constant(1))
 _circular_variance = g.elementwise("circular_variance", _spread)
 _log_normaliser = g.elementwise("log_von_mises", _log_scale, lambda k, y: -_circular_variance(k))
 _log_below = g.elementwise("log_von_mises_cdf", _log_cdf, _by_x, _by_loc, bounds=(-math.inf, 0))
@@ -82,10 +84,10 @@ VonMises = family(
     log_density=_log_density,
     cdf=lambda x, loc, k: g.exp(_log_below(x, loc, k)),
     sf=lambda x, loc, k: g.exp(_log_below(-x, -loc, k)),
-    mode=lambda loc, k: g.where(k > 0, loc - math.tau * g.floor(loc / math.tau + 0.5), math.nan),
+    mode=lambda loc, k: g.where(k > 0, _direction(loc), math.nan),
     entropy=lambda loc, k: _log_normaliser(k) + k * _circular_variance(k),
     draw=lambda noise, shape, *args: noise.draw(
-        lambda rng, size, loc, k: _wrapped(rng.vonmises(loc, np.abs(k), size)), shape, *args
+        lambda rng, size, loc, k: rng.vonmises(_wrapped(loc), np.abs(k), size), shape, *args
     ),
     is_circular=True,
 )

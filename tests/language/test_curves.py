@@ -60,6 +60,7 @@ def test_value(call):
         "interpolate([1, 1], [1, 2], 1)",
         "squared_exponential(x, 0, 1)",
         "matern(x, 1, 1, 100)",
+        "matern(x, 1, 1, 1e-320)",
         "eigen([[0, 1], [-1, 0]])",
     ],
 )

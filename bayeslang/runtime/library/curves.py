@@ -17,6 +17,7 @@ from bayeslang.runtime.missing import require_present
 _CUBIC = 4  # the B-splines that cover each point
 _TINY = 1e-300  # stands for a squared distance of zero, where the root has no gradient
 _NEAR = 1e-9  # a shorter distance counts as this for the Bessel function, which has a pole at zero
+_MIN_NU = 1e-6  # a kernel this rough is white noise already
 _MAX_NU = 30  # beyond it, the Bessel function overflows at that distance
 # At these orders, Matérn's function is exp(-r) times a polynomial.
 _HALF_ORDERS = {0.5: [1.0], 1.5: [1.0, 1.0], 2.5: [1.0, 1.0, 1 / 3]}
@@ -108,8 +109,8 @@ def matern(
 ) -> Node:
     """Matérn covariances, as in squared_exponential. A smaller nu gives a rougher function; 0.5,
     1.5 and 2.5 are the usual ones, and the quickest."""
-    if not 0 < nu <= _MAX_NU:
-        message = f"The nu of matern must be positive and at most {_MAX_NU}, but it is {nu:.10g}."
+    if not _MIN_NU <= nu <= _MAX_NU:
+        message = f"The nu of matern must be from {_MIN_NU:f} to {_MAX_NU}, but it is {nu:.10g}."
         raise Problem("value", message, "For the smoothest functions, use squared_exponential.")
     gaps = _gaps(run, "matern", x, other, length=length, sd=sd)
     squares = _squared_length(gaps, length, 2 * nu)
