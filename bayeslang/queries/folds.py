@@ -137,7 +137,8 @@ def kfold(rows: Rows, k: int) -> Score:
     total = rows.counts.sum()
     if not 2 <= k <= total:
         message = f"The number of folds must lie between 2 and that of the {rows.noun}s"
-        raise Problem("value", f"{message}, {total:,}, but it is {k:,}.")
+        hint = f"Give k = {total} to leave out one at a time." if 2 <= total < k else ""
+        raise Problem("value", f"{message}, {total:,}, but it is {k:,}.", hint)
     folds, in_fold = Folds.dealt(rows, k), -(-rows.each.size // k)
     states = rows.posterior.draws(unknowns_in(rows.logs), draw_count(rows.each.size))
     fitted = g.log_total(states.evaluate(rows.logs) + np.log(states.weights), 1)

@@ -60,6 +60,8 @@ def field(run: Context, value: Value, name: str) -> Value:
             found = field(run, value.value, name)
             return with_labels(unlabelled(found), labels + labels_of(found)[1:])
     hint = f"Write {name}(x) to call a function." if run.prelude.function(name) else ""
+    if isinstance(value, Labelled) and name in (value.labels[0] or ()):
+        hint = f'A label goes in brackets: ["{name}"].'
     raise Problem("type", f"There is no field {name} in {describe(value)}.", hint)
 
 

@@ -13,7 +13,16 @@ from bayeslang.inference.model import label_text
 from bayeslang.runtime import coerce
 from bayeslang.runtime.context import Context
 from bayeslang.runtime.missing import is_missing
-from bayeslang.runtime.values import Label, OrderedLabels, OrderedLevels, Text, Value, unlabelled
+from bayeslang.runtime.values import (
+    Items,
+    Label,
+    OrderedLabels,
+    OrderedLevels,
+    Record,
+    Text,
+    Value,
+    unlabelled,
+)
 
 _LISTED = 8  # labels in a hint
 
@@ -79,6 +88,9 @@ def missing_as_nan(run: Context, positions: Node) -> Node:
 
 def distinct_labels(value: Value, role: str = "The labels") -> tuple[Label, ...]:
     """The values that occur in a known column, sorted, or in their own order."""
+    if isinstance(value, Items | Record):
+        hint = "Give one column, as in d.g."
+        raise coerce.wrong(value, role, "a vector of text or of numbers", hint)
     node, levels = coerce.codes_or_numbers(value, role)
     values = g.distinct(coerce.known(node, role))
     if levels is None:

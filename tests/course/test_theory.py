@@ -145,6 +145,9 @@ def test_a_proposal_that_never_crosses_is_refused_unless_unchecked():
     [
         ("ln(2)", "Write log."),
         ("inv_logit(2)", "Write logistic."),
+        ("merge(1, 2)", "Write join."),
+        ("summary(1)", "posterior m"),
+        ('tally(["a"]).a', '["a"]'),
         ("Pr(true)", "Write P."),
         ("N(0, 1)", "Write Normal."),
         ("qbinom(0.5, 3, 0.5)", "quantile(Binomial(…), p)"),

@@ -152,6 +152,8 @@ REFUSALS = {
     'days(["2024-02-29", "2023-02-29"])': '"2023-02-29" at position 2',
     "sum(d.sales, axis = 2)": "no axis 2",
     "sum([[1, 2], [inf, -inf]], axis = 2)": "no value",
+    'by("town", d, len)': "must be a vector, but it is text",
+    "by(d, d.town, len)": "a vector of text or of numbers, but it is a record",
     "by(d.town, d.sales, sort)": "one shape",
 }
 

@@ -22,6 +22,7 @@ from bayeslang.runtime.values import (
     OrderedLabels,
     OrderedLevels,
     Record,
+    Text,
     Value,
     is_random,
     labels_of,
@@ -80,6 +81,8 @@ def _grouped(
     run: Context, column: Value, role: str, listed: Value = None
 ) -> tuple[tuple[Label, ...], g.Array]:
     """The distinct values, and the position of each row among them; -1 where it is missing."""
+    if isinstance(column, Text) and not column.shape:
+        raise coerce.wrong(column, role, "a vector", "Give the column itself, as in d.g.")
     if listed is None:
         levels = text.distinct_labels(column, role)
     else:
