@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
-from bayeslang.inference.diagnostics import pareto_tail
+from bayeslang.inference.diagnostics import HEAVY_TAIL, pareto_tail, tail_size
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
@@ -23,11 +21,12 @@ from bayeslang.queries.integrated_loo import (
 )
 from bayeslang.queries.own_effects import OwnEffects
 from bayeslang.queries.rows import Rows
-from bayeslang.queries.scores import DOUBTFUL, HEAVY_TAIL, Estimates, Score, draw_count, score_of
+from bayeslang.queries.scores import DOUBTFUL, Estimates, Score, draw_count, score_of
 from bayeslang.queries.states import states_of
 
 _BLOCK = 1_000_000  # rows by draws that are smoothed at once
 _WIDE = 0.4  # the variance of a log likelihood at which waic fails (Vehtari et al. 2017)
+_RULED_OUT = -1e3  # stands for the log of zero, which only a weight left by rounding meets
 
 
 def loo(rows: Rows) -> Score:
@@ -88,7 +87,7 @@ def _reweighted(table: Array, states: Points) -> tuple[Estimates, Array]:
 def _left_out(logs: Array, states: Points) -> tuple[Array, Array, Array]:
     """For rows of log likelihoods: the log of their mean, the Pareto k, and the score without
     the row. That comes once for all the draws, and again for each of the other weights."""
-    weighings, top = np.array([states.weights, *states.others]), logs.max(1)
+    weighings, top = states.weighings, logs.max(1)
     chances = np.exp(logs - top[:, None])
     ratios, shapes = _smoothed(-logs)
     scores = np.log((weighings @ (ratios * chances).T) / (weighings @ ratios.T))
@@ -99,7 +98,7 @@ def _smoothed(log_ratios: Array) -> tuple[Array, Array]:
     """Weights whose largest are replaced by the quantiles of a fitted tail, and its shape k."""
     ratios = np.exp(log_ratios - log_ratios.max(1, keepdims=True))
     count = ratios.shape[1]
-    size = int(min(count / 5, 3 * math.sqrt(count)))
+    size = tail_size(count)
     shape, scale = pareto_tail(ratios)
     order = np.argpartition(ratios, count - size - 1, axis=1)[:, -size - 1 :]
     order = np.take_along_axis(order, np.take_along_axis(ratios, order, 1).argsort(1), 1)
@@ -115,9 +114,9 @@ def waic(rows: Rows) -> Score:
     logs, count = _without_own_effects(rows)
     states = states_of(rows.posterior, [logs], count)
     table = states.evaluate(logs)
-    weights = np.array([states.weights, *states.others]).T
+    weights = states.weighings.T
     top = table.max(1, keepdims=True)
-    table = np.where(table > -np.inf, table - top, -1e3)  # only where rounding left a weight
+    table = np.where(table > -np.inf, table - top, _RULED_OUT)
     fitted = np.log(np.exp(table) @ weights) + top
     table -= table @ weights[:, :1]
     spread = table**2 @ weights - (table @ weights) ** 2

@@ -11,19 +11,19 @@ from bayeslang.distributions import Distribution, Noise
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
-from bayeslang.inference.diagnostics import kish_ess
+from bayeslang.inference.diagnostics import HEAVY_TAIL, kish_ess
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.declared import Declared
 from bayeslang.inference.methods.finite import FiniteSum
-from bayeslang.inference.methods.importance import WORST_SHAPE_IF_FIXED, Importance, weighted_sample
+from bayeslang.inference.methods.importance import Importance, weighted_sample
 from bayeslang.inference.methods.proposals import Proposal, Skewed
 from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.points import Points
 from bayeslang.inference.rewrites.plan import is_finite_sum
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode, newton
-from bayeslang.numerics.rules import log_sum_exp, normalised
+from bayeslang.numerics.rules import log_sum_exp, normalised, possible
 from bayeslang.provenance import sampler
 
 DEFAULT_DRAWS = 4000
@@ -31,6 +31,12 @@ DEFAULT_DRAWS = 4000
 _ENVELOPE_LAYERS = ((0.6, 40.0, 1.1), (0.3, 4.0, 1.3), (0.1, 0.7, 2.0))
 _PROPOSING = 100  # element operations that a proposal costs, beside the density
 _BATCH = 2_000_000  # numbers proposed at a time
+_ROUNDING = 1e-14  # relative, of a log density
+_UNNOTICED = 0.3  # over the root of the effective size: mass whose loss the draws' error covers
+_SENT_FAR, _STRETCHES = 200, 3 ** np.arange(1, 7)  # candidates that probe the tails, and how far
+_CLIMBED = 6  # of the best candidates, from which the highest ratio is sought
+_CLEARANCE = 1e-6  # nats above the highest ratio found, lest rounding raise the envelope again
+_MARGIN, _SPARE = 1.1, 100  # over the proposals that seem needed, so that one batch mostly does
 
 
 def inverse(joint: Joint, rng: np.random.Generator, goal: Goal) -> MonteCarlo:
@@ -58,7 +64,7 @@ class _Source(NamedTuple):
 
 def _ratio(log: Array, log_proposal: Array) -> Array:
     """Less its rounding error, which is large far out, where both densities are tiny."""
-    ratio = log - log_proposal * (1 + 1e-14 * np.sign(log_proposal))
+    ratio = log - log_proposal * (1 + _ROUNDING * np.sign(log_proposal))
     return np.where(np.isnan(ratio), -np.inf, ratio)
 
 
@@ -84,7 +90,7 @@ def _propose(source: _Source, count: int) -> tuple[Array, Array]:
 def _require_reach(source: _Source, pilot: Array, log: Array, top: float, size: float) -> None:
     """A proposal's own draws cannot show what it misses; weighted draws from a wider one do."""
     missed = normalised(log) @ (source.log_ratio(pilot) > top)
-    if missed > 0.3 / math.sqrt(size):
+    if missed > _UNNOTICED / math.sqrt(size):
         raise Handover(
             f"the proposal seldom or never reaches {missed:.1%} of the posterior; "
             "it must be at least as wide"
@@ -109,20 +115,19 @@ def stated_importance(
     _, (_, pilot, pilot_log) = Importance.of(target, rng).adapted(Skewed(Proposal.at(modes)))
     _require_reach(source, pilot, pilot_log, log.max(), kish_ess(normalised(log)))
     points = np.where(log > -np.inf, points, points[:, log.argmax(), None])
-    return weighted_sample(target, points, log, WORST_SHAPE_IF_FIXED, 0 if goal.draws else goal.ess)
+    return weighted_sample(target, points, log, HEAVY_TAIL, 0 if goal.draws else goal.ess)
 
 
 def _envelope(source: _Source, candidates: Array, modes: list[Mode]) -> float:
     """The highest log ratio: among the candidates, far out beyond them, and uphill from there."""
     centre = modes[0].point[:, None]
-    far = [centre + (candidates[:, :200] - centre) * 3**power for power in range(1, 7)]
+    far = [centre + (candidates[:, :_SENT_FAR] - centre) * stretch for stretch in _STRETCHES]
     candidates = np.column_stack([candidates, *far])
 
     def logp(points: Array) -> Array:
-        log = source.log_ratio(points)
-        return np.where(log < np.inf, log, -np.inf)
+        return possible(source.log_ratio(points))
 
-    best = candidates[:, np.argsort(-logp(candidates))[:6]]
+    best = candidates[:, np.argsort(-logp(candidates))[:_CLIMBED]]
     return max([mode.logp for mode in newton(logp, best)], default=-math.inf)
 
 
@@ -142,7 +147,7 @@ def rejection(
     )
     source = _stated(target, proposal, rng) if proposal else source
     wanted = goal.draws or DEFAULT_DRAWS
-    top = _envelope(source, pilot, modes) + 1e-6
+    top = _envelope(source, pilot, modes) + _CLEARANCE
     _require_reach(source, pilot, pilot_log, top, wanted)
     log_mass = log_sum_exp(pilot_log) - math.log(len(pilot_log))
     kept, bars = np.zeros((target.size, 0)), np.zeros(0)  # a draw stays while its bar is above top
@@ -154,10 +159,10 @@ def rejection(
                 f"rejection would accept {rate:.2g} of its draws; the proposal must be "
                 "shaped like the posterior, with tails at least as heavy"
             )
-        count = min(1.1 * (wanted - len(bars)) / rate + 100, _BATCH / target.size)
+        count = min(_MARGIN * (wanted - len(bars)) / rate + _SPARE, _BATCH / target.size)
         points, log = _propose(source, int(count))
         if log.max() > top:
-            top = max(log.max(), _envelope(source, points[:, [log.argmax()]], modes)) + 1e-6
+            top = max(log.max(), _envelope(source, points[:, [log.argmax()]], modes)) + _CLEARANCE
         tried, sums = tried + len(log), np.logaddexp(sums, [log_sum_exp(log), log_sum_exp(2 * log)])
         kept = np.column_stack([kept, points])
         bars = np.append(bars, log - np.log(rng.random(len(log))))

@@ -11,11 +11,7 @@ from bayeslang import graph as g
 from bayeslang.errors import Improper
 from bayeslang.inference.fit import Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods.chains import (
-    require_proper_at,
-    starting_points,
-    survey,
-)
+from bayeslang.inference.methods.chains import require_proper_at, starting_points, survey
 from bayeslang.inference.methods.options import Request, start_of
 from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.target import Target
@@ -26,6 +22,7 @@ from bayeslang.provenance import Accuracy, Provenance
 OPTIONS = ("chains", "warmup", "check")
 _CHAINS, _WARMUP, _DRAWS = 4, 1000, 4000  # as is customary
 _NEGLIGIBLE = 0.01  # the mass of the peaks that chains may leave unvisited
+_STARTS = 32  # draws from which an improper direction is looked for
 
 
 def run(sampler_at: Callable[..., Sampler], joint: Joint, request: Request) -> MonteCarlo:
@@ -46,7 +43,7 @@ def run(sampler_at: Callable[..., Sampler], joint: Joint, request: Request) -> M
         sampler.advance()
     if is_checked:
         fit = having_visited(modes, run_chains(sampler, goal, rng), target)
-        require_proper_at(joint, fit.points.resampled(rng, 8 * _CHAINS), rng)
+        require_proper_at(joint, fit.points.resampled(rng, _STARTS), rng)
         return fit
     try:
         return _unchecked(run_chains(sampler, goal._replace(draws=goal.draws or _DRAWS), rng))

@@ -1,23 +1,16 @@
 """Hamiltonian Monte Carlo: many chains at once, which share one warm-up."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.fit import Handover, MonteCarlo
-from bayeslang.inference.methods.chains import (
-    require_proper_at,
-    starting_points,
-)
+from bayeslang.inference.methods.chains import require_proper_at, starting_points
 from bayeslang.inference.methods.crossings import Crossings, jump
-from bayeslang.inference.methods.hamiltonian.adaptation import (
-    Chains,
-    take_care,
-    warm_up,
-)
+from bayeslang.inference.methods.hamiltonian.adaptation import Chains, take_care, warm_up
 from bayeslang.inference.methods.hamiltonian.dynamics import Reports, Transition, lockstep
 from bayeslang.inference.methods.hamiltonian.metric import Metric
 from bayeslang.inference.methods.hamiltonian.nuts import no_u_turn
@@ -33,7 +26,8 @@ _SETTLING = 20  # moves in which jumps share the chains out among the modes
 _DRAWS_A_MOVE = 40  # a typical run's draws, over the moves of its warm-up
 
 
-class Hamiltonian(NamedTuple):
+@dataclass(frozen=True)
+class Hamiltonian:
     """A sampler. All warm up in lockstep, which costs least."""
 
     method: Provenance
