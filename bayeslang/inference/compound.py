@@ -93,9 +93,11 @@ def _absorb(
 
 
 def _for_every_element(dist: Distribution, v: Node) -> Distribution:
-    if dist.shape == v.shape or dist.event_shape or dist.ranks[:1] != (0,):
+    if dist.shape == v.shape or dist.event_shape or not dist.args:
         return dist
-    return dist.with_args([g.broadcast(dist.args[0], v.shape), *dist.args[1:]])
+    first, *others = dist.args
+    own = first.shape[first.ndim - dist.ranks[0] :]
+    return dist.with_args([g.broadcast(first, v.shape + own), *others])
 
 
 def _add_normal(bell: _Bell, v: Variable, dist: Distribution) -> _Bell | None:

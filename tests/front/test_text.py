@@ -110,6 +110,10 @@ def test_elements_that_share_one_law_each_get_a_row(script, pair):
     assert script(f"{model}interval({pair})").out.count(f" {stats.beta.ppf(0.975, 2, 3):.7f}") == 2
 
 
+def test_categories_that_share_their_probabilities_each_get_a_median(script):
+    assert "[2, 2, 2]" in script("param v[3] ~ Categorical([0.2, 0.8]); median(posterior v)").out
+
+
 def test_a_method_and_its_figures_share_one_bracket(script):
     model = "param s ~ HalfNormal(1); param a[2] ~ Normal(0, s); observe [1, 2] ~ Normal(a, 1)\n"
     out = script(model + "posterior {first: argmax(a) == 1}").out
