@@ -146,3 +146,32 @@ def test_a_limit_on_one_share():
     """The first share is Beta(1, 2), whose density falls in a straight line."""
     assert agrees("param p ~ Dirichlet([1, 1, 1]); observe p[1] > 0.4; E(p[1])", 0.6, 1e-6)
     assert agrees("param p ~ Dirichlet([2, 1]); observe p > 0.25; E(p[1])", 13 / 24, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("prior", "law"), [("Uniform(0, 1)", stats.uniform()), ("Exponential(2)", stats.expon(0, 0.5))]
+)
+def test_more_faces_than_elements_keep_the_declared_limits(prior, law):
+    caps = [0.5, 0.8, 1.5, 1.6]
+    script = f"param x[4] ~ {prior}; observe cumsum(x) < {caps}; E(x)"
+    found = bayeslang.run(script).answers[-1]
+    x = law.rvs((400_000, 4), random_state=0)
+    kept = x[(x.cumsum(1) < caps).all(1)]
+    assert (abs(found.value - kept.mean(0)) < 3 * np.hypot(found.error, stats.sem(kept))).all()
+
+
+def test_a_parameter_that_cancels_out_of_a_limit_is_left_alone():
+    script = """param s ~ Normal(0, 3); param width ~ Exponential(0.5)
+    param t[4] ~ Uniform(s, s + width); observe y ~ Normal(t, 0.7); E(width)"""
+    y = np.array([0.1, 0.9, 1.7, 0.5])
+    s, width = np.meshgrid(np.linspace(-12, 5, 681), np.arange(0.0125, 20, 0.025))
+    ends = [stats.norm.cdf(end[..., None], y, 0.7) for end in (s, s + width)]
+    density = (ends[1] - ends[0]).prod(-1) / width**4 * np.exp(-width / 2 - s**2 / 18)
+    found = bayeslang.run(script, data={"y": y}).answers[-1]
+    assert abs(found.value - (density * width).sum() / density.sum()) < 3 * found.error + 1e-3
+
+
+def test_a_curved_wall_shortens_the_trajectories_and_not_the_steps():
+    script = "param b[4] ~ Normal(0, 1); observe sum(b ^ 2) < 1; use hmc; E(sum(b ^ 2))"
+    found = bayeslang.run(script).answers[-1]
+    assert abs(found.value - 4 * stats.chi2.cdf(1, 6) / stats.chi2.cdf(1, 4)) < 3 * found.error

@@ -22,6 +22,7 @@ _MAX_CELLS = 200_000  # faces by elements; the change of coordinates is a full m
 _ROUNDING = 1e-9  # in a face's normal, which has length one
 _PARALLEL = _ROUNDING**1.5  # by which the cosine of opposite faces may miss -1
 _PLAIN_FACE = 1e-3  # the preference for a limit on one element, which leaves wider corners
+_PROBES = 4  # values at which a slope must not vanish
 _STEPS_EACH = 100  # for each face, in the search for a mix of the others
 
 
@@ -29,7 +30,8 @@ def along_faces(
     joint: Joint, v: Variable, inequalities: Sequence[Inequality]
 ) -> tuple[Joint, Node] | None:
     """For linear inequalities in v alone: the joint in distances from as many faces as are
-    independent, and in the directions along them all; and v in those. Other faces stay walls."""
+    independent, and in the directions along them all; and v in those. Other faces stay walls,
+    so it is None unless at least half of the walls go."""
     declared = joint.supports[v]
     margins = [g.flatten(large - small) for small, large in inequalities]
     margins = [x for x in margins if x.free == {v} and g.is_affine(x, [v])]
@@ -38,8 +40,11 @@ def along_faces(
     faces = _faces([*margins, g.flatten(v - declared.low), g.flatten(declared.high - v)], v)
     if not (np.count_nonzero(faces[:, :-1], axis=1) > 1).any():
         return None
+    if np.linalg.matrix_rank(faces[:, :-1]) < len(faces):
+        faces = _without_implied(faces)
     normals, lows, highs = _independent(faces)
-    if not (lows < highs).all():
+    walls_left = len(faces) - len(normals) - np.isfinite(highs).sum()
+    if not (lows < highs).all() or 2 * walls_left > sum(x.size for x in margins):
         return None
     groups = [at for at in map(np.flatnonzero, (highs == np.inf, highs < np.inf)) if len(at)]
     supports = [between(lows[at], highs[at] if highs[at[0]] < np.inf else np.inf) for at in groups]
@@ -58,7 +63,8 @@ def along_faces(
 def _replaced(
     joint: Joint, v: Variable, value: Node, parts: dict[Variable, Support], log_volume: float = 0.0
 ) -> Joint:
-    inside = g.total(g.guard(joint.supports[v].contains(v), 0.0))
+    # Of the new value, since v itself is known to lie inside.
+    inside = g.total(g.guard(joint.supports[v].contains(value), 0.0))
     joint = joint._replace(terms=(*joint.terms, inside), constant=joint.constant + log_volume)
     return joint.substitute({v: value}, parts)
 
@@ -80,8 +86,6 @@ def _independent(faces: Array) -> tuple[Array, Array, Array]:
     """The normals of some independent faces, and the limits along each."""
     from scipy.linalg import qr
 
-    if np.linalg.matrix_rank(faces[:, :-1]) < len(faces):
-        faces = _without_implied(faces)
     normals, offsets = faces[:, :-1], faces[:, -1]
     preference = np.where(np.count_nonzero(normals, axis=1) > 1, 1, _PLAIN_FACE)
     order = qr(normals.T * preference, mode="r", pivoting=True)[1]
@@ -110,5 +114,7 @@ def beyond_root(joint: Joint, v: Variable, margin: Node) -> tuple[Joint, Node] |
     if any(w.discrete for w in margin.free) or g.switches([margin]):
         return None
     (slope,), distance = g.gradient(margin, [v]), Variable(v.name, (), POSITIVE.bounds)
+    if not g.probes(slope, _PROBES).all():  # v cancels out
+        return None
     value = g.sign(slope) * distance - g.at_zero(margin, [v]) / slope
     return _replaced(joint, v, value, {distance: POSITIVE}), value

@@ -97,10 +97,12 @@ class Chains:
         states, steps = [], []
         self.tune(most=stage.most)
         for i in range(stage.moves):
-            acceptance = self.move().acceptance
+            report = self.move()
+            acceptance = np.where(report.is_blocked, stage.acceptance, report.acceptance)
             # A chain that is still climbing meets ever new scales, so its gain does not fall.
             rate, moves = (acceptance.mean(), 1 + i) if stage.is_shared else (acceptance, 1)
             self.tuning = self.tuning.adapted(rate, stage.acceptance, moves)
+            self.tuning = self.tuning.confined(report.is_blocked.mean())
             states.append(self.state)
             steps.append(np.median(self.tuning.step))
         early = stage.moves // 3

@@ -19,6 +19,7 @@ _BY_CHANCE = 2  # further divergences, so that a short run does not fail by one
 _STEP_SIZES = (0.8, 1.2)  # jitter, which keeps trajectories from resonating
 _SHORT_STEP, _SHORT_SHARE = 0.3, 0.1  # now and then; it lets a chain into and out of a narrow place
 _GAIN, _WORST_MISS = 0.4, 4  # the most that a log step grows in a move; it may fall so much faster
+_BLOCKED = 0.4  # of the trajectories, the share that may end beyond a wall
 _OVERFLOW = 1e30  # a trajectory that ends beyond this blew up
 
 
@@ -38,10 +39,11 @@ class Tuning(NamedTuple):
     duration: float = 1.5  # of a trajectory: about a quarter turn in a standard Normal
     most: int = MAX_STEPS
     lengths: tuple[float, float] = (0.4, 1.4)  # the jitter of the duration
+    reach: float = 1.0  # the share of the duration that walls leave
 
     @property
     def steps(self) -> int:
-        return min(math.ceil(self.duration / float(np.median(self.step))), MAX_STEPS)
+        return min(math.ceil(self.reach * self.duration / float(np.median(self.step))), MAX_STEPS)
 
     def adapted(self, acceptance: Array, wanted: float, moves: int) -> Tuning:
         """After so many moves, by stochastic approximation (Andrieu and Thoms 2008). The miss is
@@ -49,11 +51,19 @@ class Tuning(NamedTuple):
         miss = np.maximum((acceptance - wanted) / (1 - wanted), -_WORST_MISS)
         return self._replace(step=self.step * np.exp(_GAIN * miss / math.sqrt(moves)))
 
+    def confined(self, blocked: float) -> Tuning:
+        """After this share of the trajectories ended beyond a wall, which shorter steps over the
+        same distance would not mend."""
+        reach = min(self.reach * math.exp(_GAIN * (1 - blocked / _BLOCKED)), 1)
+        step = np.minimum(self.step, reach * self.duration) if reach < 1 else self.step
+        return self._replace(reach=reach, step=step)
+
 
 class Report(NamedTuple):
     acceptance: Array  # for each chain
     is_divergent: Array
     steps: int
+    is_blocked: Array = False  # it was sound, but ended beyond a wall
 
 
 class Reports:
@@ -154,4 +164,7 @@ def lockstep(
     error = energy_error(end, final, energy(state, momentum))
     acceptance = np.exp(-error.clip(0))
     moved = rng.random(potential.chains) < acceptance
-    return state.unless(moved, end), Report(acceptance, diverged(error, end), steps)
+    is_blocked = end.logp == -np.inf
+    if is_blocked.any():
+        is_blocked &= (final**2 - momentum**2).sum(0) < 2 * DIVERGENCE
+    return state.unless(moved, end), Report(acceptance, diverged(error, end), steps, is_blocked)

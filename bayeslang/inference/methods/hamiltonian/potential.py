@@ -14,7 +14,7 @@ from bayeslang.inference.target import Target
 from bayeslang.numerics.ode.solution import with_systems
 
 _HARMLESS = 1e-4  # the relative error of a gradient that does not lower the acceptance
-_REPLAYED = 2  # recorded calls that cost as much as a plain one
+_AROUND = 10  # calls of a leapfrog step, beside those of its gradient
 # Further element operations that a function takes.
 _DEAR = {"exp": 2, "log": 2, "logistic": 3, "softplus": 6, "log_add_exp": 7, "digamma": 30}
 
@@ -46,7 +46,7 @@ class Potential:
         self._gradient = Replay(inputs, gradients, chains, precision)
         calls, operations = g.work_of(target.gradients)
         operations += sum(_DEAR.get(node.op, 0) * node.size for node in g.walk(target.gradients))
-        self.work = CALL * calls / _REPLAYED + chains * operations / (1 + self.is_single)
+        self.work = CALL * (calls + _AROUND) + chains * operations / (1 + self.is_single)
 
     def gradient(self, points: Array) -> Array:
         """The result is overwritten by the next call."""
