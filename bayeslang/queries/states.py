@@ -11,6 +11,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.distributions.numeric import function_of, terms_of
 from bayeslang.distributions.support import between
+from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import FAINT
 from bayeslang.inference.points import Points
@@ -109,6 +110,9 @@ def rule_for(
     depth: float = _DEPTH,
 ) -> tuple[Array, Array]:
     """The nodes and widths of `lay_panels`, laid in the unconstrained coordinate."""
+    if np.abs(seeds).min() >= _FARTHEST:
+        message = f"This query cannot integrate over values beyond {_FARTHEST:.0e}."
+        raise Problem("limit", message, "Measure the quantity in larger units.")
     support = between(*bounds)
     to_value = function_of(lambda u: support.constrain(u)[0])
     log_jacobian = function_of(lambda u: support.constrain(u)[1])

@@ -227,3 +227,9 @@ def test_numbers_far_from_zero_keep_the_digits_that_tell_them_apart(script):
     low, high = stats.norm(12345.678, 0.01).interval(0.95)
     assert f"[{low:.4f}, {high:.4f}]" in done.out
     assert "12345.678\n" in done.out and "12345.803\n" in done.out
+
+
+def test_an_experiment_at_the_end_of_the_numbers_is_refused(script):
+    model = "param m ~ Normal(0, 2); predict y ~ Normal(1e308, 1)\n"
+    decision = "let d = decide a in (-inf, inf) given y loss (a - m) ^ 2; plot risk_plot(d)"
+    assert "values beyond 1e+150" in script(model + decision).err
