@@ -13,7 +13,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-GROUPS = ("interactive", "spellings", "scale", "queries", "interfaces", "peers")
+GROUPS = ("interactive", "spellings", "scale", "widths", "queries", "interfaces", "peers")
 
 
 def main():

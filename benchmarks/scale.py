@@ -42,8 +42,8 @@ def rows():
 
 
 def _row(name, size, target, trial, *details):
-    tenth, *_ = _in_new_process(trial, size // 10, *details)
-    seconds, method, data_bytes, peak = _in_new_process(trial, size, *details)
+    tenth, *_ = in_new_process(trial, size // 10, *details)
+    seconds, method, data_bytes, peak = in_new_process(trial, size, *details)
     return (
         name,
         f"{size:,}",
@@ -54,7 +54,7 @@ def _row(name, size, target, trial, *details):
     )
 
 
-def _in_new_process(trial, *arguments):
+def in_new_process(trial, *arguments):
     """A child of the fork server does not inherit this process's peak, as a spawned one would."""
     with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         return pool.submit(_with_peak, trial, *arguments).result()
