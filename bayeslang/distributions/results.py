@@ -68,7 +68,14 @@ class Computed(Distribution):
         above = np.searchsorted(levels, q).clip(1, len(marks) - 1)
         low, high = marks[above - 1], marks[above]
         close = 1e-11 * np.min([high - low, np.abs(low), np.abs(high)], axis=0)
-        return find_roots(lambda x: self.tail(x, False) - q, low, high, close)
+        last, below = np.full(low.shape, np.nan), np.empty(low.shape)
+
+        def miss(x: Array) -> Array:
+            is_new = x != last
+            last[is_new], below[is_new] = x[is_new], self.tail(x[is_new], False)
+            return below - q
+
+        return find_roots(miss, low, high, close)
 
 
 class Density(Computed):

@@ -14,6 +14,7 @@ def find_roots(f: Callable[[Array], Array], low: Array, high: Array, close: Arra
     """A sign change of f in each bracket, by Chandrupatla's method (1997).
 
     `close` is an absolute tolerance. Without a sign change, the end with the smaller |f| is given.
+    A bracket that is done repeats its last point, so that a costly f can pass over it.
     """
     ends: Array = np.broadcast_arrays(np.asarray(low, float), np.asarray(high, float))
     a, b = ends
@@ -24,7 +25,7 @@ def find_roots(f: Callable[[Array], Array], low: Array, high: Array, close: Arra
     for _ in range(200):
         if done.all():
             break
-        x: Array = a + share * (b - a)
+        x: Array = np.where(done, a, a + share * (b - a))
         fx = f(x)
         same = np.sign(fx) == np.sign(fa)
         c: Array = np.where(same, a, b)
@@ -37,7 +38,7 @@ def find_roots(f: Callable[[Array], Array], low: Array, high: Array, close: Arra
         xi, phi = (a - b) / (c - b), (fa - fb) / (fc - fb)
         guess = fa / (fb - fc) * (fc / (fb - fa) - (c - a) / (b - a) * fb / (fc - fa))
         share = np.where((phi**2 < xi) & ((1 - phi) ** 2 < 1 - xi), guess, 0.5)
-        share = np.where(done, 0.5, np.clip(share, least, 1 - least))
+        share = np.clip(share, least, 1 - least)
     return best
 
 
