@@ -17,7 +17,7 @@ _Step = tuple[Callable[..., Array], list[int], int, list[int]]  # slots read, wr
 _BLOCK = 65_536  # elements in the largest array of a block of points: it stays in the cache
 _ENOUGH_A_CALL = 8000  # element operations beside which the cost of a call is slight
 _LARGEST_BLOCK = 16 * _BLOCK
-_WORTH_THREADS = 1_500_000  # element operations
+_WORTH_THREADS = 200_000_000  # element operations; on fewer, threads add work and save no time
 
 # Freeing one large buffer teaches glibc to keep freed memory, instead of returning it to the
 # kernel and faulting it in again for every temporary array.

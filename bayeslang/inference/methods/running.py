@@ -31,6 +31,7 @@ _FIRST_LENGTH = 40  # the least with sound diagnostics
 _JUDGED_LENGTH = 400  # from here on, the progress so far foretells the work still needed
 _MARGIN, _LEAST_GROWTH = 1.05, 1.1  # over the length that seems needed, and over the present one
 _FAR, _GROWTH_IF_FAR, _GROWTH = 0.15, 5, 2  # the most at once, by whether progress is below that
+_CAUTIOUS = 0.6  # the power of the growth that seems needed, which is made at once
 _NEARLY = 0.3  # of the accuracy: a run that has come so far can be counted on to finish
 _OVERDRAFT, _HOPEFUL_OVERDRAFT = 1.7, 3  # times its share of the budget, if that will finish a run
 
@@ -143,7 +144,9 @@ class _Record:
                 break
             stop = longest if length < longest else allowed
             growth = _GROWTH if self.done > _FAR else _GROWTH_IF_FAR
-            self.extend(min(needed, growth * length, stop + 1))
+            # The least of many noisy figures overstates what is needed, so a step stops short.
+            wanted = max(length * (needed / length) ** _CAUTIOUS, length * _LEAST_GROWTH)
+            self.extend(min(wanted, growth * length, stop + 1))
         self.done = self.progress().min()
         return False
 
