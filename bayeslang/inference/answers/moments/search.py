@@ -33,6 +33,9 @@ _STRIDES = (0, 0.6, 2.4, 3, 3, 6, 6, 9, 12, 18, 36, 48, 96)
 _ENOUGH = 5  # windows that show a power
 _WIDTH = 0.25  # of a window, likewise
 _STEADY = 0.02  # the relative change of the index between windows in a tail that is one power
+# Coordinates that are held at an extreme draw favour the tail, so that what seems this deep may
+# well be negligible, as for a LogNormal effect with an unknown scale.
+_DEPTH_IF_HELD = 20
 _CLEAR = 1.5  # times an order: an index under which a moment dies away too slowly to rely on
 _HIGHEST_ORDER = 2  # of the moments that are judged
 _OUT_OF_REACH = 4  # a mode so many widths short of its window shows a density that falls steeply
@@ -86,11 +89,12 @@ class Course(NamedTuple):
     depths: Array  # minus the log probability, roughly, where each stretch begins
     is_endless: bool = False  # the last index holds for ever
     is_lost: bool = False  # the search failed early, so nothing is known of what follows
+    limit: float = DEPTH  # beyond which the depths are not trusted
 
     @property
     def within(self) -> Array:
         """The indices until the probability is negligible."""
-        return self.indices[np.logical_and.accumulate(self.depths <= DEPTH)]
+        return self.indices[np.logical_and.accumulate(self.depths <= self.limit)]
 
     def growth(self, order: int) -> float:
         """How many times as much some stretch adds to the moment as that of the largest draw;
@@ -143,7 +147,7 @@ class Search:
             path.append(window)
             found = self._course(path)
             depth = self.depth + path[0].log_mass - window.log_mass
-            if depth > DEPTH and found.indices[-1] > _HIGHEST_ORDER * DIVERGENT:
+            if depth > found.limit and found.indices[-1] > _HIGHEST_ORDER * DIVERGENT:
                 return found
         if len(path) < _ENOUGH - 1:
             return self._course(path)._replace(is_lost=True) if len(path) > 1 else None
@@ -155,7 +159,8 @@ class Search:
     def _course(self, path: list[_Window]) -> Course:
         levels, log_masses = np.array([(w.level, w.log_mass) for w in path]).T
         depths = self.depth + log_masses[0] - log_masses
-        return Course(np.diff(depths) / np.diff(levels), depths[:-1])
+        limit = DEPTH if len(self.rows) == self.target.size else _DEPTH_IF_HELD
+        return Course(np.diff(depths) / np.diff(levels), depths[:-1], limit=limit)
 
     def into_pole(self, size: Node) -> Course | None:
         """The level is a divisor, near whose zero the size grows as some power."""
