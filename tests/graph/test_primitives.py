@@ -125,6 +125,7 @@ ROWS = [
     pointwise("signed_square", lambda weight, x: weight * x**2, ANY, ANY),
     ("sparse_log_det", chain_log_det, lambda x: np.log((x[0] + 3) * (x[1] + 3) - x[2] ** 2),
      ((3,), UNIT)),
+    pointwise("direction", lambda x: np.angle(np.exp(1j * x)), ANY),
     pointwise("intact", lambda x: x, ANY),
     pointwise("held_below", np.minimum, ANY, ANY),
     pointwise("normal_hazard", lambda x: st.norm.pdf(x) / st.norm.sf(x), ANY),

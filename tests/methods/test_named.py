@@ -47,7 +47,7 @@ def test_a_method_for_one_peak_refuses_two(method):
 
 @pytest.mark.parametrize("method", SAMPLERS)
 def test_a_discrete_parameter_without_end(method):
-    assert_right(run(method, joints.trials().joint), joints.trials(), 0.15)
+    assert_right(run(method, joints.trials().joint, seed=1), joints.trials(), 0.15)
 
 
 @pytest.mark.parametrize("noise", [0.1, 1.2])

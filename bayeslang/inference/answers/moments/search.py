@@ -154,6 +154,8 @@ class Search:
         found = self._course(path)
         before, last = found.indices[-2:]
         is_steady = last - before < _STEADY * abs(last)
+        if abs(last - before) < _STEADY * abs(last):  # rounding tells most on the last
+            found.indices[-1] = np.median(found.indices[-3:])
         return found._replace(is_endless=is_steady and self._goes_on(path))
 
     def _course(self, path: list[_Window]) -> Course:
