@@ -21,7 +21,7 @@ from bayeslang.numerics.optimise import Mode
 from bayeslang.provenance import Provenance, sampler
 
 _FEWEST_CHAINS, _MOST_CHAINS = 8, 64
-_RIFE = 0.02  # a share of divergences that only the greatest care can mend
+_RIFE = 0.02  # a share of divergences that the first care would not mend
 _SETTLING = 20  # moves in which jumps share the chains out among the modes
 _DRAWS_A_MOVE = 40  # a typical run's draws, over the moves of its warm-up
 
@@ -61,13 +61,13 @@ class Hamiltonian:
             except Handover:
                 if not run.fault(0) or not cares or goal.budget.left < 0:
                     raise
-            if run.reports.divergent_share > _RIFE:
-                cares = cares[-1:]
+            if run.reports.divergent_share > _RIFE and len(cares) == len(self.cares):
+                del cares[0]
             take_care(chains, cares.pop(0))
             run.reports = Reports()
 
 
-hmc = Hamiltonian(sampler("hmc"), lockstep, (0.93, 0.985))
+hmc = Hamiltonian(sampler("hmc"), lockstep, (0.93, 0.985, 0.998))
 nuts = Hamiltonian(sampler("nuts"), no_u_turn, (0.95, 0.995))
 
 
