@@ -30,7 +30,7 @@ MODELS = {
     "quadrature": (240, 0),
     "importance": (600, 96),
     "hmc": (600, 96),
-    "nuts": (56, 0),
+    "nuts": (280, 0),
     "smc": (240, 0),
     "gibbs": (192, 0),
     "metropolis": (192, 0),
