@@ -79,7 +79,7 @@ SCALES = {
     "continuous": ("param s ~ LogNormal(-0.7, 0.3)", GRID, stats.norm.pdf(np.log(GRID), -0.7, 0.3)),
 }
 SCALES["weighted"] = (
-    SCALES["continuous"][0] + "; use importance(draws = 4000)",
+    SCALES["continuous"][0] + "; use importance",
     *SCALES["continuous"][1:],
 )
 CASES = [

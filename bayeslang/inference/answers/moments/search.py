@@ -30,12 +30,13 @@ _RUNGS = np.array([0, 6, 12, 24, 48, 200, 1e3, 1e8, 1e16])  # along a ray, in in
 _LOG_REACH = 100.0  # the longest ray along a logarithmic coordinate
 # In the log of the quantity, to 1e104 times. The first shows what lies just beyond the draws.
 _STRIDES = (0, 0.6, 2.4, 3, 3, 6, 6, 9, 12, 18, 36, 48, 96)
-_ENOUGH = 5  # windows that show a power
+_ENOUGH = 4  # windows that show a power
 _WIDTH = 0.25  # of a window, likewise
 _STEADY = 0.02  # the relative change of the index between windows in a tail that is one power
 # Coordinates that are held at an extreme draw favour the tail, so that what seems this deep may
 # well be negligible, as for a LogNormal effect with an unknown scale.
 _DEPTH_IF_HELD = 20
+_BLURRED = 2  # windows before one that fails, on which rounding has begun to tell
 _CLEAR = 1.5  # times an order: an index under which a moment dies away too slowly to rely on
 _HIGHEST_ORDER = 2  # of the moments that are judged
 _OUT_OF_REACH = 4  # a mode so many widths short of its window shows a density that falls steeply
@@ -142,20 +143,18 @@ class Search:
                 starts = np.hstack([starts, self._onwards(path, level)])
             window = self._window(level, starts)
             if window is None:
-                path = path[: max(len(path) - 1, _ENOUGH)]  # rounding has begun to tell on the last
+                path = path[: max(len(path) - _BLURRED, _ENOUGH)]
                 break
             path.append(window)
             found = self._course(path)
             depth = self.depth + path[0].log_mass - window.log_mass
             if depth > found.limit and found.indices[-1] > _HIGHEST_ORDER * DIVERGENT:
                 return found
-        if len(path) < _ENOUGH - 1:
+        if len(path) < _ENOUGH:
             return self._course(path)._replace(is_lost=True) if len(path) > 1 else None
         found = self._course(path)
         before, last = found.indices[-2:]
         is_steady = last - before < _STEADY * abs(last)
-        if abs(last - before) < _STEADY * abs(last):  # rounding tells most on the last
-            found.indices[-1] = np.median(found.indices[-3:])
         return found._replace(is_endless=is_steady and self._goes_on(path))
 
     def _course(self, path: list[_Window]) -> Course:
