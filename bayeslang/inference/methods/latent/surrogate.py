@@ -25,8 +25,9 @@ from bayeslang.numerics.sparse import Factorised, Pattern
 _RIDGE = 1e-6  # of a wide row's diagonal, which the matrix gets in case it is singular without it
 _FIRST_SD = 1e-3  # of a predictor, until there is an estimate
 _PROBES = 24  # draws from which a predictor's sd is estimated
-_NEWTON_STEPS = 60
+_NEWTON_STEPS, _WIDENINGS = 60, 12  # at most; and near the mode, where more gain little
 _STRIDES = 0.5 ** np.array([0, 1, 2, 4, 6, 9, 12, 16])
+_SWING = 0.5  # the share of a step that the next may take back
 _SETTLED = 0.1  # the change, in its sds, of a predictor whose parabola is fitted
 _DEAREST = 100  # evaluations of the density; if a matrix costs more, plain chains are quicker
 _CALLS_A_STAGE, _SOLVES = 15, 4  # of a solve; and the solves that cost one factorisation
@@ -141,24 +142,31 @@ class Surrogate:
         """By Newton's method in the latent values, at one column of hyperparameters."""
         u, sd = self.centre, self._sd
         (mean,) = self._predictors(self.points(theta, u))
+        gain, last, widenings = 1.0, 0 * u, 0
         for _ in range(_NEWTON_STEPS):
             gaussian = self._around(theta, mean, sd)
-            trials = u + (gaussian.draw(0.0) - u) * np.append(_STRIDES, 0)
+            move = (peak := gaussian.draw(0.0)) - u
+            # Wide parabolas can make the steps swing to and fro, which halving them ends.
+            gain = (
+                gain / 2 if (move * last).sum() < -_SWING * (last**2).sum() else min(1.2 * gain, 1)
+            )
+            trials, last = u + gain * move * np.append(_STRIDES, 0), move
             logps = self.target.log_density(self.points(theta, trials))
             # The mean lies off the mode, so a step may lose a little for each value.
             is_allowed = logps[:-1] > logps[-1] - (sd > _FIRST_SD).any() * len(u) ** 0.5
             if not np.isfinite(trials).all():
                 raise Handover("the latent values have no Gaussian approximation")
             step = int(is_allowed.argmax()) if is_allowed.any() else -1
-            u, around = trials[:, [step]], gaussian.draw(self._noise) - trials[:, :1]
+            u, around = trials[:, [step]], gaussian.draw(self._noise) - peak
             (moved,) = self._predictors(self.points(theta, u + np.hstack([0 * u, around])))
             spread = np.sqrt(np.square(moved[:, 1:] - moved[:, :1]).mean(1, keepdims=True))
             change = np.abs(moved[:, :1] - mean) + np.abs(spread - sd) / 2
             mean = moved[:, :1]
-            if (change <= _SETTLED * spread + _FIRST_SD).all():
+            if (change <= _SETTLED * spread + _FIRST_SD).all() or widenings == _WIDENINGS:
                 break
             if step <= 0:  # near the mode, the sds mean something
                 sd = np.minimum((sd + spread) / 2, _SD_GROWTH * sd).clip(TINY)
+                widenings += 1
         else:
             if sd.max() == _FIRST_SD:
                 raise Handover("Newton's method finds no mode of the latent values")

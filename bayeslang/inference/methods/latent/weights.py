@@ -31,7 +31,12 @@ class Weigher:
         self.whitened, self.rng = whitened, rng
         self.blocks: Blocks | None = None
         self.rule: Rule | None = None
-        self.shared: Array = np.arange(0)  # the rows of z that are given, not drawn from a Normal
+
+    @property
+    def shared(self) -> Array:
+        """The rows of z that are given, not drawn from a Normal."""
+        others = self.blocks.others if self.blocks and self.rule else np.arange(0)
+        return others if len(others) <= _FEW_SHARED else others[:0]
 
     @property
     def cost(self) -> float:
@@ -54,14 +59,13 @@ class Weigher:
                 self.rule = before
                 break
             least = scatter
-        if self.blocks and self.rule and len(self.blocks.others) <= _FEW_SHARED:
-            self.shared = self.blocks.others
         return least
 
     def _scatter(self) -> float:
-        """The sd of the log weights that is due to the latent values alone."""
-        theta = np.tile(self.whitened.modes[0].point[:, None], _PROBES)
-        return float(np.nan_to_num(self.weighed(theta)[1].std(), nan=np.inf))
+        """The sd of the log weights that is due to the latent values that no proposal fits."""
+        centre = np.pad(self.whitened.modes[0].point, (0, len(self.shared)))
+        log = self.weighed(np.tile(centre[:, None], _PROBES))[1]
+        return float(np.nan_to_num(log.std(), nan=np.inf))
 
     def weighed(self, given: Array) -> tuple[Array, Array]:
         """Draws of the target's points, and their log weights short of the density of `given`:

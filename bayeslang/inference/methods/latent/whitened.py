@@ -139,11 +139,14 @@ class Whitened:
             raise Handover("the latent values have several peaks, which a Gaussian would hide")
 
     def _refine_if_needed(self, mode: Mode) -> None:
-        if mode.is_regular and self.at == self.surrogate.at:
-            ends = _around(mode, np.array([2]))
-            gains = self._bound(ends, self.surrogate.refined_at) - self._bound(ends)
-            if (gains - gains[0]).max() > _GAIN:
-                self.at = self.surrogate.refined_at
+        if mode.is_regular:
+            ends, plain, refined = (
+                _around(mode, np.array([2])),
+                self.surrogate.at,
+                self.surrogate.refined_at,
+            )
+            gains = self._bound(ends, refined) - self._bound(ends, plain)
+            self.at = refined if (gains - gains[0]).max() > _GAIN else plain
 
     def _interpolate_if_faithful(self) -> None:
         """If that lowers the bound nowhere that has mass, with the same z."""
