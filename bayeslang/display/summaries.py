@@ -21,6 +21,7 @@ _MOST_PIECES = 4  # of a region, likewise
 _WORDS = {"ess": "ESS", "rhat": "R-hat", "pareto_k": "Pareto k"}
 # The errors of a Normal's median and HPD limits, in errors of its mean.
 _MEDIAN_ERROR, _LIMIT_ERROR = 1.25, 2.7
+_ROUGH = 0.07  # the relative error from which an sd may be a fifth off
 
 
 def summary_lines(summary: Summary, terminal: Terminal) -> list[str]:
@@ -129,6 +130,14 @@ def _shown(rows: Mapping[str, Row]) -> dict[str, Row | None]:
     return shown
 
 
+def _rough_sd(row: Row) -> str:
+    """With its error, if a long tail has left it in doubt."""
+    if not (row.sd and row.sd_error and row.sd_error > _ROUGH * row.sd):
+        return ""
+    error = float(f"{row.sd_error:.0e}")
+    return f"{to_step(row.sd, error)} ± {number(error, digits=1)}"
+
+
 def _cells(row: Row | None) -> dict[str, str]:
     """Three digits of the sd set the decimals, or fewer where the error allows no more."""
     header = ("mean", "error", "sd", "median", "95% HPD", "ESS", "R-hat")
@@ -154,7 +163,7 @@ def _cells(row: Row | None) -> dict[str, str]:
     cells = (
         written(row.mean),
         number(error, digits=1) if error >= step / 10 or row.ess and error else "",
-        written(row.sd),
+        _rough_sd(row) or written(row.sd),
         written(row.median, _MEDIAN_ERROR),
         " ".join(GAP if i is None else pieces[i] for i in ends(len(pieces), _MOST_PIECES)) or "-",
         f"{row.ess:.0f}" if row.ess is not None else "",

@@ -38,8 +38,11 @@ class Mixtures(NamedTuple):
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and the sd of each row."""
-        mean = self.means @ self.weights
-        return mean, np.sqrt((self.variances + (self.means - mean[:, None]) ** 2) @ self.weights)
+        return self.means @ self.weights, np.sqrt(self.squares() @ self.weights)
+
+    def squares(self) -> Array:
+        """Each member's mean squared distance from the mean of its row."""
+        return self.variances + np.square(self.means - (self.means @ self.weights)[:, None])
 
     def medians_and_regions(self, level: float) -> tuple[Array, list[Array]]:
         """Those of a few members, shifted and stretched to the moments of them all."""

@@ -18,6 +18,7 @@ class Row(NamedTuple):
     rhat: float | None = None
     error: float | None = None  # of the mean
     intervals: tuple[tuple[float, float], ...] = ()
+    sd_error: float | None = None  # where it was read off draws
 
 
 class Fold(NamedTuple):

@@ -19,6 +19,7 @@ from bayeslang.graph import Array, Node
 from bayeslang.inference.answers.expectation import expectation, variance
 from bayeslang.inference.answers.laws import law
 from bayeslang.inference.answers.moments.judge import existence
+from bayeslang.inference.answers.monte_carlo import sampled_sd
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
@@ -51,15 +52,16 @@ class _Rows(NamedTuple):
 
 
 def _rows(method: Provenance, regions: list[Array], *columns: Array) -> _Rows:
-    """The columns are the mean, its error, the sd and the median; then perhaps ESS and R-hat."""
-    numbers = np.full((len(regions), 6), np.nan)
+    """The columns are the mean, its error, the sd and the median; then perhaps the sd's error,
+    ESS and R-hat."""
+    numbers = np.full((len(regions), 7), np.nan)
     for i, column in enumerate(columns):
         numbers[:, i] = np.ravel(column)
     cells, rows = np.where(np.isnan(numbers), np.array(None), numbers).tolist(), []
-    for (mean, error, sd, median, ess, rhat), region in zip(cells, regions, strict=True):
+    for (mean, error, sd, median, sd_error, ess, rhat), region in zip(cells, regions, strict=True):
         pieces = tuple((low, high) for low, high in region.tolist() if low <= high)
         ends = (pieces[0][0], pieces[-1][1]) if pieces else None
-        rows.append(Row(mean, sd, median, ends, ess, rhat, error, pieces))
+        rows.append(Row(mean, sd, median, ends, ess, rhat, error, pieces, sd_error if sd else None))
     return _Rows(rows, method)
 
 
@@ -173,23 +175,21 @@ def _drawn(network: Network, node: Node) -> _Rows:
     draws = points.evaluate(node).reshape(node.size, -1)
     slices = np.array_split(draws, min(-(-draws.size // _SLICE), len(draws)))
     regions, *columns = zip(*[_of_draws(points, node, part) for part in slices], strict=True)
-    mean, error, sd, median = map(np.concatenate, columns)
+    mean, error, sd, median, sd_error = map(np.concatenate, columns)
     method, mean, sd = _judged(network, node, points.method, mean, sd)
     worth = _convergence(points, node, draws)
-    return _rows(method, list(chain(*regions)), mean, error, sd, median, *worth)
+    return _rows(method, list(chain(*regions)), mean, error, sd, median, sd_error, *worth)
 
 
-def _of_draws(
-    points: Points, node: Node, draws: Array
-) -> tuple[list[Array], Array, Array, Array, Array]:
-    """The regions of some of the node's elements; their means, the errors, the sds and medians."""
+def _of_draws(points: Points, node: Node, draws: Array) -> tuple[Array, ...]:
+    """The regions of some of the node's elements, and the columns that their draws fill."""
     mean, ordered = points.average(draws), in_order(draws, points.weights)
-    sd = np.sqrt((draws - mean.value[:, None]) ** 2 @ points.weights)
+    sd, sd_error = sampled_sd(points, np.square(draws - mean.value[:, None]))
     if g.is_discrete(node):
         regions = [likeliest_runs(_tally(row), LEVEL) for row in ordered]
     else:
         regions = densest_of_draws(ordered, LEVEL, node.bounds, points.ess)
-    return regions, mean.value, mean.error, sd, ordered[:, points.count // 2].copy()
+    return regions, mean.value, mean.error, sd, ordered[:, points.count // 2].copy(), sd_error
 
 
 def _tally(draws: Array) -> Series:
@@ -236,8 +236,9 @@ def _mixed(network: Network, node: Node, dist: Member) -> _Rows | None:
             sd = np.sqrt(spread)
         return _rows(method, regions, mean, np.nan_to_num(_TOLERANCE * sd, posinf=0), sd, median)
     rhat = max([rhat.max() for _, rhat in points.convergence.values()], default=np.nan)
-    error = np.hypot(points.average(means).error, _TOLERANCE * mixtures.moments()[1])
-    return _rows(method, regions, mean, error, sd, median, points.ess, rhat)
+    spread, sd_error = sampled_sd(points, mixtures.squares())
+    error = np.hypot(points.average(means).error, _TOLERANCE * spread)
+    return _rows(method, regions, mean, error, sd, median, sd_error, points.ess, rhat)
 
 
 def _few_points(network: Network, parts: list[Node]) -> Points | None:

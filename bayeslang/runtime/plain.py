@@ -97,13 +97,8 @@ def to_plain(value: Value) -> Any:
 def _row(row: Row) -> dict[str, Any]:
     """A summary may have very many, and nearly all are finite throughout."""
     cells = row._asdict()
-    if not math.isfinite(
-        sum(
-            filter(
-                None, (row.mean, row.sd, row.median, row.error, row.ess, row.rhat, *(row.hpd or ()))
-            )
-        )
-    ):
+    numbers = [*row[:3], *(row.hpd or ()), row.ess, row.rhat, row.error, row.sd_error]
+    if not math.isfinite(sum(filter(None, numbers))):
         return to_plain(cells)
     return cells | {"hpd": row.hpd and list(row.hpd), "intervals": list(map(list, row.intervals))}
 

@@ -42,6 +42,13 @@ def sampled_mean(points: Points, node: Node, is_probability: bool, is_final: boo
     return Constant(mean.clip(*node.bounds), np.where(np.isfinite(mean), error, 0), points.method)
 
 
+def sampled_sd(points: Points, squares: Array) -> tuple[Array, Array]:
+    """And its error, from rows of squared deviations."""
+    variance, largest = points.average(squares), (squares * points.weights).max(-1)
+    sd = np.sqrt(variance.value)
+    return sd, np.hypot(variance.error, _MISSED * largest) / (2 * sd)
+
+
 def _one_more(points: Points) -> float:
     """The probability that the next visit to a rare event would add."""
     return max((_LINGERING if points.chains else _VISIT) / points.ess, points.weights.max())
