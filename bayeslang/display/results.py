@@ -22,9 +22,9 @@ from bayeslang.provenance import TIE, Provenance
 from bayeslang.runtime.values import Items, Labelled, Result
 
 if TYPE_CHECKING:
-    from bayeslang.queries.foresight import Steps
     from bayeslang.queries.hpd import Hpd
     from bayeslang.queries.hypotheses import TestResult
+    from bayeslang.queries.steps import Steps
 
 _DIGITS = 4  # a field, asked for by name, gives more
 _MOST_ROWS = 30

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, cached_property
-from itertools import pairwise
-from typing import NamedTuple
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -21,19 +20,17 @@ from bayeslang.inference.joint import end_to_end
 from bayeslang.inference.model import cells_of, label_text
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.plan import eliminate
-from bayeslang.numerics.roots import find_roots
-from bayeslang.provenance import QUADRATURE, Provenance, roughest
-from bayeslang.queries.actions import first_least
+from bayeslang.provenance import QUADRATURE, roughest
+from bayeslang.queries.actions import RUINOUS, first_least
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.decisions import Decision
 from bayeslang.queries.dependence import unknowns_in
 from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.hpd import Hpd, hpd
 from bayeslang.queries.outcomes import grouped
+from bayeslang.queries.steps import Steps, find_steps, require_deterministic
 
 _SCORES = np.linspace(-6, 6, 25)  # of the outcomes at which a change is looked for
-_HALVINGS = 3  # of a gap that holds a change, in case there are several
-_CLOSE = 1e-9  # the share of that gap to which a change is then located
 _CHECKED = (0.001, 0.2, 0.5, 0.8, 0.999)  # the levels of the outcomes at which a formula is tried
 _AGREEMENT = 1e-6  # with a fit made for that one outcome, as a share of the answers' size
 _BLOCK = 2000  # outcomes that are weighed at a time
@@ -126,59 +123,22 @@ def _some_outcomes(posterior: Posterior, node: Node) -> Array:
     return g.value_of(Belief(posterior, node).quantile(g.constant(_CHECKED)))
 
 
-class Steps(NamedTuple):
-    """A label for each stretch of a number's values. A cut belongs to the stretch below it."""
-
-    quantity: Node
-    cuts: list[float]
-    labels: list[int]
-
-    def label(self) -> Node:
-        found: Node = g.constant(self.labels[0])
-        for cut, label in zip(self.cuts, self.labels[1:], strict=True):
-            found = g.where(self.quantity > cut, float(label), found)
-        return found
+def _steps(
+    posterior: Posterior, quantity: Node, costs: Callable[[float], Array], suspects: Array = ()
+) -> Steps:
+    """Across the likely values of the quantity. Near `suspects` a change is expected."""
+    law = Belief(posterior, quantity)
+    points = g.value_of(law.quantile(g.normal_cdf(g.constant(_SCORES))))
+    points = np.append(points, np.clip(suspects, points.min(), points.max()))
+    return find_steps(quantity, costs, points, law.support)
 
 
-def _steps(posterior: Posterior, quantity: Node, costs: Callable[[float], Array]) -> Steps:
-    """Which of the costs is least, across the likely values of the quantity."""
-    law, costs, cuts = Belief(posterior, quantity), cache(costs), list[float]()
-    points = np.unique(g.value_of(law.quantile(g.normal_cdf(g.constant(_SCORES))))).tolist()
-    support, labels = law.support, [int(first_least(costs(points[0])))]
-
-    def search(low: float, high: float, halvings: int) -> None:
-        before, after = (int(first_least(costs(end))) for end in (low, high))
-        if before == after:
-            return
-        middle = (low + high) / 2
-        if support.values:
-            inner = [x for x in support.values if low <= x < high]
-            middle = inner[len(inner) // 2]
-        elif support.discrete:
-            middle = float(np.floor(middle))
-        if middle > low and (halvings or support.discrete):
-            search(low, middle, halvings - 1)
-            search(middle, high, halvings - 1)
-            return
-
-        def gap(x: Array) -> Array:
-            return np.diff(costs(float(x))[[before, after]])[0]
-
-        is_found = support.discrete
-        cuts.append(low if is_found else float(find_roots(gap, low, high, _CLOSE * (high - low))))
-        labels.append(after)
-
-    for low, high in pairwise(points):
-        search(low, high, _HALVINGS)
-    return Steps(quantity, cuts, labels)
-
-
-def _one_number(posterior: Posterior, result: Node, stakes: list[Node]) -> Node:
-    """The result, or the sum that says all that it does."""
-    if (quantity := Experiment(posterior, result, stakes).node).shape:
+def _of_one_number(posterior: Posterior, result: Node, stakes: list[Node]) -> Experiment:
+    """Its node is the result, or the sum that says all that it does."""
+    if (plan := Experiment(posterior, result, stakes)).node.shape:
         hint = "Use one number that is computed from it, such as its mean."
         raise Problem("type", "This needs an experiment whose result is one number.", hint)
-    return quantity
+    return plan
 
 
 def thresholds(decision: Decision) -> Steps:
@@ -186,25 +146,31 @@ def thresholds(decision: Decision) -> Steps:
     assert decision.experiment is not None
     posterior, sign = decision.posterior, -1 if decision.is_utility else 1
     losses = [sign * loss for loss in decision.loss_functions().values()]
-    quantity = _one_number(posterior, decision.experiment, losses)
+    plan = _of_one_number(posterior, decision.experiment, losses)
 
     def expected(outcome: float) -> Array:
-        after = posterior.given(g.equal(quantity, outcome))
+        after = posterior.given(g.equal(plan.node, outcome))
         costs = [after.expect(loss) for loss in losses]
-        _require_deterministic(roughest(cost.method for cost in costs))
+        require_deterministic(roughest(cost.method for cost in costs))
         return np.array([cost.value for cost in costs], float)
 
-    return posterior.engine.remember(
-        ("rule", decision), lambda: _steps(posterior, quantity, expected)
-    )
+    def find() -> Steps:
+        return _steps(posterior, plan.node, expected, _rough_stretches(posterior, plan, losses))
+
+    return posterior.engine.remember(("rule", decision), find)
 
 
-def _require_deterministic(method: Provenance) -> None:
-    if not method.is_deterministic:
-        message = (
-            f"This needs the posterior after every outcome, and {method} is too rough for that."
-        )
-        raise Problem("unreliable", message, "Ask about one outcome at a time.")
+def _rough_stretches(posterior: Posterior, plan: Experiment, losses: list[Node]) -> list[float]:
+    """An outcome inside each run of one action in the experiment's table. That is much finer
+    than `_SCORES`, which under a vague prior pass over all the outcomes that call for an action."""
+    with suppress(Problem):
+        if table := plan.weighed(posterior):
+            each = table.states.evaluate(g.stack(losses)).clip(-RUINOUS, RUINOUS)
+            order = np.argsort(table.outcomes)
+            labels = first_least(each @ table.given[order].T)
+            runs = np.split(table.outcomes[order], np.flatnonzero(np.diff(labels)) + 1)
+            return [run[len(run) // 2] for run in runs[1:-1]]
+    return []
 
 
 def random_action(decision: Decision, result: Node) -> tuple[Node, tuple[str, ...] | None]:
@@ -219,9 +185,10 @@ def random_action(decision: Decision, result: Node) -> tuple[Node, tuple[str, ..
         found: Node | None = None
         for outcome in outcomes:
             action = decision.rule(outcome)
-            value = g.constant(names.index(action)) if isinstance(action, str) else action
+            if words or isinstance(action, str):  # a number among words is a word too
+                action = g.constant(names.index(getattr(action, "value", action)))
             is_it = g.total(~g.equal(result, outcome)) <= 0
-            found = value if found is None else g.where(is_it, value, found)
+            found = action if found is None else g.where(is_it, action, found)
         assert found is not None
         return found, words
     number = g.total(result) if result.shape else result
@@ -236,7 +203,7 @@ def _linear_rule(decision: Decision, number: Node) -> Node:
     """As an estimator under a conjugate prior mostly is (Diaconis and Ylvisaker 1979)."""
     experiment, losses = decision.experiment, list(decision.loss_functions().values())
     assert experiment is not None
-    _one_number(decision.posterior, experiment, losses)
+    _of_one_number(decision.posterior, experiment, losses)
     tried = _some_outcomes(decision.posterior, experiment)
     actions = [decision.rule(g.constant(y)) for y in np.moveaxis(tried, -1, 0)]
     x = tried.reshape(-1, len(actions)).sum(0)
@@ -263,16 +230,25 @@ def holds(region: Hpd, x: Node) -> Node:
 def coverage(posterior: Posterior, x: Node, result: Node, value: Array, level: float) -> Constant:
     if np.ndim(value):
         raise Problem("type", "The value of coverage must be one number.")
-    quantity, truth = _one_number(posterior, result, [x]), posterior.given(g.equal(x, value))
+    quantity = _of_one_number(posterior, result, [x]).node
+    truth = posterior.given(g.equal(x, value))
 
-    def covers(outcome: float) -> Array:
+    def misses(outcome: float) -> Array:
+        """Zero for where the value lies: in the region, below all of it, or elsewhere.
+
+        With the two sides apart, the search finds a narrow region as it passes over the value.
+        """
         belief = Belief(posterior.given(g.equal(quantity, outcome)), x)
-        _require_deterministic(belief.method)
-        is_inside = g.value_of(holds(hpd(belief, level), g.constant(value)))
-        return np.array([is_inside, not is_inside], float)
+        require_deterministic(belief.method)
+        region = hpd(belief, level)
+        is_inside = g.value_of(holds(region, g.constant(value)))
+        ends = region.values if region.intervals is None else region.intervals
+        is_below = ends is not None and value < ends.value.min()
+        return np.array([not is_inside, not is_below, is_inside or is_below], float)
 
-    steps = _steps(truth, quantity, covers)
+    steps = _steps(truth, quantity, misses)
     below = Belief(truth, quantity).cdf(g.constant([*steps.cuts, np.inf]))
-    found = g.as_constant(g.dot(g.constant(-np.diff(steps.labels, append=0)), below))
+    covers = np.equal(steps.labels, 0) * 1.0
+    found = g.as_constant(g.dot(g.constant(-np.diff(covers, append=0)), below))
     method = roughest([found.method, QUADRATURE])
     return Constant(found.value, g.error_of(found) + TOLERANCE, method)

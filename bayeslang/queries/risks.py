@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,13 +14,13 @@ from bayeslang.graph import Array, Constant
 from bayeslang.inference.fit import CONTRACT, ROUGH, TOLERANCE
 from bayeslang.inference.points import FEW_OTHERS, Points
 from bayeslang.inference.posterior import Posterior
-from bayeslang.numerics.roots import find_roots
 from bayeslang.provenance import QUADRATURE
-from bayeslang.queries.actions import Options
+from bayeslang.queries.actions import Options, require_finite
 from bayeslang.queries.chooser import Chooser, regrets
 from bayeslang.queries.experiments import Experiment
 from bayeslang.queries.outcomes import CELLS, Table, sharpened
 from bayeslang.queries.states import most_accurate
+from bayeslang.queries.steps import find_steps, require_deterministic
 
 _MAX_SOLVED = 200  # outcomes at which the problem is solved anew
 _FEW_CHANGES = 20  # drawn outcomes that change the action; fewer say little about their own error
@@ -153,7 +154,7 @@ class BayesRule:
             heavy = table.chances > _NEGLIGIBLE
             rules = [(table.outcomes[..., heavy], table.chances[heavy])]
             if table.kind == "panels" and self.options.listed is not None:
-                return self._risk_by_bisecting(truth, table.outcomes[heavy])
+                return self._risk_by_steps(truth, self.options.listed, table.outcomes[heavy])
         if len(rules[0][1]) > _MAX_SOLVED:
             raise Problem(
                 "unreliable",
@@ -169,21 +170,21 @@ class BayesRule:
     def _solve_at(self, outcomes: Array) -> Array:
         return np.column_stack([self.solve(p) for p in self.plan.after(self.posterior, outcomes)])
 
-    def _risk_by_bisecting(self, truth: Posterior, span: Array) -> Constant:
+    def _risk_by_steps(self, truth: Posterior, actions: Array, span: Array) -> Constant:
         """Between the points where the action changes, the risk is a sum of probabilities."""
-        grid = np.quantile(span, np.linspace(0, 1, _BRACKETS))
-        actions = self._solve_at(grid)
-        at = np.flatnonzero((actions[:, 1:] != actions[:, :-1]).any(0))
+        node, losses = self.plan.node, self.options.at_each(actions)
 
-        def has_changed(y: Array) -> Array:
-            return (self._solve_at(y) != actions[:, at]).any(0) - 0.5
+        def expected(outcome: float) -> Array:
+            costs = self.posterior.given(g.equal(node, outcome)).expect(losses)
+            require_deterministic(g.method_of(costs))
+            require_finite(costs.value.min().clip(0))
+            return costs.value
 
-        low, high = grid[at], grid[at + 1]
-        cuts = find_roots(has_changed, low, high, TOLERANCE * (high - low)) if len(at) else low
-        edges, node = [-np.inf, *cuts, np.inf], self.plan.node
+        steps = find_steps(node, expected, np.quantile(span, np.linspace(0, 1, _BRACKETS)))
+        stretches = pairwise([-np.inf, *steps.cuts, np.inf])
         parts = [
-            g.where((start < node) & (node <= stop), self.options.at(action), 0.0)
-            for start, stop, action in zip(edges, edges[1:], actions.T[[0, *at + 1]], strict=False)
+            truth.expect(g.where((start < node) & (node <= stop), self.options.at(action), 0.0))
+            for (start, stop), action in zip(stretches, actions.T[steps.labels], strict=True)
         ]
-        found = truth.expect(g.add_all(parts))
+        found = g.as_constant(g.add_all(parts))
         return Constant(found.value, g.error_of(found) + CONTRACT * abs(found.value), QUADRATURE)

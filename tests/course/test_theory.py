@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from language.scripting import agrees, outputs, value
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 from bayeslang.display.outputs import output_text
 from bayeslang.display.terminal import Terminal
@@ -85,6 +85,71 @@ CUT = 0.5 + np.log(7 / 6) / 4
 )
 def test_what_an_experiment_will_lead_to(script, truth):
     assert agrees(value(script), truth, 1e-5)
+
+
+HEDGE = "predict y ~ Normal(t, 1); let d = decide given y loss {low: t, wait: -0.004, high: -t}\n"
+AROUND = np.array([-np.inf, -0.004, 0.004, np.inf])  # the posterior means at which its rule changes
+
+
+@pytest.mark.parametrize(
+    ("script", "truth"),
+    [
+        (
+            f'param t ~ Normal(0.3, 1); {HEDGE}P(d.rule(y) == "wait")',
+            np.diff(stats.norm(0.3, 0.5**0.5).cdf(AROUND))[1],
+        ),
+        (
+            f"param t ~ flat; {HEDGE}d.risk(0.3)",
+            np.diff(stats.norm(0.3).cdf(AROUND)) @ [0.3, -0.004, -0.3],
+        ),
+        (
+            # The rule rounds y, which adds a twelfth to its variance (Sheppard).
+            "param t ~ flat; predict y ~ Normal(t, 2)\n"
+            "let d = decide a in -30..30 given y loss (a - t) ^ 2; d.risk(0.3)",
+            4 + 1 / 12,
+        ),
+        (
+            "param t ~ Normal(0, 1); predict y ~ Normal(t, 1); coverage(t, y, 0.25, 10%)",
+            np.diff(stats.norm(0.125, 0.5).cdf(stats.norm(0.25, 0.5**0.5).interval(0.1)))[0],
+        ),
+    ],
+)
+def test_a_narrow_stretch_of_outcomes_is_not_passed_over(script, truth):
+    assert agrees(value(script), truth, 1e-5)
+
+
+def test_a_vague_prior_does_not_hide_an_action_between_two_stretches_of_another():
+    variance = 1 / (1 + 100**-2)
+
+    def lead(y):
+        after = stats.norm(variance * (y + 20 / 100**2), variance**0.5)
+        return after.cdf(1) - after.cdf(-1) - 0.5
+
+    low, high = optimize.brentq(lead, -3, 0), optimize.brentq(lead, 0, 3)
+    found = value(
+        "param t ~ Normal(20, 100); predict y ~ Normal(t, 1)\n"
+        "let d = decide given y loss {keep: abs(t) > 1, reject: abs(t) <= 1}\n"
+        'P(d.rule(y) == "keep" given t == 0)'
+    )
+    assert agrees(found, stats.norm.cdf(high) - stats.norm.cdf(low), 1e-5)
+
+
+def test_a_risk_is_not_found_from_thresholds_that_sampling_has_blurred():
+    with pytest.raises(Problem, match="too rough"):
+        value(f"param t ~ flat; use metropolis; {HEDGE}d.risk(0.3)")
+
+
+def test_an_action_that_is_best_only_in_a_tie_gets_no_stretch():
+    script = NORMAL + "decide given y loss {wait: 0, low: m - 0.3, high: 0.3 - m}"
+    assert "< y <=" not in shown(script)
+
+
+def test_a_rule_may_choose_between_a_number_and_a_word():
+    script = (
+        "param t ~ Beta(1, 1); predict y ~ Binomial(3, t)\n"
+        'let d = decide given y loss {5: t, stay: 0.3}; P(d.rule(y) == "5")'
+    )
+    assert agrees(value(script), 0.25, 1e-6)
 
 
 def test_a_result_of_zero_or_one_is_still_an_event():
