@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from bayeslang.cli.arguments import parser_for
-from bayeslang.data import write_atomically
 from bayeslang.display.printers import TextPrinter
 from bayeslang.display.terminal import harmless
 from bayeslang.errors import Problem
+from bayeslang.files import write_atomically
 from bayeslang.scripts import read_script
 from bayeslang.syntax.formatter import format_source
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from bayeslang.cli.arguments import add_overrides, add_seed, parser_for
 from bayeslang.cli.run import prepare
-from bayeslang.data import write_atomically
 from bayeslang.display.printers import TextPrinter
 from bayeslang.display.progress import progress
 from bayeslang.display.report import page
 from bayeslang.display.terminal import harmless
 from bayeslang.errors import Problem
+from bayeslang.files import write_atomically
 
 
 def main(arguments: list[str]) -> int:

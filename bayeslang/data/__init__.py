@@ -3,15 +3,6 @@
 from bayeslang.data.columns import Column, TextColumn
 from bayeslang.data.convert import Indexed, to_column
 from bayeslang.data.reading import read
-from bayeslang.data.writing import write, write_atomically, write_text
+from bayeslang.data.writing import write
 
-__all__ = [
-    "Column",
-    "Indexed",
-    "TextColumn",
-    "read",
-    "to_column",
-    "write",
-    "write_atomically",
-    "write_text",
-]
+__all__ = ["Column", "Indexed", "TextColumn", "read", "to_column", "write"]

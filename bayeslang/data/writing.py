@@ -1,9 +1,7 @@
-"""Writes tables, and any other output, without harm to the files already there."""
+"""Writes tables as CSV, TSV, JSON or Parquet."""
 
 import io
-import os
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -13,20 +11,15 @@ from bayeslang.data.columns import Column, TextColumn, distinct_names, quoted
 from bayeslang.data.convert import number_text
 from bayeslang.data.spelling import escape
 from bayeslang.errors import Problem
+from bayeslang.files import write_atomically
 
 _ROWS_AT_ONCE = 10_000  # Bounds the memory that cells take as separate strings.
 
 
 def write(
-    path: Path,
-    table: dict[str, Column],
-    protected: Collection[Path],
-    awaited: Iterable[Path] = (),
+    path: Path, table: dict[str, Column], protected: Collection[Path], awaited: Iterable[Path] = ()
 ) -> None:
-    """Saves the table in the format that the extension names.
-
-    An `awaited` file is yet to be read. It may be made, but not changed.
-    """
+    """Saves the table in the format that the extension names."""
     match path.suffix.lower():
         case ".csv":
             content = _delimited(_rectangle(table), ",")
@@ -39,67 +32,7 @@ def write(
         case _:
             message = f"The name {path.name} does not end in a format that save writes."
             raise Problem("value", message, "End it in .csv, .tsv, .json or .parquet.")
-    _write_unless_awaited(path, content, protected, awaited)
-
-
-def write_text(path: Path, text: str, protected: Collection[Path], awaited: Iterable[Path]) -> None:
-    _write_unless_awaited(path, text.encode(errors="replace"), protected, awaited)
-
-
-def _write_unless_awaited(
-    path: Path, content: bytes, protected: Collection[Path], awaited: Iterable[Path]
-) -> None:
-    is_awaited = os.path.isfile(path) and any(_is_same(path, other) for other in awaited)
-    if is_awaited and not _holds(path, content):
-        message = f"Saving to {path.name} would overwrite a file that this script reads."
-        raise Problem("data", message, "Save under another name, or delete that file first.")
-    write_atomically(path, content, protected)
-
-
-def _holds(path: Path, content: bytes) -> bool:
-    with suppress(OSError):
-        return path.stat().st_size == len(content) and path.read_bytes() == content
-    return False
-
-
-def write_atomically(path: Path, content: bytes, protected: Collection[Path]) -> None:
-    """Replaces the file whole or not at all, and never one of the protected files."""
-    try:
-        target = Path(os.path.realpath(path))  # A link stays a link.
-        for other in protected:
-            if _is_same(target, other):
-                message = (
-                    f"Saving to {path.name} would overwrite {other.name}, which this run reads."
-                )
-                raise Problem("data", message, "Save under another name.")
-        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-            message = f"{path} is not a file that may be replaced."
-            raise Problem("data", message, "Save under another name.")
-        _replace(target, content)
-    except (OSError, ValueError) as error:
-        message = f"{path} cannot be written: {getattr(error, 'strerror', error)}."
-        hint = "Check that its folder exists, has room, and may be written to."
-        raise Problem("data", message, hint) from None
-
-
-def _is_same(target: Path, other: Path) -> bool:
-    if os.path.exists(target) and os.path.exists(other):
-        return target.samefile(other)
-    return target == Path(os.path.realpath(other))
-
-
-def _replace(target: Path, content: bytes) -> None:
-    draft = target.with_name(f".{os.urandom(8).hex()}.part")
-    try:
-        with draft.open("xb") as file:
-            with suppress(FileNotFoundError):
-                draft.chmod(target.stat().st_mode & 0o777)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(path, content, protected, awaited)
 
 
 def _array(column: Column) -> np.ndarray:

@@ -12,6 +12,7 @@ from bayeslang.display.layout import counted, fields
 from bayeslang.display.numbers import number
 from bayeslang.display.terminal import terminal_of
 from bayeslang.errors import Problem, did_you_mean
+from bayeslang.files import write_atomically
 from bayeslang.repl import overview
 from bayeslang.repl.session import Session
 from bayeslang.repl.transcript import has_stranded_paths, script_of
@@ -92,8 +93,6 @@ def _reset(session: Session, _: str) -> None:
 
 
 def _save(session: Session, text: str, may_replace: bool = False) -> None:
-    from bayeslang.data import write_atomically
-
     path = _path(text)
     if not session.entries:
         raise Problem("value", "There is nothing to save yet.", "Enter some statements first.")

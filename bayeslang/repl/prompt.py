@@ -1,10 +1,8 @@
 """The line editor: highlighting, completion, hints, history and entries of several lines."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import get_app
@@ -19,6 +17,7 @@ from prompt_toolkit.styles import Style
 
 from bayeslang.display.terminal import terminal_of
 from bayeslang.errors import Source
+from bayeslang.files import user_file
 from bayeslang.repl.completion import SessionCompleter, signature_hint
 from bayeslang.repl.session import Session
 from bayeslang.syntax import is_incomplete
@@ -103,9 +102,7 @@ def _is_indenting() -> bool:
 def _history() -> History:
     """Kept in the user's state folder, for their eyes only; in memory where that cannot be."""
     with suppress(OSError, RuntimeError):
-        root = Path(os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or "")
-        file = (root if root.is_absolute() else Path.home() / ".local/state") / "bayeslang/history"
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file = user_file("XDG_STATE_HOME", ".local/state", "history")
         file.touch(mode=0o600)
         return FileHistory(file)
     return InMemoryHistory()

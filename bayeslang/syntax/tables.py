@@ -5,7 +5,6 @@ need not even import it.
 """
 
 import json
-import os
 import zlib
 from contextlib import suppress
 from functools import cache
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayeslang import __version__
+from bayeslang.files import replace_whole, user_file
 from bayeslang.resources import GRAMMAR
 
 
@@ -29,11 +29,15 @@ def load_tables() -> Tables:
     grammar = (GRAMMAR / "bayeslang.lark").read_text(encoding="utf-8")
     name = f"tables-{zlib.crc32(f'{grammar}{__version__}'.encode()):08x}.json"
     with suppress(OSError, RuntimeError, ValueError, TypeError):  # absent or damaged
-        return Tables(*json.loads((_cache_folder() / name).read_bytes()))
+        return Tables(*json.loads(_cached(name).read_bytes()))
     tables = _build(grammar)
     with suppress(OSError, RuntimeError):
-        _save(tables, _cache_folder() / name)
+        replace_whole(_cached(name), json.dumps(tables, separators=(",", ":")).encode())
     return tables
+
+
+def _cached(name: str) -> Path:
+    return user_file("XDG_CACHE_HOME", ".cache", name)
 
 
 def _build(grammar: str) -> Tables:
@@ -57,20 +61,3 @@ def _build(grammar: str) -> Tables:
         tables.moves.append({kinds.get(s, s): move for s, move in row.items() if s.isupper()})
         tables.jumps.append({s: move for s, move in row.items() if s.islower()})
     return tables
-
-
-def _save(tables: Tables, path: Path) -> None:
-    """By renaming a draft, so that no other process can see half a file."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}")
-    try:
-        with draft.open("x", encoding="ascii") as file:
-            json.dump(tables, file, separators=(",", ":"))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _cache_folder() -> Path:
-    root = Path(os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "")
-    return (root if root.is_absolute() else Path.home() / ".cache") / "bayeslang"

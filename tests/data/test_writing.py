@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import bayeslang
-from bayeslang.data import read, to_column, write, write_atomically
+from bayeslang.data import read, to_column, write
 from bayeslang.errors import Problem
+from bayeslang.files import write_atomically
 
 FORMULAS = ["=1+1", "+a", "-a", "@a", "'=a"]
 LABELS = [*FORMULAS, "Žďár", "a,b", "a;=b", "a\t=b", 'say "x"', "two\nlines", "007", "'a", "a b"]

@@ -8,6 +8,7 @@ from bayeslang.display.plots.marks import Chart
 from bayeslang.display.plots.text import chart_text
 from bayeslang.display.terminal import Terminal
 from bayeslang.errors import Problem, Span
+from bayeslang.files import write_atomically
 from bayeslang.runtime.values import Value
 
 __all__ = ["chart_of", "render", "save"]
@@ -33,7 +34,6 @@ def save(chart: Chart, path: Path, protected: Collection[Path]) -> None:
     if (format := path.suffix.lower()[1:]) not in _FORMATS:
         message = f"The name {path.name} does not end in a format that plot writes."
         raise Problem("value", message, "End it in .png, .svg or .pdf.")
-    from bayeslang.data import write_atomically
     from bayeslang.display.plots.figures import image
 
     write_atomically(path, image(chart, format), protected)
