@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.errors import Problem
+from bayeslang.files import write_atomically
 from bayeslang.graph import Node
 from bayeslang.inference.model import label_text
 from bayeslang.queries.summary import Summary
@@ -61,7 +62,8 @@ def save(run: Context, value: Value, path: str) -> None:
     run.require_untraced()
     file, name = run.folder / path, inquiries.subject_text(run)
     if file.suffix.lower() in (".bayes", ".txt") and isinstance(value, Text) and not value.shape:
-        return data.write_text(file, coerce.words(value), run.protected, files_to_read(run))
+        content = coerce.words(value).encode(errors="replace")
+        return write_atomically(file, content, run.protected, files_to_read(run))
     if is_random(value) or is_belief(unlabelled(value)):
         value = queries.draws(run, value)
     table = _columns(value, name if name.isidentifier() else "value")
