@@ -1,4 +1,4 @@
-"""The one record that every failure becomes."""
+"""The one record that every failure becomes, and the wording that messages share."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -83,6 +83,10 @@ class Unreliable(Problem):
 
 
 _CLASSES = {each.__name__.lower(): each for each in (Impossible, Improper, Undefined, Unreliable)}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -13,10 +13,9 @@ from IPython.display import publish_display_data
 from bayeslang.api import Session
 from bayeslang.api.host import Visit, value_of
 from bayeslang.display.fragments import output_html
-from bayeslang.display.layout import counted
 from bayeslang.display.outputs import output_text
 from bayeslang.display.terminal import Terminal
-from bayeslang.errors import Problem, Source, Span, did_you_mean
+from bayeslang.errors import Problem, Source, Span, counted, did_you_mean
 from bayeslang.runtime.values import Output
 from bayeslang.scripts import only_show
 from bayeslang.syntax import parse

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
-from bayeslang.errors import Problem, did_you_mean
+from bayeslang.errors import Problem, counted, did_you_mean
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ def match_arguments(
     """The given arguments, by their formal names. An alias is another word for one of them."""
     name, usage = signature.partition("(")[0], f"Write {signature}."
     if len(arguments) > len(formals):
-        count = f"{len(formals)} argument{'s' * (len(formals) != 1)}"
+        count = counted(len(formals), "argument")
         raise Problem("type", f"{name} takes {count}, but was given {len(arguments)}.", usage)
     given = dict(zip(formals, arguments, strict=False))
     for word, value in named.items():

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from bayeslang.display.layout import counted
 from bayeslang.display.terminal import is_live, terminal_of
+from bayeslang.errors import counted
 
 _POLL = 0.2  # seconds
 _CLEAR = "\x1b[2J\x1b[H"

@@ -6,7 +6,7 @@ from itertools import chain, islice, pairwise, takewhile
 
 from bayeslang.data.columns import Cells, Row, gather, note_left_out, quoted
 from bayeslang.data.spelling import MISSING_NUMBER, is_name, is_number, is_word
-from bayeslang.errors import Problem
+from bayeslang.errors import Problem, counted
 
 SAMPLE_ROWS = 30  # Enough to see past a preamble, and few enough to cost no time.
 
@@ -183,7 +183,7 @@ def _fitted(row: Row, width: int, file: str) -> Row:
     raise Problem(
         "data",
         f"Row {row.line} of {file}, which starts with {quoted(row.cells[0])}, has "
-        f"{len(row.cells)} cell{'s' * (len(row.cells) != 1)} where the table has {width}.",
+        f"{counted(len(row.cells), 'cell')} where the table has {width:,}.",
         "Mend that row, with quotes around any cell that holds the separator. "
         "If the table was misjudged, give sep, or skip for the lines above its header.",
     )

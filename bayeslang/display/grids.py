@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from bayeslang import graph as g
-from bayeslang.display.layout import GAP, counted, ends, table
+from bayeslang.display.layout import GAP, ends, table
 from bayeslang.display.phrases import cell
 from bayeslang.display.terminal import Terminal
+from bayeslang.errors import counted
 from bayeslang.inference.model import label_text
 from bayeslang.runtime.values import Labels, labels_of
 

@@ -61,10 +61,6 @@ def ends(count: int, most: int) -> list[int | None]:
     return [*range(most - most // 3), None, *range(count - most // 3, count)]
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def aside(remark: str) -> str:
     """A remark in brackets, to follow a value. Brackets of its own give way to commas."""
     return f"  ({remark.replace(' (', ', ').replace(')', '')})" if remark else ""

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslang.display.layout import GAP, counted, ends, fields, table
+from bayeslang.display.layout import GAP, ends, fields, table
 from bayeslang.display.naming import listed_in
 from bayeslang.display.numbers import DIGITS, digits_apart, number, percent
 from bayeslang.display.phrases import MOST_IN_LINE, cell, figure, level, origin_of, phrase
 from bayeslang.display.summaries import method_lines
 from bayeslang.display.terminal import Terminal
-from bayeslang.errors import Problem, Span
+from bayeslang.errors import Problem, Span, counted
 from bayeslang.graph import Constant, error_of
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import label_text

@@ -8,9 +8,10 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from bayeslang.display.layout import GAP, clipped, counted, ends, fields, table, width_needed
+from bayeslang.display.layout import GAP, clipped, ends, fields, table, width_needed
 from bayeslang.display.numbers import number, to_step
 from bayeslang.display.terminal import Terminal, width_of
+from bayeslang.errors import counted
 from bayeslang.provenance import Provenance
 from bayeslang.queries.summary import Fold, Row, Summary
 

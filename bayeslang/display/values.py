@@ -5,14 +5,14 @@ from typing import Any
 from bayeslang import graph as g
 from bayeslang.display.distributions import distribution_lines
 from bayeslang.display.grids import MOST_ROWS, grid_lines, table_lines
-from bayeslang.display.layout import GAP, aside, counted, ends, fields, table
+from bayeslang.display.layout import GAP, aside, ends, fields, table
 from bayeslang.display.naming import listed_in
 from bayeslang.display.phrases import cell, origin_of, phrase
 from bayeslang.display.results import hpd_lines, result_lines
 from bayeslang.display.summaries import method_lines, summary_lines
 from bayeslang.display.terminal import Terminal, harmless
 from bayeslang.distributions import Distribution
-from bayeslang.errors import Span
+from bayeslang.errors import Span, counted
 from bayeslang.inference.model import label_text
 from bayeslang.provenance import Provenance
 from bayeslang.queries.summary import Summary

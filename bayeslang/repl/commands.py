@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from bayeslang.display.layout import counted, fields
+from bayeslang.display.layout import fields
 from bayeslang.display.numbers import number
 from bayeslang.display.terminal import terminal_of
-from bayeslang.errors import Problem, did_you_mean
+from bayeslang.errors import Problem, counted, did_you_mean
 from bayeslang.files import write_atomically
 from bayeslang.repl import overview
 from bayeslang.repl.session import Session

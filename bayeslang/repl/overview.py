@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from bayeslang.display.layout import counted, fields
+from bayeslang.display.layout import fields
 from bayeslang.display.phrases import phrase
 from bayeslang.display.terminal import Terminal, harmless
 from bayeslang.display.values import row_count
-from bayeslang.errors import Problem, did_you_mean
+from bayeslang.errors import Problem, counted, did_you_mean
 from bayeslang.inference.model import Unknown, label_text
 from bayeslang.repl.session import Session
 from bayeslang.repl.transcript import edited

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslang.display.layout import counted
 from bayeslang.display.naming import Subject
 from bayeslang.display.numbers import percent
 from bayeslang.display.plots.beliefs import draws_of
@@ -30,7 +29,7 @@ from bayeslang.display.plots.marks import (
 )
 from bayeslang.display.plots.scales import categories, is_whole, numbers_of, placed
 from bayeslang.distributions import Distribution
-from bayeslang.errors import Problem
+from bayeslang.errors import Problem, counted
 from bayeslang.graph import Array
 
 _MOST_POINTS = 4000  # of one line: several for each dot of a printed page's width

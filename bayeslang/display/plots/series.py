@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.display.layout import counted
 from bayeslang.display.naming import Subject
 from bayeslang.display.numbers import number, percent
 from bayeslang.display.plots.beliefs import chains_of, draws_of
@@ -37,7 +36,7 @@ from bayeslang.display.plots.marks import (
     require_few,
 )
 from bayeslang.display.plots.scales import is_whole, numbers_of, placed
-from bayeslang.errors import Problem
+from bayeslang.errors import Problem, counted
 from bayeslang.graph import Array
 
 _CHAINS = 4  # that a trace shows
