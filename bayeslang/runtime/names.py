@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bayeslang.errors import Problem
+from bayeslang.errors import Problem, counted
 from bayeslang.graph import Constant, walk
 from bayeslang.inference.model import Model, Unknown
 from bayeslang.runtime import coerce
@@ -81,6 +81,6 @@ def _forget(run: Context, scope: Scope, old: Unknown, new: Value) -> None:
         del scope.values[name]
     dropped = [name for name in stale if name != old.name]
     if count := len(model.observations) - len(run.model.observations):
-        dropped.append(f"{count} observation{'s' * (count > 1)}")
+        dropped.append(counted(count, "observation"))
     if dropped:
         run.notes.append(f"Replacing {old.name} dropped what depended on it: {', '.join(dropped)}.")
