@@ -21,34 +21,14 @@ _FORMATS = {
 }
 
 
-def read(
-    path: Path,
-    *,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    skip: int | None = None,
-    header: bool | None = None,
-    sheet: str | float | None = None,
-    labels: bool | None = None,
-    totals: bool | None = None,
-    notes: list[str] | None = None,
-) -> dict[str, Column]:
-    """The file's columns, by name. An option left as None is worked out from the file.
+def read(path: Path, *, notes: list[str] | None = None, **given: Any) -> dict[str, Column]:
+    """The file's columns, by name. An option that is absent or None is worked out from the file.
 
     What the user should know about that is added to `notes`.
     """
-    given = {
-        "sep": "\t" if sep == "\\t" else sep,
-        "decimal": decimal,
-        "encoding": encoding,
-        "skip": skip,
-        "header": header,
-        "sheet": sheet,
-        "labels": labels,
-        "totals": totals,
-    }
     options = {option: value for option, value in given.items() if value is not None}
+    if options.get("sep") == "\\t":
+        options["sep"] = "\t"
     notes = [] if notes is None else notes
     module, function, accepted = _format(path)
     _check(options, set(accepted.split()), path.name)
@@ -58,8 +38,7 @@ def read(
             return reader(_content(path), path.name, notes, **options)
         from bayeslang.data.decoding import decode
 
-        options.pop("encoding", None)
-        text = decode(_content(path), path.name, encoding, notes)
+        text = decode(_content(path), path.name, options.pop("encoding", None), notes)
         return reader(text, path.name, notes, **options)
     except MemoryError:
         message = f"{path.name} does not fit in memory."

@@ -9,8 +9,7 @@ from bayeslang.display.grids import grid_lines
 from bayeslang.display.layout import aside, table
 from bayeslang.display.naming import as_written
 from bayeslang.display.numbers import digits_apart, number, percent, to_step
-from bayeslang.display.phrases import cell, family_phrase, figure, is_named, level
-from bayeslang.display.results import hpd_phrase
+from bayeslang.display.phrases import cell, family_phrase, figure, hpd_phrase, is_named, level
 from bayeslang.display.summaries import method_phrase, summary_lines
 from bayeslang.display.terminal import BLOCKS, Terminal
 from bayeslang.distributions import Distribution

@@ -1,10 +1,11 @@
 """Matrices and tables as lines of text."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from bayeslang import graph as g
-from bayeslang.display.layout import GAP, ends, table
+from bayeslang.display.layout import GAP, abridged, ends, table
 from bayeslang.display.phrases import cell
 from bayeslang.display.terminal import Terminal
 from bayeslang.errors import counted
@@ -41,14 +42,15 @@ def _grid(
 ) -> list[str]:
     """`name` takes an axis and a position on it; `entry` a row and a column."""
     height, width = shape
-    rows, columns = ends(height, MOST_ROWS), ends(width, most_columns)
-    header = ["", *[GAP if j is None else name(1, j) for j in columns]]
+    header = ["", *abridged(range(width), partial(name, 1), most_columns)]
     body = [
         [GAP] * len(header)
         if i is None
-        else [name(0, i), *[GAP if j is None else entry(i, j) for j in columns]]
-        for i in rows
+        else [name(0, i), *abridged(range(width), partial(entry, i), most_columns)]
+        for i in ends(height, MOST_ROWS)
     ]
     lines = table(header, body, terminal)
     size = f"{counted(height, 'row')}, {counted(width, 'column')}"
-    return lines + (terminal.wrap(size, "faint") if None in rows + columns else [])
+    return lines + (
+        terminal.wrap(size, "faint") if height > MOST_ROWS or width > most_columns else []
+    )

@@ -1,6 +1,7 @@
 """Tables and lists that fit the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from bayeslang.display.terminal import Terminal, harmless, width_of
 
@@ -59,6 +60,11 @@ def ends(count: int, most: int) -> list[int | None]:
     if count <= most:
         return list(range(count))
     return [*range(most - most // 3), None, *range(count - most // 3, count)]
+
+
+def abridged(items: Any, write: Callable[[Any], str], most: int) -> list[str]:
+    """Each item in words, with a gap for the middle of more than `most`."""
+    return [GAP if i is None else write(items[i]) for i in ends(len(items), most)]
 
 
 def aside(remark: str) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 from bayeslang.errors import Source, Span
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.runtime import values as v
-from bayeslang.runtime.inquiries import is_belief
 from bayeslang.syntax import parse, tree
 
 _ELEMENT_BY_ELEMENT = ("posterior", "prior", "hpd", "sensitivity")
@@ -45,7 +44,7 @@ class Subject(NamedTuple):
 
     def _declared(self) -> list[str]:
         """The names of the parameters' elements, if it only lists some."""
-        cells = cells_of(self.plain.node) if is_belief(self.plain) else None
+        cells = cells_of(self.plain.node) if v.is_belief(self.plain) else None
         return [str(name) for u, at in cells or () for name in np.array(u.element_names())[at]]
 
 

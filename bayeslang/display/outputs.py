@@ -4,15 +4,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from bayeslang import graph as g
 from bayeslang.display.layout import aside
 from bayeslang.display.terminal import Terminal, harmless
 from bayeslang.graph import Array, Constant
 from bayeslang.runtime.context import guarding
-from bayeslang.runtime.inquiries import is_belief
 from bayeslang.runtime.plain import to_plain
-from bayeslang.runtime.values import Output, Text, Value, unlabelled
+from bayeslang.runtime.values import Output, Text, Value, is_belief, unlabelled
 
 
 def output_text(output: Output, terminal: Terminal, protected: Collection[Path] = ()) -> str:
@@ -48,7 +46,7 @@ def error_of(value: Value) -> Array | None:
     numbers = unlabelled(value)
     if not isinstance(numbers, Constant) or numbers.is_truth:
         return None
-    return np.zeros(numbers.shape) + (0 if numbers.error is None else numbers.error)
+    return g.error_of(numbers).astype(float)
 
 
 def _json_error(value: Value) -> Any:

@@ -1,18 +1,24 @@
 """Any value on one line, written much as the language writes it."""
 
+from __future__ import annotations
+
 import json
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.display.layout import GAP, ends
-from bayeslang.display.numbers import DIGITS, ROUNDING, doubt, number, provenance
+from bayeslang.display.layout import abridged
+from bayeslang.display.numbers import DIGITS, ROUNDING, digits_apart, doubt, number, provenance
 from bayeslang.distributions import Distribution
 from bayeslang.graph import Constant, Node, Variable
 from bayeslang.inference.model import Special, label_text
 from bayeslang.provenance import Provenance, roughest
 from bayeslang.runtime import values as v
+
+if TYPE_CHECKING:
+    from bayeslang.queries.hpd import Hpd
 
 MOST_IN_LINE = 12  # elements along an axis; the middle of a longer one is left out
 
@@ -70,6 +76,21 @@ def family_phrase(dist: Distribution, most: int = MOST_IN_LINE) -> str:
     return f"{dist.name}({', '.join(arguments)})"
 
 
+def hpd_phrase(region: Hpd, digits: int = DIGITS) -> str:
+    """Its intervals, or its values with runs of whole numbers written as ranges."""
+    if (limits := region.intervals) is not None:
+        parts = []
+        for i, (low, high) in enumerate(limits.value):
+            enough = digits_apart(low, high, digits)
+            parts.append(f"[{cell(limits, (i, 0), enough)}, {cell(limits, (i, 1), enough)}]")
+        return " and ".join(parts)
+    assert region.values is not None
+    values = region.values.value
+    if region.levels is None and len(values) > 2 and (np.diff(values) == 1).all():
+        return f"{number(values[0])}..{number(values[-1])}"
+    return f"{{{_listed(values, partial(level, region.levels), MOST_IN_LINE)}}}"
+
+
 def cell(value: Any, at: tuple[int, ...] = (), digits: int = DIGITS) -> str:
     """One element of known numbers, truth values or text; text goes without quotes."""
     value = v.unlabelled(value)
@@ -78,12 +99,12 @@ def cell(value: Any, at: tuple[int, ...] = (), digits: int = DIGITS) -> str:
     x = value.value[at]
     if value.is_truth or (isinstance(value, v.PartialTruth) and x == x):
         return "true" if x else "false"
-    return number(float(x), doubt(value.method, _error(value, at)), digits)
+    return number(float(x), doubt(value.method, float(g.error_of(value)[at])), digits)
 
 
 def figure(value: Constant, at: tuple[int, ...] = (), digits: int = DIGITS) -> str:
     """An element, followed by its error where that reaches the digits shown."""
-    text, error = cell(value, at, digits), _error(value, at)
+    text, error = cell(value, at, digits), float(g.error_of(value)[at])
     is_visible = error > max(abs(float(value.value[at])) * 10.0 ** (-digits - 1), ROUNDING)
     return f"{text} ± {number(error, digits=1)}" if is_visible else text
 
@@ -91,7 +112,7 @@ def figure(value: Constant, at: tuple[int, ...] = (), digits: int = DIGITS) -> s
 def origin_of(value: Any, method: Provenance | None = None) -> str:
     """The method behind a value, with its largest error; nothing where no inference ran."""
     inferred = [part for part in v.parts_of(value) if isinstance(part, Constant) and part.method]
-    errors = [np.max(part.error, initial=0) for part in inferred if part.error is not None]
+    errors = [g.error_of(part).max(initial=0) for part in inferred]
     methods = [name for name in (method, *[part.method for part in inferred]) if name]
     return provenance(roughest(methods), float(max(errors, default=0))) if methods else ""
 
@@ -112,10 +133,6 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\\\\", "\\")  # a backslash is itself
 
 
-def _error(value: Constant, at: tuple[int, ...]) -> float:
-    return 0.0 if value.error is None else float(np.broadcast_to(value.error, value.shape)[at])
-
-
 def _array(value: Any, at: tuple[int, ...], most: int) -> str:
     inner = v.unlabelled(value)
     if len(at) == len(inner.shape):
@@ -132,7 +149,7 @@ def _array(value: Any, at: tuple[int, ...], most: int) -> str:
 
 
 def _listed(items: Any, write: Any, most: int) -> str:
-    return ", ".join(GAP if i is None else write(items[i]) for i in ends(len(items), most))
+    return ", ".join(abridged(items, write, most))
 
 
 def _domain(domain: v.Domain, most: int) -> str:

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from bayeslang import __version__
 from bayeslang.display.distributions import belief_phrase
 from bayeslang.display.fragments import output_html, plain_html, problem_html
-from bayeslang.display.phrases import MOST_IN_LINE, cell, origin_of, phrase
+from bayeslang.display.phrases import MOST_IN_LINE, cell, hpd_phrase, origin_of, phrase
 from bayeslang.display.prose import prose_html
-from bayeslang.display.results import hpd_phrase
 from bayeslang.display.terminal import harmless
 from bayeslang.errors import Problem, Source, Span
 from bayeslang.graph import Constant
 from bayeslang.runtime.context import guarding
 from bayeslang.runtime.interpreter import Interpreter
 from bayeslang.runtime.values import Output, Result, Text, Value, is_belief
+from bayeslang.scripts import is_expression
 from bayeslang.syntax import parse, tree
 
 _DIGITS = 4  # of a number in a sentence
@@ -121,10 +121,9 @@ class _Body:
         start = comments.start + max(comments.text.find(f"`= {text}") + len("`= "), 0)
         place = Span(script, start, start)
         source = Source(script.name, "\n" * (place.line - 1) + " " * (place.column - 1) + text)
-        statements, before = parse(source), interpreter.snapshot()
-        outputs = []
-        if [type(statement) for statement in statements] == [tree.Show]:
-            outputs = list(interpreter.run(source, self._folder, statements))
+        outputs, before = [], interpreter.snapshot()
+        if is_expression(source):
+            outputs = list(interpreter.run(source, self._folder))
             interpreter.restore(before)
         if [output.kind for output in outputs] != ["value"]:
             message = "Only an expression with a value can be set into the prose."

@@ -11,7 +11,7 @@ import numpy as np
 from bayeslang.display.layout import GAP, ends, fields, table
 from bayeslang.display.naming import listed_in
 from bayeslang.display.numbers import DIGITS, digits_apart, number, percent
-from bayeslang.display.phrases import MOST_IN_LINE, cell, figure, level, origin_of, phrase
+from bayeslang.display.phrases import figure, hpd_phrase, level, origin_of, phrase
 from bayeslang.display.summaries import method_lines
 from bayeslang.display.terminal import Terminal
 from bayeslang.errors import Problem, Span, counted
@@ -22,7 +22,6 @@ from bayeslang.provenance import TIE, Provenance
 from bayeslang.runtime.values import Items, Labelled, Result
 
 if TYPE_CHECKING:
-    from bayeslang.queries.hpd import Hpd
     from bayeslang.queries.hypotheses import TestResult
     from bayeslang.queries.steps import Steps
 
@@ -85,22 +84,6 @@ def hpd_lines(results: Sequence[Result], names: Sequence[str], terminal: Termina
     header = ["", f"{percent(regions[0].level)} HPD"]
     sheet.table(header, len(regions), lambda i: [names[i], hpd_phrase(regions[i], _DIGITS)])
     return sheet.finished()
-
-
-def hpd_phrase(region: Hpd, digits: int = DIGITS) -> str:
-    """Its intervals, or its values with runs of whole numbers written as ranges."""
-    if (limits := region.intervals) is not None:
-        parts = []
-        for i, (low, high) in enumerate(limits.value):
-            enough = digits_apart(low, high, digits)
-            parts.append(f"[{cell(limits, (i, 0), enough)}, {cell(limits, (i, 1), enough)}]")
-        return " and ".join(parts)
-    assert region.values is not None
-    values = region.values.value
-    if region.levels is None and len(values) > 2 and (np.diff(values) == 1).all():
-        return f"{number(values[0])}..{number(values[-1])}"
-    shown = ends(len(values), MOST_IN_LINE)
-    return f"{{{', '.join(GAP if i is None else level(region.levels, values[i]) for i in shown)}}}"
 
 
 def _hpd(sheet: _Sheet, result: Result) -> None:
@@ -263,14 +246,8 @@ def _comparison(sheet: _Sheet, result: Result) -> None:
     else:
         doubt = f", but within two standard errors of {within(2)}" if within(2) else ""
         sheet.say(f"{names[0]} predicts best{doubt}.")
-    _columns(
-        sheet,
-        "model",
-        names,
-        ranking,
-        ["elpd", "se", "difference", "difference_se"],
-        _digits_for(ranking.elpd),
-    )
+    header = ["model", "elpd", "se", "difference", "difference_se"]
+    _columns(sheet, ranking, header, names, _digits_for(ranking.elpd))
 
 
 def _sensitivity(sheet: _Sheet, result: Result) -> None:
@@ -286,26 +263,22 @@ def _sensitivity(sheet: _Sheet, result: Result) -> None:
         return
     count = len(report.verdict)
     names = listed_in(sheet.span, count) or [f"{result.subject}[{i + 1}]" for i in range(count)]
-    _columns(sheet, "", names, report, ["prior", "likelihood", "mean_shift"])
+    _columns(sheet, report, ["", "prior", "likelihood", "mean_shift"], names)
     verdicts = list(zip(names, report.verdict, strict=True))
     sheet.lines += fields(verdicts[:_MOST_ROWS], sheet.terminal)
 
 
 def _columns(
-    sheet: _Sheet,
-    title: str,
-    names: list[str],
-    report: Any,
-    header: list[str],
-    digits: int = _DIGITS,
+    sheet: _Sheet, report: Any, header: list[str], names: list[str], digits: int = _DIGITS
 ) -> None:
-    columns = [getattr(report, name) for name in header]
+    """The names, under the first heading; and the report's field for each of the others."""
+    columns = [getattr(report, name) for name in header[1:]]
 
     def row(i: int) -> list[str]:
         at = tuple(map(int, np.unravel_index(i, columns[0].shape)))
         return [names[i], *[sheet.figure(column, at, digits) for column in columns]]
 
-    sheet.table([title, *header], len(names), row)
+    sheet.table(header, len(names), row)
 
 
 def _working(sheet: _Sheet, result: Result) -> None:

@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from bayeslang.display.layout import GAP, clipped, ends, fields, table, width_needed
+from bayeslang.display.layout import GAP, abridged, clipped, ends, fields, table, width_needed
 from bayeslang.display.numbers import number, to_step
 from bayeslang.display.terminal import Terminal, width_of
 from bayeslang.errors import counted
@@ -157,7 +157,7 @@ def _cells(row: Row | None) -> dict[str, str]:
         number(error, digits=1) if error >= step / 10 or row.ess and error else "",
         written(row.sd),
         written(row.median, _MEDIAN_ERROR),
-        " ".join(GAP if i is None else pieces[i] for i in ends(len(pieces), _MOST_PIECES)) or "-",
+        " ".join(abridged(pieces, str, _MOST_PIECES)) or "-",
         f"{row.ess:.0f}" if row.ess is not None else "",
         f"{row.rhat:.3f}" if row.rhat is not None else "",
     )

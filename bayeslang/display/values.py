@@ -17,7 +17,6 @@ from bayeslang.inference.model import label_text
 from bayeslang.provenance import Provenance
 from bayeslang.queries.summary import Summary
 from bayeslang.runtime import values as v
-from bayeslang.runtime.inquiries import is_belief
 
 MOST_ELEMENTS = 60  # the middle of a longer vector is left out
 
@@ -108,7 +107,7 @@ def _needs_lines(value: Any) -> bool:
     inner = v.unlabelled(value)
     if isinstance(inner, v.Record | v.Items):
         return any(map(_needs_lines, _members(inner).values()))
-    return isinstance(inner, v.Result | Summary) or is_belief(inner)
+    return isinstance(inner, v.Result | Summary) or v.is_belief(inner)
 
 
 def _nested(members: dict[str, Any], terminal: Terminal) -> list[str]:

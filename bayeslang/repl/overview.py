@@ -13,7 +13,6 @@ from bayeslang.repl.session import Session
 from bayeslang.repl.transcript import edited
 from bayeslang.runtime import values as v
 from bayeslang.runtime.catalogue import CATALOGUE
-from bayeslang.runtime.inquiries import is_belief
 from bayeslang.runtime.walking import descendants, mentions
 from bayeslang.scripts import MODELLING, declared_in
 from bayeslang.syntax import tree
@@ -78,7 +77,7 @@ def _gist(value: v.Value) -> str:
         return f"{role}, {v.size_words(node.shape)}" if node.shape else role
     if isinstance(value, v.Record) and (count := row_count(value)) is not None:
         return f"a table of {counted(count, 'row')}: {', '.join(map(label_text, value.fields))}"
-    if is_belief(plain):  # naming its family could take inference
+    if v.is_belief(plain):  # naming its family could take inference
         return "a prior or posterior distribution"
     return phrase(value, 6)
 

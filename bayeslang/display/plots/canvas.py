@@ -20,10 +20,9 @@ from bayeslang.display.plots.marks import (
 from bayeslang.display.terminal import BLOCKS, Terminal
 from bayeslang.graph import Array
 
-_COLOURS, _GREYS = (
-    (36, 33, 32, 35, 31, 34, 96, 93, 92, 95, 91, 94),
-    (1, 2),
-)  # as a terminal numbers them
+# As a terminal numbers them.
+_COLOURS = (36, 33, 32, 35, 31, 34, 96, 93, 92, 95, 91, 94)
+_GREYS = (1, 2)
 _BRAILLE = np.array([chr(0x2800 + dots) for dots in range(256)])
 _BITS = np.array([[64, 128], [4, 32], [2, 16], [1, 8]])  # of a Braille cell's dots, from below
 _PENS = ".+xo%@=~#&$"
@@ -60,7 +59,7 @@ class Canvas:
             self._draw(mark)
 
     def lines(self) -> list[str]:
-        return ["".join(map(self._painted, *row)) for row in self._runs()][::-1]
+        return list(map(self._line, self._cells, self._tones))[::-1]
 
     def key(self, mark: Mark) -> str:
         """A sample of the mark, for the legend."""
@@ -73,12 +72,10 @@ class Canvas:
         low, high = self._limits[side]
         return (self._axes[side].scaled(values) - low) / (high - low) * (self._sizes[side] - 1e-6)
 
-    def _runs(self) -> list[tuple[list[str], Array]]:
-        runs = []
-        for cells, tones in zip(self._cells, self._tones, strict=True):
-            starts = np.flatnonzero(np.diff(tones)) + 1
-            runs.append((["".join(run) for run in np.split(cells, starts)], tones[[0, *starts]]))
-        return runs
+    def _line(self, cells: Array, tones: Array) -> str:
+        starts = np.flatnonzero(np.diff(tones)) + 1
+        runs = map("".join, np.split(cells, starts))
+        return "".join(map(self._painted, runs, tones[[0, *starts]]))
 
     def _painted(self, text: str, tone: int) -> str:
         code = _GREYS[tone] if tone < 0 else _COLOURS[tone % len(_COLOURS)]
@@ -165,12 +162,8 @@ class Canvas:
         heights = np.zeros(self._sizes[0])
         left, right = (self.place(bars.x + half, 0) for half in (-bars.width / 2, bars.width / 2))
         width = int(np.nan_to_num(np.median(right - left)).clip(1, self._sizes[0]))  # all alike
-        starts = (
-            np.nan_to_num((left + right - width) / 2)
-            .round()
-            .clip(-width, self._sizes[0])
-            .astype(int)
-        )
+        starts = np.nan_to_num((left + right - width) / 2).round()
+        starts = starts.clip(-width, self._sizes[0]).astype(int)
         for start, y in zip(starts, self.place(bars.y, 1), strict=True):
             cells = slice(max(start, 0), start + width)
             heights[cells] = np.fmax(heights[cells], y)

@@ -22,7 +22,7 @@ from bayeslang.display.plots import (
     series,
 )
 from bayeslang.display.plots.marks import MOST_PANELS, MOST_ROWS, Chart, Look, Panel, require_few
-from bayeslang.display.plots.scales import categories, days_of, numbers_of, placed
+from bayeslang.display.plots.scales import categories, days_of, numbers_of, placed, positions
 from bayeslang.distributions import Distribution
 from bayeslang.errors import Problem, Span
 from bayeslang.inference.model import label_text
@@ -53,7 +53,7 @@ def _chart(look: Look, subject: Subject) -> Chart:
         case Distribution() if value.shape == (2,) and value.event_shape and not value.levels:
             return joints.contours(look, subject)
         case Distribution(shape=[size]) if size > MOST_ROWS and not value.levels:
-            return columns.line(look, _positions(size, "position"), subject)
+            return columns.line(look, positions(size, "position"), subject)
         case Distribution():
             return forests.forest(look, subject)
         case Summary():
@@ -69,11 +69,11 @@ def _chart(look: Look, subject: Subject) -> Chart:
             return columns.bars(numbers_of(value), names, subject.name)
         case g.Constant() if value.ndim == 1:
             known = Subject(value, "" if subject.items else subject.name)
-            return columns.in_order(look, known, _positions(value.size, "position"))
+            return columns.in_order(look, known, positions(value.size, "position"))
         case g.Constant() if value.ndim == 2:
             require_few(value.shape[1], MOST_PANELS, "columns")
             others = enumerate(map(g.constant, numbers_of(value).T), 1)
-            rows = _positions(value.shape[0], "row")
+            rows = positions(value.shape[0], "row")
             return _table(look, [rows, *(Subject(x, f"column {j}") for j, x in others)])
         case v.Record() | v.Items():
             return _collection(look, subject)
@@ -132,7 +132,7 @@ def _collection(look: Look, subject: Subject) -> Chart:
     if first.plain.shape == shape and days_of(getattr(first.plain, "levels", ())) is not None:
         return _table(look, [first, *numbers])
     if len(numbers) == 1:
-        return columns.in_order(look, numbers[0], _positions(shape[0], "position"))
+        return columns.in_order(look, numbers[0], positions(shape[0], "position"))
     return _table(look, numbers)
 
 
@@ -172,10 +172,6 @@ def _panels(look: Look, whole: Subject) -> Chart:
     if _has_keys(whole):
         return layers.side_by_side([(x.title, _chart(look, Subject(x.value))) for x in members])
     return layers.side_by_side([("", _chart(look, member)) for member in members])
-
-
-def _positions(count: int, name: str) -> Subject:
-    return Subject(g.constant(np.arange(1.0, count + 1)), name)
 
 
 def _no_picture(value: v.Value) -> Problem:

@@ -33,6 +33,10 @@ def numbers_of(value: Value) -> Array:
     return np.asarray(g.value_of(unlabelled(value)), float)
 
 
+def positions(count: int, name: str) -> Subject:
+    return Subject(g.constant(np.arange(1.0, count + 1)), name)
+
+
 def categories(column: Subject) -> tuple[Array, list[str]]:
     """Each row's place among the distinct values, or -1 where it is missing; and their names."""
     value, labels = column.plain, text.distinct_labels(column.plain)

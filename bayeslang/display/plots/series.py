@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeslang import graph as g
 from bayeslang.display.naming import Subject
 from bayeslang.display.numbers import number, percent
 from bayeslang.display.plots.beliefs import chains_of, draws_of
@@ -35,7 +34,7 @@ from bayeslang.display.plots.marks import (
     Spans,
     require_few,
 )
-from bayeslang.display.plots.scales import is_whole, numbers_of, placed
+from bayeslang.display.plots.scales import is_whole, numbers_of, placed, positions
 from bayeslang.errors import Problem, counted
 from bayeslang.graph import Array
 
@@ -83,7 +82,7 @@ def acf(look: Look, correlations: Subject) -> Chart:
 def forecast(look: Look, future: Subject, history: Subject, dates: Subject | None) -> Chart:
     (draws, method), past = draws_of(future.plain), numbers_of(history.value)
     count = len(past) + len(draws)
-    x, across = placed(dates or Subject(g.constant(np.arange(1.0, count + 1)), "step"))
+    x, across = placed(dates or positions(count, "step"))
     if across.names or (np.diff(x) <= 0).any():
         hint = 'Give numbers, or dates such as "2024-03-31", with the earliest first.'
         raise Problem("value", "The dates of a forecast must rise from each to the next.", hint)

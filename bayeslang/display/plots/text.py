@@ -45,9 +45,8 @@ def _graph_text(chart: Chart, terminal: Terminal) -> str:
     lines = terminal.wrap(chart.title, "strong") if chart.title else []
     for vertex in chart.graph:
         parents = ", ".join(chart.graph[i].name for i in vertex.parents)
-        traits = ["observed"] * vertex.is_observed + [f"plate of {vertex.plate}"] * bool(
-            vertex.plate
-        )
+        traits = ["observed"] if vertex.is_observed else []
+        traits += [f"plate of {vertex.plate}"] if vertex.plate else []
         line = f"{parents}{' → ' * bool(parents)}{vertex.name}{aside(', '.join(traits))}"
         lines += terminal.wrap(line, indent="  ")
     return "\n".join(lines)
@@ -74,9 +73,8 @@ def _panel(
     beside = {rows - 1 - int(canvas.place(y, 1)): name for y, name in names.items()}
     if panel.y.names:
         beside = {y * panel.y.depth: name for y, name in enumerate(names.values())}
-    heading = clipped(
-        ": ".join(filter(None, [panel.title, panel.y.label])), terminal.width, terminal
-    )
+    heading = ": ".join(filter(None, [panel.title, panel.y.label]))
+    heading = clipped(heading, terminal.width, terminal)
     lines = [terminal.paint(heading, "strong")] if heading else []
     for row, line in enumerate(canvas.lines()):
         name = beside.get(row, "")
