@@ -13,14 +13,14 @@ from bayeslang.graph.arrays import (
     reverse, scatter, stack, stack_last, sum_last, take, take_last, total, transpose, widen,
 )
 from bayeslang.graph.derivative import gradient, jacobian
-from bayeslang.graph.groups import distinct, summing_by
+from bayeslang.graph.groups import Grouping, distinct
 from bayeslang.graph.layout import assemble, elements, positions_in
 from bayeslang.graph.linear_algebra import (
     as_matrices, cholesky, determinant, diagonal, dot, each_matrix, inverse, inverted_lower,
     log_det, matmul, outer, row_times, whitener,
 )
 from bayeslang.graph.mapping import (
-    for_each_element, hoist, opaque, pullback_of, stated_cost, vectorise, vectorise_all,
+    for_each_element, hoist, opaque, pullback_of, stated_cost, vectorise,
 )
 from bayeslang.graph.node import (
     ANYWHERE, Array, Bounds, Constant, Like, Node, POSITIVE, PRIMITIVES, Shape, UNIT, Variable,
@@ -29,9 +29,9 @@ from bayeslang.graph.node import (
 )
 from bayeslang.graph.piecewise import with_tables
 from bayeslang.graph.pointwise import (
-    Operation, Partial, absolute, add, arctan, at_most, both, ceil, cos, divide, either,
+    Operation, absolute, add, arctan, at_most, both, ceil, cos, divide, either,
     elementwise, equal, exp, expm1, floor, guard, is_guard, is_nan, is_nonnegative, less, log,
-    log1p, log_add_exp, logistic, logit, maximum, minimum, multiply, negation, negative, number,
+    log1p, log_add_exp, logistic, logit, maximum, minimum, multiply, negative, number,
     power, sign, sin, softplus, sqrt, square, subtract, tan, tanh, times, truth, where, xlogy,
 )
 from bayeslang.graph.powers import powers_of, product_of, scalar_and_array

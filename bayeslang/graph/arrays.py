@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslang.errors import Problem
 from bayeslang.graph import pointwise as el
-from bayeslang.graph.groups import summing_by
+from bayeslang.graph.groups import Grouping
 from bayeslang.graph.node import (
     Array,
     Constant,
@@ -248,7 +248,7 @@ def _scatter_kernel(node: Node) -> Callable[..., Array]:
 
     if index.free or not node.free:
         return by_counting
-    add_up = summing_by(value_of(index).astype(np.intp).ravel(), length)
+    add_up = Grouping(value_of(index).astype(np.intp).ravel(), length)
     return lambda x, _: add_up(x.reshape(index.size, -1)).reshape(*node.shape, -1)
 
 

@@ -72,8 +72,3 @@ class Grouping:
         for call in self.calls(rows.take(self.members, axis=0), sums):
             call()
         return sums.take(self.row_of, axis=0)
-
-
-def summing_by(index: Array, length: int) -> Callable[[Array], Array]:
-    """A function that sums the rows of a matrix into `length` groups."""
-    return Grouping(index, length)

@@ -80,21 +80,16 @@ def pullback_of(node: Node) -> Callable[[Node, Node, int], Node | None] | None:
     return node.static[2] if node.op == "opaque" else node.primitive.pullback
 
 
-def vectorise_all(roots: Sequence[Node], values: Mapping[Variable, Node]) -> list[Node]:
-    """The roots for each of the variables' values, which run along a new first axis."""
+def vectorise(root: Node, values: Mapping[Variable, Node]) -> Node:
+    """The root for each of the variables' values, which run along a new first axis."""
     length = next(iter(values.values())).shape[0]
     mapped: dict[Any, Node] = dict(values)
-    for node in walk(roots, lambda n: not n.free.isdisjoint(values)):
+    for node in walk([root], lambda n: not n.free.isdisjoint(values)):
         has = [arg in mapped for arg in node.args]
         if any(has):
             rule = leading if node.primitive.elementwise else node.primitive.mapped or _in_lanes
             mapped[node] = rule(node, [mapped.get(arg, arg) for arg in node.args], has, length)
-    results = [mapped.get(root, root) for root in roots]
-    return with_axis(results, [root in mapped for root in roots], length)
-
-
-def vectorise(root: Node, values: Mapping[Variable, Node]) -> Node:
-    return vectorise_all([root], values)[0]
+    return mapped[root] if root in mapped else broadcast(root, (length, *root.shape))
 
 
 def _in_lanes(node: Node, args: list[Node], has: list[bool], length: int) -> Node:

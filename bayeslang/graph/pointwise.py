@@ -356,8 +356,8 @@ equal = elementwise("equal", np.equal, _flat, _flat, truth=True,
 is_nan = elementwise("is_nan", np.isnan, _flat, truth=True)
 both = elementwise("and", np.logical_and, _flat, _flat, simplify=_connective(True), truth=True)
 either = elementwise("or", np.logical_or, _flat, _flat, simplify=_connective(False), truth=True)
-negation = elementwise("not", np.logical_not, _flat, truth=True,
-                       simplify=lambda a: truth(a.args[0]) if a.op == "not" else None)
+elementwise("not", np.logical_not, _flat, truth=True,
+            simplify=lambda a: truth(a.args[0]) if a.op == "not" else None)
 where = elementwise("where", np.where, _flat, lambda c, a, b, y: truth(c), lambda c, a, b, y: ~c,
                     simplify=_where, moves=slice(1, 3))
 # fmt: on

@@ -61,9 +61,8 @@ def _merged(node: Node) -> Node:
             return take(apply(node.op, take(flatten(source), rows), static=((-2,),)), found[1])
     elif node.op == "scatter" and node.ndim == 1 and not node.args[1].free:
         index = value_of(node.args[1]).astype(np.intp).ravel()
-        if (
-            counts := np.bincount(index, minlength=node.size)
-        ).max() == 1:  # it only pads with zeros
+        counts = np.bincount(index, minlength=node.size)
+        if counts.max() == 1:  # it only pads with zeros
             at = np.zeros(node.size, np.intp)
             at[index] = np.arange(len(index))
             padded = times(counts, take(flatten(first), at))

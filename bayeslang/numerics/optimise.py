@@ -86,8 +86,8 @@ def newton(
         at = np.flatnonzero(moving)
         if not len(at):
             break
-        steps = _best_steps(x[at], logp[at], factors[at], noise)
-        gradient, hessian = _derivatives(value, gradient_of, x[at], factors[at], steps)
+        h = _best_steps(x[at], logp[at], factors[at], noise)
+        gradient, hessian = _derivatives(value, gradient_of, x[at], factors[at], h)
         usable = np.isfinite(hessian).all((1, 2)) & np.isfinite(gradient).all(1)
         gradient[~usable], hessian[~usable] = 0, -100 * np.eye(size)
         curvature, axes = np.linalg.eigh(-hessian)
@@ -169,10 +169,8 @@ def _evolution_strategy(value: Batched, start: Mode) -> Mode:
         spread = z[:, elite] @ z[:, elite].T / max(len(elite), 1)
         centre = trials[:, elite].mean(1) if len(elite) else best
         factor = factor @ np.linalg.cholesky(0.4 * np.eye(size) + 0.9 * spread)
-        if (
-            not (np.abs(factor).max(1) > _CLOSED * np.abs(centre) + TINY).any()
-            or np.abs(centre).max() > _ENDLESS
-        ):
+        is_open = (np.abs(factor).max(1) > _CLOSED * np.abs(centre) + TINY).any()
+        if not is_open or np.abs(centre).max() > _ENDLESS:
             break
     return start._replace(point=best, logp=logp)
 

@@ -21,7 +21,7 @@ from bayeslang.numerics.rays import (
     measure_rays,
 )
 from bayeslang.numerics.roots import EPSILON, find_roots
-from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, TO_SERIES, WEIGHTS
+from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, TO_SERIES, WEIGHTS, possible
 
 Switches = Callable[[Array, Array], Array]  # rows whose sign changes at the integrand's corners
 _MAX_ROUNDS = 45
@@ -92,7 +92,7 @@ def integrate(
             ray, start, stop = _split_at_switches(switches, rays, ray, start, stop)
         owner, width = rays.owner[ray], stop - start
         found = rays.sample(f, ray[:, None], start[:, None] + width[:, None] * NODES)
-        log = np.where(found.log < np.inf, found.log, -np.inf)
+        log = possible(found.log)
         parts, roughness = _panel_integrals(found._replace(log=log), width)
         totals = _merge(settled, _add_up(parts, owner, owners))
         share = np.nan_to_num(np.exp(parts.log - totals.log[owner]))
@@ -101,9 +101,8 @@ def integrate(
         rough &= roughness > 2 * parts.error + 10 * EPSILON * noise * parts.size
         split = rough.any(0) | _may_hide_peak(log, totals.log[owner])
         counts += np.bincount(owner, minlength=owners)
-        split &= (counts[owner] < _MAX_PANELS + _PEAK_PANELS * len(centres)) & (
-            width > _NARROWEST * stop
-        )
+        split &= counts[owner] < _MAX_PANELS + _PEAK_PANELS * len(centres)
+        split &= width > _NARROWEST * stop
         split &= rounds_left > 0 and counts.sum() < _MAX_IN_ALL
         done = Weighted(*[x[..., ~split] for x in parts._replace(error=parts.error + roughness)])
         kept.append((Panels(ray[~split], start[~split], stop[~split], log[~split]), done))

@@ -110,7 +110,7 @@ def test_sums_by_uneven_groups_keep_an_infinity_to_its_own(lanes):
     index, rows = rng.geometric(0.1, 500), rng.normal(size=(500, lanes))
     rows[np.argmin(index)], right = np.inf, np.zeros((200, lanes))
     np.add.at(right, index, rows)
-    assert_allclose(g.summing_by(index, 200)(rows), right)
+    assert_allclose(g.Grouping(index, 200)(rows), right)
 
 
 @pytest.mark.parametrize(
