@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslang.graph import Array, distinct, each_matrix, inverted_lower, summing_by
+from bayeslang.graph import Array, Grouping, distinct, each_matrix, inverted_lower
 
 MAX_DENSE = 1500
 _ONE_FRONT = 80  # up to this many unknowns, an order that keeps the fronts narrow saves nothing
@@ -43,7 +43,7 @@ class _Adder(NamedTuple):
     @staticmethod
     def onto(index: Array) -> "_Adder":
         targets, which = np.unique(index, return_inverse=True)
-        return _Adder(targets, summing_by(which, len(targets)))
+        return _Adder(targets, Grouping(which, len(targets)))
 
     def subtract(self, array: Array, rows: Array) -> None:
         sums = self.add_up(rows.reshape(len(rows), math.prod(rows.shape[1:])))
@@ -60,7 +60,7 @@ class _Pairs:
         self.second, self.apart = self.first - back, np.flatnonzero(back)
         self.slots = pattern.slot_of(neighbour[self.first], neighbour[self.second])
         self.to_slots = _Adder.onto(self.slots)
-        self.to_links = summing_by(np.append(self.first, self.second[self.apart]), len(pivot))
+        self.to_links = Grouping(np.append(self.first, self.second[self.apart]), len(pivot))
 
     def fill(self, values: Array, multiplier: Array, links: Array) -> None:
         self.to_slots.subtract(values, multiplier[self.first] * links[self.second])

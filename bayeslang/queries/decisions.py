@@ -312,7 +312,7 @@ class Decision:
         values = [states.evaluate(v).reshape(-1, count) for v in self._unknowns]
         # States that differ only in what the experiment depends on count as one.
         _, first, group = np.unique(np.vstack([np.zeros(count), *values]), True, True, axis=1)
-        joint = g.summing_by(group.ravel(), len(first))(table.given.T * table.chances)
+        joint = g.Grouping(group.ravel(), len(first))(table.given.T * table.chances)
         losses = Chooser(self._options, states, None).cost_of_each(self._options.listed)[:, first]
         return table, (joint.T / joint.sum(1))[:, None, :] * losses
 

@@ -135,7 +135,7 @@ def _gains(table: Table, groups: Array = None) -> Array:
     """How far each outcome moves the belief about the states, or about their groups."""
     after, before = table.given, table.states.weights
     if groups is not None:
-        add = g.summing_by(groups, groups.max() + 1)
+        add = g.Grouping(groups, groups.max() + 1)
         after, before = add(after.T).T, add(before[:, None])[:, 0]
     return np.where(after > 0, after * np.log(after / before), 0).sum(1)
 

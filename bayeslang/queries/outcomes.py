@@ -55,7 +55,7 @@ class Table(NamedTuple):
     def merged(self, labels: Array) -> Table:
         """When outcomes with the same label cannot be told apart."""
         outcomes, group = grouped(labels)
-        joint = g.summing_by(group, outcomes.shape[-1])(self.given * self.chances[:, None])
+        joint = g.Grouping(group, outcomes.shape[-1])(self.given * self.chances[:, None])
         return of_joint(outcomes, joint, self.states, "listed")
 
     def measure(self, terms: Callable[[Table], Array], variants: int = FEW_OTHERS) -> Constant:

@@ -138,7 +138,7 @@ class Sites:
                 return None
             owner = np.where(felt[0] | felt[1], owner + (felt[1] << bit), len(members))
         owner = np.minimum(owner, len(members))
-        add_up = g.summing_by(owner, len(members) + 1)
+        add_up = g.Grouping(owner, len(members) + 1)
         return _Colour(members, owner, lambda terms: add_up(terms)[:-1])
 
     def update(self, state: Values, tuning: bool) -> None:
