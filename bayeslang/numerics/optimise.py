@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslang.graph import Array
+from bayeslang.numerics.logs import possible
+from bayeslang.numerics.matrices import triangle
 from bayeslang.numerics.roots import EPSILON, TINY
-from bayeslang.numerics.rules import possible, triangle
 
 Batched = Callable[[Array], Array]  # of points, one a column
 STRIDES = np.array([1, 2, 6, 30, 0.5, 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9])

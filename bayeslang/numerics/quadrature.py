@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslang.graph import Array
+from bayeslang.numerics.logs import possible
 from bayeslang.numerics.rays import (
     RUNGS,
     Axis,
@@ -21,7 +22,7 @@ from bayeslang.numerics.rays import (
     measure_rays,
 )
 from bayeslang.numerics.roots import EPSILON, find_roots
-from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, TO_SERIES, WEIGHTS, possible
+from bayeslang.numerics.rules import HALF_WEIGHTS, NODES, TO_SERIES, WEIGHTS
 
 Switches = Callable[[Array, Array], Array]  # rows whose sign changes at the integrand's corners
 _MAX_ROUNDS = 45

@@ -1,13 +1,11 @@
 """Fixed rules of integration and interpolation."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from bayeslang.graph import Array, log_total
+from bayeslang.graph import Array
 
-log_sum_exp = log_total
 DEGREE = 16
 _LATTICE_NODES = 20  # these integrate a bell of the right width to five digits
 _ANGLES = np.pi * np.arange(DEGREE, -1, -1) / DEGREE
@@ -72,32 +70,3 @@ def interpolate(values: Array, x: Array, order: int = 8, nodes: Array = None) ->
     above = np.where(others, (x[..., None] - nodes[near])[..., None, :], 1).prod(-1)
     below = np.where(others, nodes[near][..., None] - nodes[near][..., None, :], 1).prod(-1)
     return (above / below * values[near]).sum(-1)
-
-
-def triangle(rows: Array) -> Array:
-    """R of the QR factorisation, for a matrix or a stack of them: R'R = rows' rows."""
-    return np.linalg.qr(rows, mode="r")
-
-
-def leading_directions(x: Array, count: int, rng: np.random.Generator) -> Array:
-    """Nearly the first principal directions of the columns, by subspace iteration."""
-    basis = x[:, rng.permutation(x.shape[1])[:count]]
-    for _ in range(3):
-        basis = np.linalg.qr(x @ (x.T @ basis))[0]
-    return basis
-
-
-def log_student(squares: Array, df: float, size: int) -> Array:
-    """The log density of a standard Student-t vector, from its squared length."""
-    peak = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
-    return peak - (df + size) / 2 * np.log1p(squares / df)
-
-
-def possible(log: Array) -> Array:
-    """A log density that overflowed, or is undefined, counts as that of an impossible point."""
-    return np.where(log < np.inf, log, -np.inf)
-
-
-def normalised(log_weights: Array) -> Array:
-    weights = np.exp(log_weights - log_weights.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
