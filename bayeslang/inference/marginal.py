@@ -15,10 +15,10 @@ from bayeslang.inference.mode_search.modes import find_modes, is_neck
 from bayeslang.inference.points import Values, average
 from bayeslang.inference.rewrites.plan import eliminate
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import log_sum_exp, normalised
 from bayeslang.numerics.optimise import Mode, corner_maximum, newton, quasi_newton
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
-from bayeslang.numerics.rules import log_sum_exp, normalised
 from bayeslang.provenance import EXACT, IMPORTANCE, QUADRATURE
 
 _INNER_DRAWS = 3000

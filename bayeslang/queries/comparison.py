@@ -12,7 +12,7 @@ from bayeslang.graph import Array, Constant
 from bayeslang.inference.joint import listed
 from bayeslang.inference.model import Model, Observation, as_written
 from bayeslang.inference.posterior import Posterior
-from bayeslang.numerics.rules import normalised
+from bayeslang.numerics.logs import normalised
 from bayeslang.provenance import EXACT, TIE
 from bayeslang.queries.shared_priors import shared_priors
 

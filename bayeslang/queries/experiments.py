@@ -17,8 +17,9 @@ from bayeslang.inference.joint import end_to_end, places_of
 from bayeslang.inference.model import Unknown, cells_of
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
+from bayeslang.numerics.logs import log_sum_exp, normalised, possible
 from bayeslang.numerics.panels import Function
-from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised, possible
+from bayeslang.numerics.rules import gauss_hermite
 from bayeslang.provenance import QUADRATURE
 from bayeslang.queries.actions import combinations
 from bayeslang.queries.belief import Belief

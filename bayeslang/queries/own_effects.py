@@ -18,7 +18,7 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.joint import end_to_end, parents_first, places_of
 from bayeslang.inference.model import Unknown
 from bayeslang.inference.points import Points, Values
-from bayeslang.numerics.rules import log_student
+from bayeslang.numerics.logs import log_student
 from bayeslang.queries.dependence import ancestors, parents, unknowns_in
 from bayeslang.queries.rows import Rows
 

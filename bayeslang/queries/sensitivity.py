@@ -13,7 +13,7 @@ from bayeslang.graph import Array, Constant, Node
 from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import Inherited, Prior
 from bayeslang.inference.posterior import Posterior
-from bayeslang.numerics.rules import normalised
+from bayeslang.numerics.logs import normalised
 from bayeslang.queries.rows import seen_rows
 
 THRESHOLD = 0.05

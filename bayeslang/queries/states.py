@@ -16,9 +16,9 @@ from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import FAINT
 from bayeslang.inference.points import Points
 from bayeslang.inference.posterior import Posterior
+from bayeslang.numerics.logs import possible
 from bayeslang.numerics.panels import Function, lay_panels
 from bayeslang.numerics.roots import TINY
-from bayeslang.numerics.rules import possible
 from bayeslang.provenance import EXACT, QUADRATURE, roughest
 from bayeslang.queries.belief import Belief
 from bayeslang.queries.dependence import bottleneck, unknowns_in

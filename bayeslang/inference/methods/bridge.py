@@ -9,8 +9,8 @@ from bayeslang.inference.fit import Estimate, Handover
 from bayeslang.inference.methods.importance import log_weights, mean_weight
 from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import log_sum_exp
 from bayeslang.numerics.optimise import Mode
-from bayeslang.numerics.rules import log_sum_exp
 
 _MOST_DRAWS = 20_000
 _STEPS, _SETTLED = 200, 1e-8  # of the iteration, and the change in nats at which it ends

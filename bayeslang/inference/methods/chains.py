@@ -15,8 +15,8 @@ from bayeslang.inference.mode_search.propriety import require_proper, require_pr
 from bayeslang.inference.mode_search.starts import held_widths
 from bayeslang.inference.points import Values
 from bayeslang.inference.target import Target
+from bayeslang.numerics.matrices import leading_directions
 from bayeslang.numerics.optimise import Mode
-from bayeslang.numerics.rules import leading_directions
 
 _PINCHED = 0.05  # of its prior's sd; a standardised effect that is held so tightly is in a neck
 _BEHIND = 12  # nats, and half as many for each root dimension: far more than log densities scatter

@@ -22,8 +22,8 @@ from bayeslang.inference.methods.quadrature import Quadrature
 from bayeslang.inference.points import Points
 from bayeslang.inference.rewrites.plan import is_finite_sum
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import log_sum_exp, normalised, possible
 from bayeslang.numerics.optimise import Mode, newton
-from bayeslang.numerics.rules import log_sum_exp, normalised, possible
 from bayeslang.provenance import sampler
 
 DEFAULT_DRAWS = 4000

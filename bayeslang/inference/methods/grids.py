@@ -18,10 +18,12 @@ from bayeslang.inference.fit import FAINT, ROUGH, TOLERANCE, Estimate, Fit, Hand
 from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.points import Points, Values
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import log_sum_exp, normalised, possible
+from bayeslang.numerics.matrices import triangle
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import integrate
 from bayeslang.numerics.rays import weighted
-from bayeslang.numerics.rules import gauss_hermite, log_sum_exp, normalised, possible, triangle
+from bayeslang.numerics.rules import gauss_hermite
 from bayeslang.provenance import TIE, approximation
 
 MAX_NODES = 4_000_000

@@ -15,8 +15,8 @@ from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
 from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import log_sum_exp, normalised, possible
 from bayeslang.numerics.optimise import Batched, Mode
-from bayeslang.numerics.rules import log_sum_exp, normalised, possible
 from bayeslang.provenance import IMPORTANCE
 
 CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for

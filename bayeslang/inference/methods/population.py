@@ -13,8 +13,8 @@ from bayeslang.inference.fit import MonteCarlo
 from bayeslang.inference.methods.importance import Batch, Importance, require_smooth, tempered
 from bayeslang.inference.methods.proposals import Proposal, Skewed
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import log_sum_exp
 from bayeslang.numerics.optimise import Mode
-from bayeslang.numerics.rules import log_sum_exp
 
 _DRAWS = 500  # in a round, for each dimension
 _ROUNDS, _STEADY = 16, 4  # at most; and in a row that must be efficient, as a tail shows seldom

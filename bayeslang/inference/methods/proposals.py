@@ -10,9 +10,10 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import kish_ess
+from bayeslang.numerics.logs import log_student, log_sum_exp, normalised
+from bayeslang.numerics.matrices import triangle
 from bayeslang.numerics.optimise import Batched, Mode
 from bayeslang.numerics.roots import TINY
-from bayeslang.numerics.rules import log_student, log_sum_exp, normalised, triangle
 
 # Around each peak: a nearly Normal part for efficiency, and a wide one that bounds the weights.
 _LAYERS = ((0.8, 40.0, 1.0), (0.2, 4.0, 1.25))  # share, degrees of freedom, widening

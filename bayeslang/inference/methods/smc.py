@@ -18,9 +18,9 @@ from bayeslang.inference.methods.importance import log_weights, tempered
 from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.points import GROUPS, Points
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import log_sum_exp, normalised
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.roots import TINY
-from bayeslang.numerics.rules import log_sum_exp, normalised
 from bayeslang.provenance import LOOSE_TIE, TIE, sampler
 
 SMC = sampler("smc")

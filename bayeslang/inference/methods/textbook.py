@@ -15,8 +15,8 @@ from bayeslang.inference.methods.chains import require_proper_at, starting_point
 from bayeslang.inference.methods.options import Request, start_of
 from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import normalised
 from bayeslang.numerics.optimise import Mode
-from bayeslang.numerics.rules import normalised
 from bayeslang.provenance import Accuracy, Provenance
 
 OPTIONS = ("chains", "warmup", "check")

@@ -14,7 +14,7 @@ from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.inference.rewrites.summation import MAX_WORK, by_element, widest_of
-from bayeslang.numerics.rules import log_sum_exp
+from bayeslang.numerics.logs import log_sum_exp
 
 _FEW_STATES = 6  # joining two links takes this many times the arithmetic of passing one
 

@@ -21,8 +21,8 @@ from bayeslang.inference.rewrites.affine import Term, affine_terms
 from bayeslang.inference.rewrites.normal_equations import Quadratic, normal_equations, scattered
 from bayeslang.inference.rewrites.squares import Squares, as_squares, root_of
 from bayeslang.inference.rewrites.step import Step
+from bayeslang.numerics.matrices import triangle
 from bayeslang.numerics.roots import EPSILON
-from bayeslang.numerics.rules import triangle
 from bayeslang.numerics.sparse import Factorised, Pattern
 
 _SMALL = 40  # up to this many unknowns, a dense QR factorisation is both fast and the most stable

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
 from bayeslang.inference.rewrites.affine import Term, affine_terms, widest_product
-from bayeslang.numerics.rules import triangle
+from bayeslang.numerics.matrices import triangle
 
 _BLOCK_ROWS = 2048  # rows factorised at a time, so that they stay in the cache
 _BLOCKS_A_TASK = 32  # that one thread takes at a time

@@ -9,7 +9,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
-from bayeslang.numerics.rules import triangle
+from bayeslang.numerics.matrices import triangle
 from bayeslang.runtime import text
 from bayeslang.runtime.regression.design import ONES, Column, orthogonalising
 from bayeslang.runtime.regression.predictor import Predictor

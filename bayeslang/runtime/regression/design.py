@@ -12,7 +12,7 @@ from bayeslang import graph as g
 from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.model import label_text
-from bayeslang.numerics.rules import triangle
+from bayeslang.numerics.matrices import triangle
 from bayeslang.runtime import coerce, text
 from bayeslang.runtime.context import blaming
 from bayeslang.runtime.regression.frame import Frame

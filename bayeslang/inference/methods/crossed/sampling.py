@@ -23,8 +23,8 @@ from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import FAR, starts_of
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import possible
 from bayeslang.numerics.optimise import Mode, newton
-from bayeslang.numerics.rules import possible
 from bayeslang.numerics.sparse import Factorised, Pattern
 from bayeslang.provenance import LOOSE_TIE, sampler
 

@@ -22,7 +22,7 @@ from bayeslang.inference.methods.hamiltonian.dynamics import (
 )
 from bayeslang.inference.methods.hamiltonian.metric import Metric, estimate_metric
 from bayeslang.inference.methods.hamiltonian.potential import Potential
-from bayeslang.numerics.rules import leading_directions
+from bayeslang.numerics.matrices import leading_directions
 
 _FIRST_STEP = 0.1
 _MAX_APPROACHES = 40  # windows in which the chains may still be climbing

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslang.graph import Array
 from bayeslang.inference.mode_search.modes import DENSE
-from bayeslang.numerics.rules import leading_directions
+from bayeslang.numerics.matrices import leading_directions
 
 _RANK = 12  # directions taken from the draws, and as many from the gradients
 _LEAST_EIGENVALUE = 1e-14  # of the largest; a smaller one is rounding, and may be negative

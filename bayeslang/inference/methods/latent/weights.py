@@ -11,7 +11,7 @@ from bayeslang.inference.methods.chains import require_proper_at
 from bayeslang.inference.methods.importance import CHEAP, WORST_SHAPE, Importance
 from bayeslang.inference.methods.latent.blocks import Blocks, Rule, blocks_of
 from bayeslang.inference.methods.latent.whitened import Whitened, log_normal
-from bayeslang.numerics.rules import possible
+from bayeslang.numerics.logs import possible
 
 _PROBES = 48  # draws from which the scatter of the log weights is judged
 _SLIGHT = 0.5  # a scatter that costs a fifth of the draws

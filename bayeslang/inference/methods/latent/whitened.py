@@ -15,8 +15,8 @@ from bayeslang.inference.methods.latent.interpolation import Interpolant
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.methods.proposals import PEAK_PRECISION, Proposal, Skewed, shoulders
 from bayeslang.inference.mode_search.symmetries import involutions
+from bayeslang.numerics.logs import possible
 from bayeslang.numerics.optimise import Mode, newton
-from bayeslang.numerics.rules import possible
 
 _ROUNDS = 8  # of fitting the surrogate and then moving the hyperparameters to its mode
 _SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not fitted again
