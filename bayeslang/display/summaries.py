@@ -8,9 +8,10 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from bayeslang.display.layout import GAP, clipped, counted, ends, fields, table, width_needed
+from bayeslang.display.layout import GAP, abridged, clipped, ends, fields, table, width_needed
 from bayeslang.display.numbers import number, to_step
 from bayeslang.display.terminal import Terminal, width_of
+from bayeslang.errors import counted
 from bayeslang.provenance import Provenance
 from bayeslang.queries.summary import Fold, Row, Summary
 
@@ -165,7 +166,7 @@ def _cells(row: Row | None) -> dict[str, str]:
         number(error, digits=1) if error >= step / 10 or row.ess and error else "",
         _rough_sd(row) or written(row.sd),
         written(row.median, _MEDIAN_ERROR),
-        " ".join(GAP if i is None else pieces[i] for i in ends(len(pieces), _MOST_PIECES)) or "-",
+        " ".join(abridged(pieces, str, _MOST_PIECES)) or "-",
         f"{row.ess:.0f}" if row.ess is not None else "",
         f"{row.rhat:.3f}" if row.rhat is not None else "",
     )
