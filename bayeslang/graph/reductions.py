@@ -164,7 +164,9 @@ def _at_extreme(node: Node, cotangent: Node, _: int) -> Node:
 
 
 def _by_shares(node: Node, cotangent: Node, _: int) -> Node:
-    shares = el.exp(node.args[0] - _restored(node, node))
+    """Where all the terms are impossible, none has a share."""
+    whole = el.where(node > -math.inf, node, 0.0) if node.args[0].bounds[0] == -math.inf else node
+    shares = el.exp(node.args[0] - _restored(node, whole))
     return el.times(_restored(node, cotangent), shares)
 
 

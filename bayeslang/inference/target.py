@@ -24,6 +24,7 @@ _TILE = 4096  # rows; a longer sum is cut up, so that many points share each pas
 _FEW = 8  # dimensions up to which a Hessian may be taken from densities alone
 _HESSIAN_WORK = 3e5  # element operations that it may then cost
 _SPREADS = (1.0, 3.0, 10.0)  # the sds of starting points that have no prior to come from
+_VAGUE = 30  # the distance between two draws of a prior that says little about a start
 _STEP, _RELATIVE_STEP = 1e-5, 1e-9  # of a central difference; the second outlasts rounding far out
 
 
@@ -229,7 +230,10 @@ class Target:
                 is_ordered = self.joint.supports[v].structure == "ordered"
                 values[v] = np.sort(drawn, -2) if is_ordered else drawn
         points = self.points(values)
-        return np.where(np.isfinite(points), points, spread)
+        # A vague prior's draws mostly lie on a plateau, which shows no way to the peak.
+        is_vague = np.abs(np.diff(points, prepend=points[:, -1:])) > _VAGUE
+        is_spread = ~np.isfinite(points) | (is_vague & (np.arange(count) % 2 == 1))
+        return np.where(is_spread, spread, points)
 
 
 def _differences(node: Node, u: Variable) -> Node:

@@ -31,6 +31,7 @@ from bayeslang.queries.outcomes import grouped
 from bayeslang.queries.steps import Steps, find_steps, require_deterministic
 
 _SCORES = np.linspace(-6, 6, 25)  # of the outcomes at which a change is looked for
+_BEYOND = np.array([3, 20])  # times as far out as the last of those
 _CHECKED = (0.001, 0.2, 0.5, 0.8, 0.999)  # the levels of the outcomes at which a formula is tried
 _AGREEMENT = 1e-6  # with a fit made for that one outcome, as a share of the answers' size
 _BLOCK = 2000  # outcomes that are weighed at a time
@@ -124,12 +125,26 @@ def _some_outcomes(posterior: Posterior, node: Node) -> Array:
 
 
 def _steps(
-    posterior: Posterior, quantity: Node, costs: Callable[[float], Array], suspects: Array = ()
+    posterior: Posterior,
+    quantity: Node,
+    costs: Callable[[float], Array],
+    suspects: Array = (),
+    is_rule: bool = False,
 ) -> Steps:
-    """Across the likely values of the quantity. Near `suspects` a change is expected."""
+    """Across the likely values of the quantity. Near `suspects` a change is expected.
+
+    A rule is also asked about in states that the prior finds unlikely, and so is followed further.
+    """
     law = Belief(posterior, quantity)
     points = g.value_of(law.quantile(g.normal_cdf(g.constant(_SCORES))))
     points = np.append(points, np.clip(suspects, points.min(), points.max()))
+    middle = points[len(_SCORES) // 2]
+    for end in (points.min(), points.max()) if is_rule else ():
+        far = middle + (end - middle) * _BEYOND
+        far = np.floor(far) if law.support.discrete else far
+        for x in far[g.value_of(law.support.contains(g.constant(far)))]:
+            with suppress(Problem):  # the posterior may be out of reach there
+                points = np.append(points, x if np.ptp(costs(float(x))) > 0 else [])
     return find_steps(quantity, costs, points, law.support)
 
 
@@ -155,7 +170,8 @@ def thresholds(decision: Decision) -> Steps:
         return np.array([cost.value for cost in costs], float)
 
     def find() -> Steps:
-        return _steps(posterior, plan.node, expected, _rough_stretches(posterior, plan, losses))
+        suspects = _rough_stretches(posterior, plan, losses)
+        return _steps(posterior, plan.node, expected, suspects, is_rule=True)
 
     return posterior.engine.remember(("rule", decision), find)
 

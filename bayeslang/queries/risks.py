@@ -168,7 +168,9 @@ class BayesRule:
         return Constant(means[0], np.ptp(means) + TOLERANCE * abs(means[0]), QUADRATURE)
 
     def _solve_at(self, outcomes: Array) -> Array:
-        return np.column_stack([self.solve(p) for p in self.plan.after(self.posterior, outcomes)])
+        beliefs = list(self.plan.after(self.posterior, outcomes))
+        require_deterministic(g.method_of(self._least_loss(beliefs[len(beliefs) // 2])))
+        return np.column_stack([self.solve(belief) for belief in beliefs])
 
     def _risk_by_steps(self, truth: Posterior, actions: Array, span: Array) -> Constant:
         """Between the points where the action changes, the risk is a sum of probabilities."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from bayeslang.distributions.support import finite
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.step import Step
-from bayeslang.inference.rewrites.summation import MAX_WORK, by_element, widest_of
+from bayeslang.inference.rewrites.summation import MAX_WORK, by_element, by_label, reach_of, widest_of
 from bayeslang.numerics.logs import log_sum_exp
 
 _FEW_STATES = 6  # joining two links takes this many times the arithmetic of passing one
+_SHORT = 4  # links that are passed one by one, which lets like chains share their arithmetic
+_FEW_LENGTHS = 12  # each needs calls of its own; chains of more are taken as one
 
 
 def _forward(links: Array, combine: np.ufunc = np.logaddexp) -> Array:
@@ -29,20 +32,39 @@ def _forward(links: Array, combine: np.ufunc = np.logaddexp) -> Array:
 
 
 def _log_total(links: Node) -> Node:
-    """Of all paths. Two links join into one, so a chain of few states is halved again and again,
-    in few calls (Hassan, Särkkä and García-Fernández 2021)."""
-    length, count, _ = links.shape
-    first, rest = g.take_last(g.take(links, 0), 0), g.take(links, np.arange(1, length))
-    while count <= _FEW_STATES and (length := rest.shape[0]) > 1:
+    """Of all paths, for chains of one length side by side: links[t, chain, now, before].
+
+    Two links join into one, so a long chain of few states is halved again and again, in few calls
+    (Hassan, Särkkä and García-Fernández 2021).
+    """
+    _, chains, count, _ = links.shape
+    message, rest = g.take_last(g.take(links, 0), 0), g.take(links, np.arange(1, links.shape[0]))
+    while count <= _FEW_STATES and (length := rest.shape[0]) > _SHORT:
         early, late = (g.take(rest, np.arange(start, length - length % 2, 2)) for start in (0, 1))
         joined = g.log_sum_exp(
-            g.reshape(late, (length // 2, count, 1, count))
-            + g.reshape(g.transpose(early), (length // 2, 1, count, count))
+            g.reshape(late, (length // 2, chains, count, 1, count))
+            + g.reshape(g.transpose(early), (length // 2, chains, 1, count, count))
         )
         rest = g.concatenate([joined, g.take(rest, [length - 1])]) if length % 2 else joined
-    message, link = Variable("message", (count,)), Variable("link", (count, count))
-    messages = g.scan(g.log_sum_exp(link + message), message, first, {link: rest})
-    return g.log_sum_exp(g.take(messages, rest.shape[0]))
+
+    def passed(message: Node, link: Node) -> Node:
+        return g.log_sum_exp(link + g.reshape(message, (chains, 1, count)))
+
+    if (length := rest.shape[0]) <= _SHORT:
+        message = reduce(passed, [g.take(rest, t) for t in range(length)], message)
+    else:
+        before, link = Variable("message", message.shape), Variable("link", links.shape[1:])
+        message = g.take(g.scan(passed(before, link), before, message, {link: rest}), length)
+    return g.total(g.log_sum_exp(message))
+
+
+def _log_totals(links: Node, starts: Array) -> Node:
+    """Of the independent chains that begin at these places."""
+    lengths = np.diff(starts, append=links.shape[0])
+    if len(g.distinct(lengths)) > _FEW_LENGTHS:
+        starts, lengths = starts[:1], lengths.sum(keepdims=True)
+    groups = (np.arange(n)[:, None] + starts[lengths == n] for n in g.distinct(lengths))
+    return g.add_all(_log_total(g.take(links, places)) for places in groups)
 
 
 def _chances(links: Array) -> Array:
@@ -81,24 +103,27 @@ def _best_path(links: Array) -> Array:
 
 
 class StateChain(Distribution):
+    """Several chains lie end to end. `places` says where in them each element is."""
+
     ranks = (3,)
 
-    def __init__(self, links: Node, values: Array) -> None:
-        self.args, self.links, self.values = (links,), links, values
-        self.event_shape, self.support = links.shape[:1], finite(values)
+    def __init__(self, links: Node, values: Array, places: Array) -> None:
+        self.args, self.links, self.values, self.places = (links,), links, values, places
+        self.event_shape, self.support = places.shape, finite(values)
 
     def with_args(self, args: Sequence[Node]) -> StateChain:
-        return StateChain(args[0], self.values)
+        return StateChain(args[0], self.values, self.places)
 
     def marginals(self) -> Distribution:
         chances = g.opaque(_chances, self.links.shape[:2], self.links, bounds=g.UNIT)
-        return Categorical(chances, self.values)
+        return Categorical(g.take(chances, self.places), self.values)
 
     def log_density(self, x: Node) -> Node:
-        now, count = g.lookup(x, self.values), len(self.values)
+        in_order = g.take(g.flatten(x), np.argsort(self.places.ravel()))
+        now, count = g.lookup(in_order, self.values), len(self.values)
         before = g.take(now, np.maximum(np.arange(x.size) - 1, 0))
         steps = g.pick(g.reshape(self.links, (x.size, count**2)), now * count + before)
-        return g.total(steps) - _log_total(self.links)
+        return g.total(steps) - _log_totals(self.links, np.zeros(1, int))
 
     def mean(self) -> Node:
         return self.marginals().mean()
@@ -107,29 +132,44 @@ class StateChain(Distribution):
         return self.marginals().variance()
 
     def mode(self) -> Node:
-        return g.take(g.constant(self.values), g.opaque(_best_path, self.event_shape, self.links))
+        return self._read(g.opaque(_best_path, (self.places.size,), self.links))
 
     def draw(self, noise: Noise, shape: Shape) -> Node:
-        return g.take(g.constant(self.values), noise.draw(_random_path, shape, self.links))
+        return self._read(noise.draw(_random_path, (self.places.size,), self.links))
+
+    def _read(self, path: Node) -> Node:
+        return g.take(g.constant(self.values), g.take(path, self.places))
+
+
+def _places(terms: list[Node], x: Variable) -> Array:
+    """An order in which each element comes straight after the earliest that it shares a term with,
+    if the elements form chains at all."""
+    own, split = np.arange(x.size), by_element(terms, x, back=x.size)
+    head = np.minimum(reach_of(split[0], x)[0], own) if split else own
+    for _ in range(x.size.bit_length()):
+        head = head[head]
+    return np.argsort(np.lexsort([own, head])).reshape(x.shape)
 
 
 def sum_chain(joint: Joint, x: Variable) -> Step | None:
     """When each term holds at most two neighbours, giving the even elements one value and the odd
     ones another fills in the table of every link at once."""
     support, terms = joint.supports[x], joint.involving([x])
-    if x.ndim != 1 or not support.discrete or joint.bounds_others(x):
+    if not x.shape or not support.discrete or joint.bounds_others(x):
         return None
-    widest = widest_of(terms, x)
-    split = by_element(terms, x, back=1) if support.count**2 * widest <= MAX_WORK else None
+    if support.count**2 * widest_of(terms, x) > MAX_WORK:
+        return None
+    places, terms = _places(terms, x), [*terms, g.total(g.guard(support.contains(x), 0.0))]
+    split = by_label(terms, {x: places}, x.size, back=1)
     if split is None:
         return None
     values = support.enumerate()
     even, odd = (grid.reshape(-1, 1) for grid in np.meshgrid(values, values, indexing="ij"))
-    is_even = np.arange(x.size) % 2 == 0
-    states = g.constant(np.where(is_even, even, odd))
-    table = g.transpose(g.vectorise(g.guard(support.contains(x), split[0]), {x: states}))
-    cells = np.arange(table.size).reshape(x.size, len(values), len(values))
-    links = g.take(g.flatten(table), np.where(is_even[:, None, None], cells, cells.swapaxes(1, 2)))
-    log_integral = _log_total(links) + g.substitute(split[1], {x: g.take(states, 0)})
+    states = g.constant(np.where(places.ravel() % 2 == 0, even, odd).reshape(-1, *x.shape))
+    table = g.transpose(g.vectorise(split[0], {x: states}))
+    own, cells = np.arange(x.size), np.arange(table.size).reshape(x.size, len(values), len(values))
+    links = g.take(g.flatten(table), np.where(own[:, None, None] % 2, cells.swapaxes(1, 2), cells))
+    starts = np.flatnonzero(reach_of(split[0], x, places)[0] >= own)
+    log_integral = _log_totals(links, starts) + g.substitute(split[1], {x: g.take(states, 0)})
     note = f"summed out the chain {x.name} by the forward recursion"
-    return Step(joint.without([x], log_integral), x, StateChain(links, values), note)
+    return Step(joint.without([x], log_integral), x, StateChain(links, values, places), note)

@@ -15,12 +15,12 @@ Labels = Mapping[Variable, Array]  # the group of each element, from 0; or -1 fo
 MAX_WORK = 20_000_000  # elements in the largest array, for one point
 
 
-def reach_of(root: Node, x: Variable) -> tuple[Array, Array]:
+def reach_of(root: Node, x: Variable, places: Array = None) -> tuple[Array, Array]:
     """For each element of the root, the first and the last element of x that it may depend on.
 
-    One that depends on none has the last -1.
+    One that depends on none has the last -1. `places` number the elements in another order.
     """
-    return _reach(root, _own_labels(x), x.size)
+    return _reach(root, _own_labels(x) if places is None else {x: places}, x.size)
 
 
 def _own_labels(x: Variable) -> Labels:
