@@ -23,6 +23,7 @@ from bayeslang.graph.node import (
 
 Operation = Callable[..., Node]
 Partial = Callable[..., Like]  # of the arguments, then the result
+_LINEAR = 80  # from here on softplus(x) is x, and exp would soon overflow in single precision
 _ON_TRUTHS = {"number", "and", "or", "not", "where"}
 _CASTING = {"add", "subtract", "multiply"}  # NumPy takes a truth value beside a number as 0 or 1
 
@@ -278,10 +279,20 @@ def _logistic(x: Array) -> Array:
     return np.reciprocal(result, out=result)
 
 
+def _log1p_kernel(x: Array) -> Array:
+    """On most processors NumPy vectorises log in single precision, but not log1p. What rounding
+    takes from 1 + x is put back to first order (Goldberg 1991)."""
+    if x.dtype != np.float32:
+        return np.log1p(x)
+    whole = 1 + x
+    lost = np.fmax((x - (whole - 1)) / whole, -1)  # not NaN, where the log is infinite
+    lost += np.log(whole, out=whole)
+    return lost
+
+
 def _softplus(x: Array) -> Array:
-    result = np.exp(x)
-    np.log1p(result, out=result)
-    return result if x.size and x.max() < 700 else np.where(x > 40, x, result)
+    result = _log1p_kernel(np.exp(x))
+    return result if x.size and x.max() < _LINEAR else np.where(x > _LINEAR, x, result)
 
 
 def _log_add_exp(a: Array, b: Array) -> Array:
@@ -292,7 +303,7 @@ def _log_add_exp(a: Array, b: Array) -> Array:
     if math.isnan(rest.max(initial=0)):  # of two infinities
         np.fmin(rest, 0, out=rest)
     np.exp(rest, out=rest)
-    high += np.log1p(rest, out=rest)
+    high += _log1p_kernel(rest)
     return high
 
 
@@ -330,7 +341,7 @@ sign: Operation = elementwise("sign", np.sign, _flat, rising=True)
 exp = elementwise("exp", np.exp, lambda a, y: y, rising=True)
 expm1 = elementwise("expm1", np.expm1, lambda a, y: y + 1, rising=True)
 log: Operation = elementwise("log", np.log, lambda a, y: 1 / a, rising=True, simplify=_log)
-log1p = elementwise("log1p", np.log1p, lambda a, y: 1 / (1 + a), rising=True, simplify=_log1p)
+log1p = elementwise("log1p", _log1p_kernel, lambda a, y: 1 / (1 + a), rising=True, simplify=_log1p)
 logistic: Operation = elementwise("logistic", _logistic, lambda a, y: y * logistic(-a),
                                   rising=True)
 softplus = elementwise("softplus", _softplus, lambda a, y: logistic(a), rising=True)

@@ -10,8 +10,8 @@ import numpy as np
 
 from bayeslang.graph.arrays import batch_of, widen
 from bayeslang.graph.linear_algebra import with_shared_factors
-from bayeslang.graph.node import Array, Node, Variable, Work, free_in, in_order, value_of, walk
-from bayeslang.graph.replay import NO_POSITIONAL_OUT
+from bayeslang.graph.node import Array, Node, Variable, Work, free_in, in_order, walk
+from bayeslang.graph.replay import NO_POSITIONAL_OUT, known_as
 
 _Step = tuple[Callable[..., Array], list[int], int, list[int]]  # slots read, written and freed
 _BLOCK = 65_536  # elements in the largest array of a block of points: it stays in the cache
@@ -27,13 +27,15 @@ np.empty(30 << 20, np.uint8)
 class Program:
     """A function from the inputs' values to the outputs', with the batch on the last axis."""
 
-    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Node]) -> None:
+    def __init__(
+        self, inputs: Sequence[Variable], outputs: Sequence[Node], dtype: Any = float
+    ) -> None:
         nodes = walk([*inputs, *outputs])
         if any(node.op in ("whitener", "log_det") for node in nodes):
             outputs = with_shared_factors(outputs)
             nodes = walk([*inputs, *outputs])
         slot = {node: i for i, node in enumerate(nodes)}
-        self._start = [None if n.free else value_of(n)[..., None] for n in nodes]
+        self._start = [None if n.free else known_as(n, dtype) for n in nodes]
         self._inputs = len(inputs)
         self._outputs = [slot[node] for node in outputs]
         work = [node for node in nodes if node.args]

@@ -89,6 +89,12 @@ class Replay:
         return self.output
 
 
+def known_as(node: Node, dtype: Any) -> Array:
+    """As a batch of one, in this precision."""
+    value = value_of(node)[..., None]
+    return value.astype(dtype, copy=False) if value.dtype == float else value
+
+
 def _pieces(whole: _Rows, nodes: Sequence[Node]) -> list[_Rows]:
     ends = np.cumsum([node.size for node in nodes])
     return [
@@ -156,14 +162,10 @@ class _Recorder:
                 self._steps.append(_Step(_copy, [value], place))
         return whole
 
-    def _known(self, node: Node) -> Array:
-        value = value_of(node)[..., None]
-        return value.astype(self.dtype, copy=False) if value.dtype == float else value
-
     def _operand(self, node: Node, shape: Shape) -> _Rows | Array:
         """The node, broadcast to this shape if it is not known, in adjacent rows."""
         if not node.free:
-            return self._known(node)
+            return known_as(node, self.dtype)
         if (node, shape) not in self._operands:
             buffer, at = self.values[node]
             at = at if at.shape == shape else np.broadcast_to(at, shape)
@@ -173,7 +175,7 @@ class _Recorder:
     def _spread(self, node: Node, shape: Shape) -> _Rows | Array:
         """An argument of a ufunc whose result has this shape."""
         if not node.free:
-            known = self._known(node)
+            known = known_as(node, self.dtype)
             if known.size == 1:
                 return known.reshape(())
             for widened in (shape, node.shape):

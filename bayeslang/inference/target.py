@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -113,9 +114,11 @@ class Target:
     def express(self, nodes: Sequence[Node]) -> list[Node]:
         return g.substitute_all(nodes, self.definitions)
 
-    def compile(self, outputs: Sequence[Node]) -> Callable[[Array], list[Array]]:
+    def compile(
+        self, outputs: Sequence[Node], dtype: Any = float
+    ) -> Callable[[Array], list[Array]]:
         """A function of points, from expressions in the coordinates."""
-        program = g.Program(list(self.coordinates.values()), outputs)
+        program = g.Program(list(self.coordinates.values()), outputs, dtype)
         cuts = [(self.slices[v], u.shape) for v, u in self.coordinates.items()]
         return lambda points: program(*[points[at].reshape(*shape, -1) for at, shape in cuts])
 

@@ -13,6 +13,7 @@ from bayeslang.inference.budget import Goal
 from bayeslang.inference.diagnostics import HEAVY_TAIL, kish_ess, pareto_tail
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
+from bayeslang.inference.methods.rounded import Rounded
 from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.logs import log_sum_exp, normalised, possible
@@ -66,8 +67,10 @@ class Importance(NamedTuple):
 
     @staticmethod
     def of(target: Target, mode: Mode, rng: np.random.Generator) -> Importance:
+        log_density = Rounded(target, target.node)
+
         def weigh(points: Array) -> tuple[Array, Array]:
-            log = target.log_density(points)
+            log = log_density(points)
             if target.is_opaque:  # a matrix routine may fail where the model itself is sound
                 require_little_lost(target.log_density, mode, points[:, np.isnan(log)])
             return points, log

@@ -14,7 +14,13 @@ from bayeslang.distributions.support import finite
 from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.step import Step
-from bayeslang.inference.rewrites.summation import MAX_WORK, by_element, by_label, reach_of, widest_of
+from bayeslang.inference.rewrites.summation import (
+    MAX_WORK,
+    by_element,
+    by_label,
+    reach_of,
+    widest_of,
+)
 from bayeslang.numerics.logs import log_sum_exp
 
 _FEW_STATES = 6  # joining two links takes this many times the arithmetic of passing one

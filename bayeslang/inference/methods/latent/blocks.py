@@ -17,10 +17,11 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array, Node
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
+from bayeslang.inference.methods.rounded import Rounded
 from bayeslang.inference.rewrites.summation import by_label
-from bayeslang.numerics.roots import TINY
 from bayeslang.numerics.sparse import Pattern
 
+_SINGLE = np.finfo(np.float32)  # in which nodes are placed and chosen
 _PLACING = 10  # element operations to place and weigh one effect at a node
 
 
@@ -46,7 +47,7 @@ class Blocks:
     def __init__(self, surrogate: Surrogate, members: Array, shares: Node) -> None:
         self.surrogate, self.members, self.rules = surrogate, members, _RULES[len(members)]
         self.others = np.delete(np.arange(len(surrogate.latent)), members)
-        self._shares = surrogate.target.compile([shares])
+        self._shares = Rounded(surrogate.target, shares)
         self.cost = g.work_of([shares]).operations + _PLACING * members.size  # for one node
 
     def redrawn(
@@ -56,18 +57,18 @@ class Blocks:
         members, z = self.members, z.copy()
         z[members] = 0
         steps = np.outer(np.arange(rule.nodes), rule.generator)[..., None, None] / rule.nodes
-        levels = rng.random(z[members].shape) + steps % 1
-        levels -= levels >= 1
+        levels = rng.random(z[members].shape, np.float32) + (steps % 1).astype(np.float32)
+        levels = np.maximum(levels - np.floor(levels), _SINGLE.epsneg)
         nodes = rule.scale * np.log(levels / (1 - levels))
         logs = np.array(list(self._log_densities(gaussian, z, nodes)))
-        heights = np.fmax(np.exp(logs - np.fmax.reduce(logs)), TINY)
+        heights = np.fmax(np.exp(logs - np.fmax.reduce(logs), dtype=np.float32), _SINGLE.tiny)
         running = heights / (levels * (1 - levels) / rule.scale).prod(1)
         for before, row in pairwise(running):
             row += before
         chosen = (running[:-1] < rng.random(running[0].shape) * running[-1]).sum(0)[None]
         z[members] = drawn = np.take_along_axis(nodes, chosen[None], 0)[0]
         density = rule.nodes * np.take_along_axis(heights, chosen, 0)[0] / running[-1]
-        return z, np.log(density).sum(0) + (drawn**2 / 2 + g.LOG_ROOT_TAU).sum((0, 1))
+        return z, (np.log(density) + (drawn**2 / 2 + g.LOG_ROOT_TAU).sum(0)).sum(0, float)
 
     def _log_densities(self, gaussian: Gaussian, z: Array, nodes: Array) -> Iterator[Array]:
         """Of every block, at each node in turn."""
@@ -77,7 +78,7 @@ class Blocks:
         centre, axes = points[rows], [gaussian.factor.colour(unit)[members] for unit in units]
         for node in nodes:
             points[rows] = sum(map(np.multiply, axes, node), centre)
-            yield self._shares(points)[0]
+            yield self._shares(points)
 
 
 def blocks_of(surrogate: Surrogate) -> Blocks | None:

@@ -79,7 +79,7 @@ class Weigher:
             z[self.shared], log_ratio = shared[:, at], 0.0
             if self.blocks and self.rule:
                 z, log_ratio = self.blocks.redrawn(gaussian, z, self.rule, self.rng)
-            points[:, at], found = whitened.place(gaussian, z)
+            points[:, at], found = whitened.place(gaussian, z, may_round=True)
             log[at] += found - log_normal(z) - log_ratio
         return points, possible(log)
 

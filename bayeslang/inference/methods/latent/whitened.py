@@ -14,6 +14,7 @@ from bayeslang.inference.methods.importance import require_little_lost
 from bayeslang.inference.methods.latent.interpolation import Interpolant
 from bayeslang.inference.methods.latent.surrogate import Gaussian, Surrogate
 from bayeslang.inference.methods.proposals import PEAK_PRECISION, Proposal, Skewed, shoulders
+from bayeslang.inference.methods.rounded import Rounded
 from bayeslang.inference.mode_search.symmetries import involutions
 from bayeslang.numerics.logs import possible
 from bayeslang.numerics.optimise import Mode, newton
@@ -39,6 +40,7 @@ class Whitened:
     def __init__(self, surrogate: Surrogate, rng: np.random.Generator, budget: Budget) -> None:
         self.surrogate, self.rng, self.budget = surrogate, rng, budget
         self.target, self.size = surrogate.target, len(surrogate.latent)
+        self._rounded = Rounded(self.target, self.target.node)
         self._signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
         self.at: Callable[[Array], Gaussian] = surrogate.at
         self.modes = self._modes()
@@ -62,10 +64,12 @@ class Whitened:
         require_little_lost(self._bound, self.modes[0], theta[:, np.isnan(gaussian.log_det)])
         return gaussian
 
-    def place(self, gaussian: Gaussian, z: Array) -> tuple[Array, Array]:
+    def place(self, gaussian: Gaussian, z: Array, may_round: bool = False) -> tuple[Array, Array]:
         """The target's points, and the log density there in these coordinates."""
         points = self.surrogate.points(gaussian.theta, gaussian.draw(z))
-        log = self.target.log_density(points) - gaussian.log_det / 2
+        log = (self._rounded if may_round else self.target.log_density)(
+            points
+        ) - gaussian.log_det / 2
         self.budget.spend(self.target.work(len(log)) + self.surrogate.work(len(log)))
         return points, possible(log)
 
