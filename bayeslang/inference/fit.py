@@ -37,7 +37,7 @@ class Handover(Exception):
 
 class Fit:
     is_random = False
-    longer: Callable[[], Fit] | None = None  # goes on to more draws
+    longer: Callable[..., Fit] | None = None  # goes on, to more draws in the tails
     steps: tuple[Step, ...] = ()  # eliminations that the method made itself, which left `joint`
     log_mass: float  # the log evidence to four digits, from the deterministic methods
 

@@ -190,10 +190,12 @@ class Posterior:
 
         return self.engine.remember((*map(id, pieces), choice.key), make)[:2]
 
-    def _solution(self, pieces: list[Piece], choice: Choice, let_down: int) -> Solution:
+    def _solution(
+        self, pieces: list[Piece], choice: Choice, let_down: int, tails: bool = True
+    ) -> Solution:
         try:
             attempts, solved = self._attempts(pieces, choice)
-            return attempts.solution(let_down, self.is_checked)._replace(solved=solved)
+            return attempts.solution(let_down, self.is_checked, tails)._replace(solved=solved)
         except Improper:
             if self.with_data:
                 raise
@@ -344,7 +346,7 @@ class Posterior:
 
     def _log_integral(self, pieces: list[Piece], choice: Choice) -> Constant:
         def attempt(let_down: int, used: list[Solution]) -> Constant:
-            used.append(self._solution(pieces, choice, let_down))
+            used.append(self._solution(pieces, choice, let_down, tails=False))
             fit = used[0].fit
             (value, error), shift = fit.log_evidence(), density_error(self.engine, fit)
             methods = [fit.method, self._known_solutions(pieces), SOLVED if shift else None]

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.budget import Budget, Cost, Goal
 from bayeslang.inference.engine import Choice
-from bayeslang.inference.fit import Fit, Handover
+from bayeslang.inference.fit import Fit, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 
@@ -33,9 +32,6 @@ class Route(NamedTuple):
     cost: Cost
     take: Take
     is_last_word: bool = False  # otherwise, a question that its fit lets down goes on to the next
-
-    def continued(self, longer: Callable[[], Fit]) -> Route:
-        return self._replace(cost=Cost(), take=lambda *_: longer(), is_last_word=True)
 
 
 class Solution(NamedTuple):
@@ -66,33 +62,41 @@ class Attempts:
     ) -> None:
         self.joint, self._routes, self._choice, self._goal = joint, list(routes), choice, goal
         self._rng = rng  # each route starts from a copy, whatever came before it
-        self._solutions: list[Solution] = []
+        self._made: dict[object, Route | None] = {}
+        self._taken: dict[Take, Solution | None] = {}
         self.failures: list[Handover] = []
         self.unchecked: Solution | None = None  # the last that ran to its end, and failed
 
-    def solution(self, let_down: int = 0, is_checked: bool = True) -> Solution:
-        """After so many fits have let a question down; the last, if it is the last word."""
-        found = self._solutions
-        while not found or (len(found) <= let_down and not found[-1].is_last_word):
-            solution = self._next()
-            if solution is None and (is_checked or self.unchecked is None):
-                raise self._refusal()
-            if solution is None:
-                assert self.unchecked
-                return self.unchecked._replace(failures=tuple(self.failures))
-            found.append(solution)
-        return found[min(let_down, len(found) - 1)]
+    def solution(self, let_down: int = 0, is_checked: bool = True, tails: bool = True) -> Solution:
+        """After so many fits have let a question down; the last, if it is the last word.
 
-    def _next(self) -> Solution | None:
-        while self._routes:
-            route = self._routes[0]()
-            solution = self._take(route) if route else None
-            del self._routes[0]  # only now, so that an interrupted route is taken again
-            if route and solution and solution.fit.longer:
-                self._routes.insert(0, partial(route.continued, solution.fit.longer))
-            if solution:
+        Unless the question turns on `tails`, it gains nothing from a fit that went further.
+        """
+        for place, solution in enumerate(self._solutions(tails)):
+            if place == let_down or solution.is_last_word:
                 return solution
-        return None
+        if is_checked or self.unchecked is None:
+            raise self._refusal()
+        return self.unchecked._replace(failures=tuple(self.failures))
+
+    def _solutions(self, tails: bool) -> Iterator[Solution]:
+        for make in self._routes:
+            if make not in self._made:
+                self._made[make] = make()
+            if (route := self._made[make]) and (solution := self._once(route)):
+                yield solution
+                if tails and (longer := solution.fit.longer):
+                    # No route does better than chains that have run for long.
+                    is_last = (
+                        isinstance(solution.fit, MonteCarlo) and solution.fit.points.chains > 0
+                    )
+                    further = route._replace(cost=Cost(), take=longer, is_last_word=is_last)
+                    yield from filter(None, [self._once(further)])
+
+    def _once(self, route: Route) -> Solution | None:
+        if route.take not in self._taken:  # nor is one that was interrupted
+            self._taken[route.take] = self._take(route)
+        return self._taken[route.take]
 
     def _take(self, route: Route) -> Solution | None:
         def solution(fit: Fit) -> Solution:

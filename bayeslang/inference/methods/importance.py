@@ -22,6 +22,8 @@ from bayeslang.provenance import IMPORTANCE
 
 CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
 WORST_SHAPE = 0.4  # Pareto's k; a fixed number of draws may have up to `HEAVY_TAIL`
+FLATTER = 0.4  # a power of the density that shows more of its tails and of a ridge's ends
+_WIDENINGS, _FOR_TAILS = 3, 3  # rounds of fitting to that, and times the effective size after them
 _MOST_DRAWS = 20_000  # that are taken because they are cheap
 _PILOT, _PILOT_EACH = 300, 25  # the least draws in a pilot, and more for each dimension
 _WIDEST_PILOT = 4  # times the least
@@ -102,11 +104,34 @@ class Importance(NamedTuple):
         proposal, batch = self.adapted(proposal)
         if batch.efficiency * len(batch.log) > _AMPLE * len(batch.drawn) > 0:
             proposal = proposal.refit(batch.drawn, normalised(batch.log))
+        proposal, fit = self._finished(proposal, batch, goal, diagnostics)
+
+        def longer(*_: object) -> MonteCarlo:
+            wider, further = (
+                self._widened(proposal, len(batch.log)),
+                goal._replace(ess=_FOR_TAILS * goal.ess),
+            )
+            return self._finished(wider, self.batch(wider, len(batch.log)), further, diagnostics)[1]
+
+        fit.longer = longer if len(batch.drawn) else None
+        return fit
+
+    def _widened(self, proposal: Skewed, count: int) -> Skewed:
+        """Fitted to a power of the density, so that the tails get more than their share."""
+        for _ in range(_WIDENINGS):
+            drawn, _, log = self.batch(proposal, count)
+            flatter = FLATTER * log - (1 - FLATTER) * proposal.log_density(drawn)
+            proposal = proposal.patched(drawn, tempered(flatter, _TEMPERED * count)[0])
+        return proposal
+
+    def _finished(
+        self, proposal: Skewed, batch: Batch, goal: Goal, diagnostics: dict[str, Any]
+    ) -> tuple[Skewed, MonteCarlo]:
         limits = (HEAVY_TAIL, 0) if goal.draws else (self.worst_shape, goal.ess)
         for patches_left in reversed(range(self.patches + 1)):
             batch = self._topped_up(proposal, batch, goal)
             try:
-                return weighted_sample(self.target, *batch[1:], *limits, **diagnostics)
+                return proposal, weighted_sample(self.target, *batch[1:], *limits, **diagnostics)
             except Handover:
                 if not patches_left or goal.budget.left < 0:
                     raise

@@ -185,7 +185,7 @@ def run_chains(sampler: Sampler, goal: Goal, rng: np.random.Generator) -> MonteC
         is_sound = record.run_to_goal()
     fit = _checked(record, is_sound, rng)
 
-    def longer() -> MonteCarlo:
+    def longer(*_: object) -> MonteCarlo:
         record.goal = goal._replace(ess=_FOR_TAILS * max(goal.ess, fit.points.ess / 2))
         is_sound = record.run_to_goal() or record.done > 1 / _FOR_TAILS
         return _checked(record, is_sound, rng)

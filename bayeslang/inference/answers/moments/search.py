@@ -37,6 +37,7 @@ _STEADY = 0.02  # the relative change of the index between windows in a tail tha
 # well be negligible, as for a LogNormal effect with an unknown scale.
 _DEPTH_IF_HELD = 20
 _BLURRED = 2  # windows before one that fails, on which rounding has begun to tell
+_BLUR = 10  # times its estimated rounding, a fall of the density that may be none
 _CLEAR = 1.5  # times an order: an index under which a moment dies away too slowly to rely on
 _HIGHEST_ORDER = 2  # of the moments that are judged
 _OUT_OF_REACH = 4  # a mode so many widths short of its window shows a density that falls steeply
@@ -100,6 +101,8 @@ class Course(NamedTuple):
     def growth(self, order: int) -> float:
         """How many times as much some stretch adds to the moment as that of the largest draw;
         0 if the moment dies away. The first stretch is too short to tell, unless no other can."""
+        if not self.is_lost and (self.within[-1:] < DIVERGENT * order).any():
+            return math.inf  # it still grew where the search ended
         rates = BORDERLINE * order - self.within
         most = np.cumsum(rates * _STRIDES[1 : len(rates) + 1])[1:].max(initial=-np.inf)
         is_in_doubt = self.is_lost and 0 < self.indices[-1] < _CLEAR * order
@@ -217,6 +220,7 @@ class Search:
         last, end = path[-1], path[0].level + sum(_STRIDES)
         far, distance = self._onwards(path, end), end - last.level
         fall = self.target.log_density(last.point) - self.target.log_density(far)
+        fall -= _BLUR * self.target.rounding(far)
         negligible = path[0].level + DEPTH - self.depth  # at the latest, in a tail with a mean
         is_out = self._level(far)[0] > min(end - 1 - _SHORT * distance, negligible)
         return bool((is_out & (fall < 1 + _STEEPEST * len(self.rows) * distance)).any())

@@ -46,7 +46,10 @@ class Stage(NamedTuple):
 _APPROACH = Stage(12, 0.7, 24, is_shared=False)
 _ROUGH_APPROACH = _APPROACH._replace(most=6)
 _CENTRING, _METRIC, _LENGTH = Stage(14, 0.8, 32), Stage(20, 0.8, 32), Stage(12, 0.84)
-_CAREFUL_METRIC, _CAUTION = Stage(24, 0.9), 0.6  # after divergences, from this share of the step
+_CAREFUL_METRIC, _CAUTION = (
+    Stage(24, 0.9, 48),
+    0.6,
+)  # after divergences, from this share of the step
 
 
 class Window(NamedTuple):
@@ -143,8 +146,7 @@ def warm_up(chains: Chains, recentre: bool, is_surveyed: bool) -> Crossings:
 
 
 def take_care(chains: Chains, acceptance: float) -> None:
-    """Tune again, for shorter steps in full precision."""
-    chains.aim(chains.potential.in_double(), chains.state.points)
+    """Tune again, for shorter steps."""
     chains.tune(step=_CAUTION * chains.tuning.step)
     _fit_metric(chains, *chains.run(_CAREFUL_METRIC._replace(acceptance=acceptance))[:2])
     _lengthen(chains, chains.run(_LENGTH._replace(acceptance=acceptance)).points)

@@ -63,6 +63,8 @@ class Hamiltonian:
                     raise
             if run.reports.divergent_share > _RIFE and len(cares) == len(self.cares):
                 del cares[0]
+            if len(cares) == 1:  # in case rounding is to blame
+                chains.aim(chains.potential.in_double(), chains.state.points)
             take_care(chains, cares.pop(0))
             run.reports = Reports()
 
@@ -106,7 +108,9 @@ class _Run(Sampler):
             chains.aim(chains.potential, points)
         if self.crossings.moves:
             values = self.crossings.move(self.read(chains.state.points), chains.rng)
-            chains.aim(chains.potential, chains.target.points(values))
+            points = chains.target.points(values)  # a gap too small for the values is lost
+            is_kept = np.isfinite(points).all(0)
+            chains.aim(chains.potential, np.where(is_kept, points, chains.state.points))
         return chains.state.points
 
     def report(self) -> dict[str, float]:

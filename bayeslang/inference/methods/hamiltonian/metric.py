@@ -77,5 +77,6 @@ def estimate_metric(
     values, vectors = np.linalg.eigh(
         inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
     )
+    values = values.clip(_LEAST_EIGENVALUE * values[-1])
     marked = np.abs(np.log(values)) > np.log(_MARKED)
     return Metric(scale[:, None], basis @ vectors[:, marked], np.sqrt(values[marked, None]) - 1)
