@@ -219,6 +219,16 @@ class Target:
         """A column that says which coordinates are the logarithms of something."""
         return np.array([[axis.logarithmic] for axis in self.axes])
 
+    @property
+    def is_scale(self) -> Array:
+        """Which coordinates are those of a positive number that is no mere share."""
+        return np.concatenate(
+            [
+                np.full(u.size, v.bounds[0] == 0 and v.bounds[1] > 1)
+                for v, u in self.coordinates.items()
+            ]
+        )
+
     def name_of(self, coordinate: int) -> str:
         return next(v.name for v, at in self.slices.items() if at.start <= coordinate < at.stop)
 

@@ -14,6 +14,7 @@ from bayeslang.inference.diagnostics import HEAVY_TAIL, kish_ess, pareto_tail
 from bayeslang.inference.fit import Estimate, Handover, MonteCarlo
 from bayeslang.inference.methods.proposals import Proposal, Skewed, shoulders
 from bayeslang.inference.methods.rounded import Rounded
+from bayeslang.inference.mode_search.modes import DENSE
 from bayeslang.inference.points import Points
 from bayeslang.inference.target import Target
 from bayeslang.numerics.logs import log_sum_exp, normalised, possible
@@ -22,8 +23,7 @@ from bayeslang.provenance import IMPORTANCE
 
 CHEAP = 1.2e7  # element operations that are worth spending on more draws than were asked for
 WORST_SHAPE = 0.4  # Pareto's k; a fixed number of draws may have up to `HEAVY_TAIL`
-FLATTER = 0.4  # a power of the density that shows more of its tails and of a ridge's ends
-_WIDENINGS, _FOR_TAILS = 3, 3  # rounds of fitting to that, and times the effective size after them
+_FOR_TAILS = 2  # times the effective size, for a question that turns on a tail
 _MOST_DRAWS = 20_000  # that are taken because they are cheap
 _PILOT, _PILOT_EACH = 300, 25  # the least draws in a pilot, and more for each dimension
 _WIDEST_PILOT = 4  # times the least
@@ -107,22 +107,12 @@ class Importance(NamedTuple):
         proposal, fit = self._finished(proposal, batch, goal, diagnostics)
 
         def longer(*_: object) -> MonteCarlo:
-            wider, further = (
-                self._widened(proposal, len(batch.log)),
-                goal._replace(ess=_FOR_TAILS * goal.ess),
-            )
+            wider = proposal._replace(base=proposal.base.stretched())
+            further = goal._replace(ess=_FOR_TAILS * goal.ess)
             return self._finished(wider, self.batch(wider, len(batch.log)), further, diagnostics)[1]
 
-        fit.longer = longer if len(batch.drawn) else None
+        fit.longer = longer if 0 < len(batch.drawn) <= DENSE else None
         return fit
-
-    def _widened(self, proposal: Skewed, count: int) -> Skewed:
-        """Fitted to a power of the density, so that the tails get more than their share."""
-        for _ in range(_WIDENINGS):
-            drawn, _, log = self.batch(proposal, count)
-            flatter = FLATTER * log - (1 - FLATTER) * proposal.log_density(drawn)
-            proposal = proposal.patched(drawn, tempered(flatter, _TEMPERED * count)[0])
-        return proposal
 
     def _finished(
         self, proposal: Skewed, batch: Batch, goal: Goal, diagnostics: dict[str, Any]
@@ -182,7 +172,8 @@ def importance(
     target: Target, modes: list[Mode], rng: np.random.Generator, goal: Goal
 ) -> MonteCarlo:
     require_smooth(modes)
-    parts = modes + shoulders(target.log_density, modes[0], np.flatnonzero(target.logarithmic))
+    rows, scales = map(np.flatnonzero, (target.logarithmic, target.is_scale))
+    parts = modes + shoulders(target.log_density, modes[0], rows, scales)
     sampler = Importance.of(target, modes[0], rng)
     return sampler.fit(Skewed(Proposal.at(parts)), goal, peaks=len(modes))
 

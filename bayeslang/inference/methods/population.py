@@ -10,13 +10,7 @@ import numpy as np
 
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.fit import MonteCarlo
-from bayeslang.inference.methods.importance import (
-    FLATTER,
-    Batch,
-    Importance,
-    require_smooth,
-    tempered,
-)
+from bayeslang.inference.methods.importance import Batch, Importance, require_smooth, tempered
 from bayeslang.inference.methods.proposals import Proposal, Skewed
 from bayeslang.inference.target import Target
 from bayeslang.numerics.logs import log_sum_exp
@@ -27,6 +21,7 @@ _ROUNDS, _STEADY = 16, 4  # at most; and in a row that must be efficient, as a t
 _PARTS, _EM_STEPS = 16, 5
 _EFFICIENT = 0.15  # the share of their number that the draws of a good proposal are worth
 _FITTED = 0.1  # the same, to which weights are tempered so that a few do not rule the fit
+_FLATTER = 0.4  # the power of the density that is fitted, which shows more of a ridge's ends
 # A bent ridge goes on beyond the last part, so the tails are wider than those around a peak.
 _LAYERS = ((0.7, 20.0, 1.0), (0.3, 3.0, 1.5))
 
@@ -46,7 +41,7 @@ class _Population(Importance):
             proposed = np.logaddexp(proposed, mixture.log_density(pool))
             proposed = np.append(proposed, log_sum_exp(each, 0))
             pool, heights = np.hstack([pool, batch.drawn]), np.append(heights, batch.log + each[-1])
-            weights = tempered(FLATTER * heights - proposed, _FITTED * count)[0]
+            weights = tempered(_FLATTER * heights - proposed, _FITTED * count)[0]
             mixture = _split(mixture) if len(mixture.shares) < _PARTS else mixture
             for _ in range(_EM_STEPS):
                 mixture = mixture.refit(pool, weights)

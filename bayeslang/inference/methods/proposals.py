@@ -10,7 +10,7 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.graph import Array
 from bayeslang.inference.diagnostics import kish_ess
-from bayeslang.numerics.logs import log_student, log_sum_exp, normalised
+from bayeslang.numerics.logs import log_student, log_sum_exp, normalised, possible
 from bayeslang.numerics.matrices import triangle
 from bayeslang.numerics.optimise import Batched, Mode
 from bayeslang.numerics.roots import TINY
@@ -23,8 +23,11 @@ _WALKS = (0.2, 1)  # the lengths of those, in sds
 _HEAVIEST, _MOST_PATCHES = 40, 4  # draws that may get a component of their own, and that do
 _APART, _PATCH_SHARE = 3, 0.2  # the sds between those, and their share of the draws at first
 _PATCH_STEPS = 3  # of expectation-maximisation, after which they have settled
+_MAIN, _STRETCH = 0.4, 4  # of the largest share, that of a component which is stretched; how far
 _SHOULDERS = np.outer([1, -1], [4, 7, 12, 20]).ravel()  # sds from the peak
 _FOLLOWED = np.array([0, 2.5, np.inf])  # sds for which the other coordinates go along with one
+_VANISHED, _TAKEOVERS = 7, [-2.5, 2.5]  # sds of one scale, at which these of another are tried
+_ASIDE = 2  # nats gained by that, which put a shelf off the axes and so beyond any skew
 _SHOULDER_WIDTH = 0.2  # of that distance, so that neighbours overlap
 _LEVEL, _DEEPEST = 0.6, 8  # nats for each sd, a fall too slow for a skew; and in all
 _SKEWS = np.linspace(-0.7, 0.7, 15)  # at 0.5 a Normal tail becomes an exponential one
@@ -97,6 +100,21 @@ class Proposal(NamedTuple):
                 factors[k] = self.factors[k] @ np.linalg.cholesky(shrunk)
         return Proposal(_evened(owned.sum(1) / owned.sum()), centres, factors, self.layers)
 
+    def stretched(self) -> Proposal:
+        """Half of the draws go to copies of the main components, each long in one coordinate."""
+        main, size = self.shares > _MAIN * self.shares.max(), self.centres.shape[1]
+        factors = self.factors[main]
+        units = factors / np.linalg.norm(factors, axis=2, keepdims=True)  # a row for each
+        along = np.einsum("kij,kcj,kcl->kcil", factors, units, units, optimize=True)
+        longer = (factors[:, None] + (_STRETCH - 1) * along).reshape(-1, size, size)
+        shares = np.repeat(self.shares[main] / self.shares[main].sum() / size, size)
+        return Proposal(
+            np.append(self.shares, shares) / 2,
+            np.vstack([self.centres, np.repeat(self.centres[main], size, axis=0)]),
+            np.concatenate([self.factors, longer]),
+            self.layers,
+        )
+
     def patched(self, points: Array, weights: Array) -> Proposal:
         """With new components where the heaviest draws show that it is too thin."""
         factor = self.factors[np.argmax(self.shares)]
@@ -118,10 +136,11 @@ class Proposal(NamedTuple):
         return wider
 
 
-def shoulders(log_density: Batched, mode: Mode, rows: Array) -> list[Mode]:
+def shoulders(log_density: Batched, mode: Mode, rows: Array, scales: Array) -> list[Mode]:
     """Further components, for where the density stays level far along one of these coordinates.
 
-    A vague prior on a precision leaves such a shelf, which a pilot's draws may never reach.
+    A vague prior on a precision leaves such a shelf, which a pilot's draws may never reach. It
+    may be level only once another of the `scales` has taken the variance over.
     """
     if not len(rows):
         return []
@@ -129,16 +148,33 @@ def shoulders(log_density: Batched, mode: Mode, rows: Array) -> list[Mode]:
     units = (mode.factor[rows] / mode.sds[rows, None]).T  # each row's direction, when whitened
     others = (mode.factor @ units)[..., None, None] - axes
     followed = np.clip(_SHOULDERS[:, None], -_FOLLOWED, _FOLLOWED)
-    points = mode.point[:, None, None, None] + axes * _SHOULDERS[:, None] + others * followed
+    far = mode.point[:, None, None, None] + axes * _SHOULDERS[:, None]
+    points = far + others * followed
+    if len(scales) > 1:
+        points = np.concatenate([points, far + _takeovers(log_density, mode, rows, scales)], -1)
     logps = log_density(np.column_stack([mode.point, points.reshape(len(points), -1)]))
     depths = np.nan_to_num(logps[0] - logps[1:], nan=np.inf).reshape(points.shape[1:])
     found = []
-    for row, at in np.argwhere(depths.min(-1) < np.minimum(_LEVEL * abs(_SHOULDERS), _DEEPEST)):
+    plain = depths[..., : len(_FOLLOWED)].min(-1)
+    level = np.maximum(_LEVEL * abs(_SHOULDERS), plain - _ASIDE)
+    for row, at in np.argwhere(depths.min(-1) < np.minimum(level, _DEEPEST)):
         best = row, at, depths[row, at].argmin()
         along = _SHOULDER_WIDTH * (points[:, *best] - mode.point)
         factor = triangle(np.vstack([mode.factor.T, along])).T
         found.append(Mode(points[:, *best], mode.logp - depths[best], factor, True))
     return found
+
+
+def _takeovers(log_density: Batched, mode: Mode, rows: Array, scales: Array) -> Array:
+    """For each row and each of `_SHOULDERS`, the move of one other scale that helps it most."""
+    steps = np.diag(mode.sds)
+    found = np.zeros((len(steps), len(rows), 2))
+    for place in np.flatnonzero(np.isin(rows, scales)):
+        moves = np.kron(steps[:, scales[scales != rows[place]]], _TAKEOVERS)
+        ends = mode.point[:, None] + np.outer(steps[rows[place]], [_VANISHED, -_VANISHED])
+        logps = log_density((ends[..., None] + moves[:, None]).reshape(len(steps), -1))
+        found[:, place] = moves[:, possible(logps).reshape(2, -1).argmax(1)]
+    return found[..., (_SHOULDERS < 0).astype(int), None]
 
 
 def _evened(shares: Array) -> Array:

@@ -16,6 +16,7 @@ from bayeslang.inference.rewrites.normal_equations import Quadratic
 from bayeslang.inference.rewrites.squares import as_squares, whitened
 from bayeslang.inference.target import Target
 
+_SCALINGS = ("multiply", "divide", "negative")
 MAX_HYPERPARAMETERS = 12  # a fitted proposal in more is too seldom accepted
 _MAX_PREDICTORS = 24  # each needs two gradients of its own
 WIDEST = 150  # entries; a longer row, such as a sum to zero, would fill the matrix in
@@ -31,6 +32,9 @@ class Structure(NamedTuple):
     quadratics: list[Quadratic]
     curved: Node
     predictors: dict[Node, list[Term]]  # through which alone the latent values reach `curved`
+    # A residual that is not linear is a predictor too, with the terms of its tangent. That touches
+    # where the linear predictors within it have the values of these variables.
+    touching: dict[Node, Variable]
 
 
 def structure_of(target: Target) -> Structure | None:
@@ -58,7 +62,12 @@ def structure_of(target: Target) -> Structure | None:
             curved.append(g.weighted(weight, term))
     if _mixes_peaks(curved, inside):
         return None
-    predictors = {node: expanded(node) for node in _predictors(curved, inside)}
+    residuals = {x: Variable("residual", x.shape) for x in _curved_residuals(curved, inside)}
+    touching = {x: Variable("touching", x.shape) for x in _predictors([*residuals], inside)}
+    linear = _predictors(g.substitute_all(curved, residuals), inside)
+    predictors = {x: expanded(x) for x in linear} | {
+        x: expanded(_tangent(x, touching)) for x in residuals
+    }
     terms = [t for each in [*predictors.values(), *[q.terms for q in quadratics]] for t in each]
     hidden = g.free_in(t.atom for t in terms if t.atom is not None and t.atom not in inside)
     if len(predictors) > _MAX_PREDICTORS or not inside.isdisjoint(
@@ -67,7 +76,22 @@ def structure_of(target: Target) -> Structure | None:
         return None
     if sum(_wide_rows(each, node.size) for node, each in predictors.items()) > _FEW_WIDE:
         return None
-    return Structure(latent, hyper, quadratics, g.add_all(curved), predictors)
+    return Structure(latent, hyper, quadratics, g.add_all(curved), predictors, touching)
+
+
+def _curved_residuals(terms: list[Node], latent: frozenset[Variable]) -> list[Node]:
+    """Of Normal or Student-t errors about a curve, as in a nonlinear mixed model."""
+    squares = [x for x in g.walk(terms, lambda x: x.op != "square") if x.op == "square"]
+    residuals = [_unscaled(x.args[0], latent, _SCALINGS) for x in squares if x.free & latent]
+    return [x for x in residuals if x.op in ("add", "subtract") and not g.is_affine(x, latent)]
+
+
+def _tangent(node: Node, touching: Mapping[Node, Variable]) -> Node:
+    """The Gauss-Newton approximation, as in Lindstrom and Bates (1990)."""
+    there, seed = g.substitute(node, touching), Variable("seed", node.shape)
+    slopes = g.gradient(there, list(touching.values()), seed)
+    rises = [g.total(x * (own - at)) for x, (own, at) in zip(slopes, touching.items(), strict=True)]
+    return there + g.gradient(g.add_all(rises), [seed])[0]
 
 
 def _wide_rows(terms: list[Term], rows: int) -> int:
@@ -110,7 +134,8 @@ def _quadratic(
 
 
 def _latent(target: Target) -> list[Variable]:
-    """The largest variables first; then any other that only adds to the predictors so far."""
+    """The largest variables first; then any other that only adds to the predictors so far, or
+    holds effects that meet them only in curved residuals."""
     supports = target.joint.supports
     candidates = [
         v
@@ -121,6 +146,8 @@ def _latent(target: Target) -> list[Variable]:
     for v in sorted(candidates, key=lambda v: (-v.size, supports[v] != REAL)):
         u = target.coordinates[v]
         shared = [term for term in target.terms if u in term.free and chosen & term.free]
+        curves = _curved_residuals(shared, chosen | {u}) if v in target.funnels else []
+        shared = g.substitute_all(shared, {x: Variable("residual", x.shape) for x in curves})
         predictors = _maximal_affine(shared, chosen)
         outside = g.walk(shared, lambda node: node not in predictors)  # noqa: B023
         if u not in outside and all(g.is_affine(node, chosen | {u}) for node in predictors):
@@ -143,12 +170,14 @@ def _maximal_affine(roots: Collection[Node], latent: frozenset[Variable]) -> dic
 
 def _predictors(roots: list[Node], latent: frozenset[Variable]) -> list[Node]:
     """Without an outer shift or scale by a hyperparameter, so that the data alone place each."""
-    found = []
-    for node in _maximal_affine(roots, latent):
-        while node.op in ("add", "subtract", "multiply", "divide", "negative"):
-            own, *other = sorted(node.args, key=lambda arg: latent.isdisjoint(arg.free))
-            if any(x.shape or not x.free or latent & x.free for x in other):
-                break
-            node = own
-        found.append(node)
-    return list(dict.fromkeys(found))
+    found = _maximal_affine(roots, latent)
+    return list(dict.fromkeys(_unscaled(x, latent, (*_SCALINGS, "add", "subtract")) for x in found))
+
+
+def _unscaled(node: Node, latent: frozenset[Variable], operations: Collection[str]) -> Node:
+    while node.op in operations:
+        own, *other = sorted(node.args, key=lambda arg: latent.isdisjoint(arg.free))
+        if any(x.shape or not x.free or latent & x.free for x in other):
+            break
+        node = own
+    return node

@@ -16,6 +16,7 @@ from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.budget import CALL, Budget, work_for
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.joint import end_to_end, places_of, shared_out
+from bayeslang.inference.methods.latent.pooling import pooled_start
 from bayeslang.inference.methods.latent.structure import WIDEST, Structure
 from bayeslang.inference.rewrites.normal_equations import Quadratic, normal_equations
 from bayeslang.inference.target import Target
@@ -91,13 +92,14 @@ class Surrogate:
             target.rows_of([by_coordinate[u] for u in x]) for x in (latent, hyper)
         )
         theta = Variable("hyperparameters", self.hyper.shape)
-        predictors = end_to_end([*structure.predictors, g.constant([0.0])])
+        predictors = end_to_end([*structure.predictors, *structure.touching, g.constant([0.0])])
         self._predictors = target.compile([predictors])
         self._state = mean, sd, at = [
             Variable("fit", x.shape) for x in (predictors, predictors, theta)
         ]
         rng = np.random.default_rng(0)
-        samples = self._predictors(rng.random((target.size, 1)))[0][:-1, 0]
+        rows = sum(x.size for x in structure.predictors)
+        samples = self._predictors(rng.random((target.size, 1)))[0][:rows, 0]
         parabolas = _parabolas(structure, mean, sd, shared_out(at, hyper), samples)
         parts = structure.quadratics + parabolas
         self.starts = {u: int(places.flat[0]) for u, places in places_of(latent).items()}
@@ -105,13 +107,17 @@ class Surrogate:
         self.pattern, numbers, wide = normal_equations(parts, self.starts, size, WIDEST)
         if not self.pattern.is_practical:
             raise Handover("the precision matrix of the latent values fills in too far")
-        self._theta = theta
-        self._system = g.substitute_all([numbers, *wide], shared_out(theta, hyper))
+        self._theta, self.is_curved = theta, bool(structure.touching)
+        touching = shared_out(g.take(mean, np.arange(rows, mean.size)), structure.touching.values())
+        self._system = g.substitute_all([numbers, *wide], shared_out(theta, hyper) | touching)
         self._unfitted = g.Program([theta, *self._state], self._system)
         self._fitted = self._unfitted
         self._noise = rng.standard_normal((len(self.latent), _PROBES))
         self._sd = np.full((predictors.size, 1), _FIRST_SD)
-        self.centre = np.zeros((len(self.latent), 1))  # of the latent values, where last fitted
+        self.start = (
+            pooled_start(target, budget) if structure.touching else np.zeros((target.size, 1))
+        )
+        self.centre = self.start[self.latent]  # of the latent values, where last fitted
 
     def work(self, batch: int) -> float:
         """Element operations for a solve. A factorisation takes as many as `_SOLVES` of them."""

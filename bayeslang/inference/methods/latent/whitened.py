@@ -44,7 +44,8 @@ class Whitened:
         self._signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.size, 1))
         self.at: Callable[[Array], Gaussian] = surrogate.at
         self.modes = self._modes()
-        self.modes += shoulders(self._bound, self.modes[0], np.arange(len(surrogate.hyper)))
+        rows, scales = np.arange(len(surrogate.hyper)), self.target.is_scale[surrogate.hyper]
+        self.modes += shoulders(self._bound, self.modes[0], rows, rows[scales])
         self._require_one_peak()
         self._interpolate_if_faithful()
 
@@ -90,7 +91,7 @@ class Whitened:
     def _modes(self) -> list[Mode]:
         """Of the hyperparameters. The search from the priors needs a surrogate that is fitted."""
         hyper, rng = self.surrogate.hyper, np.random.default_rng(0)
-        theta, others = np.zeros((len(hyper), 1)), self.target.scatter(rng, _STARTS)[hyper]
+        theta, others = self.surrogate.start[hyper], self.target.scatter(rng, _STARTS)[hyper]
         starts, last = theta, 0 * theta
         for left in reversed(range(_ROUNDS)):
             self.surrogate.refit(theta)
@@ -150,7 +151,9 @@ class Whitened:
                 self.surrogate.refined_at,
             )
             gains = self._bound(ends, refined) - self._bound(ends, plain)
-            self.at = refined if (gains - gains[0]).max() > _GAIN else plain
+            self.at = (
+                refined if self.surrogate.is_curved or (gains - gains[0]).max() > _GAIN else plain
+            )
 
     def _interpolate_if_faithful(self) -> None:
         """If that lowers the bound nowhere that has mass, with the same z."""
