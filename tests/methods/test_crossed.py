@@ -6,6 +6,7 @@ from scipy import special, stats
 
 import bayeslang
 from bayeslang.inference.methods.crossed import structure
+from bayeslang.numerics import sparse
 
 LEVELS = 8
 B = f"param b[{LEVELS}] ~ Normal(0, 0.8)"
@@ -43,7 +44,7 @@ def truth(i, j, y):
     return weights @ np.c_[s, e, means[:, :2]]
 
 
-def errors_off(seed, offset=0.0, ess=600):
+def errors_off(seed, offset=0.0, ess=600, method="gibbs"):
     rng, (effects, mean, first) = np.random.default_rng(seed), FORMS[seed % len(FORMS)]
     cells = rng.choice(LEVELS**2, rng.integers(44, 60), replace=False)
     (i, j), (a, b) = np.divmod(cells, LEVELS), rng.normal(size=(2, LEVELS))
@@ -52,7 +53,7 @@ def errors_off(seed, offset=0.0, ess=600):
     {effects}; observe y ~ Normal({mean}, e); E([s, e, m - {offset}, {first}])"""
     data = {"i": i + 1, "j": j + 1, "y": y + offset}
     (found,) = bayeslang.run(script, data=data, seed=seed).answers
-    assert found.method == "gibbs"
+    assert found.method == method
     return np.abs(found.value - truth(i, j, y)) / found.error
 
 
@@ -64,3 +65,8 @@ def test_the_truth_lies_within_three_errors():
 
 def test_data_far_from_zero_keep_their_digits():
     assert np.median(errors_off(0, offset=1e8)) < 3
+
+
+def test_chains_hand_over_where_a_part_of_the_posterior_cannot_be_factorised(monkeypatch):
+    monkeypatch.setattr(sparse, "_LEAST_PIVOT", 0.05)  # which fails for the larger values of s
+    assert (errors_off(0, method="quadrature") < 3).all()

@@ -5,8 +5,6 @@ Given the other effects, a block's scales move with the block integrated out. It
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 from scipy import sparse
 
@@ -18,12 +16,13 @@ from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.chains import require_proper_at
 from bayeslang.inference.methods.crossed.forms import Forms
 from bayeslang.inference.methods.crossed.structure import Crossed
+from bayeslang.inference.methods.importance import require_little_lost
 from bayeslang.inference.methods.proposals import Proposal
 from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import FAR, starts_of
 from bayeslang.inference.target import Target
-from bayeslang.numerics.optimise import Mode, newton
+from bayeslang.numerics.optimise import Batched, Mode, newton
 from bayeslang.numerics.rules import possible
 from bayeslang.numerics.sparse import Factorised, Pattern
 from bayeslang.provenance import LOOSE_TIE, sampler
@@ -85,16 +84,21 @@ class _Block:
         _, factor, shift = self.collapsed(self.given(x), theta)
         x[self.at] = factor.colour(shift + noise)
 
-    def modes(self, x: Array, theta: Array, offsets: Array) -> list[Mode]:
-        """For one chain, from these offsets of its hyperparameters."""
+    def _log_density(self, x: Array, theta: Array) -> Batched:
+        """Of the hyperparameters that move with the block, given the rest of one chain."""
+        given = self.given(x)
 
-        def log_density(given: tuple[Array, Array], own: Array) -> Array:
+        def log_density(own: Array) -> Array:
             points = np.repeat(theta, own.shape[1], axis=1)
             points[self.moved] = own
             return self.collapsed(given, points)[0]
 
+        return log_density
+
+    def modes(self, x: Array, theta: Array, offsets: Array) -> list[Mode]:
+        """For one chain, from these offsets of its hyperparameters."""
         starts = theta[self.moved] + offsets
-        found = newton(partial(log_density, self.given(x)), starts, precision=_PRECISION)
+        found = newton(self._log_density(x, theta), starts, precision=_PRECISION)
         modes = sorted([mode for mode in found if mode.is_regular], key=lambda m: -m.log_mass)
         if not modes:
             raise Handover("the scales of the crossed effects have no smooth peak")
@@ -109,12 +113,19 @@ class _Block:
             trial = theta.copy()
             trial[self.moved], back = self.proposal.trial(rng, theta[self.moved])
             there, factor, shift = self.collapsed(given, trial)
+            for lost in np.flatnonzero(np.isnan(factor.log_det)):
+                self._require_little_lost(*[each[:, [lost]] for each in (x, theta, trial)])
             accepted = np.log(rng.random(len(here))) < there - here + back
             for old, new in ((theta, trial), (here, there), (drawn, factor.colour(shift + noise))):
                 np.copyto(old, new, where=accepted)
             rate += accepted.mean() / _TRIALS
         x[self.at] = drawn
         return rate
+
+    def _require_little_lost(self, x: Array, theta: Array, trial: Array) -> None:
+        """One chain's trial is rejected, as its matrix is singular to working precision."""
+        start = Mode(theta[self.moved, 0], 0.0, np.eye(len(self.moved)), True)
+        require_little_lost(self._log_density(x, theta), start, trial[self.moved])
 
 
 class _Shifts:
