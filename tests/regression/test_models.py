@@ -242,3 +242,10 @@ def test_the_picture_has_a_panel_for_each_predictor(call, tmp_path):
     output = outputs(script, tmp_path)[-1]
     output_text(output, Terminal())
     assert (tmp_path / "m.svg").read_text().count('<g id="axes_') == 1 + ("*" in call)
+
+
+def test_the_mean_needs_no_column_that_only_the_spread_takes():
+    se = np.linspace(0.5, 2, N)
+    call = "y ~ 1, sigma ~ 0 + offset(log(se)), d, priors = {coef: Normal(0, 2)}"
+    right = (Y / se**2).sum() / (1 / 4 + (1 / se**2).sum())
+    assert fit(call, "E(m.expected({x: 1}))[1]", se=se) == pytest.approx(right)

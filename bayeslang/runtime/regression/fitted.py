@@ -36,7 +36,8 @@ class Regression:
     def __init__(self, lowered: Lowering) -> None:
         self.lowered, self.frame, self.script = lowered, lowered.frame, lowered.script
         blocks = [block for each in lowered.predictors for block in each.effects]
-        self._levels = [(block, groups.Levels(self.script, block)) for block in blocks]
+        self._levels = {block.name: groups.Levels(self.script, block) for block in blocks}
+        self._groups = {block.group for block in blocks}
 
     def fields(self) -> dict[str, Value]:
         lowered = self.lowered
@@ -69,33 +70,36 @@ class Regression:
             folded |= each.folded
         return Layout(main | self._arguments(), folded, tuple(self.lowered.priors.listed.items()))
 
-    def needed(self, with_groups: bool) -> list[str]:
-        """The keys of the variables that a prediction takes."""
-        return keys_in([*self.lowered.lines_for_rows(with_groups), self.lowered.law])
+    def _needed(self, code: str, with_groups: bool = True) -> list[str]:
+        """The keys of the variables that the law, or the mean, takes."""
+        return keys_in([*self.lowered.lines_for_rows(code, with_groups), code])
 
-    def script_for(self, run: Context, table: Record | None, with_groups: bool) -> Script:
-        """One in which the law's arguments are those of other rows."""
+    def script_for(
+        self, run: Context, code: str, table: Record | None, with_groups: bool
+    ) -> Script:
+        """One in which the arguments of the law, or of the mean, are those of other rows."""
         script = Script(run, self.script.scope)
         rows, size = self.frame.rows, self.frame.size
         if table is not None:
-            rows, size = variables_at(run, self.frame, table, self.needed(with_groups))
+            rows, size = variables_at(run, self.frame, table, self._needed(code, with_groups))
         script.give(ROWS, Record(rows))
         script.give("n", g.constant(size))
-        for each in self.lowered.predictors:
+        for each in self.lowered.predictors_of(code):
             for key, (low, high) in each.reach.items():
                 if ((x := coerce.known(rows[key], key)) < low).any() or (x > high).any():
                     message = f"gp({key}) predicts only from {low:.4g} to {high:.4g}."
                     raise Problem("value", message, "Further out, use squared_exponential.")
-        for block, levels in self._levels if with_groups else ():
-            script.give(block.name, levels.effects_for(run, rows[block.group]))
+            for block in each.effects if with_groups else ():
+                levels = self._levels[block.name]
+                script.give(block.name, levels.effects_for(run, rows[block.group]))
         with run.within(model_start=-1):
-            script.say(*self.lowered.lines_for_rows(with_groups))
+            script.say(*self.lowered.lines_for_rows(code, with_groups))
         return script
 
     def expected(self, run: Context, table: Record | None, with_groups: bool = True) -> Value:
         """For categories with no order, a row of probabilities; ordered words count from 1."""
-        script, levels = self.script_for(run, table, with_groups), self.lowered.levels
-        size = int(script.numbers("n"))
+        script = self.script_for(run, self.lowered.mean, table, with_groups)
+        size, levels = int(script.numbers("n")), self.lowered.levels
         if not levels:
             return g.broadcast(script.value(self.lowered.mean), (size,))
         law = script.value(self.lowered.law)
@@ -111,7 +115,7 @@ class Regression:
         return np.arange(1.0, len(levels) + 1) if isinstance(levels[0], str) else np.array(levels)
 
     def predict(self, run: Context, table: Record | None, with_groups: bool = True) -> Value:
-        script = self.script_for(run, table, with_groups)
+        script = self.script_for(run, self.lowered.law, table, with_groups)
         with own_model(run, is_closed=False):
             script.say(f"predict prediction[n] ~ {self.lowered.law}")
         drawn = script.value("prediction")
@@ -122,8 +126,8 @@ class Regression:
         """The values of a column, if the model takes it in steps rather than by degrees."""
         frame = self.frame
         values = text.distinct_labels(frame.columns[name])
-        keys = [key for key in self.needed(True) if name in frame.sources([key])]
-        steps = {*frame.categories, *[block.group for block, _ in self._levels]}
+        keys = [key for key in self._needed(self.lowered.law) if name in frame.sources([key])]
+        steps = {*frame.categories, *self._groups}
         is_stepped = any(key in steps or is_truth(frame.rows[key]) for key in keys)
         is_words = isinstance(frame.columns[name], Text)
         return values if is_stepped or is_words or values == (0, 1) else None
@@ -131,7 +135,7 @@ class Regression:
     def effect(self, run: Context, name: str) -> Value:
         """The average marginal effect over the fitted rows."""
         frame, lowered = self.frame, self.lowered
-        if name not in (names := frame.sources(self.needed(True))):
+        if name not in (names := frame.sources(self._needed(lowered.law))):
             raise text.unknown_label(name, names, "predictor")
         coerce.vector(coerce.codes_or_numbers(frame.columns[name])[0], name)
         outcomes = (tuple(lowered.levels),) if lowered.family.outcomes == "unordered" else ()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from bayeslang.graph import Array
@@ -104,10 +106,16 @@ class Lowering:
     def predictors(self) -> list[Predictor]:
         return [*self.main, *self.others.values()]
 
-    def lines_for_rows(self, with_groups: bool) -> list[str]:
-        """The statements that make the arguments of `law` from the rows."""
-        lines = [line for each in self.predictors for line in each.lines(with_groups)]
-        return lines + [self._argument_line(name) for name in self.others]
+    def predictors_of(self, code: str) -> list[Predictor]:
+        """Those that `law` or `mean` rests on."""
+        words = re.findall(r"\w+", code)
+        return [*self.main, *[each for name, each in self.others.items() if name in words]]
+
+    def lines_for_rows(self, code: str, with_groups: bool) -> list[str]:
+        """The statements that make the arguments of `law` or `mean` from the rows."""
+        predictors = self.predictors_of(code)
+        lines = [line for each in predictors for line in each.lines(with_groups)]
+        return lines + [self._argument_line(each.part) for each in predictors if not each.is_main]
 
     def _filled(self, template: str) -> str:
         eta, link = ", ".join(each.eta for each in self.main), self.request.link

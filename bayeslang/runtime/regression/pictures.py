@@ -67,7 +67,7 @@ def _panel(run: Context, model: Regression, axes: dict[str, str]) -> Value:
     mean, title = unlabelled(model.expected(run, rows, with_groups=False)), lowered.key
     y = model.script.numbers(lowered.outcome)
     if key := lowered.options.get("trials"):
-        mean /= model.script_for(run, rows, with_groups=False).numbers(column(key))
+        mean /= model.script_for(run, lowered.mean, rows, with_groups=False).numbers(column(key))
         y, title = y / model.frame.numbers(key), f"{title} / {key}"
     if lowered.family.outcomes == "unordered":
         at, outcome = np.divmod(np.arange(mean.size), len(lowered.levels))
