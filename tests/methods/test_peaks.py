@@ -9,6 +9,7 @@ from scipy import special, stats
 import bayeslang
 from bayeslang import graph as g
 from bayeslang.distributions.support import between
+from bayeslang.errors import Problem
 from bayeslang.inference.budget import Budget
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.mode_search.modes import find_modes
@@ -173,3 +174,45 @@ def test_angles_seen_only_through_their_sines(scale):
     script = f"param a[5] ~ Normal(0, 2); {scale}; observe y ~ Normal(sin(a), s); E(sum(a ^ 2))"
     logs = stats.norm.logpdf(y[:, None], np.sin(angle), 0.15) + stats.norm.logpdf(angle, 0, 2)
     assert_close(script, (special.softmax(logs, 1) @ angle**2).sum(), y=y)
+
+
+def test_the_evidence_of_angles_whose_peaks_no_proposal_covers():
+    rng, x = np.random.default_rng(0), np.linspace(-14, 14, 2801)
+    y = rng.normal(np.sin(rng.normal(0, 2, 16)), 0.2)
+    each = stats.norm.pdf(y[:, None], np.sin(x), 0.2) @ stats.norm.pdf(x, 0, 2) * (x[1] - x[0])
+    script = "param a[16] ~ Normal(0, 2); observe y ~ Normal(sin(a), 0.2); log_evidence()"
+    assert_close(script, np.log(each).sum(), y=y)
+
+
+def test_the_evidence_of_more_effects_than_the_draws_can_fit_a_proposal_to():
+    z, s = np.linspace(-8, 8, 161), np.arange(0.005, 5, 0.01)
+    counts, chances = [110, 90, 60, 40], special.expit(np.outer(s, z) - 0.5)
+    each = stats.binom.pmf(np.arange(4)[:, None, None], 3, chances) @ stats.norm.pdf(z) * 0.1
+    right = special.logsumexp(counts @ np.log(each) + stats.halfnorm.logpdf(s), b=0.01)
+    script = """use hmc; param s ~ HalfNormal(1); param a[300] ~ Normal(-0.5, s)
+    observe y ~ Binomial(3, logit = a); log_evidence()"""
+    assert_close(script, right, y=np.repeat(np.arange(4), counts))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "let m = regress(y ~ x, {x: 1..6, y: 32 + 1.8 * (1..6)})",
+        "let m = regress(y ~ x, {x: 1..300, y: 1e7 * (1..300) / 7})",
+        "let m = regress(y ~ x, {x: 1..6, y: 2 * (1..6)}, family = StudentT)",
+        "let m = regress(y ~ (1 | g), {g: rep(1..5, 4), y: rep(sin(1..5), 4)})",
+        """model m { param a ~ Normal(0, 10); param sigma ~ HalfNormal(1)
+        observe [3, 3, 3] ~ Normal(a, sigma) }""",
+    ],
+)
+def test_a_perfect_fit_is_improper(model):
+    with pytest.raises(Problem, match="sigma is improper: the model fits the data exactly"):
+        bayeslang.run(f"{model}; E(m.sigma)")
+
+
+def test_a_fit_to_ten_digits_is_not_perfect():
+    y = 3 + 1e-10 * np.array([1, -1, 0, 2, -2])
+    script = """param a ~ Normal(0, 10); param s ~ HalfNormal(1)
+    observe y ~ Normal(a, s); E(s)"""
+    right = 1e-10 * np.sqrt(10 / 2) / special.gamma(1.5)  # s ^ 2 is InvGamma(3 / 2, 5e-20)
+    assert bayeslang.run(script, data={"y": y}).answers[-1].value == pytest.approx(right, 1e-4)

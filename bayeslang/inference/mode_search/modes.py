@@ -36,7 +36,7 @@ _CLIMB_WORK, _CLIMB_BATCHES, _CHAINS = 8e9, 100, 64
 _USUAL_STEPS = 20  # of Newton's method from a scattered start
 _GRADIENT = 3  # densities that cost as much as one gradient
 _ROOM = 5  # times that, for the whole search
-_NECK = -8  # the log of a scale that has as good as vanished
+NECK = -8  # the log of a scale that has as good as vanished
 _COARSER = 1e3  # times the least rounding among the peaks; one with more is made of it
 _HIGHER = 1e-3  # nats; a search that stalls less far above a smooth peak is on that peak
 _WILD_WORK, _WILD = 3e7, (100, 20_000)  # for a last look for a possible point; how many are tried
@@ -215,7 +215,7 @@ def is_neck(target: Target, mode: Mode, but: Collection[Variable] = ()) -> bool:
     """Whether the search ran down a funnel, where the density grows as a scale shrinks to zero."""
     scales = [v for v, s in target.joint.supports.items() if s.has_low and not s.has_high]
     rows = target.rows_of(v for v in scales if v not in but)
-    return not mode.is_regular and bool((mode.point[rows] < _NECK).any())
+    return not mode.is_regular and bool((mode.point[rows] < NECK).any())
 
 
 def _anywhere(target: Target, rng: np.random.Generator) -> Array:

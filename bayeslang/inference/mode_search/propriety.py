@@ -1,4 +1,4 @@
-"""Checking that a density can be normalised, where an improper prior leaves that in doubt."""
+"""Checking that a density can be normalised, despite an improper prior or a perfect fit."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, listed
+from bayeslang.inference.mode_search.modes import NECK
 from bayeslang.inference.target import Target
 from bayeslang.numerics.optimise import Mode
 
@@ -21,6 +22,8 @@ _MOVED = 0.05  # of a ray's longest component, that of a coordinate that is name
 _ASIDE = 1e-3  # relative: a step off a ray
 _FIRM = 6  # standard deviations
 _NEAR_ORIGIN = 0.3  # the sd of the starts of rays, where no peak is known
+_PAST_PEAK = np.array([9.0, 6, 3, 0, -3])  # in the log of a scale, on its way to zero
+_STRAIGHT = 0.01  # the share by which the slopes of a power law may differ
 
 
 def improper(names: str) -> Problem:
@@ -82,7 +85,31 @@ def _pinched(target: Target, ends: Array) -> int:
     return count
 
 
+def _has_collapsed(target: Target, mode: Mode, row: int) -> bool:
+    """Whether the density grows as a power of this scale for as long as it can be computed."""
+    ray = mode.point[:, None] + np.outer(np.arange(target.size) == row, _PAST_PEAK)
+    log = target.log_density(ray)
+    first, second = -np.diff(log[:3]) / np.diff(_PAST_PEAK[:3])
+    is_power = abs(first - second) < _STRAIGHT * first and not log[-1] < log[-2]
+    return bool(is_power and first > _pinched(target, ray[:, [0, 2]]) + _STRAIGHT)
+
+
+def _require_noise(target: Target, mode: Mode) -> None:
+    for row in np.flatnonzero(target.logarithmic[:, 0] & (mode.point < NECK)):
+        if _has_collapsed(target, mode, row):
+            name = target.name_of(int(row))
+            raise Problem(
+                "improper",
+                f"The posterior of {name} is improper: the model fits the data exactly, so its "
+                f"density grows without bound as {name} goes to 0.",
+                "Check that the outcome is not computed from the predictors, and varies within "
+                f"groups. Or give {name} a prior that vanishes at 0, such as InvGamma.",
+            )
+
+
 def require_proper_around(target: Target, modes: list[Mode]) -> None:
+    for mode in modes[-1:]:  # beside a sound peak, a mixture's spike on tied values is passed over
+        _require_noise(target, mode)
     for mode in modes[:1] if target.joint.possibly_improper else ():
         if not (target.is_concave and _is_firm(target, mode)):
             widest = np.linalg.svd(mode.factor)[0][:, :2]
