@@ -8,9 +8,10 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from bayeslang.display.layout import GAP, clipped, counted, ends, fields, table, width_needed
+from bayeslang.display.layout import GAP, abridged, clipped, ends, fields, table, width_needed
 from bayeslang.display.numbers import number, to_step
 from bayeslang.display.terminal import Terminal, width_of
+from bayeslang.errors import counted
 from bayeslang.provenance import Provenance
 from bayeslang.queries.summary import Fold, Row, Summary
 
@@ -21,6 +22,7 @@ _MOST_PIECES = 4  # of a region, likewise
 _WORDS = {"ess": "ESS", "rhat": "R-hat", "pareto_k": "Pareto k"}
 # The errors of a Normal's median and HPD limits, in errors of its mean.
 _MEDIAN_ERROR, _LIMIT_ERROR = 1.25, 2.7
+_ROUGH = 0.07  # the relative error from which an sd may be a fifth off
 
 
 def summary_lines(summary: Summary, terminal: Terminal) -> list[str]:
@@ -129,6 +131,14 @@ def _shown(rows: Mapping[str, Row]) -> dict[str, Row | None]:
     return shown
 
 
+def _rough_sd(row: Row) -> str:
+    """With its error, if a long tail has left it in doubt."""
+    if not (row.sd and row.sd_error and row.sd_error > _ROUGH * row.sd):
+        return ""
+    error = float(f"{row.sd_error:.0e}")
+    return f"{to_step(row.sd, error)} ± {number(error, digits=1)}"
+
+
 def _cells(row: Row | None) -> dict[str, str]:
     """Three digits of the sd set the decimals, or fewer where the error allows no more."""
     header = ("mean", "error", "sd", "median", "95% HPD", "ESS", "R-hat")
@@ -154,9 +164,9 @@ def _cells(row: Row | None) -> dict[str, str]:
     cells = (
         written(row.mean),
         number(error, digits=1) if error >= step / 10 or row.ess and error else "",
-        written(row.sd),
+        _rough_sd(row) or written(row.sd),
         written(row.median, _MEDIAN_ERROR),
-        " ".join(GAP if i is None else pieces[i] for i in ends(len(pieces), _MOST_PIECES)) or "-",
+        " ".join(abridged(pieces, str, _MOST_PIECES)) or "-",
         f"{row.ess:.0f}" if row.ess is not None else "",
         f"{row.rhat:.3f}" if row.rhat is not None else "",
     )

@@ -11,7 +11,7 @@ from bayeslang.inference.methods.chains import require_proper_at
 from bayeslang.inference.methods.importance import CHEAP, WORST_SHAPE, Importance
 from bayeslang.inference.methods.latent.blocks import Blocks, Rule, blocks_of
 from bayeslang.inference.methods.latent.whitened import Whitened, log_normal
-from bayeslang.numerics.rules import possible
+from bayeslang.numerics.logs import possible
 
 _PROBES = 48  # draws from which the scatter of the log weights is judged
 _SLIGHT = 0.5  # a scatter that costs a fifth of the draws
@@ -31,7 +31,12 @@ class Weigher:
         self.whitened, self.rng = whitened, rng
         self.blocks: Blocks | None = None
         self.rule: Rule | None = None
-        self.shared: Array = np.arange(0)  # the rows of z that are given, not drawn from a Normal
+
+    @property
+    def shared(self) -> Array:
+        """The rows of z that are given, not drawn from a Normal."""
+        others = self.blocks.others if self.blocks and self.rule else np.arange(0)
+        return others if len(others) <= _FEW_SHARED else others[:0]
 
     @property
     def cost(self) -> float:
@@ -54,14 +59,13 @@ class Weigher:
                 self.rule = before
                 break
             least = scatter
-        if self.blocks and self.rule and len(self.blocks.others) <= _FEW_SHARED:
-            self.shared = self.blocks.others
         return least
 
     def _scatter(self) -> float:
-        """The sd of the log weights that is due to the latent values alone."""
-        theta = np.tile(self.whitened.modes[0].point[:, None], _PROBES)
-        return float(np.nan_to_num(self.weighed(theta)[1].std(), nan=np.inf))
+        """The sd of the log weights that is due to the latent values that no proposal fits."""
+        centre = np.pad(self.whitened.modes[0].point, (0, len(self.shared)))
+        log = self.weighed(np.tile(centre[:, None], _PROBES))[1]
+        return float(np.nan_to_num(log.std(), nan=np.inf))
 
     def weighed(self, given: Array) -> tuple[Array, Array]:
         """Draws of the target's points, and their log weights short of the density of `given`:
@@ -75,7 +79,7 @@ class Weigher:
             z[self.shared], log_ratio = shared[:, at], 0.0
             if self.blocks and self.rule:
                 z, log_ratio = self.blocks.redrawn(gaussian, z, self.rule, self.rng)
-            points[:, at], found = whitened.place(gaussian, z)
+            points[:, at], found = whitened.place(gaussian, z, may_round=True)
             log[at] += found - log_normal(z) - log_ratio
         return points, possible(log)
 
