@@ -10,6 +10,7 @@ from scipy import interpolate, special, stats
 
 from bayeslang.display.outputs import output_text
 from bayeslang.display.terminal import Terminal
+from bayeslang.errors import Problem
 from bayeslang.runtime.interpreter import Interpreter
 from bayeslang.runtime.plain import from_python
 
@@ -249,3 +250,14 @@ def test_the_mean_needs_no_column_that_only_the_spread_takes():
     call = "y ~ 1, sigma ~ 0 + offset(log(se)), d, priors = {coef: Normal(0, 2)}"
     right = (Y / se**2).sum() / (1 / 4 + (1 / se**2).sum())
     assert fit(call, "E(m.expected({x: 1}))[1]", se=se) == pytest.approx(right)
+
+
+@pytest.mark.parametrize("term", ["floor(k / 2)", "I(k * (k > 3))"])
+def test_an_effect_is_refused_where_a_row_lies_on_a_jump(term):
+    with pytest.raises(Problem, match="jumps at k = [23], so the outcome has no slope"):
+        fit(f"y ~ k + {term}, d", 'm.effect("k")')
+
+
+def test_an_effect_at_a_kink_is_the_mean_of_both_slopes():
+    found = fit("y ~ 0 + max(k - 3, 0), d, priors = {coef: Point(2)}", 'E(m.effect("k"))')
+    assert found == pytest.approx(2 * np.mean((K > 3) + (K == 3) / 2))

@@ -30,6 +30,7 @@ from bayeslang.runtime.values import (
 
 MOST_LEVELS = 100  # of a column whose effect is taken level by level
 _STEP = 1e-5  # of a central difference, in sds; about the cube root of the rounding error
+_CLOSER = 0.01  # of that step, for telling a jump from a slope
 
 
 class Regression:
@@ -149,6 +150,7 @@ class Regression:
             room = np.where(x == 0, np.inf, np.abs(x) / 100)  # so that log(x) still exists
             step = np.minimum(_STEP * frame.spread(x), room)
             low, high = x - step, x + step
+            self._require_no_jump(run, name, x, step)
             rise = expected(g.constant(high)) - expected(g.constant(low))
             return with_labels(g.matmul(shares / (high - low), rise), outcomes)
         if len(levels) > MOST_LEVELS:
@@ -161,6 +163,23 @@ class Regression:
         if levels == (0, 1) and name not in frame.sources(frame.categories):
             return with_labels(contrasts[0], outcomes)
         return Labelled(g.stack(contrasts), (tuple(levels[1:]), *outcomes))
+
+    def _require_no_jump(self, run: Context, name: str, x: Array, step: Array) -> None:
+        """A variable that changes as much over a far shorter step has no slope in that row."""
+        frame = self.frame
+        keys = [key for key in self._needed(self.lowered.mean) if name in frame.sources([key])]
+        tables = [
+            Record({**frame.columns, name: g.constant(x + share * step)})
+            for share in (-1, 1, -_CLOSER, _CLOSER)
+        ]
+        found = [variables_at(run, frame, table, keys)[0] for table in tables]
+        for key in keys:
+            low, high, below, above = (coerce.known(each[key], key) for each in found)
+            jumps = np.abs(above - below) > np.abs(high - low) / 2 + _STEP * np.ptp(low)
+            if jumps.any():
+                message = f"{key} jumps at {name} = {x[np.nonzero(jumps)[0][0]]:.6g}"
+                hint = "Compare m.expected at the values that matter."
+                raise Problem("undefined", f"{message}, so the outcome has no slope there.", hint)
 
 
 def _fields(predictor: Predictor) -> Columns:
