@@ -200,6 +200,8 @@ def test_the_evidence_of_more_effects_than_the_draws_can_fit_a_proposal_to():
         "let m = regress(y ~ x, {x: 1..6, y: 32 + 1.8 * (1..6)})",
         "let m = regress(y ~ x, {x: 1..300, y: 1e7 * (1..300) / 7})",
         "let m = regress(y ~ x, {x: 1..6, y: 2 * (1..6)}, family = StudentT)",
+        "let m = regress(y ~ x, {x: 1..3, y: 2 * (1..3)})",
+        'let m = regress(y ~ x, {x: 1..30, y: exp((1..30) / 7)}, link = "log")',
         "let m = regress(y ~ (1 | g), {g: rep(1..5, 4), y: rep(sin(1..5), 4)})",
         """model m { param a ~ Normal(0, 10); param sigma ~ HalfNormal(1)
         observe [3, 3, 3] ~ Normal(a, sigma) }""",

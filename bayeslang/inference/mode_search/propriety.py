@@ -24,6 +24,7 @@ _FIRM = 6  # standard deviations
 _NEAR_ORIGIN = 0.3  # the sd of the starts of rays, where no peak is known
 _PAST_PEAK = np.array([9.0, 6, 3, 0, -3])  # in the log of a scale, on its way to zero
 _STRAIGHT = 0.01  # the share by which the slopes of a power law may differ
+_ROUNDING = 1e-14  # relative; a peak that is narrower is made of the rounding in the data
 
 
 def improper(names: str) -> Problem:
@@ -90,8 +91,10 @@ def _has_collapsed(target: Target, mode: Mode, row: int) -> bool:
     ray = mode.point[:, None] + np.outer(np.arange(target.size) == row, _PAST_PEAK)
     log = target.log_density(ray)
     first, second = -np.diff(log[:3]) / np.diff(_PAST_PEAK[:3])
-    is_power = abs(first - second) < _STRAIGHT * first and not log[-1] < log[-2]
-    return bool(is_power and first > _pinched(target, ray[:, [0, 2]]) + _STRAIGHT)
+    is_power = abs(first - second) < _STRAIGHT * max(first, 1)
+    (nudged,) = target.log_density(mode.point[:, None] * (1 + _ROUNDING))
+    is_real_peak = log[-1] < log[-2] < nudged + 1
+    return bool(is_power and not is_real_peak and first > _pinched(target, ray[:, [0, 2]]) - _LEVEL)
 
 
 def _require_noise(target: Target, mode: Mode) -> None:
@@ -101,19 +104,19 @@ def _require_noise(target: Target, mode: Mode) -> None:
             raise Problem(
                 "improper",
                 f"The posterior of {name} is improper: the model fits the data exactly, so its "
-                f"density grows without bound as {name} goes to 0.",
+                f"density has no finite integral near {name} = 0.",
                 "Check that the outcome is not computed from the predictors, and varies within "
                 f"groups. Or give {name} a prior that vanishes at 0, such as InvGamma.",
             )
 
 
 def require_proper_around(target: Target, modes: list[Mode]) -> None:
-    for mode in modes[-1:]:  # beside a sound peak, a mixture's spike on tied values is passed over
-        _require_noise(target, mode)
     for mode in modes[:1] if target.joint.possibly_improper else ():
         if not (target.is_concave and _is_firm(target, mode)):
             widest = np.linalg.svd(mode.factor)[0][:, :2]
             require_proper(target, mode.point[:, None], np.column_stack([widest, mode.point]))
+    for mode in modes[-1:]:  # beside a sound peak, a mixture's spike on tied values is passed over
+        _require_noise(target, mode)
 
 
 def _is_firm(target: Target, mode: Mode) -> bool:
