@@ -16,6 +16,7 @@ from bayeslang.inference.methods.chains import (
     superchain_starts,
 )
 from bayeslang.inference.methods.crossings import jump
+from bayeslang.inference.methods.exchanges import Exchanges
 from bayeslang.inference.methods.running import Sampler, run_chains
 from bayeslang.inference.methods.sites import Sites
 from bayeslang.inference.points import Values
@@ -23,6 +24,7 @@ from bayeslang.inference.rewrites.gaussian import integrate_gaussian
 from bayeslang.inference.rewrites.kernels import integrate_kernel
 from bayeslang.inference.rewrites.step import Step
 from bayeslang.inference.target import Target
+from bayeslang.numerics.logs import possible
 from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.roots import TINY
 from bayeslang.provenance import sampler
@@ -108,17 +110,25 @@ class _Chains(Sampler):
         inside = [g.guard(s.contains(v), 0.0) for v, s in self.joint.supports.items()]
         total = g.add_all([self.joint.log_density, *map(g.total, inside)])
         self._logp = g.Program(list(self.state), [total])
+        self._calls = len(g.walk([total]))
+        listed = [each for each in self.sites if each.options is not None and each.x.size > 1]
+        self.exchanges = [Exchanges(each, self._log_density) for each in listed if in_blocks]
+
+    def _log_density(self, state: Values) -> Array:
+        self.budget.spend(_OVERHEAD * (CALL * self._calls + self.count * self._logp.cost))
+        return possible(self._logp(*state.values())[0])
 
     def sweep(self, tuning: bool = False) -> Array:
         """While tuning, gives the log densities, with listed values roughly summed out."""
+        for exchanges in self.exchanges:
+            exchanges.update(self.state)
         for update in self.updates:
             update.update(self.state, tuning)
             work = CALL * update.calls + self.count * update.cost
             self.budget.spend(_OVERHEAD * update.evaluations * work)
         if not tuning:
             return None
-        logp = self._logp(*self.state.values())[0] + sum(s.surprise for s in self.sites)
-        return np.where(np.isnan(logp), -np.inf, logp)
+        return possible(self._log_density(self.state) + sum(s.surprise for s in self.sites))
 
     def warm_up(self, size: int) -> None:
         for window in range(_MAX_WINDOWS):
