@@ -98,9 +98,9 @@ def _has_collapsed(target: Target, mode: Mode, row: int) -> bool:
 
 
 def _require_noise(target: Target, mode: Mode) -> None:
-    for row in np.flatnonzero(target.logarithmic[:, 0] & (mode.point < NECK)):
+    for row in np.flatnonzero(target.logarithmic[:, 0] & (mode.point < NECK)).tolist():
         if _has_collapsed(target, mode, row):
-            name = target.name_of(int(row))
+            name = target.name_of(row)
             raise Problem(
                 "improper",
                 f"The posterior of {name} is improper: the model fits the data exactly, so its "
