@@ -226,7 +226,7 @@ class Posterior:
         priors |= {step.variable: Point(end_to_end(step.parts)) for step in steps if step.parts}
         network = Network(self.engine, self.choice, conditionals, fits, method, priors)
         if self.choice.is_automatic:
-            network.last_words = {s.fit for s in solutions if s.is_last_word}
+            network.last_words = {s.fit for s in solutions if s.is_last_word or not s.fit.longer}
         if self.is_checked:
             known = self._known_solutions([piece for part in parts for piece in part.pieces])
             network.method = roughest([method, known, solver_method(network, values)])

@@ -232,7 +232,9 @@ class Target:
     def name_of(self, coordinate: int) -> str:
         return next(v.name for v, at in self.slices.items() if at.start <= coordinate < at.stop)
 
-    def scatter(self, rng: np.random.Generator, count: int) -> Array:
+    def scatter(
+        self, rng: np.random.Generator, count: int, may_ignore_vague: bool = False
+    ) -> Array:
         """Starting points: from the priors where there are any, and widely spread elsewhere."""
         spread = rng.choice(_SPREADS, count) * rng.standard_normal((self.size, count))
         values, noise = self.values(spread), Noise(rng)
@@ -243,10 +245,10 @@ class Target:
                 is_ordered = self.joint.supports[v].structure == "ordered"
                 values[v] = np.sort(drawn, -2) if is_ordered else drawn
         points = self.points(values)
-        # A vague prior's draws mostly lie on a plateau, which shows no way to the peak.
-        is_vague = np.abs(np.diff(points, prepend=points[:, -1:])) > _VAGUE
-        is_spread = ~np.isfinite(points) | (is_vague & (np.arange(count) % 2 == 1))
-        return np.where(is_spread, spread, points)
+        is_lost = ~np.isfinite(points)
+        if may_ignore_vague:  # their draws mostly lie on a plateau, which shows no way to the peak
+            is_lost[:, 1::2] |= np.abs(np.diff(points)[:, ::2]) > _VAGUE
+        return np.where(is_lost, spread, points)
 
 
 def _differences(node: Node, u: Variable) -> Node:

@@ -107,11 +107,15 @@ class Importance(NamedTuple):
         proposal, fit = self._finished(proposal, batch, goal, diagnostics)
 
         def longer(*_: object) -> MonteCarlo:
-            wider = proposal._replace(base=proposal.base.stretched())
+            is_small = 0 < len(batch.drawn) <= DENSE
+            wider = proposal._replace(base=proposal.base.stretched()) if is_small else proposal
+            patient = self._replace(least_efficiency=self.least_efficiency / 2)
             further = goal._replace(ess=_FOR_TAILS * goal.ess)
-            return self._finished(wider, self.batch(wider, len(batch.log)), further, diagnostics)[1]
+            return patient._finished(
+                wider, self.batch(wider, len(batch.log)), further, diagnostics
+            )[1]
 
-        fit.longer = longer if 0 < len(batch.drawn) <= DENSE else None
+        fit.longer = longer
         return fit
 
     def _finished(
@@ -132,9 +136,11 @@ class Importance(NamedTuple):
     def _topped_up(self, proposal: Skewed, batch: Batch, goal: Goal) -> Batch:
         wanted = goal.draws or int(min(CHEAP / self.cost, _MOST_DRAWS))
         batch = Batch(*[x[..., : goal.draws or None] for x in batch])
-        for _ in range(_ROUNDS):
+        for earlier in range(_ROUNDS):
             efficiency, count = batch.efficiency, len(batch.log)
             if not goal.draws and efficiency < self.least_efficiency:
+                if earlier:  # a heavy draw has shown where to patch
+                    break
                 raise Handover(
                     f"importance sampling kept only {efficiency:.1%} of its draws' worth"
                 )

@@ -177,7 +177,9 @@ def _starts(target: Target, wanted: int) -> Array:
     pool = int(np.clip(_SEARCH_WORK / target.cost, 4 * wanted, POOL))
     if target.is_concave:
         wanted, pool = 1, 2
-    candidates = np.column_stack([np.zeros(target.size), target.scatter(rng, pool)])
+    candidates = np.column_stack(
+        [np.zeros(target.size), target.scatter(rng, pool, may_ignore_vague=True)]
+    )
     logps = target.log_density(candidates)
     if not np.isfinite(logps).any():
         candidates = _anywhere(target, rng)
@@ -213,8 +215,7 @@ def _weighty(modes: list[Mode]) -> list[Mode]:
 
 def is_neck(target: Target, mode: Mode, but: Collection[Variable] = ()) -> bool:
     """Whether the search ran down a funnel, where the density grows as a scale shrinks to zero."""
-    scales = [v for v, s in target.joint.supports.items() if s.has_low and not s.has_high]
-    rows = target.rows_of(v for v in scales if v not in but)
+    rows = np.setdiff1d(np.flatnonzero(target.is_scale), target.rows_of(but))
     return not mode.is_regular and bool((mode.point[rows] < NECK).any())
 
 

@@ -116,7 +116,24 @@ def symmetric_images(target: Target, mode: Mode) -> Array:
     images += _relabelled(joint, values) if may_mix(joint) else ()
     points = target.points({v: np.concatenate([image[v] for image in images], -1) for v in values})
     distances = np.linalg.norm(np.linalg.pinv(mode.factor) @ (points - mode.point[:, None]), axis=0)
-    return points[:, distances > _APART]
+    points = points[:, distances > _APART]
+    return (
+        points[:, _are_hills(target, mode, points - mode.point[:, None])[0]]
+        if points.size
+        else points
+    )
+
+
+def _are_hills(target: Target, mode: Mode, steps: Array) -> tuple[Array, Array]:
+    """Whether each step from the peak crosses a valley and ends high; and its log density."""
+    there = target.log_density(mode.point[:, None] + steps)
+    is_hill = there > mode.logp - NEGLIGIBLE
+    if is_hill.any():
+        between = [
+            target.log_density(mode.point[:, None] + x * steps[:, is_hill]) for x in _BETWEEN
+        ]
+        is_hill[is_hill] = ~(np.min(between, 0) > there[is_hill] - _DIP)
+    return is_hill, there
 
 
 def recombined(target: Target, mode: Mode, others: list[Mode]) -> Array:
@@ -133,8 +150,7 @@ def recombined(target: Target, mode: Mode, others: list[Mode]) -> Array:
     if target.size < 2 or not len(axes):
         return points[:, 1:]
     steps = np.eye(target.size)[:, axes] * moves[axes, donors]
-    there, *between = (target.log_density(points + share * steps) for share in (1, *_BETWEEN))
-    is_hill = (there > mode.logp - NEGLIGIBLE) & ~(np.min(between, 0) > there - _DIP)
+    is_hill, there = _are_hills(target, mode, steps)
     for axis in g.distinct(axes[is_hill]):
         own = np.flatnonzero(is_hill & (axes == axis))
         own = own[np.argsort(steps[axis, own])]

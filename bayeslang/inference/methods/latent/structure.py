@@ -74,6 +74,8 @@ def structure_of(target: Target) -> Structure | None:
         hidden | g.free_in(t.scale for t in terms)
     ):
         return None
+    if _shifts_curve([*touching, *[x for t in terms for x in (t.atom, t.scale) if x is not None]]):
+        return None
     if sum(_wide_rows(each, node.size) for node, each in predictors.items()) > _FEW_WIDE:
         return None
     return Structure(latent, hyper, quadratics, g.add_all(curved), predictors, touching)
@@ -92,6 +94,18 @@ def _tangent(node: Node, touching: Mapping[Node, Variable]) -> Node:
     slopes = g.gradient(there, list(touching.values()), seed)
     rises = [g.total(x * (own - at)) for x, (own, at) in zip(slopes, touching.items(), strict=True)]
     return there + g.gradient(g.add_all(rises), [seed])[0]
+
+
+def _shifts_curve(parts: list[Node]) -> bool:
+    """Whether a hyperparameter moves a curve along the data. The place of a bump or a step may
+    have peaks all along its range, which a surrogate that was fitted at one of them would hide."""
+    inner = g.walk([arg for part in parts for arg in part.args])
+    pairs = [x.args for x in inner if x.op in ("add", "subtract", "less", "at_most") and x.shape]
+    return any(
+        own.free and not (own.shape or other.free)
+        for pair in pairs
+        for own, other in (pair, pair[::-1])
+    )
 
 
 def _wide_rows(terms: list[Term], rows: int) -> int:
