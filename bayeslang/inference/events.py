@@ -99,23 +99,34 @@ def rounded(x: Node, scale: float) -> Node:
     return g.sign(x) * g.floor(g.absolute(x) * scale + 0.5) / scale + 0.0
 
 
-def unrounded(quantity: Node, value: Node) -> Node | None:
-    """The event that some elements lie in ranges, if the quantity is those elements rounded."""
+class Rounding(NamedTuple):
+    """Of x to a multiple of 1 / scale. Each multiple stands for one step of x."""
+
+    x: Node
+    scale: float
+    below: float  # the share of that step which lies below the multiple
+
+
+def rounding_of(quantity: Node) -> Rounding | None:
+    if quantity.op in ("floor", "ceil"):
+        return Rounding(quantity.args[0], 1.0, float(quantity.op == "ceil"))
     signed = [node.args[0] for node in g.walk([quantity]) if node.op == "sign"]
     scale = quantity.args[1].bounds[0] if quantity.op == "divide" else 1.0
-    known = g.value_of(value)
-    if quantity.op in ("floor", "ceil"):
-        x, low = quantity.args[0], known - (quantity.op == "ceil")
-        keeps_low, keeps_high = quantity.op == "floor", quantity.op == "ceil"
-    elif signed and quantity is rounded(signed[-1], scale):
-        x, low, keeps_low, keeps_high = signed[-1], known - 0.5 / scale, known > 0, known < 0
-    else:
+    is_nearest = signed and quantity is rounded(signed[-1], scale)
+    return Rounding(signed[-1], scale, 0.5) if is_nearest else None
+
+
+def unrounded(quantity: Node, value: Node) -> Node | None:
+    """The event that some elements lie in ranges, if the quantity is those elements rounded."""
+    found = rounding_of(quantity)
+    if found is None or g.positions_in(found.x, g.in_order(found.x.free)) is None:
         return None
-    if g.positions_in(x, g.in_order(x.free)) is None:
-        return None
+    (x, scale, below), known = found, g.value_of(value)
     if not g.equals(g.equal(rounded(value, scale), value), True):
         return g.constant(False)
+    low = known - below / scale
     high = low + 1 / scale
+    keeps_low, keeps_high = (known > 0, known < 0) if below == 0.5 else (below == 0, below == 1)
     low = np.where(keeps_low, just_below(low), low)
     high = np.where(keeps_high, high, just_below(high))
     return (x > low) & (x <= high)

@@ -16,14 +16,15 @@ from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.distributions.results import Empirical, RaoBlackwellMixture, with_variants
 from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
-from bayeslang.graph import Array, Node, Variable
+from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.answers.expectation import probability
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
-from bayeslang.inference.fit import TOLERANCE, Handover
+from bayeslang.inference.events import rounding_of
+from bayeslang.inference.fit import CONTRACT, TOLERANCE, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.methods.finite import FiniteSum
 from bayeslang.inference.points import Points, resample
@@ -34,6 +35,8 @@ _MAX_REFITS = 4  # values of a label, when each needs a fit of its own
 _MAX_MEMBERS = 3000  # of a mixture over points; with more, an integral is quicker
 _SCOUTS = 24  # members that are enough to find where such a mixture lies
 _MAX_VALUES = 300  # of a discrete quantity whose probabilities are each integrated
+_MAX_STEPS = 200_000  # values of a rounded quantity that are listed
+_UNLISTED = 1e-12  # the probability beyond them, on each side
 _PROBES = np.array([0.03, 0.2, 0.5, 0.8, 0.97])  # quantiles at which two mixtures are compared
 _ROOT = 0.55  # a little more than a square root, for safety
 
@@ -100,29 +103,63 @@ def _discrete(network: Network, node: Node, dist: Distribution, tolerance: float
         if dist.support.count > _MAX_VALUES:
             return _rao_blackwellised(network, dist, tolerance) or _drawn(network, node)
         values = dist.support.enumerate()
-        return _tabled(network, values, g.exp(dist.log_density(g.constant(values))), tolerance)
+        chances = g.exp(dist.log_density(g.constant(values)))
+        return _tabled(values, probability(network, chances, tolerance))
     if node.is_truth:
-        return _tabled(network, np.array([0.0, 1.0]), g.stack([~node, node]), tolerance)
+        return _tabled(np.arange(2.0), probability(network, g.stack([~node, node]), tolerance))
     is_thinned = any(isinstance(f, FiniteSum) and f.is_thinned for f in network.fits_behind([node]))
     if is_thinned and (found := _of_core(network, node, tolerance)):
+        return found
+    if found := _rounded(network, node, tolerance):
         return found
     points = next(point_sets(network, [node], tolerance))
     each = points.evaluate(node)
     values = g.distinct(each[points.weights > 0])
     if np.isnan(values).any():
         raise undefined_somewhere()
-    if is_thinned and len(values) > _MAX_VALUES:
-        return _drawn(network, node)
-    is_complete = points.method.is_exact and not is_thinned
-    if points.is_random or is_complete or len(values) > _MAX_VALUES:
+    if points.is_random or (points.method.is_exact and not is_thinned):
         counted = _weighed(partial(tally, each), points.weights, lambda: points.others)
         return Law(counted, points.method)
-    return _tabled(network, values, g.equal(node, values), tolerance)
+    steps = filter(None, map(rounding_of, g.walk([node])))  # each would need panels of its own
+    if len(values) <= _MAX_VALUES and all(g.is_discrete(step.x) for step in steps):
+        chances = probability(network, g.equal(node, values), tolerance)
+        if chances.value.sum() > 1 - CONTRACT:  # or else the points stepped over some values
+            return _tabled(values, chances)
+    return _drawn(network, node)
 
 
-def _tabled(network: Network, values: Array, chances: Node, tolerance: float) -> Law:
+def _rounded(network: Network, node: Node, tolerance: float) -> Law | None:
+    """A function of one rounded quantity, from the probability of each step of that."""
+    k = Variable("k")
+    for part in g.walk([node]):
+        rounding = None if part.shape or part.free != node.free else rounding_of(part)
+        if rounding and (value := g.substitute(node, {part: k})).free == {k}:
+            break
+    else:
+        return None
+    x, scale, below = rounding
+    if network.is_random([x]) or g.is_discrete(x):
+        return None
+    base, method = law(network, x, tolerance)
+    if isinstance(base, Empirical) or base.atoms():
+        return None
+    low, high = scale * g.value_of(base.quantile(g.constant([_UNLISTED, 1 - _UNLISTED])))
+    if not high - low < _MAX_STEPS:
+        return None
+    steps = np.arange(np.floor(low), np.ceil(high) + 2)
+    (values,) = g.evaluate([value], {k: steps[:-1] / scale})
+
+    def listed(dist: Distribution) -> Distribution:
+        masses = np.diff(g.value_of(dist.cdf(g.constant((steps - below) / scale))))
+        if np.isnan(values[masses > 0]).any():
+            raise undefined_somewhere()
+        return tally(values[masses > 0], masses[masses > 0])
+
+    return Law(with_variants(listed(base), lambda: map(listed, base.variants())), method)
+
+
+def _tabled(values: Array, mean: Constant) -> Law:
     """The values, with the means of their chances as probabilities."""
-    mean = probability(network, chances, tolerance)
 
     def make(p: Array) -> Distribution:
         return Categorical(g.constant(p.clip(0) / p.clip(0).sum()), values)
