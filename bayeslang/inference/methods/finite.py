@@ -18,6 +18,7 @@ from bayeslang.provenance import EXACT
 
 _COMPARISONS = ("less", "at_most", "equal")
 _MAX_STRETCH, _MAX_CELLS = 200_000, 20  # of those that are summed term by term around jumps
+_UNDERFLOWING = 1e-280  # a weight at which a function that is summable may overflow
 
 
 class FiniteSum(Fit):
@@ -64,7 +65,7 @@ class FiniteSum(Fit):
 
     def integrate(self, node: Node, tolerance: float = TOLERANCE) -> Estimate:
         values = g.evaluate([node], self.values)[0]
-        shares = np.where(self.weights > 0, values * self.weights, 0)
+        shares = np.where(self.weights > _UNDERFLOWING, values * self.weights, 0)
         mean, error = add_up(self.terms, shares)
         if not self.terms.tails and self.joint.states == np.inf and len(self.values) == 1:
             rest = self._past_last_term(shares)
@@ -73,7 +74,7 @@ class FiniteSum(Fit):
 
     def _past_last_term(self, shares: Array) -> Array:
         """The sum stops where the mass does, but a function such as 3 ^ k may not have."""
-        used = np.flatnonzero(self.weights > 0)
+        used = np.flatnonzero(self.weights > _UNDERFLOWING)
         last = used[np.argsort(self.terms.points[used])[-2:]]
         if len(last) < 2 or self.weights[last[1]] > FAINT:
             return np.zeros(shares.shape[:-1])

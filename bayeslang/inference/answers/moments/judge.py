@@ -108,7 +108,7 @@ def _read(sides: Sequence[list[Course]], order: int) -> tuple[float, float]:
     for sign, courses in zip((-1, 1), sides, strict=True):
         for course in courses:
             grows = course.within < DIVERGENT * order
-            if grows[-1:].any() and course.is_endless and course.indices[-1] < DIVERGENT * order:
+            if grows[-1:].any() and course.diverges(order):
                 excess += sign * math.inf
             growth = max(growth, course.growth(order))
     return excess, growth
@@ -129,7 +129,8 @@ def without_negligible(
     )
     enough = np.maximum(more * size**order / 2, _IMMATERIAL * sizes[0] ** order)
     has_stopped = (chance < NEGLIGIBLE) & (chance * limit**order <= enough)
-    return g.where(g.absolute(node) > np.where(has_stopped, limit, np.inf), 0.0, node)
+    is_left_out = ~(g.absolute(node) <= limit)  # as is 0 / 0, at a point that a rule may hit
+    return g.where(is_left_out & has_stopped, 0.0, node)
 
 
 def _algebra(network: Network, order: int, measuring: bool) -> TailAlgebra:

@@ -22,6 +22,7 @@ NEGLIGIBLE = 1e-15  # the probability of the values that a moment may leave out
 DEPTH = -math.log(NEGLIGIBLE)
 BORDERLINE = 1.1  # times an order: under this index, half of a moment lies beyond any sample
 DIVERGENT = 1.005  # a tail index under this times an order cannot be told from that order
+_EXACTLY = 5e-4  # the same margin, where the last windows agree on the index as closely
 
 _STEP_WORK = 1e6  # element operations for one Newton step, which set how many coordinates move
 _HESSIAN_ROW = 30  # element operations for each coordinate of a point, beside the density's own
@@ -96,6 +97,13 @@ class Course(NamedTuple):
     def within(self) -> Array:
         """The indices until the probability is negligible."""
         return self.indices[np.logical_and.accumulate(self.depths <= self.limit)]
+
+    def diverges(self, order: int) -> bool:
+        """An index that keeps rising has at least as far to go as it came in one stretch, as that
+        of exp(x) for a Gamma x does."""
+        rises = np.diff(self.indices[-3:]) if len(self.indices) > 2 else np.array([-np.inf])
+        margin = 1 + _EXACTLY if np.abs(rises).max() < _EXACTLY / 10 else DIVERGENT
+        return self.is_endless and self.indices[-1] + max(rises.min(), 0) < margin * order
 
     def growth(self, order: int) -> float:
         """How many times as much some stretch adds to the moment as that of the largest draw;
