@@ -20,6 +20,7 @@ from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.roots import TINY, find_roots
 
 _MAX_PIECES = 12  # a function that turns more often is sampled: each piece is a search of its own
+_ROUNDING = 1e-6  # relative, of a value; a step the wrong way is smaller
 _FAR_OUT = np.geomspace(0.01, 1e8, 40)
 
 
@@ -34,6 +35,12 @@ class _Piece(NamedTuple):
     @property
     def rises(self) -> bool:
         return bool(self.values[-1] >= self.values[0])
+
+    @property
+    def is_monotone(self) -> bool:
+        """Rounding may spoil that beside a cut, as where a ratio tends to 0 / 0."""
+        falls = np.diff(self.values) * (-1 if self.rises else 1)
+        return not (falls > _ROUNDING * (np.abs(self.values[1:]) + np.median(-falls))).any()
 
     def prolonged(self, f: Function) -> _Piece:
         """With points far out on an open side, for as long as f keeps its direction there."""
@@ -91,6 +98,7 @@ class Pushforward(Computed):
         middle = grid[len(grid) // 8 : -len(grid) // 8]
         self.is_smooth = (
             0 < len(self._pieces) <= _MAX_PIECES
+            and all(piece.is_monotone for piece in self._pieces)
             and (self._slope(middle) == 0).sum() <= 1
             and np.isfinite(values := self._f(middle)).any()
             and not np.isnan(values).any()

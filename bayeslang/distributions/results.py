@@ -20,6 +20,7 @@ from bayeslang.numerics.rays import weighted
 from bayeslang.numerics.roots import find_roots, first_whole
 
 Function = Callable[[Array], Array]
+_AT_LIMIT = 25.0  # from a peak, in the logarithm of the distance to a limit: as good as on it
 
 
 def applied(function: Function, x: Node) -> Node:
@@ -89,8 +90,10 @@ class Density(Computed):
     ) -> None:
         self.support, self._log_weight, self._costly = support, log_weight, costly
         self._table, self._log_total = Cumulative(found), float(found.integrals.log[0])
-        self._reach = self._table.nodes()[[0, -1]]
         self._centres = g.distinct(found.rays.centre)
+        marks = np.append(self._centres, 0)
+        marks = np.concatenate([self._table.nodes(), marks - _AT_LIMIT, marks + _AT_LIMIT])
+        self._reach = marks.min(), marks.max()
         self._to_value = function_of(lambda u: support.constrain(u)[0])
         self._log_jacobian = function_of(lambda u: support.constrain(u)[1])
         self._to_free = function_of(support.unconstrain)
@@ -103,7 +106,7 @@ class Density(Computed):
 
     def log_pdf(self, x: Array) -> Array:
         u = self._to_free(x)
-        if self.support.axis.logarithmic:  # at a limit, take the last point that was integrated
+        if self.support.axis.logarithmic:  # for a limit, take a point very near it
             u = np.where(np.isinf(u), np.clip(u, *self._reach), u)
         direct = np.isfinite(u)
         log = np.log(self._table.height(u)) if self._costly else np.full(len(x), np.nan)

@@ -12,7 +12,7 @@ from bayeslang.distributions.numeric import MAX_SWITCHES
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.fit import ASK_FOR_LESS, ROUGH, TOLERANCE, Estimate, Handover
-from bayeslang.inference.joint import end_to_end
+from bayeslang.inference.joint import differenced, end_to_end
 from bayeslang.inference.mode_search.modes import nowhere_possible
 from bayeslang.inference.mode_search.propriety import improper
 from bayeslang.inference.target import Target
@@ -206,7 +206,16 @@ def around(mode: Mode) -> Array:
 def corners_of(nodes: Sequence[Node]) -> Node | None:
     """A vector whose signs change where the nodes have corners or jumps."""
     switches = [*g.switches(nodes), *g.poles(nodes)]
-    return end_to_end(switches) if 0 < sum(x.size for x in switches) <= MAX_SWITCHES else None
+    if not 0 < sum(x.size for x in switches) <= MAX_SWITCHES:
+        return None
+    return end_to_end([*switches, *_turns(switches)])
+
+
+def _turns(switches: Sequence[Node]) -> list[Node]:
+    """The slopes of those that may turn, and so change sign twice between two nodes."""
+    plain = [x for x in switches if not x.shape and x.op != "sin" and not differenced([x])]
+    slopes = [slope for x in plain for slope in g.gradient(x, g.in_order(x.free))]
+    return [slope for slope in slopes if slope.free and slope.bounds[0] < 0 < slope.bounds[1]]
 
 
 def _noise(target: Target, mode: Mode) -> float:
