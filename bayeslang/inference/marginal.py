@@ -54,8 +54,9 @@ class Marginal:
         self.own = Target(Joint({v: core.supports[v] for v in keep}, ()))
         self.kept = self.target.rows_of(self.own.variables)
         self.rest = np.delete(np.arange(self.target.size), self.kept)
-        # Where effects coincide, a scale that is integrated out leaves a spike with no mass.
         modes = find_modes(self.target, precision=_JOINT_PRECISION, least_starts=_STARTS)
+        modes = [mode for mode in modes if np.isfinite(mode.point).all()]  # a limit is no start
+        # Where effects coincide, a scale that is integrated out leaves a spike with no mass.
         self.modes = [mode for mode in modes if not is_neck(self.target, mode, but=keep)]
         if not self.modes:
             raise Problem(
