@@ -108,7 +108,7 @@ Binomial: Family = family(
     "The number of successes in n trials.",
     {"n": COUNT, "p": PROBABILITY},
     lambda n, p: between(0, n, True),
-    log_density=lambda k, n, p: f.log_choose(n, k) + _trials(k, n, p),
+    log_density=lambda k, n, p: (0 if g.equals(n, 1) else f.log_choose(n, k)) + _trials(k, n, p),
     large_log_density=lambda k, n, p: _large_binomial(k, n, p),
     cdf=lambda k, n, p: tails.beta_cdf(n - k, k + 1, -g.logit(p)),
     sf=lambda k, n, p: tails.beta_cdf(k + 1, n - k, g.logit(p)),
@@ -157,7 +157,7 @@ Poisson: Family = family(
     ),
     sum_of=lambda added, rate: Poisson(added(rate)),
     sum_suffices=(),
-    kl=lambda rate, rate2: f.relative_entropy(rate, rate2) - rate + rate2,
+    kl=lambda rate, to: f.log_poisson_peak(rate) - f.log_poisson(rate, to - rate, g.log(to)),
 )
 
 Geometric = family(

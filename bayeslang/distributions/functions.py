@@ -137,7 +137,7 @@ def trusted(shape: Node) -> Node:
 
 
 def log_choose(n: Node, k: Node) -> Node:
-    return g.constant(0) if g.equals(n, 1) else -g.log1p(n) - g.lbeta(n - k + 1, k + 1)
+    return -g.log1p(n) - g.lbeta(n - k + 1, k + 1)
 
 
 def log_rest(p: Node) -> Node:
@@ -147,11 +147,6 @@ def log_rest(p: Node) -> Node:
 
 def log_beta_of(alpha: Node) -> Node:
     return g.sum_last(g.lgamma(alpha)) - g.lgamma(g.sum_last(alpha))
-
-
-def dirichlet_kl(a: Node, b: Node) -> Node:
-    logs = g.digamma(a) - g.digamma(g.expand(g.sum_last(a)))
-    return log_beta_of(b) - log_beta_of(a) + g.sum_last((a - b) * logs)
 
 
 def relative_entropy(p: Node, q: Node) -> Node:
@@ -228,3 +223,19 @@ def log_gamma_of_log(shape: Node, x: Node, log_x: Node) -> Node:
 def log_beta_of_logit(a: Node, b: Node, log_x: Node, log_y: Node) -> Node:
     """The log density of logit x, for x ~ Beta(a, b) and y = 1 - x."""
     return log_binomial(a, b, log_x, log_y) + g.log(a) + g.log(b) - g.log(a + b)
+
+
+def gamma_kl(a: Node, b: Node, a2: Node, b2: Node) -> Node:
+    """The log ratio at the first one's mean, and what the spread of log x adds to that."""
+    log_ratio = log_gamma_of_log(a, a, g.log(a)) - log_gamma_of_log(
+        a2, a * (b2 / b), g.log(a) + g.log(b2) - g.log(b)
+    )
+    lag = g.where(a > STIRLING, -(6 + 1 / a) / (12 * a), g.digamma(a) - g.log(a))
+    return log_ratio + (a - a2) * lag
+
+
+def dirichlet_kl(a: Node, b: Node) -> Node:
+    """That of the Gamma values whose shares these are, less that of their total."""
+    first, second = g.sum_last(a), g.sum_last(b)
+    each = gamma_kl(a, g.expand(first), b, g.expand(second))
+    return g.sum_last(each) - gamma_kl(first, first, second, second)

@@ -43,11 +43,6 @@ def _gamma_moment(shape: Node, power: Like) -> Node:
     return exists(shape + power > 0, g.exp(g.sign(power) * ratio))
 
 
-def _gamma_kl(a: Node, b: Node, a2: Node, b2: Node) -> Node:
-    shapes = (a - a2) * g.digamma(a) - g.lgamma(a) + g.lgamma(a2)
-    return shapes + a2 * g.log(b / b2) + a * (b2 / b - 1)
-
-
 def _near_zero(log_x: Node, shape: Node, log_scale: Node) -> list[EndArea]:
     """Of a density like x ^ (shape - 1), which with a small shape has mass below any float."""
     if not log_x.free or shape.bounds[0] >= 0.1:
@@ -81,7 +76,7 @@ Gamma: Family = family(
     as_gamma=lambda a, b: (a, b, 1.0),
     sum_of=lambda added, a, b: None if b.shape else Gamma(added(a), b),
     sum_suffices=("shape",),
-    kl=_gamma_kl,
+    kl=f.gamma_kl,
     end_areas=lambda x, a, b: _near_zero(g.log(x) + g.log(b), a, g.lgamma(a + 1)),
 )
 
@@ -108,7 +103,7 @@ InvGamma = family(
     affine=_stretched(lambda c, a, b: (a, b * c)),
     tail_index=lambda a, b: a,
     as_gamma=lambda a, b: (a, b, -1.0),
-    kl=_gamma_kl,
+    kl=f.gamma_kl,
 )
 
 

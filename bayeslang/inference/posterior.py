@@ -26,7 +26,7 @@ from bayeslang.inference.answers.solver_check import density_error, method_of_kn
 from bayeslang.inference.budget import Goal
 from bayeslang.inference.compound import compound
 from bayeslang.inference.engine import AUTO, Choice, Engine
-from bayeslang.inference.fit import Handover, MonteCarlo
+from bayeslang.inference.fit import TOLERANCE, Handover, MonteCarlo
 from bayeslang.inference.joint import Joint, end_to_end, listed
 from bayeslang.inference.methods.attempts import Attempts, Solution
 from bayeslang.inference.methods.routes import automatic
@@ -43,6 +43,7 @@ T = TypeVar("T")
 Change = Callable[[Model], Model]
 Solved = Mapping[Variable, Node]
 _DRAWS = 4000
+_ROUNDING = 1e-15  # relative, of the known terms of a log density
 _REFINEMENTS, _FINE = 6, 1500  # a rule is refined this often, or until it has this many points
 
 
@@ -348,7 +349,10 @@ class Posterior:
             fit = used[0].fit
             (value, error), shift = fit.log_evidence(), density_error(self.engine, fit)
             methods = [fit.method, self._known_solutions(pieces), SOLVED if shift else None]
-            return Constant(value, error + shift, roughest(methods))
+            # Terms such as the log factorial of a vast count cancel, and leave their rounding.
+            rounding = _ROUNDING * abs(self._attempts(pieces, choice)[0].joint.constant)
+            error = error + shift + (rounding if rounding > TOLERANCE else 0)
+            return Constant(value, error, roughest(methods))
 
         return self._with_fallback(attempt)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslang import graph as g
+from bayeslang.distributions.functions import log_choose
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node
 from bayeslang.inference.events import rounded
@@ -89,7 +90,10 @@ def round_(run: Context, x: Value, digits: float = 0) -> Value:
     def nearest(x: Node) -> Node:
         if x.free:
             return rounded(x, scale)
-        return g.where(g.absolute(x) * scale < 2.0**52, rounded(x, scale), x)
+        # A half is one as written, such as 1.005, though its float lies a little lower.
+        steps = g.floor(g.absolute(x) * scale)
+        steps = steps + (g.absolute(x) >= (steps + 0.5) / scale)
+        return g.where(steps < 2.0**52, g.sign(x) * steps / scale + 0.0, x)
 
     return elementwise(run, "round", nearest, x)
 
@@ -115,7 +119,7 @@ def choose(run: Context, n: Value, k: Value) -> Value:
     """The number of ways to pick k things out of n."""
 
     def ways(n: Node, k: Node) -> Node:
-        count = g.exp(-g.log1p(n) - g.lbeta(n - k + 1, k + 1))
+        count = g.exp(log_choose(n, k))
         if run.is_known(count):
             count = g.opaque(_whole_ways, count.shape, n, k, count)
         return g.where((n >= 0) & ((k < 0) | (k > n)), 0.0, count)
