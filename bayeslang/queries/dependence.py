@@ -6,7 +6,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution
 from bayeslang.graph import Node
 from bayeslang.inference.joint import parents_first
-from bayeslang.inference.model import Model, Unknown, cells_of
+from bayeslang.inference.model import Model, Prior, Special, Unknown, cells_of
 from bayeslang.inference.posterior import Posterior
 
 Cell = tuple[Unknown, int]  # an element, by its flat position
@@ -15,6 +15,17 @@ _TRIED = 30  # candidates for a bottleneck, as each costs a walk of the graph
 
 def unknowns_in(*nodes: Node) -> list[Unknown]:
     return [v for v in g.in_order(g.free_in(nodes)) if isinstance(v, Unknown)]
+
+
+def log_prior_of(prior: Prior) -> Node | None:
+    """As it was declared; None if it has no formula."""
+    source = prior.source
+    if isinstance(source, Distribution):
+        inside = source.support.contains(prior.target)
+        return g.total(g.guard(inside, 0.0)) + g.total(source.log_density(prior.target))
+    if isinstance(source, Special) and source.density is not None:
+        return g.total(g.log(source.density))
+    return g.constant(0.0) if prior.kind == "flat" else None
 
 
 def passes_through(nodes: Sequence[Node], part: Node) -> bool:

@@ -20,12 +20,12 @@ from bayeslang.distributions.structured.base import Structured
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.compound import compound
 from bayeslang.inference.diagnostics import SD_LEVELS
-from bayeslang.inference.model import Prior, Special, Unknown
+from bayeslang.inference.model import Unknown
 from bayeslang.inference.posterior import Posterior
 from bayeslang.inference.rewrites.summation import reach_of
 from bayeslang.numerics.roots import fit_parabolas
 from bayeslang.numerics.rules import lattice_through
-from bayeslang.queries.dependence import ancestors, observed, parents, unknowns_in
+from bayeslang.queries.dependence import ancestors, log_prior_of, observed, parents, unknowns_in
 from bayeslang.queries.rows import Rows
 
 _RULED_OUT = -1e4  # stands for the log of zero, and can be subtracted again
@@ -81,7 +81,7 @@ def _full_conditional(rows: Rows, z: Unknown) -> Distribution | None:
     if isinstance(law, Structured) and (found := law.curvatures()):
         is_alone = len(priors) == z.ndim == 1 and not (penalties or z.domain or z in law.free)
         return _structured_conditional(rows, z, law, *found) if is_alone else None
-    terms = [term for term in map(_log_prior, priors) if term is not None]
+    terms = [term for term in map(log_prior_of, priors) if term is not None]
     if len(terms) < len(priors) or posterior.resolve(z).bounds != g.ANYWHERE:
         return None
     return _normal_conditional(g.add_all(map(g.total, terms + penalties)), z)
@@ -110,16 +110,6 @@ def _structured_conditional(
         stretch = np.where(counts > 1, 1 - 1 / counts, 1)
         precision = precision + (counts == 1)  # an island stays where it is
     return Normal(z + stretch * pull / precision, stretch * precision**-0.5)
-
-
-def _log_prior(prior: Prior) -> Node | None:
-    source = prior.source
-    if isinstance(source, Distribution):
-        inside = source.support.contains(prior.target)
-        return g.total(g.guard(inside, 0.0)) + g.total(source.log_density(prior.target))
-    if isinstance(source, Special) and source.density is not None:
-        return g.log(source.density)
-    return g.constant(0.0) if prior.kind == "flat" else None
 
 
 def _normal_conditional(log: Node, z: Unknown) -> Distribution | None:
@@ -248,7 +238,7 @@ def decisive_rows(posterior: Posterior, logs: Node) -> Array:
         p for p in posterior.model.priors if not logs.free.isdisjoint(p.target.free | p.source.free)
     ]
     allowed = [g.guard(u.domain.contains(u), 0.0) for u in unknowns_in(logs) if u.domain]
-    allowed += [term for term in map(_log_prior, priors) if term is not None]
+    allowed += [term for term in map(log_prior_of, priors) if term is not None]
     log_prior = g.add_all(map(g.total, allowed))
     unknowns = unknowns_in(logs, log_prior)
     count = int(np.clip(_TRIALS // logs.size, *_TRIAL_DRAWS))

@@ -14,6 +14,7 @@ from bayeslang.inference.maximisation import joint_log_density
 from bayeslang.inference.model import Inherited, Prior
 from bayeslang.inference.posterior import Posterior
 from bayeslang.numerics.rules import normalised
+from bayeslang.queries.dependence import log_prior_of
 from bayeslang.queries.rows import seen_rows
 
 THRESHOLD = 0.05
@@ -43,7 +44,7 @@ def sensitivity(posterior: Posterior, node: Node) -> Sensitivity:
     model = posterior.whole_model([node])[1]
     logs = [g.total(observation.log_likelihood) for observation in model.observations]
     logs += [g.total(seen_rows(posterior, *pair)[0]) for pair in model.seen]
-    priors = [_log_prior(posterior, prior) for prior in model.priors]
+    priors = [_scaled_part(posterior, prior) for prior in model.priors]
     both = g.stack([g.add_all(priors), g.add_all(logs)])
     states = posterior.draws([node, both], _DRAWS)
     values, scaled = states.evaluate(node).reshape(node.size, -1), states.evaluate(both)
@@ -59,18 +60,16 @@ def sensitivity(posterior: Posterior, node: Node) -> Sensitivity:
     return Sensitivity(prior, likelihood, shift, verdicts if node.shape else verdicts[0])
 
 
-def _log_prior(posterior: Posterior, prior: Prior) -> Node:
+def _scaled_part(posterior: Posterior, prior: Prior) -> Node:
     source, target = prior.source, prior.target
     if any(v.is_prediction for v in prior.cells):
         return g.constant(0)
     if isinstance(source, Inherited):
         density = joint_log_density(source.posterior, g.flatten(source.value))
         return g.opaque(density, (), g.flatten(target))
-    if isinstance(source, Distribution):
-        return (
-            g.constant(0) if source.free and target.shape else g.total(source.log_density(target))
-        )
-    return g.constant(0) if source.density is None else g.total(g.log(source.density))
+    is_structure = isinstance(source, Distribution) and source.free and target.shape
+    log = None if is_structure else log_prior_of(prior)
+    return g.constant(0) if log is None else log
 
 
 def _measures(values: Array, logs: Array) -> Array:
