@@ -112,3 +112,10 @@ def test_an_evidence_owns_up_to_the_rounding_of_a_vast_count():
 def test_a_half_as_written_rounds_away_from_zero():
     found = answer("round([1.005, -1.015, 0.285, 1.00499999999], 2)").value
     assert list(found) == [1.01, -1.02, 0.29, 1]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_count_in_an_exponent_brings_its_own_spread(seed):
+    """For p < 1 / 2 the mean of 2 ^ k is infinite, though the mean of k is small."""
+    script = "param p ~ Beta(20, 10); predict k ~ Geometric(p); E(2 ^ k)"
+    assert bayeslang.run(script, seed=seed).answers[-1].value == np.inf

@@ -16,7 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslang import graph as g
-from bayeslang.graph import Array, Node
+from bayeslang.distributions import Distribution, Member
+from bayeslang.distributions.base import Noise
+from bayeslang.distributions.support import between
+from bayeslang.graph import Array, Node, Shape, Variable
 from bayeslang.inference.answers.moments.algebra import (
     UNKNOWN,
     ConditionalAlgebra,
@@ -245,9 +248,8 @@ def _follow(network: Network, offset: Node) -> list[list[Course]]:
     is_open = np.isinf(offset.bounds)
     network, (offset,) = narrowed(network, [offset])
     for v, law in reversed(network.conditionals_behind([offset]).items()):
-        if law.support.count == math.inf and v.discrete:  # a count's tail follows its mean's
-            typical = {v: g.broadcast(law.mean() + g.sqrt(law.variance()), v.shape)}
-            network, offset = network.fixing(typical), g.substitute(offset, typical)
+        if law.support.count == math.inf and v.discrete:
+            network, offset = _without_count(network, offset, v)
     charts = _charts_of(network, offset)
     if not charts:
         return [[], []]
@@ -255,6 +257,36 @@ def _follow(network: Network, offset: Node) -> list[list[Course]]:
     draws, x = rough_sample(network, offset, _draws(joint.dimension // 4 + 1), [*joint.supports])
     sides = zip((-offset, offset), (-x, x), is_open, strict=True)
     return [_upwards(charts, size, draws, sizes) if go else [] for size, sizes, go in sides]
+
+
+def _without_count(network: Network, node: Node, v: Variable) -> tuple[Network, Node]:
+    """A count's tail follows its mean's. In an exponent its own spread tells too, so there it is
+    taken as continuous."""
+    law = network.conditionals[v]
+    exponents = [n.args[-1] for n in g.walk([node]) if n.op in ("exp", "expm1", "power")]
+    if isinstance(law, Member) and law.free and v in g.free_in(exponents):
+        x = Variable(v.name, v.shape, v.bounds)
+        network = network.altered(network.conditionals | {x: _Continued(law)}, network.fits)
+        return network.fixing({v: x}), g.substitute(node, {v: x})
+    typical = {v: g.broadcast(law.mean() + g.sqrt(law.variance()), v.shape)}
+    return network.fixing(typical), g.substitute(node, typical)
+
+
+class _Continued(Distribution):
+    """A count's log probability, read between the whole numbers too."""
+
+    def __init__(self, count: Member) -> None:
+        self.count, self.args, self.ranks = count, count.args, count.ranks
+        self.support = between(*count.support[:2])
+
+    def with_args(self, args: Sequence[Node]) -> Distribution:
+        return _Continued(Member(self.count.family, args))
+
+    def log_density(self, x: Node) -> Node:
+        return self.count.family.log_density(x, *self.args)
+
+    def draw(self, noise: Noise, shape: Shape) -> Node:
+        return self.count.draw(noise, shape) + noise.uniform(shape)
 
 
 def _upwards(charts: list[Chart], size: Node, draws: Values, sizes: Array) -> list[Course]:
