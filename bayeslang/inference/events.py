@@ -6,8 +6,10 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.graph import Node, Variable
+from bayeslang.provenance import TIE
 
 _COMPARISONS = ("less", "at_most", "equal")
+_INEXACT = ("add", "subtract", "multiply")
 _CONNECTIVES = ("and", "or", "not")
 _CORNERS = ("where", "minimum", "maximum", "max", "min", "abs")
 _FLAT_SPOTS = {*_CORNERS, "concatenate", "times", "opaque", "scan", "affine_scan", "ode"}
@@ -157,6 +159,31 @@ def sides_taken(comparison: Node, truth: Node) -> Node | None:
     cut = just_below(cut) if is_below == (comparison.op == "less") else cut
     lies_below = (holds == 1) == is_below
     return (x > np.where(lies_below, -np.inf, cut)) & (x <= np.where(lies_below, cut, np.inf))
+
+
+def with_ties(root: Node) -> Node:
+    """Decimal arithmetic on counts or listed values meets a limit that only rounding parts it from,
+    as `abs(13 / 20 - 0.5)` does 0.15."""
+    changed = {}
+    for node in g.walk([root]):
+        if node.op in _COMPARISONS and sum(bool(side.free) for side in node.args) == 1:
+            x, limit = sorted(node.args, key=lambda side: not side.free)
+            if g.is_discrete(x) and _has_decimal_step(x):
+                slack = TIE * np.nan_to_num(np.abs(g.value_of(limit)), posinf=0)
+                if node.op == "equal":
+                    changed[node] = g.absolute(x - limit) <= slack
+                else:
+                    sign = 1 if (x is node.args[0]) == (node.op == "at_most") else -1
+                    sides = [side if side is x else limit + sign * slack for side in node.args]
+                    changed[node] = g.rebuild(node, sides)
+    return g.substitute(root, changed) if changed else root
+
+
+def _has_decimal_step(x: Node) -> bool:
+    """Whether a number that is not whole is added, or multiplied by, on the way."""
+    steps = [n for n in g.walk([x], lambda n: not n.is_truth) if n.op in _INEXACT]
+    operands = [arg for step in steps for arg in step.args]
+    return any(n.op == "divide" if n.free else (g.value_of(n) % 1 > 0).any() for n in operands)
 
 
 def settle_equalities(root: Node) -> Node:

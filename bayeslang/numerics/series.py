@@ -11,6 +11,7 @@ _WHOLE_RANGE = 1 << 17  # a range up to this long is summed term by term
 _STRATA = 1 << 14  # a longer block is summed from this many evenly spread terms
 _FARTHEST = 2.0**53  # whole numbers are not exact beyond
 _LONGEST = 2.0**34  # of a tail that is summed; log-gamma keeps too few digits beyond
+_ASYMPTOTIC = 1e4  # times the place where a sum begins, from which on a power shrinks evenly
 _SPENT = 80  # nats below the largest term, where not even a moment feels the rest
 _RISE = 1e-3  # nats; a smaller one between far terms may be rounding
 _SHRINKING = 0.995  # a ratio of blocks above this cannot be told from that of a harmonic series
@@ -52,7 +53,7 @@ def series(f: Callable[[Array], Array], low: float, high: float) -> Series:
             is_spent = top > -np.inf and not np.fmax.reduce(log) > top - _SPENT - 4 * np.log(stop)
             if is_spent and (stop > 1.1 * sign * (peaks - centre)).all():
                 break
-            if stop > _LONGEST + abs(centre) and room > _FARTHEST:
+            if stop > _LONGEST + _ASYMPTOTIC * abs(centre) and room > _FARTHEST:
                 ends = np.cumsum([len(block[0]) for block in blocks])[-3:]
                 tails.append((slice(ends[0], ends[1]), slice(ends[1], ends[2])))
                 break

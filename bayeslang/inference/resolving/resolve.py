@@ -20,7 +20,7 @@ from bayeslang.distributions.structured.base import Structured
 from bayeslang.distributions.support import REAL
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Node, Variable
-from bayeslang.inference.events import settle_equalities
+from bayeslang.inference.events import settle_equalities, with_ties
 from bayeslang.inference.joint import listed, parents_first
 from bayeslang.inference.model import Inherited, Model, Observation, Prior, Source, Special, Unknown
 from bayeslang.inference.resolving.equalities import as_equality
@@ -55,7 +55,7 @@ class Resolver:
 
     def resolve(self, node: Node) -> Node:
         self.define(node.free)
-        return settle_equalities(g.substitute(node, self.definitions))
+        return with_ties(settle_equalities(g.substitute(node, self.definitions)))
 
     def define(self, variables: Iterable[Variable]) -> tuple[Node, ...]:
         unknowns = [v for v in g.in_order(variables) if isinstance(v, Unknown)]

@@ -199,7 +199,8 @@ def _kernel_of(joint: Joint, x: Variable, total: g.Sum) -> _Kernel | None:
 
 def _beyond_prior(joint: Joint, x: Variable) -> g.Sum:
     """The terms in x less its prior's log density, but for the guards on that one's arguments."""
-    own = g.Sum([g.broadcast(joint.priors[x].log_density(x), x.shape)])
+    prior = joint.priors[x]
+    own = g.Sum([g.broadcast(prior.log_density(x), x.shape[: x.ndim - len(prior.event_shape)])])
     own.terms = {t: w for t, w in own.terms.items() if x in t.free or not g.is_guard(t)}
     beyond = g.Sum([*joint.involving([x]), -g.add_all(own.parts())])
     beyond.terms = {term: w for term, w in beyond.terms.items() if not g.equals(w, 0)}

@@ -83,9 +83,13 @@ def structure_of(target: Target) -> Structure | None:
 
 def _curved_residuals(terms: list[Node], latent: frozenset[Variable]) -> list[Node]:
     """Of Normal or Student-t errors about a curve, as in a nonlinear mixed model."""
-    squares = [x for x in g.walk(terms, lambda x: x.op != "square") if x.op == "square"]
-    residuals = [_unscaled(x.args[0], latent, _SCALINGS) for x in squares if x.free & latent]
-    return [x for x in residuals if x.op in ("add", "subtract") and not g.is_affine(x, latent)]
+    found = []
+    for square in g.walk(terms, lambda x: x.op != "square"):
+        if square.op == "square" and not g.is_affine(node := square.args[0], latent):
+            while node.op in _SCALINGS and latent.isdisjoint(g.free_in(node.args[1:])):
+                node = node.args[0]
+            found += [node] * (node.op in ("add", "subtract"))
+    return found
 
 
 def _tangent(node: Node, touching: Mapping[Node, Variable]) -> Node:
@@ -184,14 +188,12 @@ def _maximal_affine(roots: Collection[Node], latent: frozenset[Variable]) -> dic
 
 def _predictors(roots: list[Node], latent: frozenset[Variable]) -> list[Node]:
     """Without an outer shift or scale by a hyperparameter, so that the data alone place each."""
-    found = _maximal_affine(roots, latent)
-    return list(dict.fromkeys(_unscaled(x, latent, (*_SCALINGS, "add", "subtract")) for x in found))
-
-
-def _unscaled(node: Node, latent: frozenset[Variable], operations: Collection[str]) -> Node:
-    while node.op in operations:
-        own, *other = sorted(node.args, key=lambda arg: latent.isdisjoint(arg.free))
-        if any(x.shape or not x.free or latent & x.free for x in other):
-            break
-        node = own
-    return node
+    found = []
+    for node in _maximal_affine(roots, latent):
+        while node.op in ("add", "subtract", *_SCALINGS):
+            own, *other = sorted(node.args, key=lambda arg: latent.isdisjoint(arg.free))
+            if any(x.shape or not x.free or latent & x.free for x in other):
+                break
+            node = own
+        found.append(node)
+    return list(dict.fromkeys(found))

@@ -23,7 +23,7 @@ _ROUNDS = 8  # of fitting the surrogate and then moving the hyperparameters to i
 _SETTLED = 0.5  # the length, in sds, of a move after which the surrogate is not fitted again
 _LAYERS = ((0.75, 20.0, 1.0), (0.25, 3.0, 1.3))  # wide, since scales have long tails
 _NOISE = 1e-6  # nats; ill-conditioned covariances leave as much in a log density
-_GAIN = 0.7  # nats, two sds from the mode, for which the surrogate is worth refining
+_GAIN = 0.25  # nats, two sds from the mode, for which the surrogate is worth refining
 _STARTS = 3  # from the priors, beside the mode so far
 _RAY = np.array([0, 1, 2, 3, 4.5, 6, 9])  # distances along a hyperparameter, most often a log
 _LINES, _SHARES = 8, np.linspace(0, 1.5, 13)  # where other peaks of the latent values are sought
@@ -144,16 +144,12 @@ class Whitened:
             raise Handover("the latent values have several peaks, which a Gaussian would hide")
 
     def _refine_if_needed(self, mode: Mode) -> None:
+        """A curve's tangent holds only near where it touches, so that always is."""
         if mode.is_regular:
-            ends, plain, refined = (
-                _around(mode, np.array([2])),
-                self.surrogate.at,
-                self.surrogate.refined_at,
-            )
-            gains = self._bound(ends, refined) - self._bound(ends, plain)
-            self.at = (
-                refined if self.surrogate.is_curved or (gains - gains[0]).max() > _GAIN else plain
-            )
+            surrogate, ends = self.surrogate, _around(mode, np.array([2]))
+            gains = self._bound(ends, surrogate.refined_at) - self._bound(ends, surrogate.at)
+            pays = (gains - gains[0]).max() > _GAIN
+            self.at = surrogate.refined_at if pays or surrogate.is_curved else surrogate.at
 
     def _interpolate_if_faithful(self) -> None:
         """If that lowers the bound nowhere that has mass, with the same z."""
