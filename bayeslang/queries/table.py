@@ -19,7 +19,7 @@ from bayeslang.graph import Array, Node
 from bayeslang.inference.answers.expectation import expectation, variance
 from bayeslang.inference.answers.laws import law
 from bayeslang.inference.answers.moments.judge import existence
-from bayeslang.inference.answers.monte_carlo import sampled_sd
+from bayeslang.inference.answers.monte_carlo import sampled_spread
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.point_sets import point_sets
 from bayeslang.inference.answers.simulation import simulate
@@ -184,12 +184,13 @@ def _drawn(network: Network, node: Node) -> _Rows:
 def _of_draws(points: Points, node: Node, draws: Array) -> tuple[Array, ...]:
     """The regions of some of the node's elements, and the columns that their draws fill."""
     mean, ordered = points.average(draws), in_order(draws, points.weights)
-    sd, sd_error = sampled_sd(points, np.square(draws - mean.value[:, None]))
+    squares = np.square(draws - mean.value[:, None])
+    error, sd, sd_error = sampled_spread(points, squares, mean.error)
     if g.is_discrete(node):
         regions = [likeliest_runs(_tally(row), LEVEL) for row in ordered]
     else:
         regions = densest_of_draws(ordered, LEVEL, node.bounds, points.ess)
-    return regions, mean.value, mean.error, sd, ordered[:, points.count // 2].copy(), sd_error
+    return regions, mean.value, error, sd, ordered[:, points.count // 2].copy(), sd_error
 
 
 def _tally(draws: Array) -> Series:
@@ -236,8 +237,10 @@ def _mixed(network: Network, node: Node, dist: Member) -> _Rows | None:
             sd = np.sqrt(spread)
         return _rows(method, regions, mean, np.nan_to_num(_TOLERANCE * sd, posinf=0), sd, median)
     rhat = max([rhat.max() for _, rhat in points.convergence.values()], default=np.nan)
-    spread, sd_error = sampled_sd(points, mixtures.squares())
-    error = np.hypot(points.average(means).error, _TOLERANCE * spread)
+    error, spread, sd_error = sampled_spread(
+        points, mixtures.squares(), points.average(means).error
+    )
+    error = np.hypot(error, _TOLERANCE * spread)
     return _rows(method, regions, mean, error, sd, median, sd_error, points.ess, rhat)
 
 

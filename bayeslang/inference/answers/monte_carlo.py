@@ -18,6 +18,7 @@ _VAGUE = 0.25  # an error that is this share of the mean absolute deviation says
 # Draws have missed about as much of a long tail as their largest holds, and ever more as k nears 1.
 # With these, the calibration run meets the contract.
 _MISSED, _LONG, _WIDENING = 1.5, 0.3, 8
+_KURTOSIS = 9  # an Exponential's; the rows of a table that have less need no fitted tail
 _VISIT, _LINGERING = 2, 4  # effective draws in one visit to a rare event, and in a chain's
 _OTHER_SIDE = {"minimum": g.maximum, "maximum": g.minimum}
 
@@ -42,11 +43,19 @@ def sampled_mean(points: Points, node: Node, is_probability: bool, is_final: boo
     return Constant(mean.clip(*node.bounds), np.where(np.isfinite(mean), error, 0), points.method)
 
 
-def sampled_sd(points: Points, squares: Array) -> tuple[Array, Array]:
-    """And its error, from rows of squared deviations."""
-    variance, largest = points.average(squares), (squares * points.weights).max(-1)
-    sd = np.sqrt(variance.value)
-    return sd, np.hypot(variance.error, _MISSED * largest) / (2 * sd)
+def sampled_spread(points: Points, squares: Array, error: Array) -> tuple[Array, Array, Array]:
+    """From rows of squared deviations: the error of their mean, widened for a long tail; the sd;
+    and its error."""
+    variance, sizes = points.average(squares), squares * points.weights
+    sd, shape = np.sqrt(variance.value), np.zeros(len(squares))
+    if (is_long := np.einsum("ij,ij->i", sizes, squares) > _KURTOSIS * sd**4).any():
+        shape[is_long] = pareto_tail(sizes[is_long])[0].clip(max=1)
+    sd_error = np.hypot(variance.error, _MISSED * sizes.max(-1)) / (2 * sd)
+    return error * _widening(shape / 2), sd, sd_error * _widening(shape)
+
+
+def _widening(shape: Array) -> Array:
+    return 1 + _WIDENING * (shape - _LONG).clip(0)
 
 
 def _one_more(points: Points) -> float:
@@ -97,7 +106,7 @@ def _widened(points: Points, values: Array, mean: Array, error: Array, is_final:
         shape[has_outlier] = pareto_tail(
             np.abs(rows - np.median(rows, 1, keepdims=True)) * points.weights
         )[0]
-    wide = np.hypot(error.ravel(), _MISSED * largest) * (1 + _WIDENING * (shape - _LONG).clip(0))
+    wide = np.hypot(error.ravel(), _MISSED * largest) * _widening(shape)
     is_ruled = (shape > (1 if is_final else _USABLE)) & (largest > _OUTLIER * whole)
     is_weighted = np.ptp(points.weights) > 0  # then the weights may be to blame
     is_vague = (wide > _VAGUE * whole) & (whole > 0) & has_outlier & (not is_final)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ _TEMPERED = 0.1  # of a pilot, the least effective size that a proposal is fitte
 _AMPLE = 30  # effective draws for each dimension, from which a fit improves even a good proposal
 _MARGIN = 1.06  # over the draws that seem needed
 _EVEN = 8  # weights of which none is so many times the typical one have no tail to speak of
+_HEAVY, _UNCOVERED = 0.02, 5  # a draw's share of its batch; and times the heaviest of a later one
 _FEWEST = 10  # effective draws that say anything
 _SINGULAR = 1e14  # the condition of a peak that is really a ridge
 
@@ -41,7 +43,8 @@ _SINGULAR = 1e14  # the condition of a peak that is really a ridge
 Weigh = Callable[[Array], tuple[Array, Array]]
 _BISECTIONS, _CLOSE = 40, 0.02  # of the search for a tempering power, and its relative precision
 _JUST_BELOW = 1 - 1e-9  # so that a power of 1 that failed is not tried again
-_WAY = np.linspace(0, 1, 17)  # from the mode to a draw at which the density could not be computed
+# From the mode to a draw at which the density could not be computed, and which may be very far.
+_WAY = np.append([0, *np.geomspace(1e-3, 0.05, 8)], np.arange(1, 17) / 16)
 _SAFE_DEPTH = 7  # nats below the mode, from which on such draws hold too little mass to be missed
 
 
@@ -50,12 +53,20 @@ class Batch(NamedTuple):
     points: Array
     log: Array
 
+    def where(self, kept: Array) -> Batch:
+        return Batch(*[x[..., kept] for x in self])
+
     @property
     def efficiency(self) -> float:
         return kish_ess(normalised(self.log)) / len(self.log)
 
 
-class Importance(NamedTuple):
+def _joined(*batches: Batch) -> Batch:
+    return Batch(*map(np.hstack, zip(*batches, strict=True)))
+
+
+@dataclass
+class Importance:
     """Each draw is weighed against the proposal that it came from. Weighing it against later ones
     too, which were fitted to it, would bias the evidence."""
 
@@ -66,9 +77,11 @@ class Importance(NamedTuple):
     worst_shape: float = WORST_SHAPE
     least_efficiency: float = 0.06  # below this, chains do better
     patches: int = 5  # times that a proposal with uneven weights is mended before giving up
+    # Heavy draws of the batches so far, with their logs short of any proposal's density.
+    witnesses: list[Batch] = field(default_factory=list)
 
-    @staticmethod
-    def of(target: Target, mode: Mode, rng: np.random.Generator) -> Importance:
+    @classmethod
+    def of(cls, target: Target, mode: Mode, rng: np.random.Generator) -> Importance:
         log_density = Rounded(target, target.node)
 
         def weigh(points: Array) -> tuple[Array, Array]:
@@ -77,11 +90,22 @@ class Importance(NamedTuple):
                 require_little_lost(target.log_density, mode, points[:, np.isnan(log)])
             return points, log
 
-        return Importance(target, weigh, target.cost, rng)
+        return cls(target, weigh, target.cost, rng)
 
     def batch(self, proposal: Skewed, count: int) -> Batch:
         points, log = self.weigh(drawn := proposal.draw(self.rng, count))
-        return Batch(drawn, points, _some_possible(log - proposal.log_density(drawn)))
+        found = Batch(drawn, points, _some_possible(log - proposal.log_density(drawn)))
+        self.witnesses.append(Batch(drawn, points, log).where(normalised(found.log) > _HEAVY))
+        return found
+
+    def _forgotten(self, proposal: Skewed, batch: Batch) -> Batch:
+        """Places where an earlier proposal met much mass, and this one would hardly ever draw.
+
+        Otherwise, trying again and again would end in a run that is even by luck.
+        """
+        seen = _joined(*self.witnesses)
+        seen = seen._replace(log=seen.log - proposal.log_density(seen.drawn))
+        return seen.where(seen.log > batch.log.max() + math.log(_UNCOVERED))
 
     def adapted(self, proposal: Skewed) -> tuple[Skewed, Batch]:
         """The best proposal of a few rounds, and its pilot."""
@@ -109,7 +133,7 @@ class Importance(NamedTuple):
         def longer(*_: object) -> MonteCarlo:
             is_small = 0 < len(batch.drawn) <= DENSE
             wider = proposal._replace(base=proposal.base.stretched()) if is_small else proposal
-            patient = self._replace(least_efficiency=self.least_efficiency / 2)
+            patient = replace(self, least_efficiency=self.least_efficiency / 2)
             further = goal._replace(ess=_FOR_TAILS * goal.ess)
             return patient._finished(
                 wider, self.batch(wider, len(batch.log)), further, diagnostics
@@ -124,23 +148,25 @@ class Importance(NamedTuple):
         limits = (HEAVY_TAIL, 0) if goal.draws else (self.worst_shape, goal.ess)
         for patches_left in reversed(range(self.patches + 1)):
             batch = self._topped_up(proposal, batch, goal)
+            forgotten = self._forgotten(proposal, batch)
             try:
+                if len(forgotten.log) and not goal.draws:
+                    raise Handover("the proposal misses a part of the posterior that draws had met")
                 return proposal, weighted_sample(self.target, *batch[1:], *limits, **diagnostics)
             except Handover:
                 if not patches_left or goal.budget.left < 0:
                     raise
-            proposal = proposal.patched(batch.drawn, normalised(batch.log))
+            both = _joined(batch, forgotten)
+            proposal = proposal.patched(both.drawn, tempered(both.log, _FEWEST)[0])
             batch = self.batch(proposal, int(min(len(batch.log), goal.ess)))
         raise AssertionError
 
     def _topped_up(self, proposal: Skewed, batch: Batch, goal: Goal) -> Batch:
         wanted = goal.draws or int(min(CHEAP / self.cost, _MOST_DRAWS))
-        batch = Batch(*[x[..., : goal.draws or None] for x in batch])
-        for earlier in range(_ROUNDS):
+        batch = batch.where(slice(goal.draws or None))
+        for _ in range(_ROUNDS):
             efficiency, count = batch.efficiency, len(batch.log)
             if not goal.draws and efficiency < self.least_efficiency:
-                if earlier:  # a heavy draw has shown where to patch
-                    break
                 raise Handover(
                     f"importance sampling kept only {efficiency:.1%} of its draws' worth"
                 )
@@ -151,8 +177,7 @@ class Importance(NamedTuple):
             if wanted <= count:
                 break
             goal.budget.report(IMPORTANCE, "weighing draws", count / wanted)
-            more = self.batch(proposal, wanted - count)
-            batch = Batch(*map(np.hstack, zip(batch, more, strict=True)))
+            batch = _joined(batch, self.batch(proposal, wanted - count))
         goal.budget.spend(self.cost * len(batch.log))
         return batch
 

@@ -53,7 +53,7 @@ def population(
 ) -> MonteCarlo:
     require_smooth(modes)
     first = Skewed(Proposal.at(modes)._replace(layers=_LAYERS))
-    return _Population(*Importance.of(target, modes[0], rng)).fit(first, goal, peaks=len(modes))
+    return _Population.of(target, modes[0], rng).fit(first, goal, peaks=len(modes))
 
 
 def _split(proposal: Proposal) -> Proposal:

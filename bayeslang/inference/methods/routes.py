@@ -15,7 +15,7 @@ from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.real import Normal
 from bayeslang.inference.budget import Budget, Cost, Goal
 from bayeslang.inference.engine import AUTO
-from bayeslang.inference.fit import Fit
+from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.funnels import location_and_scale
 from bayeslang.inference.joint import Joint, is_opaque, listed
 from bayeslang.inference.methods.attempts import Attempts, Route, Take
@@ -58,6 +58,7 @@ class Situation:
     def __init__(self, joint: Joint, budget: Budget) -> None:
         self.joint, self.budget = joint, budget
         self.whitened: Any = None  # the coordinates of a latent model, once they are fitted
+        self.was_too_slow = False  # the last chains were sound, but ran out of budget
 
     @cached_property
     def plan(self) -> Plan:
@@ -268,7 +269,11 @@ def _hmc(at: Situation, reason: str, plan: Plan, modes: list[Mode], name: str = 
         from bayeslang.inference.methods.hamiltonian.hmc import hmc, nuts
 
         outline = (Target(plan.core), modes) if modes else survey(plan.core, True, goal.budget)
-        return (hmc if name == "hmc" else nuts)(*outline, rng, goal)
+        try:
+            return (hmc if name == "hmc" else nuts)(*outline, rng, goal)
+        except Handover as failure:
+            at.was_too_slow = failure.effort > 0
+            raise
 
     return Route(name, reason, plan, cost_of_chains(plan, at.joint), take)
 
@@ -320,7 +325,7 @@ def _gibbs(at: Situation) -> Route | None:
 
 def _nuts(at: Situation) -> Route | None:
     """It is surer than lockstep but no quicker, so it needs as much as was spent on that."""
-    if not at.is_smooth:
+    if not at.is_smooth or at.was_too_slow:
         return None
     route = _hmc(at, "trajectories of one length did not do", at.whole, [], "nuts")
     return route._replace(cost=route.cost._replace(least=max(route.cost.least, at.budget.spent)))

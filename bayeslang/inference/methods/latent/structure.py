@@ -60,7 +60,7 @@ def structure_of(target: Target) -> Structure | None:
             quadratics.append(Quadratic(expanded(rows), rows.size, *rest))
         else:
             curved.append(g.weighted(weight, term))
-    if _mixes_peaks(curved, inside):
+    if _mixes_peaks(curved, inside) or _has_softmax(curved, inside):
         return None
     residuals = {x: Variable("residual", x.shape) for x in _curved_residuals(curved, inside)}
     touching = {x: Variable("touching", x.shape) for x in _predictors([*residuals], inside)}
@@ -121,6 +121,12 @@ def _mixes_peaks(terms: list[Node], latent: frozenset[Variable]) -> bool:
     """Whether a latent value is drawn to several places, as under a mixture of Normals."""
     components = [arg for node in g.walk(terms) if is_mixing(node) for arg in node.args]
     return any(node.op in ("square", "abs") and node.free & latent for node in g.walk(components))
+
+
+def _has_softmax(terms: list[Node], latent: frozenset[Variable]) -> bool:
+    """Its predictors count only by their differences, which a parabola for each cannot say."""
+    logits = [node.args[0] for node in g.walk(terms) if node.op == "log_sum_exp"]
+    return any(x.free & latent and g.is_affine(x, latent) for x in logits)
 
 
 def _spread_out(terms: Mapping[Node, Node]) -> Iterator[tuple[Node, Node]]:
