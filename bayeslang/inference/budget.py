@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # the progress line reads this module before NumPy is wanted
     from bayeslang.graph import Program
 
 CALL = 2000  # what one NumPy call costs, in element operations
+ESS = 1000  # the effective size of the accuracy contract
 _LEAST_WORK = 4e10  # element operations that any fit may take: some fifteen seconds
 _ROOM = 12  # times its estimate, for a route whose work can be foreseen
 _WORK_A_ROW = 4e6  # for chains, whose work cannot: as much again for every 10,000 rows
@@ -88,7 +89,7 @@ class Goal(NamedTuple):
     """What a sampler is asked for, and what it may spend on that."""
 
     budget: Budget
-    ess: float = 1000
+    ess: float = ESS
     draws: int = 0  # when given, this many, whatever they are worth; chains round it up
 
     @staticmethod

@@ -20,6 +20,7 @@ from bayeslang.queries.level_sets import densest
 from bayeslang.queries.sampled_hpd import (
     densest_of_draws,
     error_of_ends,
+    finest_gap,
     heaviest,
     in_order,
     level_at,
@@ -31,6 +32,10 @@ _TOLERANCE = 1e-12  # of the mass in a region
 _IRREGULAR = 1e-3  # a region whose mass is off by this much was not found
 _LOGITS = np.sinh(np.linspace(-4.1, 4.1, 21))  # of probabilities from 1e-13 on
 _TIED = 1e-10  # relative; probabilities that only rounding tells apart
+_UNRESOLVED = (
+    "Draws may not show a piece of this region, or a gap, that holds under {:.1%} of the "
+    "probability. A larger ess shows finer ones."
+)
 
 
 class Hpd(NamedTuple):
@@ -51,7 +56,10 @@ def hpd(dist: Distribution, level: float) -> Hpd:
         held = measure(lambda each: _masses(each, values).sum())
         return Hpd(level, None, Constant(values, None, method), held, dist.levels)
     if isinstance(law, Empirical):
-        ends = Constant(*_of_draws(law, level), method)
+        found, errors = _of_draws(law, level)
+        if method and len(found) > 2:
+            method = method.noting(_UNRESOLVED.format(finest_gap(level, law.ess)))
+        ends = Constant(found, errors, method)
     else:
         ends = measure(lambda each: densest_intervals(each, level)[0])
     chance = _probability(law, ends.value) if law.atoms() else level

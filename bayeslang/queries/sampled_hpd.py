@@ -260,5 +260,9 @@ def _are_gaps(draws: Array, lows: Array, highs: Array, level: float, worth: floa
     expected = 2 * _IN_CELL * (highs - lows) / (lows - left + right - highs)
     # The root of a count has an error of one half.
     lack = 2 * np.sqrt(worth) * (np.sqrt(expected) - np.sqrt(last - first))
-    noise = np.sqrt(level * (1 - level) * len(draws) / worth)  # in the number left outside
-    return (last - first > _SURE_SHARE * noise) | (lack > _SURE_LACK)
+    return (last - first > len(draws) * finest_gap(level, worth * len(draws))) | (lack > _SURE_LACK)
+
+
+def finest_gap(level: float, ess: float) -> float:
+    """The probability that stands out from the noise in what a region leaves outside."""
+    return _SURE_SHARE * (level * (1 - level) / ess) ** 0.5

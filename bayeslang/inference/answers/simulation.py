@@ -10,6 +10,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Noise
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.answers.network import Network
+from bayeslang.inference.budget import ESS
 from bayeslang.inference.fit import ROUGH, MonteCarlo
 from bayeslang.inference.joint import is_opaque
 from bayeslang.inference.points import FEW, GROUPS, Points, Values, resample
@@ -19,6 +20,7 @@ _LEAST_DRAWS, _MOST_DRAWS = 4000, 100_000  # when no sampler sets their number
 _DRAWN_ELEMENTS = 400_000
 _OPERATIONS = 200_000_000  # on the elements of all draws, to evaluate what was asked
 _KEPT_ELEMENTS = 2_000_000  # larger draws are made again rather than remembered
+_SPARE = 1.5  # times the effective size that was asked for
 _BLOCK_ELEMENTS = 500_000
 
 
@@ -35,7 +37,9 @@ def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Points:
     intact = weakest if len(samples) == 1 else None
     if intact and count and not (intact.chains and count == intact.count):
         intact = None
-    count = count or max([x.count for x in samples.values()], default=0)
+    if intact and not (count or intact.chains):
+        intact = weakest = _enough_of(intact, network, ancestry)
+    count = count or max([x.count for x in ([intact] if intact else samples.values())], default=0)
     count = count or _affordable(network, ancestry, nodes)
     uses: Counter[str] = Counter()
 
@@ -67,6 +71,19 @@ def simulate(network: Network, nodes: Sequence[Node], count: int = 0) -> Points:
         chains=weakest.chains if weakest else 0,
         convergence={v: found for x in samples.values() for v, found in x.convergence.items()},
     )
+
+
+def _enough_of(points: Points, network: Network, variables: list[Variable]) -> Points:
+    """A cheap density gets many more weighted draws than were asked for. The first of them do, if
+    each must be joined by a large array."""
+    size = sum(v.size for v in variables if v in network.conditionals)
+    asked = network.choice.options
+    needed = points.count * _SPARE * asked.get("ess", ESS) / points.ess
+    count = int(max(needed, _KEPT_ELEMENTS / (size + 1), asked.get("draws", 0)))
+    if count >= points.count:
+        return points
+    weights, values = points.weights[:count], {v: x[..., :count] for v, x in points.values.items()}
+    return Points.drawn(values, points.method, weights / weights.sum())
 
 
 def rough_draws(network: Network, nodes: Sequence[Node], count: int) -> Values:
