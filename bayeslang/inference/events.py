@@ -168,7 +168,7 @@ def with_ties(root: Node) -> Node:
     for node in g.walk([root]):
         if node.op in _COMPARISONS and sum(bool(side.free) for side in node.args) == 1:
             x, limit = sorted(node.args, key=lambda side: not side.free)
-            if g.is_discrete(x) and _has_decimal_step(x):
+            if g.is_discrete(x) and _has_decimal_step(x, limit):
                 slack = TIE * np.nan_to_num(np.abs(g.value_of(limit)), posinf=0)
                 if node.op == "equal":
                     changed[node] = g.absolute(x - limit) <= slack
@@ -179,10 +179,10 @@ def with_ties(root: Node) -> Node:
     return g.substitute(root, changed) if changed else root
 
 
-def _has_decimal_step(x: Node) -> bool:
-    """Whether a number that is not whole is added, or multiplied by, on the way."""
+def _has_decimal_step(x: Node, limit: Node) -> bool:
+    """Whether a sum or a product on the way has to do with a number that is not whole."""
     steps = [n for n in g.walk([x], lambda n: not n.is_truth) if n.op in _INEXACT]
-    operands = [arg for step in steps for arg in step.args]
+    operands = [arg for step in steps for arg in (*step.args, limit)]
     return any(n.op == "divide" if n.free else (g.value_of(n) % 1 > 0).any() for n in operands)
 
 

@@ -48,6 +48,11 @@ def test_rounding_breaks_no_tie_of_a_discrete_quantity(event, counts):
     assert found.value == pytest.approx(stats.binom.pmf(counts, 20, 0.5).sum())
 
 
+def test_nor_that_of_a_listed_decimal():
+    found = last("param p in set(seq(0, 1, 0.1)) ~ flat; P(1 - p == 0.3)")
+    assert found.value == pytest.approx(1 / 11)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_separated_coefficient_keeps_the_tail_of_its_cauchy_prior(seed):
     x = np.random.default_rng(0).normal(size=20)
