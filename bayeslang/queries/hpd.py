@@ -57,7 +57,7 @@ def hpd(dist: Distribution, level: float) -> Hpd:
         return Hpd(level, None, Constant(values, None, method), held, dist.levels)
     if isinstance(law, Empirical):
         found, errors = _of_draws(law, level)
-        if method and len(found) > 2:
+        if method and len(found) > 1:
             method = method.noting(_UNRESOLVED.format(finest_gap(level, law.ess)))
         ends = Constant(found, errors, method)
     else:

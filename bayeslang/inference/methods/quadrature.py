@@ -38,7 +38,7 @@ _STEADY = 1000  # times their spread: values so far from zero hide a rule's erro
 _NEAR_PEAK = 9  # the heaviest nodes, at which that is judged
 _PROBES = np.linspace(-3, 3, 25)  # standard deviations, at which an interpolation is checked
 _PIECES = (1, 4, 16)  # into which each panel is cut, for ever finer sets of points
-_NESTED_DRAWS = 100  # times the cost of draws in one dimension, that of draws in two
+
 _MOST_CAUTION = 5 * TOLERANCE  # added to a lattice's error, which stays within the contract
 
 
@@ -187,7 +187,7 @@ class Quadrature(Fit):
         return Density(log_weight, support, whole)
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
-        is_cheap = self.target.cost <= (COSTLY if self.target.size == 1 else COSTLY / _NESTED_DRAWS)
+        is_cheap = self.target.size == 1 and self.target.cost <= COSTLY
         lattice = None if is_cheap else next(self._lattices_for(CONTRACT), None)
         return self.target.values((lattice or self._adaptive).draw(rng, count))
 
