@@ -136,7 +136,7 @@ def _rough_sd(row: Row) -> str:
     if not (row.sd and row.sd_error and row.sd_error > _ROUGH * row.sd):
         return ""
     error = float(f"{row.sd_error:.0e}")
-    return f"{to_step(row.sd, error)} ± {number(error, digits=1)}"
+    return f"{to_step(row.sd, min(error, row.sd / 10))} ± {number(error, digits=1)}"
 
 
 def _cells(row: Row | None) -> dict[str, str]:

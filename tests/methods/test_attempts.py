@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import bayeslang
 from bayeslang import graph as g
@@ -14,10 +15,13 @@ from bayeslang.inference import budget
 from bayeslang.inference.budget import Budget, Goal
 from bayeslang.inference.fit import Handover
 from bayeslang.inference.joint import Joint
-from bayeslang.inference.methods import running
+from bayeslang.inference.methods import routes, running
 from bayeslang.inference.methods.bridge import bridged
 from bayeslang.inference.methods.hamiltonian import hmc
+from bayeslang.inference.methods.importance import Importance
+from bayeslang.inference.methods.proposals import Proposal, Skewed
 from bayeslang.inference.target import Target
+from bayeslang.numerics.optimise import Mode
 
 MODEL = "param x[3] ~ StudentT(5, 0, 1); observe 1 ~ Normal(sum(x), 0.3)\n"
 
@@ -90,3 +94,28 @@ def test_a_bridge_with_no_overlap_is_refused():
     own = np.random.default_rng(0).normal(2000, 60, 1000)
     with pytest.raises(Handover, match="too little overlap"):
         bridged(own, -own, 0)
+
+
+def test_the_evidence_goes_on_to_another_route_and_not_to_longer_chains(monkeypatch):
+    def no_overlap(*_):
+        raise Handover("no proposal overlaps the draws")
+
+    monkeypatch.setattr(running.Sampler, "evidence", no_overlap)
+    monkeypatch.setattr(routes, "ROUTES", [routes._hmc_on_core, routes._quadrature])
+    script = "param m ~ Cauchy(0, 1); observe 1 ~ Cauchy(m, 2); log_evidence()"
+    assert bayeslang.run(script).answers[-1].value == pytest.approx(stats.cauchy.logpdf(1, 0, 3))
+    monkeypatch.setattr(routes, "ROUTES", [routes._hmc_on_core])
+    with pytest.raises(bayeslang.Problem, match="no proposal overlaps"):
+        bayeslang.run(script)
+
+
+def test_weights_remember_the_mass_that_an_earlier_proposal_met():
+    """Half of the mass lies at 40, which only the first proposal reaches."""
+    x = Variable("x")
+    target = Target(Joint.of({x: REAL}, [g.log_add_exp(-(x**2) / 2, -((x - 40) ** 2) / 2)]))
+    near = Mode(np.zeros(1), 0.0, np.eye(1), True)
+    sampler = Importance.of(target, near, np.random.default_rng(0))
+    sampler.batch(Skewed(Proposal.at([near._replace(factor=30 * np.eye(1))])), 500)
+    points = sampler.fit(Skewed(Proposal.at([near])), Goal(Budget())).points
+    mean = points.average(points.values[x])
+    assert abs(mean.value - 20) < 3 * mean.error < 2

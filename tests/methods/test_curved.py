@@ -83,3 +83,13 @@ def test_a_shelf_on_which_one_variance_takes_over_from_another(seed):
     mean, chance = bayeslang.run(script, data={"y": y}, seed=seed).answers
     assert_close(mean, weights @ log_a.ravel())
     assert_close(chance, weights @ (a.ravel() > 20))
+
+
+def test_a_product_of_effects_keeps_its_mirror_image():
+    """Both signs are equally likely, so the mean is 0."""
+    rng = np.random.default_rng(1)
+    y = np.outer(rng.normal(2, 0.2, 4), rng.normal(1, 0.1, 5)) + rng.normal(0, 0.3, (4, 5))
+    script = """param m ~ Normal(0, 2); param s ~ Gamma(20, 100); param t ~ Gamma(20, 20)
+    param a[4] ~ Normal(m, s); param b[5] ~ Normal(0, t)
+    observe y ~ Normal(outer(a, b), 0.3); E(b[1])"""
+    assert_close(bayeslang.run(script, data={"y": y}).answers[-1], 0)

@@ -81,3 +81,11 @@ def test_the_summary_says_how_well_it_knows_a_long_tailed_sd(seed):
     script = "param x ~ LogNormal(0, 1.2); use importance(draws = 2000); posterior"
     row = last(script, seed=seed).value["x"]
     assert abs(row["sd"] - stats.lognorm.std(1.2)) < 3 * row["sd_error"] < row["sd"]
+
+
+def test_a_large_array_joins_only_as_many_cheap_draws_as_the_contract_needs():
+    script = """param q[3] ~ Logistic(0, 1); observe 0 ~ Logistic(sum(q), 1)
+    param z[2000] ~ Bernoulli(logit = q[1]); posterior"""
+    rows = last(script).value
+    assert 1000 < rows["z[1]"]["ess"] < rows["q[1]"]["ess"]
+    assert abs(rows["z[1]"]["mean"] - 0.5) < 3 * rows["z[1]"]["error"]  # by symmetry

@@ -51,7 +51,7 @@ def sampled_spread(points: Points, squares: Array, error: Array) -> tuple[Array,
     if (is_long := np.einsum("ij,ij->i", sizes, squares) > _KURTOSIS * sd**4).any():
         shape[is_long] = pareto_tail(sizes[is_long])[0].clip(max=1)
     sd_error = np.hypot(variance.error, _MISSED * sizes.max(-1)) / (2 * sd)
-    return error * _widening(shape / 2), sd, sd_error * _widening(shape)
+    return error * _widening(shape / 2), sd, np.minimum(sd_error * _widening(shape), sd)
 
 
 def _widening(shape: Array) -> Array:

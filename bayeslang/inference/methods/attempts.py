@@ -13,7 +13,7 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.budget import Budget, Cost, Goal
 from bayeslang.inference.engine import Choice
-from bayeslang.inference.fit import Fit, Handover, MonteCarlo
+from bayeslang.inference.fit import Fit, Handover
 from bayeslang.inference.joint import Joint
 from bayeslang.inference.rewrites.plan import Plan
 
@@ -72,9 +72,12 @@ class Attempts:
 
         Unless the question turns on `tails`, it gains nothing from a fit that went further.
         """
+        solution = None
         for place, solution in enumerate(self._solutions(tails)):
             if place == let_down or solution.is_last_word:
                 return solution
+        if solution and len(solution.failures) == len(self.failures):  # nothing else applies
+            return solution._replace(is_last_word=True)
         if is_checked or self.unchecked is None:
             raise self._refusal()
         return self.unchecked._replace(failures=tuple(self.failures))
@@ -87,9 +90,7 @@ class Attempts:
                 yield solution
                 if tails and (longer := solution.fit.longer):
                     # No route does better than chains that have run for long.
-                    is_last = (
-                        isinstance(solution.fit, MonteCarlo) and solution.fit.points.chains > 0
-                    )
+                    is_last = next(solution.fit.point_sets()).chains > 0
                     further = route._replace(cost=Cost(), take=longer, is_last_word=is_last)
                     yield from filter(None, [self._once(further)])
 

@@ -135,9 +135,8 @@ class Importance:
             wider = proposal._replace(base=proposal.base.stretched()) if is_small else proposal
             patient = replace(self, least_efficiency=self.least_efficiency / 2)
             further = goal._replace(ess=_FOR_TAILS * goal.ess)
-            return patient._finished(
-                wider, self.batch(wider, len(batch.log)), further, diagnostics
-            )[1]
+            pilot = self.batch(wider, len(batch.log))
+            return patient._finished(wider, pilot, further, diagnostics)[1]
 
         fit.longer = longer
         return fit

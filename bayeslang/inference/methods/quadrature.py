@@ -38,7 +38,6 @@ _STEADY = 1000  # times their spread: values so far from zero hide a rule's erro
 _NEAR_PEAK = 9  # the heaviest nodes, at which that is judged
 _PROBES = np.linspace(-3, 3, 25)  # standard deviations, at which an interpolation is checked
 _PIECES = (1, 4, 16)  # into which each panel is cut, for ever finer sets of points
-
 _MOST_CAUTION = 5 * TOLERANCE  # added to a lattice's error, which stays within the contract
 
 

@@ -18,7 +18,7 @@ _SLIGHT = 0.5  # a scatter that costs a fifth of the draws
 _ROUGHEST = 1.1  # one that rules the weights, whatever the proposal
 _USABLE = 0.15  # the efficiency below which chains do better
 _FEW_SHARED = 8  # latent values outside the blocks, up to which the proposal is fitted to them too
-_PATCHES = 2  # of the proposal, if the scatter is slight
+_PATCHES = 3  # of the proposal, if the scatter is slight
 # A run that missed the tail of its weights shows a low Pareto k by luck, and is then biased. So a
 # small model, whose chains cost little, is held to less unless nodes bound its weights.
 _WORST_SHAPE_IF_CHEAP = 0.15

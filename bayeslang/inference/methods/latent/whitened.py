@@ -117,26 +117,33 @@ class Whitened:
 
     def _further(self, mode: Mode) -> Array:
         """Starts where the bound rises again: far along each axis, or at a mirror image."""
-        size, target = len(mode.point), self.target
+        size = len(mode.point)
         axes = np.hstack([np.eye(size), -np.eye(size)])
         rays = mode.point[:, None, None] + axes[..., None] * _RAY
         logs = self._bound(rays.reshape(size, -1)).reshape(rays.shape[1:])
         risen = np.where(logs > np.minimum.accumulate(logs, 1) + 1, logs, -np.inf)
         crests = rays[:, np.arange(2 * size), risen.argmax(1)][:, risen.max(1) > -np.inf]
-        values = target.values(self.surrogate.points(mode.point[:, None], self.surrogate.centre))
-        flips = involutions(target.joint, values, reach=np.inf)
-        return np.hstack(
-            [crests, *[target.points(flip(values))[self.surrogate.hyper] for flip in flips]]
+        return np.hstack([crests, self._images(mode)[self.surrogate.hyper]])
+
+    def _images(self, mode: Mode) -> Array:
+        """The target's points to which changes of sign and of labels take the centre."""
+        target, centre = (
+            self.target,
+            self.surrogate.points(mode.point[:, None], self.surrogate.centre),
         )
+        values = target.values(centre)
+        flips = involutions(target.joint, values, reach=np.inf)
+        return np.hstack([centre[:, :0], *[target.points(flip(values)) for flip in flips]])
 
     def _require_one_peak(self) -> None:
         """No valley may lie between the latent values' centre and draws of their priors, or the
-        centre with one sign changed."""
+        centre with one sign changed, or its images."""
         surrogate, rng = self.surrogate, np.random.default_rng(0)
         theta = self.modes[0].point[:, None]
         u, chosen = surrogate.centre, rng.permutation(self.size)[:_LINES]
         mirrored = np.where(np.arange(self.size)[:, None] == chosen, -u, u)
-        ends = np.hstack([mirrored, self.target.scatter(rng, _LINES)[surrogate.latent]])
+        others = np.hstack([self.target.scatter(rng, _LINES), self._images(self.modes[0])])
+        ends = np.hstack([mirrored, others[surrogate.latent]])
         lines = (surrogate.points(theta, u + share * (ends - u)) for share in _SHARES)
         logs = np.array([self.target.log_density(points) for points in lines])
         before, after = np.fmax.accumulate(logs), np.fmax.accumulate(logs[::-1])[::-1]
