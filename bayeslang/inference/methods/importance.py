@@ -156,7 +156,9 @@ class Importance:
                 if not patches_left or goal.budget.left < 0:
                     raise
             both = _joined(batch, forgotten)
-            proposal = proposal.patched(both.drawn, tempered(both.log, _FEWEST)[0])
+            is_first = patches_left == self.patches and not len(forgotten.log)
+            mend = proposal.widened if is_first else proposal.patched
+            proposal = mend(both.drawn, tempered(both.log, _FEWEST)[0])
             batch = self.batch(proposal, int(min(len(batch.log), goal.ess)))
         raise AssertionError
 

@@ -17,6 +17,7 @@ from bayeslang.numerics.roots import TINY
 
 # Around each peak: a nearly Normal part for efficiency, and a wide one that bounds the weights.
 _LAYERS = ((0.8, 40.0, 1.0), (0.2, 4.0, 1.25))  # share, degrees of freedom, widening
+_WIDE_LAYERS = ((0.5, 10.0, 1.05), (0.5, 3.0, 1.3))  # after those have left the weights uneven
 _EVEN = 0.1  # of the draws, shared evenly among the components in case their masses are misjudged
 _WALKING = 0.25  # the share of a chain's trials that are random walks
 _WALKS = (0.2, 1)  # the lengths of those, in sds
@@ -223,6 +224,10 @@ class Skewed(NamedTuple):
         moved, back = self.base.trial(rng, bent)
         trial = self._back(moved)
         return trial, back + log_slope - self._forward(trial)[1]
+
+    def widened(self, points: Array, weights: Array) -> Skewed:
+        fitted = self.refit(points, weights)
+        return fitted._replace(base=fitted.base._replace(layers=_WIDE_LAYERS))
 
     def patched(self, points: Array, weights: Array) -> Skewed:
         return self._replace(base=self.base.patched(self._forward(points)[0], weights))

@@ -78,8 +78,9 @@ class _Record:
     def length(self) -> int:
         return int(self.draws.shape[-1])
 
-    def extend(self, length: float) -> None:
-        """It stops short at a fault. If it is interrupted, the draws stay as they were."""
+    def extend(self, length: float, is_thrifty: bool = False) -> None:
+        """It stops short at a fault, and if thrifty when the budget is spent. If it is interrupted,
+        the draws stay as they were."""
         start, sampler, length = self.length, self.sampler, max(int(length), self.length)
         draws, more = np.pad(self.draws, [(0, 0), (0, 0), (0, length - start)]), []
         for i in range(start + 1, length + 1):
@@ -87,14 +88,15 @@ class _Record:
             self.goal.budget.report(sampler.method, "sampling", share)
             more.append(sampler.advance())
             self.fault = sampler.fault(length) if i >= SHORTEST else ""
-            if self.fault or i == length or len(more) == SHORTEST:
+            is_over = self.fault or (is_thrifty and i >= SHORTEST and self.goal.budget.left < 0)
+            if is_over or i == length or len(more) == SHORTEST:
                 values = sampler.read(np.stack(more, axis=-1).reshape(len(more[0]), -1))
                 self.places = places_of(values)
                 for v, at in self.places.items():
                     chains = values[v].reshape(v.size, sampler.count, -1)
                     draws[at.ravel(), :, i - len(more) : i] = chains
                 more = []
-            if self.fault:
+            if is_over:
                 draws = draws[..., :i].copy()
                 break
         self.draws = draws
@@ -159,7 +161,7 @@ class _Record:
             return self.fault, 0
         if not np.ptp(self.draws, axis=(1, 2)).any():
             return f"{chains} never moved", 0
-        if rhat > _PLAINLY_APART:
+        if rhat > _PLAINLY_APART and (self.length >= _FIRST_LENGTH or self.goal.draws):
             where = f"settle in different places for {names[self.rhat.argmax()]} ({figures})"
             return f"{chains} {where}: they do not cross between peaks, or out of a funnel", 0
         pace = f"too slowly in {names[self.bulk.argmin()]} ({figures})"
@@ -177,7 +179,7 @@ def run_chains(sampler: Sampler, goal: Goal, rng: np.random.Generator) -> MonteC
         is_stuck = record.bulk.min() < _STUCK * count and record.length > _STUCK * _LONG
         return _checked(record, record.rhat.max() <= _PLAINLY_APART and not is_stuck, rng)
     g.require_size((sampler.target.size, goal.ess))
-    record.extend(max(_FIRST_DRAWS * goal.ess / count, _FIRST_LENGTH))
+    record.extend(max(_FIRST_DRAWS * goal.ess / count, _FIRST_LENGTH), is_thrifty=True)
     is_sound = record.run_to_goal()
     if is_sound and record.has_rough_spread():
         # Once only: a tail may be so heavy that no number of draws would settle the sd.

@@ -16,7 +16,7 @@ from bayeslang.numerics.ode.solution import with_systems
 _HARMLESS = 1e-4  # the relative error of a gradient that does not lower the acceptance
 _AROUND = 10  # calls of a leapfrog step, beside those of its gradient
 # Further element operations that a function takes.
-_DEAR = {"exp": 2, "log": 2, "logistic": 3, "softplus": 6, "log_add_exp": 7, "digamma": 30}
+_DEAR = {"exp": 4, "log": 4, "logistic": 5, "softplus": 16, "log_add_exp": 24, "digamma": 30}
 
 
 class State(NamedTuple):
