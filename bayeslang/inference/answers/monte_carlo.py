@@ -48,10 +48,13 @@ def sampled_spread(points: Points, squares: Array, error: Array) -> tuple[Array,
     and its error."""
     variance, sizes = points.average(squares), squares * points.weights
     sd, shape = np.sqrt(variance.value), np.zeros(len(squares))
-    if (is_long := np.einsum("ij,ij->i", sizes, squares) > _KURTOSIS * sd**4).any():
+    kurtosis = np.nan_to_num(np.einsum("ij,ij->i", sizes, squares) / sd**4, posinf=0)
+    if (is_long := (excess := np.maximum(kurtosis / _KURTOSIS, 1)) > 1).any():
         shape[is_long] = pareto_tail(sizes[is_long])[0].clip(max=1)
+    # Chains that linger in a tail bunch its draws, which hides it from k but not from kurtosis.
+    of_mean, of_sd = np.fmax([_widening(shape / 2), _widening(shape)], [excess**0.25, excess**0.5])
     sd_error = np.hypot(variance.error, _MISSED * sizes.max(-1)) / (2 * sd)
-    return error * _widening(shape / 2), sd, np.minimum(sd_error * _widening(shape), sd)
+    return error * of_mean, sd, np.minimum(sd_error * of_sd, sd)
 
 
 def _widening(shape: Array) -> Array:
