@@ -144,8 +144,12 @@ class Target:
 
     def rounding(self, points: Array) -> Array:
         """The error of the log density, from the size of the terms that cancel in it."""
+        return EPSILON * np.nan_to_num(self._size_of_terms(points)[0])
+
+    @cached_property
+    def _size_of_terms(self) -> Callable[[Array], list[Array]]:
         sizes = [g.total(g.absolute(w * term)) for term, w in self.terms.items()]
-        return EPSILON * np.nan_to_num(self.compile([g.add_all(sizes)])(points)[0])
+        return self.compile([g.add_all(sizes)])
 
     @cached_property
     def gradients(self) -> list[Node]:

@@ -51,8 +51,9 @@ def sampled_spread(points: Points, squares: Array, error: Array) -> tuple[Array,
     kurtosis = np.nan_to_num(np.einsum("ij,ij->i", sizes, squares) / sd**4, posinf=0)
     if (is_long := (excess := np.maximum(kurtosis / _KURTOSIS, 1)) > 1).any():
         shape[is_long] = pareto_tail(sizes[is_long])[0].clip(max=1)
-    # Chains that linger in a tail bunch its draws, which hides it from k but not from kurtosis.
-    of_mean, of_sd = np.fmax([_widening(shape / 2), _widening(shape)], [excess**0.25, excess**0.5])
+    of_mean, of_sd = _widening(shape / 2), _widening(shape)
+    if points.chains:  # lingering in a tail bunches its draws, which hides it from k alone
+        of_mean, of_sd = np.fmax(of_mean, excess**0.25), np.fmax(of_sd, excess**0.5)
     sd_error = np.hypot(variance.error, _MISSED * sizes.max(-1)) / (2 * sd)
     return error * of_mean, sd, np.minimum(sd_error * of_sd, sd)
 

@@ -210,9 +210,8 @@ class Search:
         starts = starts[self.rows]
         best = starts[:, [np.fmax(log_density(starts), -np.inf).argmax()]]
         by_gradient = self.target.prefers_gradients and not differenced([self._node])
-        for mode in newton(
-            log_density, best, gradient if by_gradient else None, ROUGH, steps=_STEPS
-        ):
+        slope, noise = gradient if by_gradient else None, self.target.rounding(whole(best))[0]
+        for mode in newton(log_density, best, slope, ROUGH, noise=noise, steps=_STEPS):
             point = whole(mode.point[:, None])
             if abs(miss(point)[0]) > _OUT_OF_REACH:
                 return _Window(level, point, -np.inf)
