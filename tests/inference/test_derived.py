@@ -119,3 +119,18 @@ def test_a_count_in_an_exponent_brings_its_own_spread(seed):
     """For p < 1 / 2 the mean of 2 ^ k is infinite, though the mean of k is small."""
     script = "param p ~ Beta(20, 10); predict k ~ Geometric(p); E(2 ^ k)"
     assert bayeslang.run(script, seed=seed).answers[-1].value == np.inf
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_small_diamond_or_ellipse_is_found(power, seed):
+    rng = np.random.default_rng(seed)
+    (u, v), (wide, tall) = rng.normal(0, 2, 2).round(3), rng.uniform(0.005, 0.05, 2).round(3)
+
+    def strip(x):
+        half = tall * (1 - abs((x - u) / wide) ** power) ** (1 / power)
+        return stats.norm.pdf(x, 1, 2) * np.diff(stats.norm.cdf([v - half, v + half], -0.5, 2))[0]
+
+    right = integrate.quad(strip, u - wide, u + wide, points=[u], epsabs=0)[0]
+    size = f"abs((x - {u}) / {wide}) ^ {power} + abs((y - {v}) / {tall}) ^ {power}"
+    assert answer(PLANE + f"P({size} < 1)").value == pytest.approx(right, rel=1e-6)

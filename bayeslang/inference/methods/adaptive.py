@@ -21,6 +21,7 @@ from bayeslang.numerics.optimise import Mode
 from bayeslang.numerics.quadrature import Integration, integrate
 from bayeslang.numerics.rays import Integrand, Weighted, weighted
 from bayeslang.numerics.roots import EPSILON
+from bayeslang.numerics.vertices import find_vertices
 
 Guesses = tuple[Array, Array]  # centres and scales: a row for each peak, a column for each integral
 Placing = Callable[[Array, Array], Array]  # whole points, from one coordinate and its owners
@@ -140,13 +141,25 @@ class Adaptive:
             return Weighted(log, found.value * inner[0], *[found.size * x for x in inner[1:]])
 
         nested: Integrand | None = None
+        cuts = np.empty(0)
         if self.target.size > 1:
             self._require_affordable(values)
             if (self._rows_in(values) == first).all():
                 nested, program = over_marginal, self.target.compile(values)
             else:
                 nested = _in_blocks(self._inner(values, first, tolerance))
-        return self._rule(values, first, tolerance, nested)(through_mode, self.guesses(first))
+                cuts = self._vertices(values)[first]
+        rule = self._rule(values, first, tolerance, nested, cuts)
+        return rule(through_mode, self.guesses(first))
+
+    def _vertices(self, values: Sequence[Node]) -> Array:
+        """Where the edges of a region meet or turn. The outer integrand has its corners there, and
+        a small region lies wholly between them."""
+        if (corners := corners_of(values)) is None:
+            return np.empty((2, 0))
+        edges = self.target.compile([corners])
+        centre, unit = self.modes[0].point[:, None], self._widths[0][:, None]
+        return centre + unit * find_vertices(lambda z: edges(centre + unit * z)[0])
 
     def _rows_in(self, values: Sequence[Node]) -> Array:
         used = g.free_in(values)
@@ -183,18 +196,29 @@ class Adaptive:
         return _without_repeats(np.array(centres), np.array(scales))
 
     def _rule(
-        self, values: Sequence[Node], along: int, tolerance: float, nested: Integrand | None = None
+        self,
+        values: Sequence[Node],
+        along: int,
+        tolerance: float,
+        nested: Integrand | None = None,
+        cuts: Array = (),
     ) -> Callable[[Placing, Guesses], Integration]:
-        """Integration along one coordinate, of the density with these values or of `nested`."""
+        """Integration along one coordinate, of the density with these values or of `nested`, which
+        has further corners at `cuts`."""
         nodes = [self.target.node, *values]
         program, corners = self.target.compile(nodes), corners_of(nodes)
         switch = None if corners is None else self.target.compile([corners])
+
+        def switches(place: Placing, u: Array, owner: Array) -> Array:
+            own = switch(place(u, owner)) if switch else []
+            return np.vstack([*own, np.subtract.outer(cuts, u)])
+
         return lambda place, guesses: integrate(
             nested or (lambda u, owner: weighted(*program(place(u, owner)))),
             *guesses,
             self.target.axes[along],
             max(tolerance, self._noise) / MARGIN,
-            switch and (lambda u, owner: switch(place(u, owner))[0]),
+            partial(switches, place) if switch or len(cuts) else None,
         )
 
 
