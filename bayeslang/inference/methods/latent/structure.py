@@ -65,6 +65,8 @@ def structure_of(target: Target) -> Structure | None:
     residuals = {x: Variable("residual", x.shape) for x in _curved_residuals(curved, inside)}
     touching = {x: Variable("touching", x.shape) for x in _predictors([*residuals], inside)}
     linear = _predictors(g.substitute_all(curved, residuals), inside)
+    if not g.free_in(linear).isdisjoint(residuals.values()):  # linear only with a residual held
+        return None
     predictors = {x: expanded(x) for x in linear} | {
         x: expanded(_tangent(x, touching)) for x in residuals
     }
