@@ -78,6 +78,14 @@ class Distribution(Measure):
         """Copies that differ from this one by about its numerical or Monte Carlo error."""
         return self.make_variants()
 
+    def density(self, x: Node) -> Node:
+        return g.exp(self.log_density(x))
+
+    def uninterpolated(self, in_bulk: bool) -> Distribution:
+        """The same, for its density at known points: slower, but with all its digits in the tails,
+        and with `in_bulk` at corners too."""
+        return self
+
     def substitute(self, replacements: Mapping[Any, Node]) -> Distribution:
         args = g.substitute_all(self.args, replacements)
         same = all(new is old for new, old in zip(args, self.args, strict=True))

@@ -104,6 +104,9 @@ class Mixture(Built):
     def rebuilt(self, parts: list[Distribution], own: Sequence[Node]) -> Distribution:
         return Mixture(own[0], parts)
 
+    def uninterpolated(self, in_bulk: bool) -> Distribution:
+        return Mixture(self.weights, [part.uninterpolated(in_bulk) for part in self.parts])
+
     def parameters(self) -> dict[str, Any]:
         return {"weights": self.weights, "components": self.parts}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -168,6 +169,11 @@ class Pushforward(Computed):
 
     def log_pdf(self, x: Array) -> Array:
         return np.logaddexp.reduce(self._log_terms(x))
+
+    def uninterpolated(self, in_bulk: bool) -> Pushforward:
+        direct = copy(self)
+        direct._base_pdf = function_of(self.base.uninterpolated(in_bulk).log_density)
+        return direct
 
     def _log_overlap(self, x: Array) -> Array:
         """The density at f(x), over the part of it that comes from x itself."""

@@ -83,12 +83,19 @@ class Density(Computed):
     """A density that was integrated numerically, as a function of the unconstrained coordinate.
 
     With `costly`, the bulk is read from the integration's interpolant instead of the function.
+    `in_tails` is a slower function that keeps its digits there, if `log_weight` does not.
     """
 
     def __init__(
-        self, log_weight: Function, support: Support, found: Integration, costly: bool = False
+        self,
+        log_weight: Function,
+        support: Support,
+        found: Integration,
+        costly: bool = False,
+        in_tails: Function | None = None,
     ) -> None:
         self.support, self._log_weight, self._costly = support, log_weight, costly
+        self._in_tails = in_tails or log_weight
         self._table, self._log_total = Cumulative(found), float(found.integrals.log[0])
         self._centres = g.distinct(found.rays.centre)
         marks = np.append(self._centres, 0)
@@ -98,10 +105,9 @@ class Density(Computed):
         self._log_jacobian = function_of(lambda u: support.constrain(u)[1])
         self._to_free = function_of(support.unconstrain)
 
-    def uninterpolated(self) -> Density:
-        """For a few points: an interpolant loses digits at a corner."""
+    def uninterpolated(self, in_bulk: bool) -> Density:
         direct = copy(self)
-        direct._costly = False
+        direct._log_weight, direct._costly = self._in_tails, self._costly and not in_bulk
         return direct
 
     def log_pdf(self, x: Array) -> Array:

@@ -21,7 +21,9 @@ from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Shape
 from bayeslang.inference.answers.expectation import expectation, variance
 from bayeslang.inference.answers.laws import Law, drawn_laws, law
+from bayeslang.inference.answers.monte_carlo import one_more
 from bayeslang.inference.answers.network import Network
+from bayeslang.inference.answers.simulation import simulate
 from bayeslang.inference.compound import compound
 from bayeslang.inference.fit import TOLERANCE
 from bayeslang.inference.points import error_from
@@ -34,17 +36,15 @@ _POOL = 20_000  # draws from which those of an array with no law of its own are 
 
 _FEW = 0.01  # of the draws, in a tail where their density says little
 _UNDERFLOWING = 1e-280  # a smaller tail is integrated again in logs, before floats run out
-_FEW_PLACES = 8  # at which a smoothed density is worth an average of its own
+_FEW_PLACES = 8  # at each of which a density or a tail is worth an average of its own
+_TABLED = 3e-11  # the error of a tail that is read from a table, however small the tail
+_DRAWN = (Accuracy.SIMULATED, Accuracy.SAMPLED)
 
 
 def _mean_density(x: Node, network: Network, value: Node) -> Node | None:
     """Averaging a conditional density is far more accurate than smoothing draws."""
     dist = compound(value, network.conditionals)
     return None if isinstance(dist, Point) else expectation(network, g.exp(dist.log_density(x)))
-
-
-def _direct(dist: Distribution) -> Distribution:
-    return dist.uninterpolated() if isinstance(dist, Density) else dist
 
 
 class Belief(Distribution):
@@ -175,9 +175,24 @@ class Belief(Distribution):
         return self._tail(x, upper=True)
 
     def _tail(self, x: Node, upper: bool) -> Node:
-        if not x.free and not x.shape and not self.node.shape and not self._is_named:
+        is_single = not (x.free or self.node.shape or self._is_named)
+        if is_single and not x.shape:
             return self.posterior.expect(self.node > x if upper else self.node <= x)
-        return self._each(lambda dist, at: dist.sf(at) if upper else dist.cdf(at), x)
+        if is_single and 0 < x.size <= _FEW_PLACES:
+            places = [g.take(g.flatten(x), i) for i in range(x.size)]
+            return g.reshape(g.stack([self._tail(at, upper) for at in places]), x.shape)
+        found = self._each(lambda dist, at: dist.sf(at) if upper else dist.cdf(at), x)
+        return self._no_surer_than(self._resolution, found) if is_single else found
+
+    @cached_property
+    def _resolution(self) -> float:
+        """The least probability that its law can tell from 0."""
+        if self.method.accuracy in _DRAWN:
+            return self.posterior.ask([self.node], lambda net, x: one_more(simulate(net, [x])))
+        return 0 if self.method.is_exact else _TABLED
+
+    def _no_surer_than(self, error: float | Array, found: Node) -> Constant:
+        return Constant(g.value_of(found), np.maximum(g.error_of(found), error), self.method)
 
     @property
     def _is_named(self) -> bool:
@@ -199,13 +214,32 @@ class Belief(Distribution):
             and chance.bounds[0] < _UNDERFLOWING
         ):
             return self._each(lambda dist, at: numeric.log_tail(dist, at, upper), x)
-        return g.log(chance)
+        return self._doubting_zeros(x, g.log(chance))
+
+    def _doubting_zeros(self, x: Node, log: Node) -> Node:
+        """Draws cannot show that a value within the bounds is impossible."""
+        if log.free or self.method.accuracy not in _DRAWN:
+            return log
+        (low, high), at = self.posterior.resolve(self.node).bounds, g.value_of(x)
+        is_unseen = (g.value_of(log) == -np.inf) & (low < at) & (at < high)
+        return self._no_surer_than(np.where(is_unseen, np.inf, 0), log)
 
     def quantile(self, q: Node) -> Node:
         return self._each(lambda dist, at: dist.quantile(at), q)
 
     def log_mass(self, x: Node) -> Node:
         return self._each(lambda dist, at: dist.log_mass(at), x)
+
+    def density(self, x: Node) -> Node:
+        """Where few draws lie, the error of a logarithm says nothing of that of the density."""
+        is_drawn = not (x.free or self.node.shape) and self.method.accuracy in _DRAWN
+        if not is_drawn or (self.is_smoothed and x.size <= _FEW_PLACES):
+            return super().density(x)
+        width = 1.0
+        if self.is_smoothed:
+            width = float(np.ptp(g.value_of(self.quantile(g.constant([0.25, 0.75])))))
+        found = self._each(lambda dist, at: dist.density(at), x)
+        return self._no_surer_than(self._resolution / width, found)
 
     def log_density(self, x: Node) -> Node:
         if self.node.shape:
@@ -219,9 +253,10 @@ class Belief(Distribution):
                 else g.log(density)
             )
             return self._beyond_draws(x, log)
-        if is_few:
-            return self._each(lambda dist, at: _direct(dist).log_density(at), x)
-        return self._each(lambda dist, at: dist.log_density(at), x)
+        if x.free:
+            return self._each(lambda dist, at: dist.log_density(at), x)
+        log = self._each(lambda dist, at: dist.uninterpolated(is_few).log_density(at), x)
+        return self._doubting_zeros(x, log)
 
     def _beyond_draws(self, x: Node, log: Node) -> Node:
         """Where few draws lie, a density is better found as a ratio of evidences."""
@@ -234,6 +269,17 @@ class Belief(Distribution):
                     at_point = self.posterior.given(g.equal(self.node, at))
                     found[i] = at_point.log_evidence() - self.posterior.log_evidence()
         return g.reshape(g.stack(found), x.shape)
+
+    def rules_out(self, value: float) -> bool:
+        """Whether a discrete value is impossible, and not just too unlikely to have been met.
+        Draws cannot show that."""
+        if not self.method.is_deterministic:
+            return False
+        try:
+            at_value = self.posterior.given(g.equal(self.node, value))
+            return bool(g.value_of(at_value.log_evidence()) == -np.inf)
+        except Problem as problem:
+            return problem.kind == "impossible"
 
     def _joint_log_density(self, x: Node) -> Node:
         if self.law:

@@ -10,10 +10,13 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Support
 from bayeslang.distributions.definition import Formula
-from bayeslang.distributions.discrete import Categorical
+from bayeslang.distributions.discrete import Categorical, tally
 from bayeslang.distributions.multivariate import MvNormal
+from bayeslang.distributions.numeric import terms_of
 from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.distributions.real import Normal
+from bayeslang.distributions.results import with_variants
+from bayeslang.distributions.support import between
 from bayeslang.errors import Problem
 from bayeslang.graph import Array, Constant, Node, Variable
 from bayeslang.inference.fit import TOLERANCE
@@ -53,6 +56,8 @@ def kl(first: Distribution, second: Distribution) -> Node:
         p, q = as_multivariate(p), as_multivariate(q)
         if not _within_a_family(p, q):
             return _by_draws(first, second)
+    if isinstance(second, Belief) and _is_listed(p, q) and g.equals(_between(p, q), math.inf):
+        p = _within_listed(p, second)
     found = _between(p, q)
     if is_joint and not p.event_shape:
         found = g.total(found)
@@ -61,6 +66,44 @@ def kl(first: Distribution, second: Distribution) -> Node:
         return found
     method = roughest(belief.method for belief in beliefs)
     return _with_error(g.as_constant(found), p, q, method)
+
+
+def _is_listed(p: Distribution, q: Distribution) -> bool:
+    """Whether q is a computed table of the same kind of values as p. It leaves out those that are
+    too unlikely to be summed or drawn, and so cannot show that any is impossible."""
+    is_alike = p.support.discrete and q.support.discrete and p.levels == q.levels
+    return is_alike and not (isinstance(q, Member) or p.shape or p.free)
+
+
+def _within_listed(p: Distribution, belief: Belief) -> Distribution:
+    """p without the values that the belief's table lacks, unless its model rules one out."""
+    assert belief.law
+    terms, bounds = terms_of(p), belief.posterior.resolve(belief.node).bounds
+    is_lacking = g.value_of(belief.law.log_mass(g.constant(terms.points))) == -np.inf
+    kept, lacking = terms.points[~is_lacking], np.flatnonzero(is_lacking & (terms.log > -np.inf))
+    # Each probe costs a fit, so only the ends and the likeliest are tried.
+    probes = terms.points[lacking[[0, -1, terms.log[lacking].argmax()]]] if len(lacking) else ()
+    if g.equals(_overhangs(p, between(*bounds)), 1) or any(map(belief.rules_out, set(probes))):
+        return p
+
+    def masses(dist: Distribution) -> Array:
+        return np.exp(g.value_of(dist.log_mass(g.constant(kept))))
+
+    if not masses(p).sum() > 1 - _UNDERFLOWS:
+        raise _not_covered(belief)
+    return with_variants(
+        tally(kept, masses(p), p.levels),
+        lambda: [tally(kept, masses(variant), p.levels) for variant in p.variants()],
+    )
+
+
+def _not_covered(second: Belief) -> Problem:
+    if second.method.is_deterministic:
+        how, hint = "where it has some mass", "Put the wider distribution second."
+    else:
+        how, hint = "by draws", "Ask for more draws, with use auto(ess = 10000)."
+    message = f"The second distribution is known only {how}, which misses part of the first."
+    return Problem("unreliable", message, hint)
 
 
 def _with_error(found: Constant, p: Distribution, q: Distribution, method: Provenance) -> Constant:
@@ -180,12 +223,8 @@ def _by_draws(first: Distribution, second: Distribution) -> Constant:
     x = x.astype(float)
     own, other = _log_density(first, x), _log_density(second, x)
     if ((other == -np.inf) & (own > -np.inf) & (states.weights > _ROUNDING)).any():
-        if _is_rough(second):
-            raise Problem(
-                "unreliable",
-                "The second distribution is known only by draws, and they miss part of the first.",
-                "Ask for more draws, with use auto(ess = 10000).",
-            )
+        if isinstance(second, Belief) and second.is_smoothed:
+            raise _not_covered(second)
         return Constant(np.inf, 0.0, states.method)
     found = states.average(np.where(np.isfinite(own - other), own - other, 0))
     if found.error > _MAX_ERROR * (1 + found.value):

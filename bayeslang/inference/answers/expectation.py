@@ -48,7 +48,7 @@ def variance(network: Network, node: Node, tolerance: float = TOLERANCE) -> Cons
 
 def probability(network: Network, chance: Node, tolerance: float = TOLERANCE) -> Constant:
     """The mean of conditional probabilities, which exists whatever their bounds seem to be."""
-    return _mean(network, chance, tolerance)
+    return _numerically(*_in_closed_form(network, chance), tolerance, is_event=True)
 
 
 def _moment(network: Network, node: Node, order: int, tolerance: float) -> Constant:

@@ -100,7 +100,8 @@ def undefined_somewhere() -> Problem:
 
 def _discrete(network: Network, node: Node, dist: Distribution, tolerance: float) -> Law:
     if not isinstance(dist, Point):
-        if dist.support.count > _MAX_VALUES:
+        # Over draws, each rare value is unsure by a whole draw, which adds up in a long table.
+        if dist.support.count > (_MAX_CASES if network.is_random(dist.args) else _MAX_VALUES):
             return _rao_blackwellised(network, dist, tolerance) or _drawn(network, node)
         values = dist.support.enumerate()
         chances = g.exp(dist.log_density(g.constant(values)))

@@ -34,10 +34,11 @@ def sampled_mean(points: Points, node: Node, is_probability: bool, is_final: boo
     if (np.isfinite(mean) & ~np.isfinite(error)).any():
         raise Problem("unreliable", "This average is too large for its error to be found.")
     if is_probability and not node.is_truth:
-        error = np.hypot(error, _one_more(points) * _is_rare(points, mean))
+        error = np.hypot(error, one_more(points) * _is_rare(points, mean))
     else:
         error = np.hypot(error, _unseen(points, node, values)) + _tied_share(points, node)
-    is_share = np.abs(node.bounds).max() <= 1  # no draw that is missed could count for much
+    # No draw that is missed could count for much in a share.
+    is_share = is_probability or np.abs(node.bounds).max() <= 1
     if not is_share and np.isfinite(mean).all():
         error = _widened(points, values, mean, error, is_final)
     return Constant(mean.clip(*node.bounds), np.where(np.isfinite(mean), error, 0), points.method)
@@ -62,13 +63,13 @@ def _widening(shape: Array) -> Array:
     return 1 + _WIDENING * (shape - _LONG).clip(0)
 
 
-def _one_more(points: Points) -> float:
+def one_more(points: Points) -> float:
     """The probability that the next visit to a rare event would add."""
     return max((_LINGERING if points.chains else _VISIT) / points.ess, points.weights.max())
 
 
 def _is_rare(points: Points, chance: Array) -> Array:
-    return np.minimum(chance, 1 - chance) < _RARE * _one_more(points)
+    return np.minimum(chance, 1 - chance) < _RARE * one_more(points)
 
 
 def corners_in(node: Node) -> list[Node]:
@@ -88,7 +89,7 @@ def _unseen(points: Points, node: Node, values: Array) -> Array:
             crossed = g.substitute(node, {corner: g.where(is_rare, other, corner)})
             gaps = np.abs(points.evaluate(crossed) - values)
             change += np.where(np.isfinite(gaps), gaps, 0) @ points.weights
-    return _one_more(points) * change
+    return one_more(points) * change
 
 
 def _tied_share(points: Points, event: Node) -> Array:

@@ -171,11 +171,10 @@ class Quadrature(Fit):
             is_costly = self.target.size == 2 or self.target.is_opaque
             return Density(log_marginal, support, whole, is_costly)
 
-        def log_weight(u: Array) -> Array:
-            """A density asked for at a few places in a tail is not interpolated."""
+        def in_tails(u: Array) -> Array:
             log = lattice.log_marginal(u)
             far = log + np.log(lattice.scale) < _REMOTE
-            if tolerance <= TOLERANCE and far.any() and len(u) <= 4:
+            if far.any():
                 log[far] = self._adaptive.log_marginal(first)(u[far]) - lattice.log_total
             return log
 
@@ -183,7 +182,7 @@ class Quadrature(Fit):
         whole = integrate(
             lambda u, _: weighted(lattice.log_marginal(u)), *guesses, support.axis, tolerance
         )
-        return Density(log_weight, support, whole)
+        return Density(lattice.log_marginal, support, whole, in_tails=in_tails)
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
         is_cheap = self.target.size == 1 and self.target.cost <= COSTLY

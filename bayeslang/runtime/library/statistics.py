@@ -285,11 +285,7 @@ def _at_point(name: str, compute: Callable[[Distribution, Node], Node], doc: str
     built_in(f"{name}(Normal(0, 1), 1.96)", elementwise=True)(body)
 
 
-_at_point(
-    "pdf",
-    lambda d, x: g.exp(d.log_density(x)),
-    "The density at x, or the probability of a discrete x.",
-)
+_at_point("pdf", lambda d, x: d.density(x), "The density at x, or the probability of a discrete x.")
 _at_point("logpdf", lambda d, x: d.log_density(x), "The logarithm of pdf.")
 _at_point("cdf", lambda d, x: d.cdf(x), "The probability of x or less.")
 _at_point("logcdf", lambda d, x: d.log_cdf(x), "The logarithm of cdf, accurate far in the tail.")
