@@ -91,6 +91,11 @@ def test_a_sampler_finds_that_a_moment_is_infinite(script, seed):
     assert answer(script, seed).value == np.inf
 
 
+@pytest.mark.parametrize("seed", range(5, 15))
+def test_rounding_far_out_is_not_taken_for_the_end_of_a_tail(seed):
+    assert answer(SEPARATED + "E(b[2])", seed).value == np.inf  # a Cauchy tail
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_sampler_finds_that_a_mean_does_not_exist(seed):
     script = "param m[3] ~ flat; observe [1, 2, 3] ~ Cauchy(m + 0.01 * sum(m), 1); E(m[1])"

@@ -213,8 +213,10 @@ class Search:
         slope, noise = gradient if by_gradient else None, self.target.rounding(whole(best))[0]
         for mode in newton(log_density, best, slope, ROUGH, noise=noise, steps=_STEPS):
             point = whole(mode.point[:, None])
-            if abs(miss(point)[0]) > _OUT_OF_REACH:
-                return _Window(level, point, -np.inf)
+            if (widths := abs(miss(point)[0])) > _OUT_OF_REACH:
+                # Where rounding outweighs the window's pull, a miss says nothing of the density.
+                is_real = widths**2 / 2 > _BLUR * self.target.rounding(point)[0]
+                return _Window(level, point, -np.inf) if is_real else None
             if (
                 mode.is_regular
                 and (np.spacing(np.abs(mode.point)) < ROUGH * held_widths(mode)).all()
