@@ -1,6 +1,7 @@
 """Families, supports and the forms that a result can take, all behind one interface."""
 
 from bayeslang.distributions import (
+    beta,
     circular,
     discrete,
     extremes,
@@ -16,4 +17,13 @@ from bayeslang.distributions.support import Support
 
 __all__ = ["FAMILIES", "Distribution", "Family", "Member", "Noise", "Support"]
 # These fill FAMILIES.
-__all__ += ["circular", "discrete", "extremes", "multivariate", "positive", "real", "skewed"]
+__all__ += [
+    "beta",
+    "circular",
+    "discrete",
+    "extremes",
+    "multivariate",
+    "positive",
+    "real",
+    "skewed",
+]

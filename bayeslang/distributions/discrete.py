@@ -13,6 +13,7 @@ from bayeslang import graph as g
 from bayeslang.distributions import functions as f
 from bayeslang.distributions import sums, tails
 from bayeslang.distributions.base import Distribution, Noise
+from bayeslang.distributions.beta import Beta
 from bayeslang.distributions.definition import (
     ABOVE_ZERO,
     ANY,
@@ -29,7 +30,6 @@ from bayeslang.distributions.definition import (
 )
 from bayeslang.distributions.family import Family, family
 from bayeslang.distributions.member import Member
-from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.support import COUNTS, between, finite
 from bayeslang.graph import Array, Node, Shape
 

@@ -7,10 +7,10 @@ import numpy as np
 from bayeslang import graph as g
 from bayeslang.distributions import functions as f
 from bayeslang.distributions.base import Noise
+from bayeslang.distributions.beta import Beta
 from bayeslang.distributions.definition import ABOVE_ZERO, COUNT, SHARES, Range, Spelling
 from bayeslang.distributions.discrete import Binomial
 from bayeslang.distributions.family import exists, family
-from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.real import Normal, StudentT, student_stretch
 from bayeslang.distributions.support import REAL, UNIT, between
 from bayeslang.errors import Problem

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
+from bayeslang.distributions.beta import Beta
 from bayeslang.distributions.composite import Affine, Point
 from bayeslang.distributions.discrete import (
     Bernoulli,
@@ -16,7 +17,7 @@ from bayeslang.distributions.discrete import (
     Poisson,
 )
 from bayeslang.distributions.multivariate import MvNormal, MvStudentT
-from bayeslang.distributions.positive import Beta, LogNormal
+from bayeslang.distributions.positive import LogNormal
 from bayeslang.distributions.real import Normal, StudentT, Uniform
 from bayeslang.graph import Node, Variable
 from bayeslang.inference.joint import parents_among, parents_first

@@ -10,9 +10,10 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member
+from bayeslang.distributions.beta import Beta
 from bayeslang.distributions.limited import Truncated
 from bayeslang.distributions.multivariate import MvNormal
-from bayeslang.distributions.positive import Beta, Gamma, LogNormal
+from bayeslang.distributions.positive import Gamma, LogNormal
 from bayeslang.graph import Node
 
 _FEW_ELEMENTS = 12  # of an MvNormal, up to which they are placed one by one, with no matrices

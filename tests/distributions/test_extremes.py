@@ -11,10 +11,11 @@ from scipy import stats as st
 
 from bayeslang import graph as g
 from bayeslang.distributions import FAMILIES
+from bayeslang.distributions.beta import Beta
 from bayeslang.distributions.composite import Mixture
 from bayeslang.distributions.discrete import BetaBinomial, Poisson
 from bayeslang.distributions.limited import Truncated
-from bayeslang.distributions.positive import Beta, Gamma, InvGamma, LogNormal, Pareto, Weibull
+from bayeslang.distributions.positive import Gamma, InvGamma, LogNormal, Pareto, Weibull
 from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import constant as c

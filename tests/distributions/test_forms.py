@@ -6,12 +6,13 @@ from numpy.testing import assert_allclose
 from scipy import stats as st
 
 from bayeslang import graph as g
+from bayeslang.distributions.beta import Beta
 from bayeslang.distributions.composite import Affine, Mixture, Point
 from bayeslang.distributions.discrete import Binomial, Categorical, Poisson, tally
 from bayeslang.distributions.limited import Censored, Flagged, Truncated
 from bayeslang.distributions.multivariate import MvNormal
 from bayeslang.distributions.numeric import function_of
-from bayeslang.distributions.positive import Beta, Exponential, Gamma, LogNormal
+from bayeslang.distributions.positive import Exponential, Gamma, LogNormal
 from bayeslang.distributions.pushforward import Pushforward
 from bayeslang.distributions.real import Cauchy, Normal, Uniform
 from bayeslang.distributions.results import Density, Empirical, RaoBlackwellMixture

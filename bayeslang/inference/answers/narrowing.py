@@ -6,9 +6,9 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution
+from bayeslang.distributions.beta import Beta
 from bayeslang.distributions.composite import Point
 from bayeslang.distributions.multivariate import Dirichlet, MvNormal
-from bayeslang.distributions.positive import Beta
 from bayeslang.distributions.real import Normal
 from bayeslang.graph import Array, Node, Variable
 from bayeslang.inference.answers.network import Network

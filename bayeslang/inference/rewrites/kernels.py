@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslang import graph as g
 from bayeslang.distributions import Distribution, Member, Support
+from bayeslang.distributions.beta import Beta
 from bayeslang.distributions.composite import Affine
 from bayeslang.distributions.functions import capped, log_beta_of
 from bayeslang.distributions.limited import Truncated, log_between
@@ -18,7 +19,7 @@ from bayeslang.distributions.multivariate import (
     Wishart,
     wishart_constant,
 )
-from bayeslang.distributions.positive import Beta, Gamma, GenGamma, InvGamma, Pareto
+from bayeslang.distributions.positive import Gamma, GenGamma, InvGamma, Pareto
 from bayeslang.distributions.real import Uniform
 from bayeslang.errors import Problem
 from bayeslang.graph import Node, Variable
