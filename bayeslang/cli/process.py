@@ -12,13 +12,13 @@ from typing import NoReturn
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _GRACE = 0.5  # seconds for an interrupted command to tidy up
 # Imports make many objects and no garbage, so the collector waits longer than Python's 700.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def own(main: Callable[[], int], computes: bool) -> NoReturn:
     """Runs `main` and ends the process with its status. One that `computes` will need NumPy."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the engine runs its own threads
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
     _prepare_streams()
     sys.unraisablehook = _keep_interrupts
     finished: list[int] = []

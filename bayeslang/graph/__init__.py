@@ -31,7 +31,7 @@ from bayeslang.graph.piecewise import with_tables
 from bayeslang.graph.pointwise import (
     Operation, absolute, add, arctan, at_most, both, ceil, cos, divide, either,
     elementwise, equal, exp, expm1, floor, guard, is_guard, is_nan, is_nonnegative, less, log,
-    log1p, log_add_exp, logistic, logit, maximum, minimum, multiply, negative, number,
+    log1p, log_add_exp, log_added, logistic, logit, maximum, minimum, multiply, negative, number,
     power, sign, sin, softplus, sqrt, square, subtract, tan, tanh, times, truth, where, xlogy,
 )
 from bayeslang.graph.powers import powers_of, product_of, scalar_and_array

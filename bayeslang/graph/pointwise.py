@@ -295,7 +295,7 @@ def _softplus(x: Array) -> Array:
     return result if x.size and x.max() < _LINEAR else np.where(x > _LINEAR, x, result)
 
 
-def _log_add_exp(a: Array, b: Array) -> Array:
+def log_added(a: Array, b: Array) -> Array:
     """As np.logaddexp, which is not vectorised and so is several times slower."""
     high = np.maximum(a, b)
     rest = np.minimum(a, b)
@@ -345,7 +345,7 @@ log1p = elementwise("log1p", _log1p_kernel, lambda a, y: 1 / (1 + a), rising=Tru
 logistic: Operation = elementwise("logistic", _logistic, lambda a, y: y * logistic(-a),
                                   rising=True)
 softplus = elementwise("softplus", _softplus, lambda a, y: logistic(a), rising=True)
-log_add_exp = elementwise("log_add_exp", _log_add_exp, lambda a, b, y: exp(a - y),
+log_add_exp = elementwise("log_add_exp", log_added, lambda a, b, y: exp(a - y),
                           lambda a, b, y: exp(b - y), rising=True)
 sin = elementwise("sin", np.sin, lambda a, y: cos(a), bounds=(-1, 1))
 cos: Operation = elementwise("cos", np.cos, lambda a, y: -sin(a), bounds=(-1, 1))

@@ -54,7 +54,8 @@ def lattice_through(point: Array, centre: Array, scale: Array) -> Iterator[tuple
     """
     start = 1 / (1 + np.exp(-np.arcsinh((point - centre) / scale)))
     for k in range(_LATTICE_NODES):
-        share = (start + k / _LATTICE_NODES) % 1
+        share = start + k / _LATTICE_NODES
+        share -= np.floor(share)  # several times quicker than the remainder
         odds = share / (1 - share)  # its logarithm's sinh and cosh need no further call
         jacobian = scale * (odds + 1 / odds) / (2 * share * (1 - share))
         yield centre + scale * (odds - 1 / odds) / 2, np.log(jacobian / _LATTICE_NODES)

@@ -170,8 +170,8 @@ def integrated(rows: Rows, effect: Effect, at: Array) -> Node:
     def run(drawn: Array, sums: Array, *given: Array) -> Array:
         for value, log_weight in nodes(drawn, lambda value: log_joint(value, *given)[0]):
             weight = log_weight.reshape(z.size, -1)[owner]
-            new = [np.fmax(log + weight, -np.inf) for log in log_terms(value, *given)]
-            sums = np.logaddexp(sums, new)
+            new = np.stack([log + weight for log in log_terms(value, *given)])
+            sums = g.log_added(sums, np.fmax(new, -np.inf, out=new))
         found = sums[0] - np.where(is_normalised, 0, sums[1])
         return np.where(found > _RULED_OUT / 2, found, -np.inf)
 

@@ -228,5 +228,5 @@ class _Conditional:
                 standard = np.linalg.solve(factor, offset[..., None])
             log = self._run(self._log, mode + (factor @ standard)[..., 0], values)
             log = log - log_student(np.square(standard).sum((-1, -2)), df, size)
-            total = np.logaddexp(total, np.fmax(log, -np.inf))
+            total = g.log_added(total, np.fmax(log, -np.inf))
         return total + np.linalg.slogdet(factor)[1] - math.log(_TRIALS)

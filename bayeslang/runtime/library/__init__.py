@@ -29,7 +29,7 @@ def _empirical_value(*question: Any) -> g.Constant:
 
 def built_in_scope() -> Scope:
     scope = Scope()
-    scope.functions = {name: each.function() for name, each in BUILT_INS.items()}
+    scope.functions = {name: each.function for name, each in BUILT_INS.items()}
     scope.functions |= families.named_families()
     scope.values = {
         "pi": g.constant(math.pi),

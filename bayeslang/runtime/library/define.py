@@ -81,6 +81,7 @@ class BuiltIn:
         parts += ["axis ="] * self.has_axis + ["name = …"] * self.takes_any_name
         return f"{self.name}({', '.join(parts)})"
 
+    @cached_property
     def function(self) -> Function:
         elementwise_from = 2 if self.rest else 0  # `max(v)` reduces, while `max(a, b)` pairs
         return Function(

@@ -59,7 +59,7 @@ def _methods(fitted: Regression) -> dict[str, Value]:
         return effects(run, fitted)
 
     bodies: list[Callable[..., Value]] = [expected, predict, effect, picture]
-    return {f.__name__: BuiltIn(f.__name__, f, "", False, False).function() for f in bodies}
+    return {f.__name__: BuiltIn(f.__name__, f, "", False, False).function for f in bodies}
 
 
 @built_in(_FIT + "source(m)")
