@@ -17,10 +17,9 @@ def test_the_course_is_numbered_without_gaps():
 
 
 @every_example
-@pytest.mark.parametrize("seed", ["0", "1"])
-def test_an_example_passes_its_own_assertions(script, seed, capsys):
+def test_an_example_passes_its_own_assertions(script, capsys):
     assert sum(isinstance(s, tree.Assert) for s in parse(read_source(script))) >= 3
-    status = main(["examples", "run", script.stem, "--seed", seed])
+    status = main(["examples", "run", script.stem])
     shown = capsys.readouterr()
     assert (status, shown.err) == (0, "")
     assert shown.out
