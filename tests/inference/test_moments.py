@@ -197,7 +197,8 @@ def test_the_poles_of_a_tangent_leave_no_mean():
     assert caught.value.kind == "undefined"
 
 
-def test_a_slope_whose_variance_lies_on_a_ridge_that_chains_do_not_follow():
+@pytest.mark.parametrize("seed", [70, 79])  # weights and chains whose draws reach only a little way
+def test_a_slope_whose_variance_lies_on_a_ridge_that_draws_do_not_follow(seed):
     y, n, centres = [21, 20, 15], [48, 34, 21], np.array([12, 27, 42])
     script = """param a, b ~ Normal(0, 30); param x[3] ~ Normal(centres, 9)
     observe y ~ Binomial(n, logit = a + b * x); sd(b)"""
@@ -208,8 +209,9 @@ def test_a_slope_whose_variance_lies_on_a_ridge_that_chains_do_not_follow():
     laws = [stats.multivariate_normal(b * centres, 900 + 81 * b**2 * np.eye(3)) for b in slopes]
     weights = [law.pdf(logits).mean() for law in laws] * np.cosh(t) * stats.norm.pdf(slopes, 0, 30)
     right = np.cov(slopes, aweights=weights, ddof=0) ** 0.5
+    data = {"y": y, "n": n, "centres": centres}
     try:
-        found = answer(script, y=y, n=n, centres=centres)
+        (found,) = bayeslang.run(script, data=data, seed=seed).answers
         assert found.value == pytest.approx(right, abs=3 * found.error)
     except bayeslang.Problem as problem:
         assert problem.kind == "unreliable"

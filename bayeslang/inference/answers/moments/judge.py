@@ -57,10 +57,9 @@ _IMMATERIAL = 1e-4  # of a moment; growth that adds less in a decade does not co
 _MAX_POLES = 4  # that are looked into, those nearest to the draws first
 _AXES_MARGIN = 1.5  # a tail is heavier than along an axis, by the room that opens up around it
 _NARROW = 0.2  # of its spread, the unit in which a divisor is followed to zero
-# Draws that reach so far may be missing much of a moment, though it is finite; chains whose
-# trajectories diverged may have been turned back sooner.
-_WILD_REACH, _WILD_IF_DIVERGED = 20, 10
 _REMOTE = 0.04  # of a moment of the bulk, about the error of a sample; a tail that adds more counts
+# From this reach on, one draw adds that much to a variance, so a tail that only keeps up counts.
+_WILD_REACH = math.sqrt(_REMOTE * _DRAWS)
 _SEARCHED = 12  # elements of an array; the rest share their verdict, if the tamest does
 
 
@@ -198,9 +197,7 @@ class _Tails:
     @property
     def is_wild(self) -> bool:
         is_drawn = self.network.is_random([self.node]) and not np.isfinite(self.node.bounds).all()
-        fits = self.network.fits_behind([self.node])
-        has_diverged = any(fit.diagnostics.get("divergences") for fit in fits)
-        return is_drawn and self.reach.max() > (_WILD_IF_DIVERGED if has_diverged else _WILD_REACH)
+        return is_drawn and self.reach.max() > _WILD_REACH
 
     @cached_property
     def suspects(self) -> Array:

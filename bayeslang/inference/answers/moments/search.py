@@ -156,6 +156,8 @@ class Search:
             if window is None:
                 path = path[: max(len(path) - _BLURRED, _ENOUGH)]
                 break
+            if not path and window.log_mass == -np.inf:
+                return None  # it slid away from the draw itself, as down a funnel's neck
             path.append(window)
             found = self._course(path)
             depth = self.depth + path[0].log_mass - window.log_mass
