@@ -197,8 +197,8 @@ def test_the_poles_of_a_tangent_leave_no_mean():
     assert caught.value.kind == "undefined"
 
 
-@pytest.mark.parametrize("seed", [70, 79])  # weights and chains whose draws reach only a little way
-def test_a_slope_whose_variance_lies_on_a_ridge_that_draws_do_not_follow(seed):
+@pytest.mark.parametrize("seed", [5, 79])  # whose chains reach only a little way
+def test_a_slope_whose_variance_lies_on_a_ridge_that_chains_do_not_follow(seed):
     y, n, centres = [21, 20, 15], [48, 34, 21], np.array([12, 27, 42])
     script = """param a, b ~ Normal(0, 30); param x[3] ~ Normal(centres, 9)
     observe y ~ Binomial(n, logit = a + b * x); sd(b)"""

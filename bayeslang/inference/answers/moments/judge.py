@@ -38,6 +38,7 @@ from bayeslang.inference.answers.moments.search import (
 from bayeslang.inference.answers.narrowing import narrowed
 from bayeslang.inference.answers.network import Network
 from bayeslang.inference.answers.simulation import rough_draws, rough_sample
+from bayeslang.inference.fit import MonteCarlo
 from bayeslang.inference.joint import end_to_end, is_opaque
 from bayeslang.inference.points import Values
 from bayeslang.inference.rewrites.gaussian import ImplicitNormal
@@ -58,8 +59,9 @@ _MAX_POLES = 4  # that are looked into, those nearest to the draws first
 _AXES_MARGIN = 1.5  # a tail is heavier than along an axis, by the room that opens up around it
 _NARROW = 0.2  # of its spread, the unit in which a divisor is followed to zero
 _REMOTE = 0.04  # of a moment of the bulk, about the error of a sample; a tail that adds more counts
-# From this reach on, one draw adds that much to a variance, so a tail that only keeps up counts.
-_WILD_REACH = math.sqrt(_REMOTE * _DRAWS)
+# Draws that reach so far may be missing much of a moment, though it is finite. Chains have no
+# weights to hint at that, so theirs are suspect as soon as one draw adds `_REMOTE` to a variance.
+_WILD_REACH, _WILD_FOR_CHAINS = 20, math.sqrt(_REMOTE * _DRAWS)
 _SEARCHED = 12  # elements of an array; the rest share their verdict, if the tamest does
 
 
@@ -197,7 +199,9 @@ class _Tails:
     @property
     def is_wild(self) -> bool:
         is_drawn = self.network.is_random([self.node]) and not np.isfinite(self.node.bounds).all()
-        return is_drawn and self.reach.max() > _WILD_REACH
+        fits = self.network.fits_behind([self.node])
+        by_chains = any(isinstance(fit, MonteCarlo) and fit.points.chains for fit in fits)
+        return is_drawn and self.reach.max() > (_WILD_FOR_CHAINS if by_chains else _WILD_REACH)
 
     @cached_property
     def suspects(self) -> Array:
